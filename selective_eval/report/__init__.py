@@ -1,0 +1,1 @@
+"""Plots and HTML. Everything here reads a result and computes no estimate."""

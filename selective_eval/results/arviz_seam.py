@@ -1,0 +1,35 @@
+"""The one place that knows how ArviZ 0.23 (Python 3.11) and ArviZ 1 differ."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import xarray as xr
+
+_SAMPLE_STAT_NAMES = {
+    "depth": "tree_depth",
+    "logp": "lp",
+    "maxdepth_reached": "reached_max_treedepth",
+    "mean_tree_accept": "acceptance_rate",
+}
+_KEPT_SAMPLE_STATS = (*_SAMPLE_STAT_NAMES, "diverging", "energy", "n_steps", "step_size")
+
+
+def to_arviz(groups: Mapping[str, xr.Dataset]) -> Any:
+    """Bundle datasets as the type that the installed ArviZ takes."""
+    import arviz
+
+    copies = {name: data.copy(deep=True) for name, data in groups.items()}
+    if arviz.__version__.startswith("0."):
+        return arviz.InferenceData(**copies)
+    return xr.DataTree.from_dict(copies)
+
+
+def group_of(trace: Any, name: str) -> xr.Dataset:
+    """Take one group from an ``InferenceData`` or a ``DataTree``, without its attributes."""
+    group = trace[name]
+    return (group.to_dataset() if isinstance(group, xr.DataTree) else group).drop_attrs()
+
+
+def sample_stats_of(trace: Any) -> xr.Dataset:
+    """Take nutpie's sampler statistics, under the names that ArviZ looks for."""
+    return group_of(trace, "sample_stats")[list(_KEPT_SAMPLE_STATS)].rename(_SAMPLE_STAT_NAMES)

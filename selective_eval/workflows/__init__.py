@@ -1,0 +1,1 @@
+"""The analyses that users run, each calling the layers below it."""
