@@ -1,0 +1,206 @@
+"""Validate a table against its roles, and keep account of every row."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from selective_eval.errors import InputError, quoted, unknown_name
+from selective_eval.log.columns import as_feature, as_numbers, is_categorical, rows_where
+from selective_eval.log.labels import (
+    NEITHER,
+    YES,
+    Meaning,
+    as_categories,
+    read_meanings,
+    truth_key,
+)
+from selective_eval.log.roles import Roles
+
+MAX_DECIDERS = 100_000
+
+
+@dataclass
+class Ledger:
+    """What was read, what was left out and why, and what was interpreted."""
+
+    rows_read: int
+    left_out: dict[str, int] = field(default_factory=dict)
+    masked_outcomes: int = 0
+    notices: list[str] = field(default_factory=list)
+    source: dict[str, str] = field(default_factory=dict)
+
+
+def read_cases(table: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, np.ndarray, Ledger]:
+    """Return the cleaned columns of the usable rows, those rows' positions, and the ledger.
+
+    In the result the decision is 1 for accepted, and the outcome 1 for failed or NaN if unknown.
+    """
+    ledger = Ledger(
+        len(table),
+        notices=list(table.attrs.get("notices", ())),
+        source=dict(table.attrs.get("source", {})),
+    )
+    table = select_columns(table, roles.columns)
+    decisions = read_meanings(
+        table[roles.decision],
+        Meaning("--accepted", roles.accepted),
+        Meaning("--refused", roles.refused),
+        Meaning("--undecided", roles.undecided),
+    )
+    kept = np.flatnonzero(decisions != NEITHER)
+    _leave_out(ledger, f"no decision in {roles.decision!r}", len(table) - len(kept))
+    kept = kept[_complete_rows(table.iloc[kept], roles, ledger)]
+    table = table.iloc[kept]
+    cases = pd.DataFrame(_descriptive_columns(table, roles, ledger), index=table.index)
+    accepted, trial = decisions[kept] == YES, _trial_rows(table, roles)
+    cases[roles.decision] = (accepted & ~trial).astype(float)
+    _require_both_decisions(cases[roles.decision])
+    cases[roles.outcome] = _outcomes(table[roles.outcome], accepted | trial, roles, ledger)
+    if roles.trial:
+        cases[roles.trial] = trial.astype(float)
+    for name in roles.modelled:
+        _require_recorded_before_decision(cases[name], cases[roles.decision] == 1)
+    return cases, kept, ledger
+
+
+def select_columns(table: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
+    """Take the named columns, each of which must be there exactly once."""
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(
+            f"Expected a pandas DataFrame, not {type(table).__name__}. "
+            "To read a file, use selective_eval.read_table."
+        )
+    headers = [str(header) for header in table.columns]
+    for name in names:
+        if name not in headers:
+            raise unknown_name("column", name, headers)
+        if headers.count(name) > 1:
+            raise InputError(f"{headers.count(name)} columns are named {name!r}. Rename one.")
+    selected = table.iloc[:, [headers.index(name) for name in names]].set_axis(list(names), axis=1)
+    selected.attrs = {}
+    return selected
+
+
+def _leave_out(ledger: Ledger, reason: str, count: int) -> None:
+    if count:
+        ledger.left_out[reason] = int(count)
+        ledger.notices.append(f"Left out {count:,} of {ledger.rows_read:,} rows: {reason}.")
+
+
+def _complete_rows(table: pd.DataFrame, roles: Roles, ledger: Ledger) -> np.ndarray:
+    """Find the rows that have a decider, a weight and every score, as no model can fill those."""
+    needed = [as_numbers(table[name]) for name in (*roles.carried, roles.weight) if name]
+    needed += [as_categories(table[roles.decider])] if roles.decider else []
+    complete = np.ones(len(table), dtype=bool)
+    for column in needed:
+        missing = column.isna() & complete
+        if missing.any() and not roles.drop_incomplete:
+            raise InputError(
+                f"Column {column.name!r} is missing in {rows_where(missing)}. Fill it in, or pass "
+                "--drop-incomplete to leave those rows out of every figure."
+            )
+        _leave_out(ledger, f"{column.name!r} is missing", missing.sum())
+        complete &= ~missing.to_numpy()
+    if roles.weight:
+        weights = as_numbers(table[roles.weight])
+        if (weights < 0).any():
+            raise InputError(
+                f"The weight {roles.weight!r} is negative ({weights.min():g}) in "
+                f"{rows_where(weights < 0)}. Give the number of cases that each row stands for."
+            )
+        weightless = (weights == 0).to_numpy() & complete
+        _leave_out(ledger, f"the weight {roles.weight!r} is zero", weightless.sum())
+        complete &= ~weightless
+    return complete
+
+
+def _descriptive_columns(table: pd.DataFrame, roles: Roles, ledger: Ledger) -> dict[str, object]:
+    categorical = {*roles.categorical, *roles.strata, *roles.groups}
+    columns = {n: as_feature(table[n], categorical=n in categorical) for n in roles.modelled}
+    for name in (*roles.carried, roles.weight):
+        if name and name not in columns:
+            columns[name] = as_numbers(table[name])
+    if roles.decider:
+        columns[roles.decider] = _deciders(table[roles.decider])
+    for name, column in columns.items():
+        if is_categorical(column) and table[name].nunique() > len(column.cat.categories):
+            ledger.notices.append(
+                f"In {name!r}, labels that differ only in case or spacing were read as one."
+            )
+    if roles.id:
+        columns[roles.id] = as_categories(table[roles.id], merge_case=False)
+    # Bare arrays, because an index with repeats cannot be aligned.
+    return {name: column.array for name, column in columns.items()}
+
+
+def _deciders(column: pd.Series) -> pd.Series:
+    deciders = as_categories(column)
+    if len(deciders.cat.categories) > MAX_DECIDERS:
+        raise InputError(
+            f"Column {column.name!r} names {len(deciders.cat.categories):,} deciders, and the "
+            f"limit is {MAX_DECIDERS:,}. Check that it is no case id, or group them by office."
+        )
+    return deciders
+
+
+def _trial_rows(table: pd.DataFrame, roles: Roles) -> np.ndarray:
+    if roles.trial is None:
+        return np.zeros(len(table), dtype=bool)
+    marks = as_categories(table[roles.trial])
+    keys = [truth_key(label) for label in marks.cat.categories]
+    if not set(keys) <= {"0", "1"}:
+        raise InputError(
+            f"Column {roles.trial!r} holds {quoted(marks.cat.categories)}. Mark the trial's rows "
+            "with 1 or yes, and the others with 0, no or nothing."
+        )
+    return np.array([*(key == "1" for key in keys), False])[marks.cat.codes]
+
+
+def _require_both_decisions(accepted: pd.Series) -> None:
+    if not accepted.any():
+        raise InputError(
+            f"Column {accepted.name!r} has no accepted cases among {len(accepted):,} usable rows, "
+            "so no outcome is known. Check the file and --accepted."
+        )
+    if accepted.all():
+        raise InputError(
+            f"Column {accepted.name!r} has no refused cases. Add them, with --refused-file if they "
+            "are kept apart. To try the methods on fully labelled data, use backtest."
+        )
+
+
+def _outcomes(column: pd.Series, seen: np.ndarray, roles: Roles, ledger: Ledger) -> np.ndarray:
+    """Code the outcomes that could be observed. Whatever a refused row holds is never read."""
+    codes = read_meanings(
+        column[seen],
+        Meaning("--failure", roles.failure),
+        Meaning("--success", roles.success),
+        Meaning("--pending", roles.pending),
+        default_yes="0" if roles.wanted else "1",
+    )
+    for code, kind in ((1, "failures"), (0, "successes")):
+        if not (codes == code).any():
+            raise InputError(
+                f"Column {column.name!r} has no {kind} among {seen.sum():,} accepted cases, so "
+                "risk cannot be learnt. Check --failure, and fill any blank that means 'no'."
+            )
+    ledger.masked_outcomes = int(as_categories(column[~seen]).count())
+    if ledger.masked_outcomes:
+        ledger.notices.append(
+            f"{ledger.masked_outcomes:,} refused cases have a value in {column.name!r}. "
+            "Those values were masked and not used."
+        )
+    outcomes = np.full(len(column), np.nan)
+    outcomes[seen] = np.where(codes == NEITHER, np.nan, codes)
+    return outcomes
+
+
+def _require_recorded_before_decision(column: pd.Series, accepted: pd.Series) -> None:
+    missing = column.isna().to_numpy()
+    for side, rows in (("refused", ~accepted.to_numpy()), ("accepted", accepted.to_numpy())):
+        if missing[rows].all() and not missing.all():
+            raise InputError(
+                f"Feature {column.name!r} is missing for all {rows.sum():,} {side} cases, so it "
+                "was recorded after the decision and gives it away. Remove it from --features."
+            )

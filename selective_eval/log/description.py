@@ -1,0 +1,82 @@
+"""Say what was read, and flag what in it needs a second look."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from selective_eval.log.columns import is_categorical
+from selective_eval.log.decision_log import DecisionLog
+from selective_eval.results.check import Check
+
+_LARGE_SHARE_LEFT_OUT = 0.05
+
+
+def describe_log(log: DecisionLog) -> dict[str, Any]:
+    """Count the cases and summarise each feature, as JSON-ready data."""
+    return {
+        "cases": len(log),
+        "deciders": len(log.deciders) if log.roles.decider else 0,
+        "accepted": int(log.accepted.sum()),
+        "failures": int(log.failed.sum()),
+        "pending": int((log.accepted & ~log.labelled).sum()),
+        "trial": int((log.labelled & ~log.accepted).sum()),
+        "strata": int(log.stratum.max()) + 1 if log.roles.strata else 0,
+        "rows_read": log.ledger.rows_read,
+        "left_out": dict(log.ledger.left_out),
+        "masked_outcomes": log.ledger.masked_outcomes,
+        "features": {
+            name: _describe_column(log.cases[name])
+            for name in sorted({*log.roles.features, *log.roles.one_sided})
+        },
+    }
+
+
+def reading_checks(log: DecisionLog) -> list[Check]:
+    """Warn of gaps in the table that could bias the answer."""
+    checks = (_rows_left_out(log), _pending_outcomes(log), _missing_when_refused(log))
+    return [check for check in checks if check is not None]
+
+
+def _describe_column(column: pd.Series) -> dict[str, Any]:
+    missing = int(column.isna().sum())
+    if is_categorical(column):
+        levels = {str(level): int(n) for level, n in column.value_counts(sort=False).items()}
+        return {"kind": "categorical", "levels": levels, "missing": missing}
+    # Twelve digits, so that the order of the rows cannot show in the last ones.
+    return {"kind": "numeric", "mean": float(f"{column.mean():.12g}"), "missing": missing}
+
+
+def _rows_left_out(log: DecisionLog) -> Check | None:
+    share = 1 - len(log) / log.ledger.rows_read
+    if share < _LARGE_SHARE_LEFT_OUT:
+        return None
+    message = f"{share:.0%} of the rows were left out. Every figure describes the others alone."
+    return Check("rows-left-out", "warn", message, dict(log.ledger.left_out))
+
+
+def _pending_outcomes(log: DecisionLog) -> Check | None:
+    pending = int((log.accepted & ~log.labelled).sum())
+    if not pending:
+        return None
+    message = (
+        f"{pending:,} accepted cases have no outcome yet in {log.roles.outcome!r}. They count as "
+        "neither successes nor refusals: the models take them to be like other accepted cases "
+        "with the same features, and the bounds assume nothing about them. If a blank means "
+        "success, fill it in."
+    )
+    return Check("pending-outcomes", "warn", message, {"pending": pending})
+
+
+def _missing_when_refused(log: DecisionLog) -> Check | None:
+    gaps = {name: log.cases[name].isna().to_numpy() for name in sorted(log.roles.modelled)}
+    counts = {n: int(gap.sum()) for n, gap in gaps.items() if not np.any(gap & log.accepted)}
+    counts = {name: count for name, count in counts.items() if count}
+    if not counts:
+        return None
+    listed = ", ".join(f"{name!r} ({count:,} cases)" for name, count in counts.items())
+    message = (
+        f"Missing only for refused cases: {listed}. No outcome shows what such a gap means for "
+        "risk, and it may have been left by the refusal itself. Fill it in or drop the feature."
+    )
+    return Check("missing-when-refused", "warn", message, counts)

@@ -1,0 +1,81 @@
+"""The numeric form of a log's features."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from selective_eval.arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Model terms for some cases. Categories are kept as positions, never as a dense matrix.
+
+    Attributes
+    ----------
+    numbers
+        Shape (numeric terms, cases). These are the first terms.
+    levels
+        Shape (categorical columns, cases): the position of each case's level among all terms.
+    names
+        One name for each term.
+    families
+        For each term, the spline or long list of levels whose prior scale it shares, or ``""``.
+    in_decision, in_outcome
+        Which terms enter each equation.
+    """
+
+    numbers: Floats
+    levels: Ints
+    names: tuple[str, ...]
+    families: tuple[str, ...]
+    in_decision: Bools
+    in_outcome: Bools
+
+    @property
+    def cases(self) -> int:
+        """The number of cases."""
+        return self.numbers.shape[1]
+
+    def take(self, rows: Ints | Bools) -> "Design":
+        """Keep some cases."""
+        return replace(
+            self,
+            numbers=np.ascontiguousarray(self.numbers[:, rows]),
+            levels=np.ascontiguousarray(self.levels[:, rows]),
+        )
+
+    def matrix(self) -> Floats | sparse.csr_array:
+        """The cases by terms matrix: sparse when it is mostly zeros, and dense otherwise."""
+        if not len(self.levels):
+            return self.numbers.T
+        columns = self.levels.T.ravel() - len(self.numbers)
+        starts = np.arange(self.cases + 1) * len(self.levels)
+        shape = (self.cases, len(self.names) - len(self.numbers))
+        dummies = sparse.csr_array(
+            (np.ones(len(columns)), columns.astype(np.int32), starts.astype(np.int32)), shape=shape
+        )
+        if len(self.names) <= 3 * (len(self.numbers) + len(self.levels)):
+            return np.hstack([self.numbers.T, dummies.toarray()])
+        return sparse.hstack([sparse.csr_array(self.numbers.T), dummies], format="csr")
+
+    def dense(self) -> Floats:
+        """The cases by terms matrix, always dense."""
+        matrix = self.matrix()
+        return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+    def times(self, slopes: Floats) -> Floats:
+        """Multiply slopes of shape (..., terms) into linear predictors of shape (..., cases)."""
+        predictors = slopes[..., : len(self.numbers)] @ self.numbers
+        for positions in self.levels:
+            predictors += slopes[..., positions]
+        return predictors
+
+    def sums_of_squares(self, weights: Floats) -> Floats:
+        """Each term's weighted sum of squares, which says how well its slope can be learnt."""
+        sums = np.zeros(len(self.names))
+        sums[: len(self.numbers)] = [row**2 @ weights for row in self.numbers]
+        for positions in self.levels:
+            sums += np.bincount(positions, weights, minlength=len(sums))
+        return sums

@@ -1,0 +1,1 @@
+"""Bounds, sensitivity, design checks and the verdict."""
