@@ -1,0 +1,1 @@
+"""Kernel mean embeddings of counterfactual distributions."""

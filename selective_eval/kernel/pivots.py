@@ -1,0 +1,114 @@
+"""A low-rank basis for a kernel by pivoted Cholesky, and the variance that it misses."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dpstrf
+
+from selective_eval.arrays import Floats, Ints
+from selective_eval.kernel.kernels import Kernel, blocks
+
+_TOLERANCE = 1e-10
+_ROUNDS = 5
+_NEW_CANDIDATES = 1000
+_PAIRS_BUDGET = 60_000_000
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Features whose dot products approximate a kernel, and equal it at the pivots."""
+
+    kernel: Kernel
+    pivots: Floats
+    factor: Floats
+
+    def whiten(self, at_pivots: Floats) -> Floats:
+        """Turn kernel values at the pivots (rank by anything) into features."""
+        return solve_triangular(self.factor, at_pivots, lower=True, check_finite=False)
+
+    def features(self, points: Floats) -> Floats:
+        """Return a row of features for each point."""
+        return self.whiten(self.kernel(points, self.pivots).T).T
+
+    def residuals(self, points: Floats) -> Floats:
+        """Return the prior variance at each point that the features miss."""
+        kept = np.zeros(len(points))
+        for rows in blocks(len(points), len(self.pivots)):
+            features = self.features(points[rows])
+            kept[rows] = np.einsum("ij,ij->i", features, features)
+        # Rounding can overshoot far from the pivots, and that is an error too.
+        return np.abs(self.kernel.diagonal(points) - kept)
+
+
+def spread_sample(size: int, limit: int) -> Ints:
+    """Pick at most ``limit`` positions. The seed is fixed, so estimates never depend on one."""
+    return np.random.default_rng(0).permutation(size)[:limit]
+
+
+def pivoted_basis(kernel: Kernel, logged: Floats, targets: Floats, max_rank: int) -> Basis:
+    """Choose pivots among logged and target points together.
+
+    Pivots from the log alone would give a distant target no variance at all. LAPACK pivots
+    within a pool of candidates, and the points that are served worst join the next pool.
+    """
+    points = np.vstack([logged, targets])
+    tolerance = _TOLERANCE * float(np.max(kernel.diagonal(points)))
+    share = max(max_rank, _NEW_CANDIDATES // 2) * 5 // 4
+    pool = np.r_[
+        spread_sample(len(logged), share), len(logged) + spread_sample(len(targets), share)
+    ]
+    for round_ in range(1, _ROUNDS + 1):
+        # Pivoting beyond the tolerance leaves slack for the points outside the pool.
+        factor, order, rank, _ = dpstrf(kernel(points[pool]), tol=tolerance / 10, lower=1)
+        rank = min(max(rank, 1), max_rank)
+        chosen = pool[order[:rank] - 1]
+        basis = Basis(kernel, points[chosen], np.tril(factor[:rank, :rank]))
+        if rank == max_rank or len(pool) == len(points) or round_ == _ROUNDS:
+            break
+        residuals = basis.residuals(points)
+        unserved = np.flatnonzero(residuals > tolerance)
+        if not len(unserved):
+            break
+        worst = unserved[np.argsort(-residuals[unserved])[: _NEW_CANDIDATES // 2]]
+        others = unserved[spread_sample(len(unserved), _NEW_CANDIDATES // 2)]
+        pool = np.unique(np.r_[chosen, worst, others])
+    return basis
+
+
+def missed_variance(
+    basis: Basis, points: Floats, imbalance: Floats, kept: Floats, residuals: Floats
+) -> tuple[Floats, Floats]:
+    """Estimate and bound the error variance that lies outside the basis.
+
+    Parameters
+    ----------
+    points, imbalance
+        Target points with their weights, and logged points with minus theirs; a column a policy.
+    kept
+        Each policy's variance within the basis, to judge what is negligible.
+    residuals
+        ``basis.residuals(points)``.
+
+    Returns
+    -------
+    covariance, bound
+        The estimate sums over pairs within random blocks and scales up, so it is exact for a few
+        thousand points. The bound is the Cauchy-Schwarz inequality.
+    """
+    bound = (np.sqrt(residuals) @ np.abs(imbalance)) ** 2
+    own = imbalance.T @ (residuals[:, None] * imbalance)
+    if np.all(bound <= 0.01 * kept):
+        return own, bound
+    size = int(np.clip(_PAIRS_BUDGET // len(points), 200, 3000))
+    groups = np.array_split(spread_sample(len(points), len(points)), -(-len(points) // size))
+    between = np.zeros_like(own)
+    for rows in groups:
+        features = basis.features(points[rows])
+        missed = basis.kernel(points[rows]) - features @ features.T
+        np.fill_diagonal(missed, 0.0)
+        between += imbalance[rows].T @ missed @ imbalance[rows]
+    values, vectors = np.linalg.eigh(own + len(groups) * between)
+    estimate = (vectors * np.maximum(values, 0.0)) @ vectors.T
+    shrink = np.sqrt(np.minimum(bound / np.maximum(np.diag(estimate), 1e-300), 1.0))
+    return estimate * np.outer(shrink, shrink), bound
