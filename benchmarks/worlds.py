@@ -171,7 +171,7 @@ WORLDS: dict[str, Callable[..., World]] = PAPER_WORLDS | {
     "court-declared": partial(variant, court="declared"),
     "small-caseloads": partial(variant, deciders=500),
     "score-knows-more": partial(variant, second_variable=True),
-    "third-fewer-failures": partial(variant, x_weight=2.0, noise=2.5, base=-0.5),
+    "third-fewer-failures": partial(variant, x_weight=2.0, noise=2.2, base=-0.5),
     "good-accounts-sampled": partial(variant, good_accounts_kept=0.25),
     "taiwan": taiwan,
     "taiwan-linear": partial(taiwan, splines=False),
