@@ -3,8 +3,6 @@
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from selective_eval.errors import InputError
-
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
 
 
@@ -31,12 +29,3 @@ def positions_of(name: str, header: Sequence[str]) -> list[int]:
         if found:
             return found
     return []
-
-
-def duplicate_error(name: str, positions: Sequence[int]) -> InputError:
-    """Build the error for a name that several different columns bear."""
-    places = " and ".join(str(position + 1) for position in positions)
-    return InputError(
-        f"Columns {places} are each named {name!r} but hold different values. "
-        "Rename all but one of them in the file."
-    )

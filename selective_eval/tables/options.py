@@ -1,5 +1,6 @@
 """The settings that settle what a file leaves ambiguous."""
 
+import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
@@ -99,6 +100,13 @@ class ReadOptions:
 def flag(name: str) -> str:
     """Return the command-line flag of an option."""
     return "--" + name.replace("_", "-")
+
+
+def as_flag(name: str, column: str, value: str | None = None) -> str:
+    """Spell out a flag for one column, quoted so that it can be pasted into a shell."""
+    listed = column if value is None else value
+    listed = f'"{listed}"' if "," in listed else listed
+    return f"{flag(name)} {shlex.quote(listed if value is None else f'{column}={listed}')}"
 
 
 def _wrong(name: str, value: object, expected: str) -> InputError:

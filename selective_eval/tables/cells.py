@@ -1,0 +1,84 @@
+"""A text column as its distinct values, so that each is interpreted only once."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from selective_eval.arrays import Bools, Ints
+from selective_eval.errors import InputError, quoted
+from selective_eval.tables.options import as_flag
+from selective_eval.tables.raw import RawTable
+
+_SPACES = " \t\n\r\f\v\u00a0\u2009\u202f\u3000\u200b\u200e\u200f"
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The trimmed ``texts`` of a column, and for each row its text's index, or -1 if missing."""
+
+    name: str
+    table: RawTable
+    texts: pa.Array
+    indices: Ints
+
+    @classmethod
+    def of(cls, name: str, table: RawTable, values: pa.Array | pa.ChunkedArray) -> "Cells":
+        """Collect the distinct values of a column of strings."""
+        if isinstance(values, pa.ChunkedArray):
+            values = values.combine_chunks()
+        encoded = values.dictionary_encode()
+        indices = np.asarray(encoded.indices.fill_null(-1), dtype=np.int64)
+        cells = cls(name, table, pc.utf8_trim(encoded.dictionary, _SPACES), indices)
+        return cells.without(np.asarray(pc.equal(cells.texts, "")))
+
+    def without(self, missing: Bools) -> "Cells":
+        """Make the marked texts missing."""
+        if not missing.any():
+            return self
+        renumbered = np.append(np.where(missing, -1, np.cumsum(~missing) - 1), -1)
+        return replace(self, texts=self.texts.filter(~missing), indices=renumbered[self.indices])
+
+    def count(self, marked: Bools) -> int:
+        """Count the rows that hold a marked text."""
+        return int(np.append(marked, False)[self.indices].sum())
+
+    def example(self, marked: Bools) -> str:
+        """Quote the first marked text, with its place in the file."""
+        row = int(np.argmax(np.append(marked, False)[self.indices]))
+        return f"{self.texts[self.indices[row]].as_py()[:60]!r} ({self.table.place(row)})"
+
+    def spread(self, values: np.ndarray, missing: object) -> np.ndarray:
+        """Give each row the value of its text."""
+        return np.append(values, np.array([missing], dtype=values.dtype))[self.indices]
+
+    def as_text(self) -> pd.Series:
+        """Return the column as text."""
+        return self.texts.take(pa.array(self.indices, mask=self.indices < 0)).to_pandas()
+
+    def refuse_if_mostly(self, fits: Bools, kind: str) -> None:
+        """Refuse a column of numbers or dates with a few words in it, which is no set of labels."""
+        share = self.count(fits) / self.count(np.ones_like(fits))
+        distinct, others = int(fits.sum()), int((~fits).sum())
+        if (share >= 0.8 and distinct > 1) or (share > 0.5 and distinct > others):
+            words = self.texts.filter(~fits)[:20].to_pylist()
+            listed = f" Such values: {quoted(word[:60] for word in words)}." if others > 1 else ""
+            raise InputError(
+                f"Column {self.name!r} holds mostly {kind}, but {self.count(~fits):,} of its cells "
+                f"do not, first {self.example(~fits)}.{listed} Correct them, declare them missing "
+                f"with {as_flag('missing', self.name, words[0][:60])}, or read the column as "
+                f"labels with {as_flag('text', self.name)}."
+            )
+
+
+def matches(texts: pa.Array, pattern: str) -> Bools:
+    """Mark the texts that match the whole of a regular expression."""
+    return np.asarray(pc.match_substring_regex(texts, f"^(?:{pattern})$"))
+
+
+def is_among(texts: pa.Array, choices: Iterable[str]) -> Bools:
+    """Mark the texts that are one of ``choices``."""
+    return np.asarray(pc.is_in(texts, pa.array(list(choices), texts.type)))

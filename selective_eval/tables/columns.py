@@ -1,0 +1,212 @@
+"""Give one column its type: numbers, true/false, dates or text."""
+
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from selective_eval.arrays import Bools, Floats
+from selective_eval.errors import InputError, quoted
+from selective_eval.tables import dates, missing, numbers
+from selective_eval.tables.cells import Cells, matches
+from selective_eval.tables.options import ReadOptions, as_flag
+from selective_eval.tables.raw import LARGEST_EXACT_INTEGER, RawColumn, RawTable, cell_text, is_text
+
+
+@dataclass(frozen=True)
+class ColumnReader:
+    """Everything that bears on how one column is read."""
+
+    name: str
+    table: RawTable
+    options: ReadOptions
+    file_marks: Callable[[], set[str]]
+    notices: list[str]
+    missing_codes: tuple[str, ...]
+    real_labels: tuple[str, ...]
+    # The caller wants labels, as for a decider; or the user said that they are, with --text.
+    wants_text: bool
+    forced_text: bool
+
+    def read(self, column: RawColumn) -> pd.Series:
+        """Interpret ``column``."""
+        if column.fault:
+            raise InputError(f"Column {self.name!r} {column.fault}.")
+        values = self._in_plain_type(column.values)
+        if column.value_labels and not is_text(values):
+            values = self._with_value_labels(values, column)
+            if is_text(values):
+                return replace(self, forced_text=True)._from_text(values, frozenset())
+        if is_text(values):
+            return self._from_text(values, column.stored_numbers)
+        if not (self.wants_text or self.forced_text):
+            if pa.types.is_floating(values.type):
+                return self._from_numbers(np.array(values))
+            if pa.types.is_timestamp(values.type) and not self.missing_codes:
+                return pd.Series(np.array(values))
+        encoded = values.dictionary_encode()
+        texts = pa.array([cell_text(cell) for cell in encoded.dictionary.to_pylist()], pa.string())
+        return self._from_text(texts.take(encoded.indices), frozenset())
+
+    def _in_plain_type(self, values: pa.Array | pa.ChunkedArray) -> pa.Array:
+        """Reduce the many stored types to text, float64, boolean, timestamp and a few rare ones."""
+        if pa.types.is_dictionary(values.type):
+            values = values.cast(values.type.value_type)
+        if isinstance(values, pa.ChunkedArray):
+            values = values.combine_chunks()
+        kind = values.type
+        try:
+            if pa.types.is_nested(kind):
+                raise InputError(f"Column {self.name!r} holds nested values. Flatten it first.")
+            if pa.types.is_integer(kind):
+                low, high = (bound.as_py() or 0 for bound in pc.min_max(values).values())
+                exact = max(-low, high) < LARGEST_EXACT_INTEGER
+                return values.cast(pa.float64() if exact else pa.string())
+            if pa.types.is_float32(kind) or (pa.types.is_decimal(kind) and kind.scale):
+                # Through text, a single-precision 0.1 becomes 0.1 and not 0.10000000149.
+                return values.cast(pa.string()).cast(pa.float64())
+            if pa.types.is_floating(kind) or pa.types.is_null(kind):
+                return values.cast(pa.float64())
+            if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+                if getattr(kind, "tz", None):
+                    self.notices.append(f"The times in column {self.name!r} were converted to UTC.")
+                return values.cast(pa.timestamp("us"), safe=False)
+            if pa.types.is_duration(kind):
+                raise InputError(f"Column {self.name!r} holds durations. Store them as numbers.")
+            return values if pa.types.is_boolean(kind) else values.cast(pa.string())
+        except pa.ArrowException as error:
+            raise InputError(
+                f"Column {self.name!r} is stored as {kind}, which cannot be read. "
+                "Store it as numbers, dates or text."
+            ) from error
+
+    def _with_value_labels(self, values: pa.Array, column: RawColumn) -> pa.Array:
+        """Use Stata or SPSS labels where every code has its own, unless the codes are 0 and 1."""
+        if not pa.types.is_floating(values.type):
+            return values
+        labels, declared = column.value_labels, missing.as_numbers(self.missing_codes)
+        codes = [code for code in values.unique().drop_null().to_pylist() if code not in declared]
+        named = {code: labels[code] for code in codes if code in labels}
+        listed = quoted(f"{cell_text(code)} = {named[code]}" for code in sorted(named))
+        if len(set(named.values())) == len(codes) and not set(codes) <= {0, 1}:
+            self.notices.append(f"Column {self.name!r} was read as its value labels: {listed}.")
+            texts = [*named.values(), *map(cell_text, declared)]
+            return pa.array(texts).take(pc.index_in(values, pa.array([*named, *declared])))
+        if named:
+            self.notices.append(
+                f"Column {self.name!r} was read as codes, not as its value labels: {listed}. "
+                "Declare any code for a missing value with --missing."
+            )
+        return values
+
+    def _from_numbers(self, values: Floats, already_missing: int = 0) -> pd.Series:
+        declared = np.isin(values, missing.as_numbers(self.missing_codes))
+        self._note_declared(already_missing + int(declared.sum()))
+        values[declared] = np.nan
+        whole = (np.abs(values) < LARGEST_EXACT_INTEGER).all() and (values % 1 == 0).all()
+        return pd.Series(values.astype(np.int64) if whole else values)
+
+    def _from_text(self, values: pa.Array, stored_numbers: frozenset[str]) -> pd.Series:
+        cells = Cells.of(self.name, self.table, values)
+        is_declared = missing.is_declared(cells.texts, self.missing_codes)
+        declared, cells = cells.count(is_declared), cells.without(is_declared)
+        spelled = self._unless_real(cells, missing.is_always_missing(cells.texts))
+        cells = missing.drop_spelled(cells, spelled, self.notices)
+        if self.forced_text or missing.is_declared(cells.texts, self.real_labels).any():
+            series = _as_labels(cells)
+        else:
+            series = self._interpret(cells, stored_numbers)
+        if pd.api.types.is_float_dtype(series) and not self.wants_text:
+            return self._from_numbers(series.to_numpy(copy=True), declared)
+        self._note_declared(declared)
+        return series
+
+    def _interpret(self, cells: Cells, stored_numbers: frozenset[str]) -> pd.Series:
+        """Try numbers, true/false and dates. A column that is none of these is labels."""
+        if not len(cells.texts):
+            return _as_labels(cells) if self.wants_text else pd.Series(cells.spread(_NONE, np.nan))
+        blank = missing.is_missing_among_numbers(cells.texts)
+        rest = cells.without(blank)
+        if not len(rest.texts):
+            return _as_labels(cells)
+        misfits = {}
+        for kind, recognise in _RECOGNISERS.items():
+            if not (fits := recognise(rest.texts)).all():
+                misfits[kind] = fits
+                continue
+            missing.drop_spelled(cells, blank, self.notices)
+            if self.wants_text:
+                return _as_labels(_without_comma_zero(rest))
+            return self._convert(kind, rest, stored_numbers)
+        for kind, fits in misfits.items():
+            if not self.wants_text and kind != "true or false":
+                rest.refuse_if_mostly(fits, kind)
+        return _as_labels(cells)
+
+    def _convert(self, kind: str, cells: Cells, stored_numbers: frozenset[str]) -> pd.Series:
+        if kind == "dates":
+            moments = dates.parse_dates(cells, self.options.date_order, self.notices)
+            return pd.Series(cells.spread(moments, "NaT"))
+        if kind == "true or false":
+            truth, absent = cells.spread(matches(cells.texts, "(?i)true"), False), cells.indices < 0
+            return pd.Series(pd.arrays.BooleanArray(truth, absent) if absent.any() else truth)
+        values = numbers.parse_numbers(
+            cells, stored_numbers, self.options.decimal, self.file_marks, self.notices
+        )
+        if self._are_identifiers(cells, values):
+            return _as_labels(cells)
+        return pd.Series(cells.spread(values, np.nan))
+
+    def _are_identifiers(self, cells: Cells, values: Floats) -> bool:
+        """Say whether numbers would lose something: the 0s of 007 beside 7, or a long id's end."""
+        long = np.abs(values) >= LARGEST_EXACT_INTEGER
+        padded = np.asarray(pc.starts_with(cells.texts, "0")) & (values >= 1)
+        if not (long | padded).any() or not matches(cells.texts, r"-?\d+").all():
+            return False
+        example = cells.example(long if long.any() else padded)
+        if long.any() or len(np.unique(values)) < len(cells.texts.unique()):
+            self.notices.append(
+                f"Column {self.name!r} was kept as text: as a number, {example} could not be told "
+                "from another value."
+            )
+            return True
+        self.notices.append(
+            f"Column {self.name!r} was read as numbers, though {example} has a leading zero. "
+            f"If these are codes, set {as_flag('text', self.name)}."
+        )
+        return False
+
+    def _unless_real(self, cells: Cells, marked: Bools) -> Bools:
+        return marked & ~missing.is_declared(cells.texts, self.real_labels)
+
+    def _note_declared(self, count: int) -> None:
+        if self.missing_codes:
+            self.notices.append(
+                f"In column {self.name!r}, the declared missing values "
+                f"({quoted(self.missing_codes)}) occur in {count:,} of the rows."
+            )
+
+
+_NONE = np.array([], dtype=np.float64)
+_RECOGNISERS: dict[str, Callable[[pa.Array], Bools]] = {
+    "numbers": numbers.is_number,
+    "true or false": lambda texts: matches(texts, "(?i:true|false)"),
+    "dates": dates.is_date,
+}
+
+
+def _without_comma_zero(cells: Cells) -> Cells:
+    """Write the label 1,0 as 1.0, so that callers need know only one decimal mark."""
+    return replace(cells, texts=pc.replace_substring_regex(cells.texts, r",(00?)$", r".\1"))
+
+
+def _as_labels(cells: Cells) -> pd.Series:
+    """Return text, with an accent spelt the same way whichever system typed it."""
+    if not pc.all(pc.string_is_ascii(cells.texts), min_count=0).as_py():
+        composed = [unicodedata.normalize("NFC", text) for text in cells.texts.to_pylist()]
+        cells = replace(cells, texts=pa.array(composed, pa.string()))
+    return cells.as_text()

@@ -1,0 +1,126 @@
+"""Read dates in their usual spellings, and never guess between day and month."""
+
+import datetime
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from selective_eval.errors import InputError
+from selective_eval.tables.cells import Cells
+from selective_eval.tables.options import DATE_ORDERS, as_flag
+
+_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
+_MONTH = (
+    "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
+)
+_DAY, _YEAR = r"\d\d?(?:st|nd|rd|th)?", r"(?:\d{4}|\d\d)"
+_DATE = "|".join(
+    [
+        rf"\d{{4}}[-/.](?:\d\d?|{_MONTH})[-/.]\d\d?",
+        rf"\d\d?[-/]\d\d?[-/]{_YEAR}",
+        r"\d\d?\. ?\d\d?\. ?\d{4}|\d\d\.\d\d\.\d\d",
+        rf"{_DAY}[-/. ]*{_MONTH}[-/., ]*{_YEAR}",
+        rf"{_MONTH}[-/. ]+{_DAY}[-/, ]+{_YEAR}",
+    ]
+)
+_MOMENT = (
+    rf"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<date>{_DATE})"
+    r"(?:(?:T|:|,? +)(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)"
+    r"(?::(?P<second>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)? ?"
+    r"(?:z|utc|gmt|(?P<zone_hour>[-+]\d\d):?(?P<zone_minute>\d\d)?)?)?$"
+)
+_ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_LAST_YEAR_OF_THIS_CENTURY = 29  # As spreadsheets do: 29 is 2029, and 30 is 1930.
+
+
+def is_date(texts: pa.Array) -> np.ndarray:
+    """Mark the texts that are shaped like a date, with or without a time."""
+    return np.asarray(pc.match_substring_regex(texts, _MOMENT))
+
+
+def parse_dates(cells: Cells, order: str | None, notices: list[str]) -> np.ndarray:
+    """Return the moment of each distinct text, all of which are shaped like dates."""
+    parts = pc.extract_regex(cells.texts, _MOMENT)
+    encoded = pc.struct_field(parts, "date").dictionary_encode()
+    spellings, which = encoded.dictionary.to_pylist(), np.asarray(encoded.indices)
+    fields = [re.findall(rf"\d+|{_MONTH}", spelling.lower()) for spelling in spellings]
+    readings = {
+        candidate: np.array([_day(item, candidate) for item in fields], "datetime64[us]")[which]
+        for candidate in ([order] if order else _plausible_orders(spellings))
+    }
+    chosen = _choose_order(cells, readings)
+    if not order and any(map(_depends_on_order, fields)):
+        notices.append(
+            f"The dates in column {cells.name!r} were read {_ORDER_WORDS[chosen]}. "
+            "To change that, set --date-order."
+        )
+    if any(len(item[0]) < 4 and len(item[2]) < 4 for item in fields):
+        notices.append(f"Two-digit years in column {cells.name!r} were read as 1930 to 2029.")
+    if pc.any(pc.not_equal(pc.struct_field(parts, "zone_hour"), "")).as_py():
+        notices.append(f"The times in column {cells.name!r} were converted to UTC.")
+    return readings[chosen] + _time_of_day(parts)
+
+
+def _plausible_orders(spellings: list[str]) -> tuple[str, ...]:
+    if any(re.fullmatch(r"\d\d-\d\d-\d\d", spelling) for spelling in spellings):
+        return DATE_ORDERS
+    # No country puts the month first in a date with dots.
+    return ("dmy",) if all("." in spelling for spelling in spellings) else ("dmy", "mdy")
+
+
+def _depends_on_order(fields: list[str]) -> bool:
+    return len(fields[0]) < 4 and all(field.isdigit() for field in fields)
+
+
+def _day(fields: list[str], order: str) -> datetime.date | None:
+    if len(fields[0]) == 4 and fields[0].isdigit():
+        order = "ymd"
+    elif not fields[0].isdigit():
+        order = "mdy"
+    elif not fields[1].isdigit() and (order != "ymd" or len(fields[2]) == 4):
+        order = "dmy"
+    year, month, day = (fields[order.index(letter)] for letter in "ymd")
+    century = 0 if len(year) == 4 else 2000 if int(year) <= _LAST_YEAR_OF_THIS_CENTURY else 1900
+    month_number = int(month) if month.isdigit() else _MONTHS.index(month[:3]) + 1
+    try:
+        return datetime.date(century + int(year), month_number, int(day))
+    except ValueError:
+        return None
+
+
+def _choose_order(cells: Cells, readings: dict[str, np.ndarray]) -> str:
+    valid = [order for order, days in readings.items() if not np.isnat(days).any()]
+    if not valid:
+        closest = min(readings, key=lambda order: np.isnat(readings[order]).sum())
+        impossible = np.isnat(readings[closest])
+        value = cells.texts[int(np.argmax(impossible))].as_py()
+        raise InputError(
+            f"Column {cells.name!r} holds {cells.example(impossible)}, which is not a date when "
+            f"read {_ORDER_WORDS[closest]}. Correct it, set --date-order, declare it missing with "
+            f"{as_flag('missing', cells.name, value)}, or use {as_flag('text', cells.name)}."
+        )
+    for other in valid[1:]:
+        if (differs := readings[other] != readings[valid[0]]).any():
+            choices = " or ".join(f"--date-order {name} ({_ORDER_WORDS[name]})" for name in valid)
+            raise InputError(
+                f"In column {cells.name!r}, the date {cells.example(differs)} can be read in more "
+                f"than one way. Say which: {choices}."
+            )
+    return valid[0]
+
+
+def _time_of_day(parts: pa.StructArray) -> np.ndarray:
+    def number(name: str) -> np.ndarray:
+        digits = pc.struct_field(parts, name)
+        return np.asarray(pc.if_else(pc.equal(digits, ""), "0", digits).cast(pa.float64()))
+
+    half = pc.utf8_lower(pc.struct_field(parts, "half"))
+    morning, afternoon = (np.asarray(pc.equal(half, name)) for name in ("am", "pm"))
+    hours = np.where(morning | afternoon, number("hour") % 12 + 12 * afternoon, number("hour"))
+    zone_hours = number("zone_hour")
+    offset = 60 * zone_hours + np.copysign(number("zone_minute"), zone_hours)
+    seconds = 60 * (60 * hours + number("minute") - offset) + number("second")
+    return np.round(seconds * 1e6).astype("timedelta64[us]")

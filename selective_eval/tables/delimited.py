@@ -1,0 +1,164 @@
+"""Split CSV and its relatives into columns of text."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from selective_eval.arrays import Ints
+from selective_eval.errors import InputError
+from selective_eval.tables import layout, limits
+from selective_eval.tables.dialect import Dialect, detect
+from selective_eval.tables.options import ReadOptions
+from selective_eval.tables.raw import RawColumn, RawTable
+
+_BATCH_CELLS = 100_000
+# The columns, and for each row its line number and how many cells it had.
+_Split = tuple[list[pa.ChunkedArray], Ints, Ints]
+
+
+def read_delimited(
+    content: bytes, options: ReadOptions, wanted: Sequence[str], notices: list[str]
+) -> RawTable:
+    """Read UTF-8 text. Every cell stays text, so nothing is lost before it is interpreted."""
+    dialect = detect(content, options, wanted, notices)
+    stream = io.BytesIO(content)
+    start = sum(map(len, islice(stream, dialect.lines_before_data)))
+    lines = content.count(b"\n", start) + (not content.endswith(b"\n"))
+    header = dialect.header
+    if _has_row_names(dialect, stream.readline()):
+        header = ["", *header]
+    limits.check_shape(lines, len(header))
+    columns, line_numbers, widths = _split_quickly(
+        content, start, lines, dialect, len(header)
+    ) or _split_carefully(content, start, dialect, len(header))
+    raw_columns = [RawColumn(values) for values in columns]
+    table = RawTable(header, raw_columns, line_numbers, "line", dialect.delimiter in ", ")
+    keep = layout.rows_of_cases(table, notices)
+    table = layout.keep_rows(table, keep)
+    _check_long_rows(table, widths[keep])
+    _check_short_rows(table, widths[keep], content.endswith(b"\n"), notices)
+    return table
+
+
+def _has_row_names(dialect: Dialect, first_line: bytes) -> bool:
+    """R's write.table starts each row with a quoted row number that the header lacks."""
+    rows = [row for row in dialect.first_rows[:-1] or dialect.first_rows if row]
+    one_more = all(len(row) == len(dialect.header) + 1 and row[0].isdigit() for row in rows)
+    return first_line.startswith(b'"') and one_more and any(row[-1] for row in rows)
+
+
+def _split_quickly(
+    content: bytes, start: int, lines: int, dialect: Dialect, width: int
+) -> _Split | None:
+    """Split a regular file, with one full row to a line. Return None for any other."""
+    delimiter = dialect.delimiter
+    if delimiter == " " or not delimiter.isascii():
+        return None
+    if b'"' in content and (f'{delimiter} "'.encode() in content or content.count(b'"') % 2):
+        return None
+    names = [str(position) for position in range(width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(pa.py_buffer(content).slice(start)),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 24, use_threads=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if table.num_rows != lines:
+        return None
+    return table.columns, np.arange(lines) + dialect.lines_before_data + 1, np.full(lines, width)
+
+
+def _split_carefully(content: bytes, start: int, dialect: Dialect, width: int) -> _Split:
+    """Split a file with uneven rows, or with line breaks inside quotes."""
+    records = _records(content, start, dialect)
+    chunks: list[list[pa.Array]] = [[] for _ in range(width)]
+    line_numbers, widths = [], []
+    while batch := list(islice(records, _BATCH_CELLS // width + 1)):
+        cells = []
+        for line, row in batch:
+            if len(row) > width and "".join(row[width:]).strip():
+                raise _too_many_cells(f"line {line:,}", len(row), width)
+            line_numbers.append(line)
+            widths.append(len(row))
+            cells += row if len(row) == width else (row + [""] * width)[:width]
+        by_row = pa.array(cells, pa.string())
+        for position, column in enumerate(chunks):
+            column.append(by_row.take(np.arange(position, len(cells), width)))
+    columns = [pa.chunked_array(column, pa.string()) for column in chunks]
+    return columns, np.array(line_numbers, dtype=np.int64), np.array(widths, dtype=np.int64)
+
+
+def _records(content: bytes, start: int, dialect: Dialect) -> Iterator[tuple[int, list[str]]]:
+    stream = io.BytesIO(content)
+    stream.seek(start)
+    pending: list[str] = []
+
+    def remembered_lines() -> Iterator[str]:
+        for line in stream:
+            pending.append(line.decode())
+            yield pending[-1]
+        pending.append("")  # A quote that is still open at the end makes its row look longer.
+
+    line = dialect.lines_before_data + 1
+    for row in csv.reader(remembered_lines(), delimiter=dialect.delimiter, skipinitialspace=True):
+        if len(pending) > 1:
+            _check_quotes(pending, dialect.delimiter, line)
+        yield line, row
+        line += len(pending)
+        pending.clear()
+
+
+def _check_quotes(lines: list[str], delimiter: str, first_line: int) -> None:
+    """A stray quote swallows the rows after it, so a row of several lines must be well formed."""
+    try:
+        list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        raise InputError(
+            f'A quotation mark (") on line {first_line:,} is not closed, so later rows would be '
+            "lost in it. Remove it or close it."
+        ) from None
+
+
+def _too_many_cells(place: str, cells: int, width: int) -> InputError:
+    return InputError(
+        f"There are {cells} cells on {place}, but the header has {width}. Put quotes around any "
+        "value that holds the delimiter, or set --delimiter or --header-row."
+    )
+
+
+def _check_long_rows(table: RawTable, widths: Ints) -> None:
+    """Allow a spare delimiter at a row's end, unless it may be an empty last cell pushed along."""
+    width = len(table.header)
+    long = widths > width
+    if long.any() and not layout.is_filled(table.columns[-1])[widths == width].all():
+        row = int(np.argmax(long))
+        raise _too_many_cells(table.place(row), widths[row], width)
+
+
+def _check_short_rows(table: RawTable, widths: Ints, ends_whole: bool, notices: list[str]) -> None:
+    """Allow rows that leave off their empty last cells, if that is the file's habit."""
+    width = max((i + 1 for i, name in enumerate(table.header) if name.strip()), default=1)
+    short = np.flatnonzero(widths < width)
+    if width == 1 or not len(short):
+        return
+    written_empty = ~layout.is_filled(table.columns[width - 1]) & (widths >= width)
+    cut_off = short[0] == len(widths) - 1 and not ends_whole
+    if cut_off or written_empty.sum() > len(short):
+        raise InputError(
+            f"There are only {widths[short[0]]} cells on {table.place(short[0])}, but the header "
+            f"has {width}. A value was lost or the file was cut short: mend or delete that line."
+        )
+    notices.append(
+        f"{len(short):,} of the rows, first {table.place(short[0])}, have fewer cells than the "
+        "header. Their last columns were read as missing."
+    )

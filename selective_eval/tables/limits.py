@@ -1,0 +1,43 @@
+"""The largest files that are read. Past a limit, reading stops before the memory is spent."""
+
+from selective_eval.errors import InputError
+
+MAX_ROWS = 10_000_000
+MAX_COLUMNS = 20_000
+MAX_CELLS = 300_000_000
+MAX_SHEET_CELLS = 50_000_000  # A sheet is held as Python objects, which cost more.
+MAX_BYTES = 2_000_000_000
+
+
+def check_bytes(size: int) -> None:
+    """Refuse content that is too large once unpacked."""
+    if size > MAX_BYTES:
+        raise InputError(
+            f"Unpacked, the file is over the limit of {MAX_BYTES:,} bytes. "
+            "Export only the columns that you need, or a random sample of the rows."
+        )
+
+
+def check_shape(rows: int, columns: int) -> None:
+    """Refuse a table with too many rows, columns or cells."""
+    for count, limit, unit in (
+        (rows, MAX_ROWS, "rows"),
+        (columns, MAX_COLUMNS, "columns"),
+        (rows * columns, MAX_CELLS, "cells"),
+    ):
+        if count > limit:
+            raise InputError(
+                f"The file has {count:,} {unit}, and the limit is {limit:,}. "
+                "Export only the columns that you need, or a random sample of the rows."
+            )
+
+
+def check_sheet(rows: int, columns: int) -> None:
+    """Refuse a sheet whose used range is too large."""
+    if rows * columns > MAX_SHEET_CELLS:
+        raise InputError(
+            f"The sheet spans {rows:,} rows and {columns:,} columns, and the limit is "
+            f"{MAX_SHEET_CELLS:,} cells. Delete any stray cells far from the table, or save it "
+            "as CSV."
+        )
+    check_shape(rows, columns)

@@ -1,0 +1,189 @@
+"""Read numbers as people write them: 1,234.5 or 1.234,5 or $1 234 or 12% or (7)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from selective_eval.arrays import Bools, Floats
+from selective_eval.errors import InputError
+from selective_eval.tables.cells import Cells, is_among, matches
+from selective_eval.tables.options import as_flag
+from selective_eval.tables.raw import RawTable, is_text
+
+_MARK_NAMES = {".": "point", ",": "comma"}
+_OTHER_MARK = {".": ",", ",": "."}
+_CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|CAD|AUD|INR|JPY|SEK|NOK|DKK|PLN|kr\.?|zł|Kč)"
+_DECORATED = (
+    rf"^(?P<open>\(?)(?P<sign>[-+]?) ?(?P<before>{_CURRENCY}?) ?(?P<inner>[-+(]?)"
+    rf"(?P<digits>[\d.,](?:[\d.,' ]*\d)?(?:[eE][-+]?\d+)?) ?(?P<after>{_CURRENCY}|%|)"
+    r"(?P<close>[-)]?)$"
+)
+_NEGATIVE_FORMS = ("-", "()")
+_EVIDENCE_ROWS = 20_000
+
+
+def _pattern(mark: str) -> str:
+    """Match a number whose decimal mark is ``mark``, with Western or Indian digit groups."""
+    group = f"[{_OTHER_MARK[mark]}' ]"
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+"
+    if mark == ".":
+        whole += r"|[1-9]\d?(?:,\d\d)+,\d{3}"
+    return (
+        rf"[-+]?(?:(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity))"
+    )
+
+
+@dataclass(frozen=True)
+class _Spelling:
+    """Texts without their units, and which are valid numbers under each decimal mark."""
+
+    bare: pa.Array
+    units: pa.Array | None
+    fits: dict[str, Bools]
+
+    def only_fits(self, mark: str) -> Bools:
+        return self.fits[mark] & ~self.fits[_OTHER_MARK[mark]]
+
+
+def _spelling(texts: pa.Array) -> _Spelling:
+    fits = {mark: matches(texts, _pattern(mark)) for mark in _MARK_NAMES}
+    if (fits["."] | fits[","]).all():
+        return _Spelling(texts, None, fits)
+    bare, units = _split_units(texts)
+    return _Spelling(bare, units, {mark: matches(bare, _pattern(mark)) for mark in _MARK_NAMES})
+
+
+def _split_units(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Take off currency and percent signs, and write (7) and 7- as -7."""
+    texts = texts.cast(pa.string())
+    for pattern, plain in (("[\u2212\u2013]", "-"), (r"\p{Zs}+", " "), ("\u2019", "'")):
+        texts = pc.replace_substring_regex(texts, pattern, plain)
+    parts = pc.extract_regex(texts, _DECORATED)
+
+    def joined(*names: str) -> pa.Array:
+        return pc.binary_join_element_wise(*(pc.struct_field(parts, name) for name in names), "")
+
+    signs = joined("open", "sign", "inner", "close")
+    signs = pc.if_else(is_among(signs, _NEGATIVE_FORMS), "-", signs)
+    bare = pc.binary_join_element_wise(signs, joined("digits"), "")
+    return pc.coalesce(bare, texts), joined("before", "after").fill_null("")
+
+
+def marks_in(table: RawTable) -> set[str]:
+    """Return the decimal marks that the table's numeric columns show beyond doubt."""
+    marks = set()
+    for column in table.columns:
+        if not is_text(column.values):
+            continue
+        texts = Cells.of("", table, column.values[:_EVIDENCE_ROWS]).texts
+        spelling = _spelling(texts.filter(~is_among(texts, column.stored_numbers)))
+        if (spelling.fits["."] | spelling.fits[","]).sum() >= len(spelling.bare) / 2:
+            marks |= {mark for mark in _MARK_NAMES if spelling.only_fits(mark).any()}
+    return marks
+
+
+def is_number(texts: pa.Array) -> Bools:
+    """Mark the texts that are numbers in some spelling."""
+    if (plain := matches(texts, r"-?\d+(?:[.,]\d+)?")).all():
+        return plain
+    fits = _spelling(texts).fits
+    return fits["."] | fits[","]
+
+
+def parse_numbers(
+    cells: Cells,
+    stored_numbers: frozenset[str],
+    decimal: str | None,
+    file_marks: Callable[[], set[str]],
+    notices: list[str],
+) -> Floats:
+    """Return the value of each distinct text, all of which are numbers in some spelling."""
+    spelling = _spelling(cells.texts)
+    typed = ~is_among(cells.texts, stored_numbers)
+    mark = _decimal_mark(cells, spelling, typed, decimal, file_marks)
+    plain = spelling.bare
+    for separator in (_OTHER_MARK[mark], " ", "'"):
+        plain = pc.replace_substring(plain, separator, "")
+    grouped = np.asarray(pc.not_equal(plain, spelling.bare)) & typed
+    if mark == ",":
+        plain = pc.if_else(typed, pc.replace_substring(plain, ",", "."), spelling.bare)
+    values = np.array(plain.cast(pa.float64()))
+    if spelling.units is not None:
+        _apply_units(cells, spelling.units, plain, values, typed, notices)
+    if grouped.any() and not decimal:
+        notices.append(
+            f"Column {cells.name!r} has thousands separators: {cells.example(grouped)} is "
+            f"{values[np.argmax(grouped)]:.15g}. If it is not, set --decimal."
+        )
+    elif mark == "," and not decimal:
+        notices.append(f"Column {cells.name!r} was read with a decimal comma.")
+    return values
+
+
+def _decimal_mark(
+    cells: Cells,
+    spelling: _Spelling,
+    typed: Bools,
+    decimal: str | None,
+    file_marks: Callable[[], set[str]],
+) -> str:
+    """Take the mark from the option, else from the column, else from the rest of the file."""
+    proof = {mark: spelling.only_fits(mark) & typed for mark in _MARK_NAMES}
+    shown = [mark for mark in _MARK_NAMES if proof[mark].any()]
+    if len(shown) == 2:
+        raise InputError(
+            f"Column {cells.name!r} mixes decimal points, as in {cells.example(proof['.'])}, with "
+            f"decimal commas, as in {cells.example(proof[','])}. Write them one way, or read the "
+            f"column as labels with {as_flag('text', cells.name)}."
+        )
+    if decimal and shown and shown != [decimal]:
+        raise InputError(
+            f"Column {cells.name!r} holds {cells.example(proof[shown[0]])}, which is not a number "
+            f"under --decimal {_MARK_NAMES[decimal]}. Correct the value or the option."
+        )
+    if decimal or shown:
+        return decimal or shown[0]
+    doubtful = matches(spelling.bare, ".*[.,].*") & typed
+    if not doubtful.any():
+        return "."
+    elsewhere = file_marks()
+    points_only = not matches(spelling.bare, ".*,.*").any()
+    if points_only and cells.table.point_is_usual:
+        elsewhere = elsewhere | {"."}
+    if len(elsewhere) == 1:
+        return next(iter(elsewhere))
+    raise InputError(
+        f"In column {cells.name!r}, {cells.example(doubtful)} may have a decimal mark or a "
+        "thousands separator. Say which mark the file uses for decimals: --decimal point or "
+        "--decimal comma."
+    )
+
+
+def _apply_units(
+    cells: Cells, units: pa.Array, plain: pa.Array, values: Floats, typed: Bools, notices: list[str]
+) -> None:
+    """Turn percentages into fractions in ``values``, and refuse a column of mixed units."""
+    signs = [unit for unit in units.unique().to_pylist() if unit]
+    if not signs:
+        return
+    has_unit = is_among(units, signs[:1])
+    # Beside 12%, a typed 15 may mean 15% or 1500%. A stored 0.15 is how a sheet keeps 15%.
+    unsure = (values != 0) & (typed | (np.abs(values) > 1)) if signs == ["%"] else False
+    clash = ~has_unit & (is_among(units, signs) | unsure)
+    if clash.any():
+        raise InputError(
+            f"Column {cells.name!r} mixes units: {cells.example(has_unit)} and "
+            f"{cells.example(clash)}. Write every value in the same unit."
+        )
+    if signs == ["%"]:
+        # Shifting the exponent gives exactly the number that 0.123 would; dividing may not.
+        simple = has_unit & matches(plain, r"[-+\d.]+")
+        shifted = pc.binary_join_element_wise(plain.filter(simple), "e-2", "")
+        values[has_unit] /= 100
+        values[simple] = np.asarray(shifted.cast(pa.float64()))
+        notices.append(f"Column {cells.name!r} holds percentages, read as fractions: 5% is 0.05.")
+    else:
+        notices.append(f"Column {cells.name!r} was read without its currency sign, {signs[0]}.")

@@ -1,0 +1,72 @@
+"""What every format is read into: named columns whose meaning is not yet decided."""
+
+import datetime
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from selective_eval.arrays import Ints
+
+LARGEST_EXACT_INTEGER = 2**53
+
+
+@dataclass(frozen=True)
+class RawColumn:
+    """One column as the file stores it."""
+
+    values: pa.Array | pa.ChunkedArray
+    # In a column of mixed cells, the texts that stand for true numbers: 1.234 is not in doubt.
+    stored_numbers: frozenset[str] = frozenset()
+    value_labels: Mapping[Any, str] = field(default_factory=dict)
+    # Why the column cannot be used, which matters only if it is asked for.
+    fault: str | None = None
+
+
+@dataclass(frozen=True)
+class RawTable:
+    """The header and columns of a file, and where in the file each row is."""
+
+    header: list[str]
+    columns: list[RawColumn]
+    row_numbers: Ints
+    row_word: str = "row"
+    # Whether 1.234 has a decimal point unless the file shows otherwise.
+    point_is_usual: bool = True
+
+    def place(self, position: int) -> str:
+        """Name a row as the user finds it in the file."""
+        return f"{self.row_word} {self.row_numbers[position]:,}"
+
+
+def is_text(values: pa.Array | pa.ChunkedArray) -> bool:
+    """Say whether an array holds strings."""
+    return pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
+
+
+def cell_text(cell: Any) -> str:
+    """Write a typed cell as a person would type it: 7.0 is 7, and midnight is left out."""
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+        return ""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e21:
+        return str(int(cell))
+    if isinstance(cell, datetime.datetime):
+        return cell.isoformat(sep=" ").removesuffix(" 00:00:00")
+    return str(cell)
+
+
+def column_from_cells(cells: Sequence[Any]) -> RawColumn:
+    """Build a column from Python values of any types, in which "" and None are empty."""
+    filled = [None if cell == "" else cell for cell in cells]
+    kinds = set(map(type, filled)) - {type(None)}
+    if kinds & {list, dict}:
+        return RawColumn(pa.nulls(len(cells)), fault="holds nested values. Flatten it first")
+    if kinds in ({float}, {bool}):
+        return RawColumn(pa.array(filled))
+    texts = [cell_text(cell) for cell in filled]
+    numbers = (text for cell, text in zip(filled, texts, strict=True) if type(cell) is float)
+    # JSON can spell half of a character, which UTF-8 cannot hold.
+    encoded = [text.encode(errors="backslashreplace") for text in texts]
+    return RawColumn(pa.array(encoded, pa.string()), frozenset(numbers))

@@ -1,0 +1,100 @@
+"""Choose the columns to read: those asked for, or all that are part of the table."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from selective_eval.errors import InputError, unknown_name
+from selective_eval.tables.layout import is_filled
+from selective_eval.tables.names import positions_of, tidy
+from selective_eval.tables.raw import RawTable
+
+_UNNAMED = re.compile(r"(Unnamed: \d+)?")
+
+
+def unique_names(table: RawTable) -> list[str]:
+    """Name every column: a blank or repeated header is told apart by its position."""
+    names = [tidy(name) for name in table.header]
+    counts = Counter(names)
+    return [
+        f"{name} (column {place})".strip() if not name or counts[name] > 1 else name
+        for place, name in enumerate(names, start=1)
+    ]
+
+
+def find_column(table: RawTable, name: str) -> int | None:
+    """Return the position of ``name``, or None. Copies of one column count as one."""
+    found = positions_of(name, table.header) or positions_of(name, unique_names(table))
+    if not _are_copies(table, found):
+        names = unique_names(table)
+        choices = " or ".join(repr(names[place]) for place in found)
+        raise InputError(
+            f"{len(found)} columns are named {name!r}, and they differ. Ask for {choices}, or "
+            "rename one in the file."
+        )
+    return found[0] if found else None
+
+
+def select(
+    table: RawTable, required: Sequence[str] | None, optional: Sequence[str], notices: list[str]
+) -> dict[str, int]:
+    """Map the name that each column will have to its position."""
+    chosen = {}
+    for name in [*(required or ()), *optional]:
+        if (position := find_column(table, name)) is not None:
+            chosen[name] = position
+        elif name in (required or ()):
+            raise no_such_column(table, name)
+    if required is not None:
+        return chosen
+    asked = {position: name for name, position in chosen.items()}
+    return {asked.get(place, name): place for name, place in _all_columns(table, notices).items()}
+
+
+def no_such_column(table: RawTable, name: str) -> InputError:
+    """Build the error for a name that the header lacks."""
+    error = unknown_name("column", name, [tidy(cell) for cell in table.header if cell.strip()])
+    if table.row_word == "line" and len(table.header) == 1:
+        return InputError(f"{error} If the columns have run together, set --delimiter.")
+    if table.row_word != "record" and "Did you mean" not in str(error):
+        return InputError(f"{error} If these are not the column names, set --header-row.")
+    return error
+
+
+def _all_columns(table: RawTable, notices: list[str]) -> dict[str, int]:
+    names = unique_names(table)
+    places: dict[str, list[int]] = {}
+    for place, cell in enumerate(table.header):
+        places.setdefault(tidy(cell), []).append(place)
+    chosen = {}
+    for name, found in places.items():
+        if _UNNAMED.fullmatch(name):
+            found = [place for place in found if _holds_data(table, place, notices)]
+        elif _are_copies(table, found):
+            chosen[name] = found[0]
+            if len(found) > 1:
+                notices.append(f"Column {name!r} occurs {len(found)} times, and was read once.")
+            continue
+        for place in found:
+            chosen[names[place]] = place
+            notices.append(f"A column with no name of its own was named {names[place]!r}.")
+    return dict(sorted(chosen.items(), key=lambda item: item[1]))
+
+
+def _holds_data(table: RawTable, place: int, notices: list[str]) -> bool:
+    column = table.columns[place]
+    if not is_filled(column).any():
+        return False
+    values = column.values
+    is_index = len(values.unique()) == len(values) and all(
+        re.fullmatch(r"\d+(\.0)?", str(value)) for value in values[:100].to_pylist()
+    )
+    if is_index and place in (0, len(table.header) - 1):
+        notices.append(f"Left out column {place + 1}, an unnamed index.")
+        return False
+    return True
+
+
+def _are_copies(table: RawTable, positions: Sequence[int]) -> bool:
+    columns = [table.columns[position].values for position in positions]
+    return all(values.equals(columns[0]) for values in columns[1:])

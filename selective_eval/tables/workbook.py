@@ -1,0 +1,118 @@
+"""Read one sheet of an Excel or OpenDocument workbook."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from selective_eval.errors import InputError, quoted, unknown_name
+from selective_eval.tables import layout, limits
+from selective_eval.tables.names import count_present, positions_of
+from selective_eval.tables.options import ReadOptions
+from selective_eval.tables.raw import RawTable, cell_text, column_from_cells
+from selective_eval.tables.sheet_xml import survey_sheet
+
+
+def read_workbook(
+    content: bytes, options: ReadOptions, wanted: Sequence[str], notices: list[str]
+) -> RawTable:
+    """Read the chosen sheet, or the only one that can be meant."""
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        name = _choose_sheet(book, content, options.sheet, wanted, notices)
+        uncomputed = survey_sheet(content, name)
+        sheet = book.get_sheet_by_name(name)
+    except CalamineError as error:
+        raise InputError(
+            f"The workbook cannot be opened: it is damaged or has a password ({error}). "
+            "Save it again without a password, or as CSV."
+        ) from error
+    last_row, last_column = sheet.end or (0, 0)
+    limits.check_sheet(last_row + 1, last_column + 1)
+    rows = sheet.to_python(skip_empty_area=False)
+    top = _as_text(rows[: (options.header_row or 0) + layout.TOP_ROWS])
+    header = _header_position(top, options.header_row, wanted)
+    layout.note_title(top[:header], f"row {header + 1}", notices)
+    _fill_merged_cells(rows, getattr(sheet, "merged_cell_ranges", None) or [], header, notices)
+    names, body = _as_text([rows[header]])[0], rows[header + 1 :]
+    columns = [column_from_cells([row[place] for row in body]) for place in range(len(names))]
+    for row, place in uncomputed:
+        if row > header and place < len(columns) and not columns[place].fault:
+            fault = (
+                f"has a formula with no saved value in row {row + 1:,}. "
+                "Open the workbook in a spreadsheet program and save it again"
+            )
+            columns[place] = replace(columns[place], fault=fault)
+    table = RawTable(names, columns, np.arange(len(body)) + header + 2, point_is_usual=False)
+    return layout.keep_rows(table, layout.rows_of_cases(table, notices))
+
+
+def _as_text(rows: Sequence[Sequence[Any]]) -> list[list[str]]:
+    return [[cell_text(cell) for cell in row] for row in rows]
+
+
+def _header_position(top: list[list[str]], header_row: int | None, wanted: Sequence[str]) -> int:
+    if header_row is None:
+        return layout.find_header(top, wanted)
+    if header_row > len(top) or not any(top[header_row - 1]):
+        raise InputError(f"Row {header_row} holds no column names. Check --header-row.")
+    return header_row - 1
+
+
+def _choose_sheet(
+    book: CalamineWorkbook,
+    content: bytes,
+    sheet: str | int | None,
+    wanted: Sequence[str],
+    notices: list[str],
+) -> str:
+    if sheet is not None:
+        return _named_sheet(book.sheet_names, sheet)
+    visible = [
+        item.name
+        for item in book.sheets_metadata
+        if item.typ == SheetTypeEnum.WorkSheet and item.visible == SheetVisibleEnum.Visible
+    ]
+    if len(book.sheet_names) == 1:
+        return book.sheet_names[0]
+    matches = {}
+    for name in visible:
+        survey_sheet(content, name)
+        if top := book.get_sheet_by_name(name).to_python(nrows=layout.TOP_ROWS):
+            matches[name] = max(count_present(wanted, row) for row in _as_text(top))
+    best = [name for name, count in matches.items() if count == max(matches.values())]
+    if len(best) != 1:
+        raise InputError(
+            f"The workbook has the sheets {quoted(best or book.sheet_names)}. "
+            "Choose one with --sheet."
+        )
+    notices.append(f"Read the sheet {best[0]!r}. To choose another, set --sheet.")
+    return best[0]
+
+
+def _named_sheet(names: list[str], sheet: str | int) -> str:
+    if isinstance(sheet, str) and (found := positions_of(sheet, names)):
+        return names[found[0]]
+    if str(sheet).isdecimal() and 1 <= int(sheet) <= len(names):
+        return names[int(sheet) - 1]
+    if str(sheet) in names:
+        return str(sheet)
+    raise unknown_name("sheet", sheet, names)
+
+
+def _fill_merged_cells(
+    rows: list[list[Any]], ranges: Sequence[Any], header: int, notices: list[str]
+) -> None:
+    """A cell merged down a column, such as one judge's name, belongs to each row that it spans."""
+    filled = 0
+    for (first, place), (last, _) in ranges:
+        if first < last < len(rows) and place < len(rows[first]):
+            spanned = [header] if first < header <= last else range(first + 1, last + 1)
+            for row in spanned if first != header else []:
+                rows[row][place] = rows[first][place]
+            filled += first > header
+    if filled:
+        notices.append(f"Repeated the value of {filled:,} merged cell(s) in each row spanned.")
