@@ -6,6 +6,7 @@ import os
 import tempfile
 import uuid
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,8 @@ def write_bytes(path: str | Path, content: bytes | memoryview) -> Path:
             "Free some space or choose another place with --out."
         ) from error
     finally:
-        if partial.exists():
+        # Tidying up must not hide the reason why the write failed.
+        with suppress(OSError):
             partial.unlink()
     return path
 
@@ -52,9 +54,9 @@ def write_json(path: str | Path, content: Any) -> Path:
 def write_csv(path: str | Path, table: pd.DataFrame) -> Path:
     """Write a table atomically, with text that a spreadsheet will not run as a formula."""
     safe = table.rename(columns=_inert)
-    for name in safe.columns:
-        if not pd.api.types.is_numeric_dtype(safe[name]):
-            safe[name] = safe[name].map(_inert)
+    for position, (_, column) in enumerate(safe.items()):
+        if not pd.api.types.is_numeric_dtype(column):
+            safe.isetitem(position, column.map(_inert))
     return write_text(path, safe.to_csv(index=False, lineterminator="\n"))
 
 

@@ -20,6 +20,7 @@ from selective_eval.tables.names import folded
 from selective_eval.tables.raw import RawColumn, RawTable, column_from_cells
 
 _PYREADSTAT_READERS = {"sas": "read_sas7bdat", "sas-transport": "read_xport", "spss": "read_sav"}
+_TRANSPORT_RECORD_BYTES = 80
 
 
 def read_parquet(content: bytes, wanted: Sequence[str] | None) -> RawTable:
@@ -74,6 +75,9 @@ def read_sas_or_spss(content: bytes, file_format: str, encoding: str | None) -> 
         ) from None
     read = getattr(pyreadstat, _PYREADSTAT_READERS[file_format])
     kind = "SPSS" if file_format == "spss" else "SAS"
+    if file_format == "sas-transport" and len(content) % _TRANSPORT_RECORD_BYTES:
+        # The format has no row count, so pyreadstat would return the rows that are left.
+        raise InputError("This SAS transport file was cut short. Copy or export it again.")
     # Older versions of pyreadstat take only a path, and the content may have been unpacked.
     with _as_input_error(kind), tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "table"

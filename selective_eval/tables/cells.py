@@ -66,11 +66,12 @@ class Cells:
         if (share >= 0.8 and distinct > 1) or (share > 0.5 and distinct > others):
             words = self.texts.filter(~fits)[:20].to_pylist()
             listed = f" Such values: {quoted(word[:60] for word in words)}." if others > 1 else ""
+            declare = as_flag("missing", self.name, words[0][:60])
             raise InputError(
-                f"Column {self.name!r} holds mostly {kind}, but {self.count(~fits):,} of its cells "
-                f"do not, first {self.example(~fits)}.{listed} Correct them, declare them missing "
-                f"with {as_flag('missing', self.name, words[0][:60])}, or read the column as "
-                f"labels with {as_flag('text', self.name)}."
+                f"Column {self.name!r} holds mostly {kind}, but not in {self.count(~fits):,} of "
+                f"its rows, first {self.example(~fits)}.{listed} Correct such values, declare them "
+                f"missing with {declare}, or read the column as labels with "
+                f"{as_flag('text', self.name)}."
             )
 
 

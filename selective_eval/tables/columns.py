@@ -128,7 +128,7 @@ class ColumnReader:
     def _interpret(self, cells: Cells, stored_numbers: frozenset[str]) -> pd.Series:
         """Try numbers, true/false and dates. A column that is none of these is labels."""
         if not len(cells.texts):
-            return _as_labels(cells) if self.wants_text else pd.Series(cells.spread(_NONE, np.nan))
+            return _as_labels(cells) if self.wants_text else pd.Series(cells.indices * np.nan)
         blank = missing.is_missing_among_numbers(cells.texts)
         rest = cells.without(blank)
         if not len(rest.texts):
@@ -191,7 +191,6 @@ class ColumnReader:
             )
 
 
-_NONE = np.array([], dtype=np.float64)
 _RECOGNISERS: dict[str, Callable[[pa.Array], Bools]] = {
     "numbers": numbers.is_number,
     "true or false": lambda texts: matches(texts, "(?i:true|false)"),

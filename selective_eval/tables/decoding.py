@@ -1,6 +1,7 @@
 """Turn text in any usual encoding into UTF-8 with plain line ends."""
 
 import codecs
+import re
 
 from selective_eval.errors import InputError
 
@@ -20,22 +21,38 @@ def to_utf8(content: bytes, encoding: str | None, notices: list[str]) -> bytes:
     encoding = encoding or _evident_encoding(content)
     if encoding:
         content = _recode(content, encoding)
-    elif b"\0" not in content and not _is_utf8(content):
+    elif _is_binary(content):
+        raise _not_a_table()
+    elif not _is_utf8(content):
         content = _from_windows(content)
         notices.append(
             "The file is not UTF-8, so it was read as Windows-1252. If accents look wrong, "
             "set --encoding."
         )
-    if b"\0" in content or content.startswith(b"%PDF"):
-        raise InputError(
-            "This is not a table in a known format. Save it as CSV, Excel, Parquet, Stata, SAS, "
-            "SPSS or JSON Lines. If it is text, set --encoding."
-        )
+    if _is_binary(content):
+        raise _not_a_table()
+    if b"\0" in content:
+        content = content.replace(b"\0", b"")
+        notices.append("Ignored NUL characters, with which some exports pad their text.")
     # Files that were joined end to end carry a mark at each seam.
     content = content.replace(codecs.BOM_UTF8, b"").removesuffix(_END_OF_FILE_MARK)
     if b"\r" in content:
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return content
+
+
+def _is_binary(content: bytes) -> bool:
+    """Text has no control characters to speak of, and no NUL in its first line."""
+    top = content[:4096]
+    controls = len(re.findall(rb"[\x02-\x08\x0e-\x19]", top))
+    return b"\0" in top.partition(b"\n")[0] or controls > len(top) / 50 or top.startswith(b"%PDF")
+
+
+def _not_a_table() -> InputError:
+    return InputError(
+        "This is not a table in a known format. Save it as CSV, Excel, Parquet, Stata, SAS, "
+        "SPSS or JSON Lines. If it is text, set --encoding."
+    )
 
 
 def _evident_encoding(content: bytes) -> str | None:

@@ -153,7 +153,7 @@ def _check_short_rows(table: RawTable, widths: Ints, ends_whole: bool, notices: 
         return
     written_empty = ~layout.is_filled(table.columns[width - 1]) & (widths >= width)
     cut_off = short[0] == len(widths) - 1 and not ends_whole
-    if cut_off or written_empty.sum() > len(short):
+    if cut_off or written_empty.sum() >= len(short):
         raise InputError(
             f"There are only {widths[short[0]]} cells on {table.place(short[0])}, but the header "
             f"has {width}. A value was lost or the file was cut short: mend or delete that line."

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import accumulate, islice
 
 from selective_eval.errors import InputError
 from selective_eval.tables import layout, limits
@@ -15,6 +15,8 @@ from selective_eval.tables.options import ReadOptions
 
 # Commas come last and so lose ties: they also occur inside numbers and names.
 _DELIMITERS = ("\t", ";", "|", ",")
+_TOP_BYTES = 200_000
+_FEWEST_TOP_LINES = 12
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\W*$', re.I)
 
 
@@ -36,7 +38,10 @@ def detect(
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_BYTES))
     skipped = (options.header_row or 1) - 1
     top = list(islice(io.BytesIO(content), min(skipped, len(content)) + layout.TOP_ROWS))
-    lines = [line.decode() for line in top]
+    # A very wide file shows its layout in fewer lines.
+    sizes = accumulate(map(len, top[skipped:]))
+    enough = max(sum(size < _TOP_BYTES for size in sizes), _FEWEST_TOP_LINES)
+    lines = [line.decode() for line in top[: skipped + enough]]
     hint = _EXCEL_HINT.match(lines[0]) if lines else None
     if hint:
         lines[0] = "\n"

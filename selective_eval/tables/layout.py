@@ -16,7 +16,9 @@ TOP_ROWS = 200
 _MOST_FOOTER_ROWS = 20
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d")
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe|gesamt|totaal|totale", re.I)
-_NOTE = re.compile(r"#\s|\*+\s|\(\d+ rows|(source|notes?|generated|exported|printed)\b.*[: ]", re.I)
+_NOTE = re.compile(
+    r"```$|#\s|\*+\s|\(\d+ rows|(source|notes?|generated|exported|printed)\b.*[: ]", re.I
+)
 _PROSE = re.compile(r"[^\W\d].*[ :]|\d+ [^\W\d]{4}")
 
 
@@ -85,7 +87,8 @@ def rows_of_cases(table: RawTable, notices: list[str]) -> Bools:
     _note_skipped(table, within, "empty", notices)
     for reason, rows in (
         ("a repeat of the header", _repeated_headers(table)),
-        ("a rule or a comment", _rules_and_comments(table, filled)),
+        ("a row of dashes", _rule_under_header(table)),
+        ("a comment", _comments(table, filled)),
     ):
         _note_skipped(table, rows, reason, notices)
         keep[rows] = False
@@ -126,13 +129,18 @@ def _repeated_headers(table: RawTable) -> Ints:
     return np.flatnonzero(same)
 
 
-def _rules_and_comments(table: RawTable, filled: Ints) -> Ints:
+def _comments(table: RawTable, filled: Ints) -> Ints:
     first = table.columns[0].values
-    if len(table.header) < 2 or not is_text(first) or not len(first):
+    if len(table.header) < 2 or not is_text(first):
         return np.array([], dtype=np.int64)
     marked = np.asarray(pc.starts_with(first, "# ").fill_null(False)) & (filled == 1)
-    marked[0] |= all(re.fullmatch(r":?[-=]{3,}:?", cell) for cell in _row_texts(table, 0))
     return np.flatnonzero(marked)
+
+
+def _rule_under_header(table: RawTable) -> Ints:
+    cells = [cell for cell in _row_texts(table, 0) if cell] if len(table.row_numbers) else []
+    is_rule = len(cells) > 1 and all(re.fullmatch(r":?[-=]+:?", cell) for cell in cells)
+    return np.flatnonzero([is_rule])
 
 
 def _footer_text(table: RawTable, row: int) -> str | None:

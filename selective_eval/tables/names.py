@@ -18,7 +18,8 @@ def folded(name: str) -> str:
 
 def count_present(names: Iterable[str], header: Iterable[str]) -> int:
     """Count the ``names`` that ``header`` holds."""
-    return len({folded(name) for name in names} & {folded(cell) for cell in header})
+    wanted = {folded(name) for name in names}
+    return len(wanted.intersection(map(folded, header))) if wanted else 0
 
 
 def positions_of(name: str, header: Sequence[str]) -> list[int]:

@@ -21,6 +21,7 @@ _DECORATED = (
     rf"(?P<digits>[\d.,](?:[\d.,' ]*\d)?(?:[eE][-+]?\d+)?) ?(?P<after>{_CURRENCY}|%|)"
     r"(?P<close>[-)]?)$"
 )
+_FULL_WIDTH = "[\\x{ff10}-\\x{ff19}]"
 _NEGATIVE_FORMS = ("-", "()")
 _EVIDENCE_ROWS = 20_000
 
@@ -59,6 +60,8 @@ def _spelling(texts: pa.Array) -> _Spelling:
 def _split_units(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Take off currency and percent signs, and write (7) and 7- as -7."""
     texts = texts.cast(pa.string())
+    if pc.any(pc.match_substring_regex(texts, _FULL_WIDTH)).as_py():
+        texts = pc.utf8_normalize(texts, "NFKC")
     for pattern, plain in (("[\u2212\u2013]", "-"), (r"\p{Zs}+", " "), ("\u2019", "'")):
         texts = pc.replace_substring_regex(texts, pattern, plain)
     parts = pc.extract_regex(texts, _DECORATED)
@@ -113,14 +116,27 @@ def parse_numbers(
     values = np.array(plain.cast(pa.float64()))
     if spelling.units is not None:
         _apply_units(cells, spelling.units, plain, values, typed, notices)
-    if grouped.any() and not decimal:
-        notices.append(
-            f"Column {cells.name!r} has thousands separators: {cells.example(grouped)} is "
-            f"{values[np.argmax(grouped)]:.15g}. If it is not, set --decimal."
-        )
-    elif mark == "," and not decimal:
-        notices.append(f"Column {cells.name!r} was read with a decimal comma.")
+    if not decimal:
+        notices += _mark_notice(cells, spelling, mark, typed, grouped)
     return values
+
+
+def _mark_notice(
+    cells: Cells, spelling: _Spelling, mark: str, typed: Bools, grouped: Bools
+) -> list[str]:
+    """Say which mark was inferred, unless it is a plain decimal point that was never in doubt."""
+    reading = f"Column {cells.name!r} was read with a decimal {_MARK_NAMES[mark]}"
+    if grouped.any():
+        example = cells.example(grouped)
+        return [f"{reading}, and thousands separators as in {example}. If not, set --decimal."]
+    if mark == ",":
+        return [f"{reading}."]
+    if cells.table.point_is_usual or spelling.only_fits(".").any():
+        return []
+    if (dotted := matches(spelling.bare, r".*\..*") & typed).any():
+        example = cells.example(dotted)
+        return [f"{reading}, like other columns. If {example} is in thousands, set --decimal."]
+    return []
 
 
 def _decimal_mark(

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -181,9 +182,14 @@ def _type_columns(
     def places(name: str) -> list[int]:
         return positions_of(name, table.header) or positions_of(name, names)
 
-    def codes(by_column: Mapping[str, tuple[str, ...]], place: int) -> tuple[str, ...]:
-        return tuple(code for key in by_column if place in places(key) for code in by_column[key])
+    def by_place(by_name: Mapping[str, tuple[str, ...]]) -> dict[int, tuple[str, ...]]:
+        codes: dict[int, tuple[str, ...]] = defaultdict(tuple)
+        for name in by_name:
+            for place in places(name):
+                codes[place] += by_name[name]
+        return codes
 
+    missing_codes, real_labels = by_place(options.missing), by_place(options.not_missing)
     wants_text = {place for name in request.text for place in places(name)}
     forced_text = {place for name in options.text for place in places(name)}
     file_marks = functools.cache(lambda: numbers.marks_in(table))
@@ -194,8 +200,8 @@ def _type_columns(
             options,
             file_marks,
             notices,
-            missing_codes=codes(options.missing, place),
-            real_labels=codes(options.not_missing, place),
+            missing_codes=missing_codes[place],
+            real_labels=real_labels[place],
             wants_text=place in wants_text,
             forced_text=place in forced_text,
         ).read(table.columns[place])

@@ -11,7 +11,7 @@ from selective_eval.errors import InputError
 from selective_eval.tables import limits
 
 _CHUNK_BYTES = 1 << 22
-_CELL_COLUMN = re.compile(rb'<c r="([A-Z]{1,3})')
+_CELL_COLUMN = re.compile(rb'<c r="([A-Z]{1,3})\d+"[^>/]*>')
 _ROW = re.compile(rb'<row r="(\d{1,9})"')
 _FORMULA_WITHOUT_VALUE = re.compile(
     rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f[^>]*?(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'

@@ -33,11 +33,11 @@ def read_workbook(
     last_row, last_column = sheet.end or (0, 0)
     limits.check_sheet(last_row + 1, last_column + 1)
     rows = sheet.to_python(skip_empty_area=False)
+    _fill_merged_cells(rows, getattr(sheet, "merged_cell_ranges", None) or [], notices)
     top = _as_text(rows[: (options.header_row or 0) + layout.TOP_ROWS])
     header = _header_position(top, options.header_row, wanted)
     layout.note_title(top[:header], f"row {header + 1}", notices)
-    _fill_merged_cells(rows, getattr(sheet, "merged_cell_ranges", None) or [], header, notices)
-    names, body = _as_text([rows[header]])[0], rows[header + 1 :]
+    names, body = top[header], rows[header + 1 :]
     columns = [column_from_cells([row[place] for row in body]) for place in range(len(names))]
     for row, place in uncomputed:
         if row > header and place < len(columns) and not columns[place].fault:
@@ -103,16 +103,13 @@ def _named_sheet(names: list[str], sheet: str | int) -> str:
     raise unknown_name("sheet", sheet, names)
 
 
-def _fill_merged_cells(
-    rows: list[list[Any]], ranges: Sequence[Any], header: int, notices: list[str]
-) -> None:
+def _fill_merged_cells(rows: list[list[Any]], ranges: Sequence[Any], notices: list[str]) -> None:
     """A cell merged down a column, such as one judge's name, belongs to each row that it spans."""
     filled = 0
     for (first, place), (last, _) in ranges:
-        if first < last < len(rows) and place < len(rows[first]):
-            spanned = [header] if first < header <= last else range(first + 1, last + 1)
-            for row in spanned if first != header else []:
-                rows[row][place] = rows[first][place]
-            filled += first > header
+        if first < min(last, len(rows)) and place < len(rows[first]):
+            for row in rows[first + 1 : last + 1]:
+                row[place] = rows[first][place]
+            filled += 1
     if filled:
-        notices.append(f"Repeated the value of {filled:,} merged cell(s) in each row spanned.")
+        notices.append(f"Repeated each merged cell ({filled:,}) in every row that it spans.")

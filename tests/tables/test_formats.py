@@ -1,0 +1,203 @@
+"""Workbooks, Parquet, Stata, SAS, SPSS and JSON Lines."""
+
+import datetime
+import decimal
+import gzip
+import io
+import sys
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+import pyreadstat
+import pytest
+
+TABLE = pd.DataFrame(
+    {
+        "judge": [7.0, 12.0, np.nan],
+        "code": ["007", "7", "x"],
+        "ratio": [1.234, 0.0, np.nan],
+        "filed": pd.to_datetime(["2024-01-02", "2024-03-04", None]),
+    }
+)
+WRITERS = {
+    "xlsx": lambda table, path: table.to_excel(path, index=False),
+    "parquet": lambda table, path: table.set_axis([5, 3, 9]).to_parquet(path),
+    "dta": lambda table, path: table.to_stata(path, write_index=False),
+    "new.dta": lambda table, path: table.to_stata(path, write_index=False, version=118),
+    "jsonl": lambda table, path: table.to_json(
+        path, orient="records", lines=True, date_format="iso"
+    ),
+    "json": lambda table, path: table.to_json(path, orient="records", indent=2, date_format="iso"),
+    "sav": lambda table, path: pyreadstat.write_sav(table, str(path)),
+    "xpt": lambda table, path: pyreadstat.write_xport(table, str(path)),
+}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(suffix, table=TABLE):
+        path = tmp_path / f"table.{suffix}"
+        WRITERS[suffix](table, path)
+        return path.read_bytes()
+
+    return save
+
+
+def workbook(merge=(), hidden=(), **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        sheet.sheet_state = "hidden" if name in hidden else "visible"
+        for row in rows:
+            sheet.append(row)
+        for cells in merge:
+            sheet.merge_cells(cells)
+    book.save(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def parquet(**columns):
+    pyarrow.parquet.write_table(pa.table(columns), buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_every_format_gives_the_same_table(read, saved, plain, suffix, pack):
+    assert plain(read(pack(saved(suffix)), text_columns=["judge"])) == {
+        "judge": ["7", "12", None],
+        "code": ["007", "7", "x"],
+        "ratio": [1.234, 0, None],
+        "filed": [pd.Timestamp("2024-01-02"), pd.Timestamp("2024-03-04"), None],
+    }
+
+
+@pytest.mark.parametrize("lost", [0.02, 0.3, 0.7])
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_a_truncated_file_is_refused(refusal, saved, suffix, lost):
+    content = saved(suffix, pd.concat([TABLE] * (1 if suffix == "parquet" else 30)))
+    assert refusal(content[: int(len(content) * (1 - lost)) - 3]).startswith("log.csv: ")
+
+
+def test_a_missing_extra_names_its_install_command(refusal, saved, monkeypatch):
+    content = saved("sav")
+    monkeypatch.setitem(sys.modules, "pyreadstat", None)
+    assert "pip install 'selective-eval[sas-spss]'" in refusal(content)
+
+
+def test_the_sheet_is_chosen_or_asked_for(read, refusal, notices):
+    content = workbook(Notes=[["About"], ["Loans"]], Old=[["x"], [1]], New=[["x", "y"], [2, 3]])
+    assert "'Old', 'New'. Choose one with --sheet" in refusal(content, columns=["x"])
+    assert "Read the sheet 'New'" in notices(read(content, columns=["x", "y"]))
+    assert [read(content, sheet=sheet).x[0] for sheet in ("old", 3, "2")] == [1, 2, 1]
+    assert "Did you mean 'New'?" in refusal(content, sheet="Neww")
+
+
+def test_empty_and_hidden_sheets_are_passed_over(read):
+    assert read(workbook(A=[["x"], [1]], B=[["x"], [2]], C=[], hidden=["B"])).x[0] == 1
+
+
+def test_a_sheet_laid_out_for_people(read, plain):
+    rows = [
+        ["Bail decisions"],
+        [],
+        [None, "judge", "Case", None],
+        [None, None, "age", "held"],
+        [None, "Lee", 30, True],
+        [None, None, 41, False],
+        [],
+        [None, "Kim", "25", "TRUE"],
+        [None, "Total", 96],
+    ]
+    content = workbook(Data=rows, merge=["B3:B4", "C3:D3", "B5:B6"])
+    expected = {"judge": ["Lee", "Lee", "Kim"], "age": [30, 41, 25], "held": [True, False, True]}
+    assert plain(read(content)) == plain(read(content, header_row=4)) == expected
+
+
+def test_stored_and_typed_cells_mix(read, refusal, plain):
+    rows = [
+        ["x", "rate", "day"],
+        [1.234, 0.15, datetime.date(2024, 1, 2)],
+        ["2,5", "20%", "31/01/2024"],
+    ]
+    assert plain(read(workbook(Data=rows))) == {
+        "x": [1.234, 2.5],
+        "rate": [0.15, 0.2],
+        "day": [pd.Timestamp("2024-01-02"), pd.Timestamp("2024-01-31")],
+    }
+    assert "'ask' (row 4)" in refusal(workbook(Data=[*rows, ["ask"]]))
+
+
+def test_a_formula_that_was_never_calculated_is_not_a_missing_value(read, refusal):
+    content = workbook(Data=[["x", "y"], [1, 2], [3, "=A3*2"]])
+    assert "'y' has a formula with no saved value in row 3" in refusal(content)
+    assert read(content, columns=["x"]).x.tolist() == [1, 3]
+
+
+def test_a_stray_far_cell_is_refused_before_the_sheet_is_allocated(refusal):
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["ZZ100000"] = "x", 1
+    book.save(buffer := io.BytesIO())
+    assert "100,000 rows and 702 columns" in refusal(buffer.getvalue())
+
+
+def test_parquet_types(read, refusal, plain):
+    content = parquet(
+        single=pa.array([0.1, -9.9], pa.float32()),
+        money=pa.array([decimal.Decimal("1.234"), None]),
+        id=pa.array([2**60 + 1, None]),
+        level=pa.array(["a", None]).dictionary_encode(),
+        held=pa.array([True, None]),
+        at=pa.array([0, None], pa.timestamp("s", "Europe/Paris")),
+        nested=pa.array([[1], [2]]),
+    )
+    expected = {
+        "single": [0.1, None],
+        "money": [1.234, None],
+        "id": [str(2**60 + 1), None],
+        "level": ["a", None],
+        "held": [True, None],
+        "at": [pd.Timestamp("1970-01-01"), None],
+    }
+    assert plain(read(content, columns=expected, missing={"single": -9.9})) == expected
+    assert "'nested' holds nested values" in refusal(content)
+    assert "Did you mean 'money'?" in refusal(content, columns=["mony"])
+
+
+@pytest.mark.parametrize("suffix", ["dta", "sav"])
+def test_value_labels(read, plain, notices, tmp_path, suffix):
+    table = pd.DataFrame({"held": [0, 1, 1], "race": [1, 3, -9], "age": [30, 40, 99]})
+    labels = {
+        "held": {0: "no", 1: "yes"},
+        "race": {1: "A", 3: "B", -9: "?"},
+        "age": {99: "Refused"},
+    }
+    path = tmp_path / f"labelled.{suffix}"
+    if suffix == "dta":
+        table.to_stata(path, write_index=False, value_labels=labels)
+    else:
+        pyreadstat.write_sav(table, str(path), variable_value_labels=labels)
+    result = read(path.read_bytes(), missing={"race": -9})
+    assert plain(result) == {"held": [0, 1, 1], "race": ["A", "B", None], "age": [30, 40, 99]}
+    assert "'99 = Refused'" in notices(result)
+
+
+def test_json_records_may_differ(read, refusal, plain):
+    content = '{"x": 1, "id": 9007199254740993}\n\n{"x": "2.5", "y": true, "z": {"a": 1}}\n'
+    assert plain(read(content, columns=["x", "y", "id"])) == {
+        "x": [1, 2.5],
+        "y": [None, True],
+        "id": ["9007199254740993", None],
+    }
+    assert "'z' holds nested values" in refusal(content)
+    assert "Line 4 is not a valid JSON record" in refusal(content + '{"x": \n')
+    assert "'x' has two values" in refusal('{"x": 1, "x": 2}\n')
+
+
+def test_a_key_that_first_appears_late_is_read(read):
+    table = read('{"x": 1}\n' * 1500 + '{"x": 2, "y": 3}\n')
+    assert table.y.count() == 1 and table.y.iloc[-1] == 3
