@@ -17,7 +17,7 @@ import pytest
 TABLE = pd.DataFrame(
     {
         "judge": [7.0, 12.0, np.nan],
-        "code": ["007", "7", "x"],
+        "code": ["007", "7", "08"],
         "ratio": [1.234, 0.0, np.nan],
         "filed": pd.to_datetime(["2024-01-02", "2024-03-04", None]),
     }
@@ -70,7 +70,7 @@ def parquet(**columns):
 def test_every_format_gives_the_same_table(read, saved, plain, suffix, pack):
     assert plain(read(pack(saved(suffix)), text_columns=["judge"])) == {
         "judge": ["7", "12", None],
-        "code": ["007", "7", "x"],
+        "code": ["007", "7", "08"],
         "ratio": [1.234, 0, None],
         "filed": [pd.Timestamp("2024-01-02"), pd.Timestamp("2024-03-04"), None],
     }
