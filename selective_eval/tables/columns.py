@@ -41,9 +41,15 @@ class ColumnReader:
             values = self._with_value_labels(values, column)
             if is_text(values):
                 return replace(self, forced_text=True)._from_text(values, frozenset())
+        keeps_text = self.wants_text or self.forced_text
         if is_text(values):
+            special = self.missing_codes or self.real_labels or self.options.decimal == ","
+            if not (keeps_text or special or column.stored_numbers):
+                decimals = numbers.plain_decimals(values)
+                if decimals is not None:
+                    return self._from_numbers(decimals)
             return self._from_text(values, column.stored_numbers)
-        if not (self.wants_text or self.forced_text):
+        if not keeps_text:
             if pa.types.is_floating(values.type):
                 return self._from_numbers(np.array(values))
             if pa.types.is_timestamp(values.type) and not self.missing_codes:
@@ -107,7 +113,7 @@ class ColumnReader:
         declared = np.isin(values, missing.as_numbers(self.missing_codes))
         self._note_declared(already_missing + int(declared.sum()))
         values[declared] = np.nan
-        whole = (np.abs(values) < LARGEST_EXACT_INTEGER).all() and (values % 1 == 0).all()
+        whole = (np.abs(values) < LARGEST_EXACT_INTEGER).all() and (values == values.round()).all()
         return pd.Series(values.astype(np.int64) if whole else values)
 
     def _from_text(self, values: pa.Array, stored_numbers: frozenset[str]) -> pd.Series:
@@ -140,6 +146,7 @@ class ColumnReader:
                 continue
             missing.drop_spelled(cells, blank, self.notices)
             if self.wants_text:
+                _refuse_rounded_ids(rest)
                 return _as_labels(_without_comma_zero(rest))
             return self._convert(kind, rest, stored_numbers)
         for kind, fits in misfits.items():
@@ -196,6 +203,16 @@ _RECOGNISERS: dict[str, Callable[[pa.Array], Bools]] = {
     "true or false": lambda texts: matches(texts, "(?i:true|false)"),
     "dates": dates.is_date,
 }
+
+
+def _refuse_rounded_ids(cells: Cells) -> None:
+    rounded = matches(cells.texts, r"\d[.,]\d{1,5}E\+[1-9]\d")
+    if rounded.any():
+        raise InputError(
+            f"Column {cells.name!r} holds {cells.example(rounded)}. A spreadsheet seems to have "
+            "rounded these ids, so different ones may now be equal. Export the column as text, "
+            f"or accept it as it is with {as_flag('text', cells.name)}."
+        )
 
 
 def _without_comma_zero(cells: Cells) -> Cells:

@@ -24,6 +24,7 @@ _DATE = "|".join(
         r"\d\d?\. ?\d\d?\. ?\d{4}|\d\d\.\d\d\.\d\d",
         rf"{_DAY}[-/. ]*{_MONTH}[-/., ]*{_YEAR}",
         rf"{_MONTH}[-/. ]+{_DAY}[-/, ]+{_YEAR}",
+        rf"{_MONTH}[-/., ]*\d{{4}}|(?:19|20)\d\d-(?:0[1-9]|1[0-2])",
     ]
 )
 _MOMENT = (
@@ -47,6 +48,9 @@ def parse_dates(cells: Cells, order: str | None, notices: list[str]) -> np.ndarr
     encoded = pc.struct_field(parts, "date").dictionary_encode()
     spellings, which = encoded.dictionary.to_pylist(), np.asarray(encoded.indices)
     fields = [re.findall(rf"\d+|{_MONTH}", spelling.lower()) for spelling in spellings]
+    if any(len(item) == 2 for item in fields):
+        notices.append(f"Each month in column {cells.name!r} was read as its first day.")
+        fields = [_with_day(item) for item in fields]
     readings = {
         candidate: np.array([_day(item, candidate) for item in fields], "datetime64[us]")[which]
         for candidate in ([order] if order else _plausible_orders(spellings))
@@ -62,6 +66,12 @@ def parse_dates(cells: Cells, order: str | None, notices: list[str]) -> np.ndarr
     if pc.any(pc.not_equal(pc.struct_field(parts, "zone_hour"), "")).as_py():
         notices.append(f"The times in column {cells.name!r} were converted to UTC.")
     return readings[chosen] + _time_of_day(parts)
+
+
+def _with_day(fields: list[str]) -> list[str]:
+    if len(fields) == 3:
+        return fields
+    return [*fields, "1"] if fields[0].isdigit() else ["1", *fields]
 
 
 def _plausible_orders(spellings: list[str]) -> tuple[str, ...]:

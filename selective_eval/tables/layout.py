@@ -15,7 +15,11 @@ from selective_eval.tables.raw import RawColumn, RawTable, cell_text, is_text
 TOP_ROWS = 200
 _MOST_FOOTER_ROWS = 20
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d")
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe|gesamt|totaal|totale", re.I)
+_TOTAL = re.compile(
+    r"((grand |sub)?totals?( \(.*\)| rows| cases| records)?|sum|average|mean|median|count"
+    r"|summe|gesamt|totaal|totale):?",
+    re.I,
+)
 _NOTE = re.compile(
     r"```$|#\s|\*+\s|\(\d+ rows|(source|notes?|generated|exported|printed)\b.*[: ]", re.I
 )
@@ -48,7 +52,14 @@ def _first_full_row(filled: Sequence[Sequence[str]]) -> int:
     # A title of several cells, then the header, is a run of rows of words above the numbers.
     numeric = (row for row in range(first + 1, len(filled)) if not _is_wordy(filled[row]))
     end = next(numeric, first + 1)
-    return max(range(first, end), key=lambda row: (len(filled[row]), -row))
+    later = [row for row in range(first + 1, end) if not _resembles_case(filled, row)]
+    return max([first, *later], key=lambda row: (len(filled[row]), -row))
+
+
+def _resembles_case(filled: Sequence[Sequence[str]], row: int) -> bool:
+    """Labels recur further down, and column names do not."""
+    below = {cell for cells in filled[row + 1 :] if cells != filled[row] for cell in cells}
+    return not below.isdisjoint(filled[row])
 
 
 def _is_wordy(cells: Sequence[str]) -> bool:

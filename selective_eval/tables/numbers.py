@@ -23,6 +23,7 @@ _DECORATED = (
 )
 _FULL_WIDTH = "[\\x{ff10}-\\x{ff19}]"
 _NEGATIVE_FORMS = ("-", "()")
+_GLANCE_ROWS = 200
 _EVIDENCE_ROWS = 20_000
 
 
@@ -86,6 +87,22 @@ def marks_in(table: RawTable) -> set[str]:
         if (spelling.fits["."] | spelling.fits[","]).sum() >= len(spelling.bare) / 2:
             marks |= {mark for mark in _MARK_NAMES if spelling.only_fits(mark).any()}
     return marks
+
+
+def plain_decimals(values: pa.Array) -> Floats | None:
+    """Convert a column such as 0.5, 12.25 directly, or return None if it needs more thought.
+
+    Measured amounts are nearly all distinct, and so gain nothing from being read as ``Cells``.
+    """
+    if not matches(values[:_GLANCE_ROWS].drop_null(), r"-?\d+\.(?:\d\d?|\d{4,})|-?0\.\d+").any():
+        return None
+    filled = pc.if_else(pc.equal(values, ""), None, values)
+    try:
+        numbers = np.array(filled.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+    # A spelt-out NaN deserves a notice.
+    return numbers if np.isnan(numbers).sum() == filled.null_count else None
 
 
 def is_number(texts: pa.Array) -> Bools:

@@ -55,7 +55,7 @@ SAME_TABLE = {
     "empty rows": CLEAN.replace("\nLee", "\n\n,,\n  \nLee") + "\n\n",
     "dashes": f"{HEADER}\n-----,------,------\n{BODY}",
     "comment": CLEAN.replace("\nLee", "\n# second court\nLee", 1),
-    "total": CLEAN + "Total,1580.75,1\n",
+    "total": CLEAN + "Total,1580.75,1\nAverage,526.9,0.5\n",
     "footnotes": CLEAN + "\nSource: the court, by request\n(3 rows affected)\n",
     "code fence": f"```csv\n{CLEAN}```\n",
     "joined files": CLEAN.replace("\nLee", f"\n\ufeff{HEADER}\nLee", 1),
@@ -146,6 +146,10 @@ def test_quotes_protect_delimiters_and_line_breaks(read, refusal, plain):
 def test_a_last_case_that_resembles_a_footer_is_kept(read):
     assert len(read("loss,a,b\nTotal,1,2\nPartial,1,2\nTotal,3,4\n")) == 3
     assert len(read("judge,failed\nAnn Lee,1\nBo Chan,\n")) == 2
+
+
+def test_a_first_case_without_numbers_is_not_taken_for_the_header(read):
+    assert list(read(",a,b\nr1,NA,x\nr2,1,x\n")) == ["(column 1)", "a", "b"]
 
 
 def test_an_empty_row_of_a_single_column_is_a_missing_value(read, plain):

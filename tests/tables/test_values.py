@@ -99,6 +99,8 @@ def test_a_doubtful_column_is_refused(refusal, cells, options, words):
                 *("31-Jan-24", "January 31st, 2024", "Wed, 31 Jan 2024"),
             )
         ],
+        ("Dec-2015", "2015-12-01"),
+        ("2015-12", "2015-12-01"),
         ("01.02.2024", "2024-02-01"),
         ("02/02/1965", "1965-02-02"),
         ("31/01/65", "1965-01-31"),
@@ -139,6 +141,12 @@ def test_one_date_settles_the_order_of_the_rest(read, notices):
 )
 def test_text_columns(read, plain, cells, expected):
     assert plain(read(column(*cells), text_columns=["x"]))["x"] == expected
+
+
+def test_ids_that_a_spreadsheet_rounded_are_refused(read, refusal):
+    content = column("1.23457E+15", "17")
+    assert "rounded these ids" in refusal(content, text_columns=["x"])
+    assert read(content, text=["x"]).x[0] == "1.23457E+15"
 
 
 def test_forced_text_keeps_every_label(read, plain):
