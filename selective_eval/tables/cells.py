@@ -40,7 +40,9 @@ class Cells:
         if not missing.any():
             return self
         renumbered = np.append(np.where(missing, -1, np.cumsum(~missing) - 1), -1)
-        return replace(self, texts=self.texts.filter(~missing), indices=renumbered[self.indices])
+        return replace(
+            self, texts=self.texts.filter(pa.array(~missing)), indices=renumbered[self.indices]
+        )
 
     def count(self, marked: Bools) -> int:
         """Count the rows that hold a marked text."""
@@ -64,7 +66,7 @@ class Cells:
         share = self.count(fits) / self.count(np.ones_like(fits))
         distinct, others = int(fits.sum()), int((~fits).sum())
         if (share >= 0.8 and distinct > 1) or (share > 0.5 and distinct > others):
-            words = self.texts.filter(~fits)[:20].to_pylist()
+            words = self.texts.filter(pa.array(~fits))[:20].to_pylist()
             listed = f" Such values: {quoted(word[:60] for word in words)}." if others > 1 else ""
             declare = as_flag("missing", self.name, words[0][:60])
             raise InputError(

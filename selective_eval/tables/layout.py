@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from selective_eval.arrays import Bools, Ints
@@ -115,7 +116,8 @@ def keep_rows(table: RawTable, keep: Bools) -> RawTable:
     """Return the table with only the marked rows."""
     if keep.all():
         return table
-    columns = [replace(column, values=column.values.filter(keep)) for column in table.columns]
+    mask = pa.array(keep)
+    columns = [replace(column, values=column.values.filter(mask)) for column in table.columns]
     return replace(table, columns=columns, row_numbers=table.row_numbers[keep])
 
 

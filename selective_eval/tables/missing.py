@@ -57,7 +57,7 @@ def as_numbers(codes: Sequence[str]) -> list[float]:
 def drop_spelled(cells: Cells, marked: Bools, notices: list[str]) -> Cells:
     """Make the marked texts missing, and say so."""
     if marked.any():
-        words = list(dict.fromkeys(cells.texts.filter(marked).to_pylist()))
+        words = list(dict.fromkeys(cells.texts.filter(pa.array(marked)).to_pylist()))
         notices.append(
             f"In column {cells.name!r}, {quoted(words)} was read as missing in "
             f"{cells.count(marked):,} of the rows. If it is a real value, set "

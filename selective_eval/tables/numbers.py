@@ -83,7 +83,7 @@ def marks_in(table: RawTable) -> set[str]:
         if not is_text(column.values):
             continue
         texts = Cells.of("", table, column.values[:_EVIDENCE_ROWS]).texts
-        spelling = _spelling(texts.filter(~is_among(texts, column.stored_numbers)))
+        spelling = _spelling(texts.filter(pa.array(~is_among(texts, column.stored_numbers))))
         if (spelling.fits["."] | spelling.fits[","]).sum() >= len(spelling.bare) / 2:
             marks |= {mark for mark in _MARK_NAMES if spelling.only_fits(mark).any()}
     return marks
@@ -214,7 +214,7 @@ def _apply_units(
     if signs == ["%"]:
         # Shifting the exponent gives exactly the number that 0.123 would; dividing may not.
         simple = has_unit & matches(plain, r"[-+\d.]+")
-        shifted = pc.binary_join_element_wise(plain.filter(simple), "e-2", "")
+        shifted = pc.binary_join_element_wise(plain.filter(pa.array(simple)), "e-2", "")
         values[has_unit] /= 100
         values[simple] = np.asarray(shifted.cast(pa.float64()))
         notices.append(f"Column {cells.name!r} holds percentages, read as fractions: 5% is 0.05.")

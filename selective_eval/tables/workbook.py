@@ -33,7 +33,7 @@ def read_workbook(
     last_row, last_column = sheet.end or (0, 0)
     limits.check_sheet(last_row + 1, last_column + 1)
     rows = sheet.to_python(skip_empty_area=False)
-    _fill_merged_cells(rows, getattr(sheet, "merged_cell_ranges", None) or [], notices)
+    _fill_merged_cells(rows, sheet.merged_cell_ranges or [], notices)
     top = _as_text(rows[: (options.header_row or 0) + layout.TOP_ROWS])
     header = _header_position(top, options.header_row, wanted)
     layout.note_title(top[:header], f"row {header + 1}", notices)
