@@ -47,7 +47,7 @@ def fit_trend(index: Floats, labels: Floats, weights: Floats) -> tuple[Floats, F
         return (design.T * (weights * fitted * (1 - fitted))) @ design + _TREND_PRECISION
 
     mode = minimize(loss, np.zeros(2), jac=True, hess=curvature, method="trust-exact").x
-    return mode, np.linalg.inv(curvature(mode))
+    return mode, np.asarray(np.linalg.inv(curvature(mode)), float)
 
 
 def trend_probabilities(trend: Floats, covariance: Floats, index: Floats) -> Floats:

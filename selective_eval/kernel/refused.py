@@ -185,7 +185,7 @@ def _fit(lengthscale: float, seen: Floats, unseen: Floats, labels: Floats, weigh
     ridge, deviance = best_ridge(
         np.maximum(values, 0.0),
         loadings,
-        total=response @ response + 0.5,
+        total=float(response @ response) + 0.5,
         freedom=max(np.sum(roots**2) - 1, 1.0),
         variance=float(np.mean(kernel.diagonal(seen))),
     )
@@ -210,7 +210,7 @@ def _posterior(
     noise = weights**2 * np.maximum(_bernoulli_variance(np.array(fitted)).max(axis=0), pooled)
     # A probability varies more near a half than near zero, so a riskier region has more signal.
     expected = shares @ trend_probabilities(*trend, unseen[:, -1])
-    growth = max(_bernoulli_variance(expected) / pooled, 1.0) ** 2
+    growth = max(float(_bernoulli_variance(expected) / pooled), 1.0) ** 2
     signal = growth * pooled * np.mean(weights**2) / fit.ridge
     middle = design.T @ (noise[:, None] * design) + signal * penalty**2
     values, vectors = np.linalg.eigh(middle)

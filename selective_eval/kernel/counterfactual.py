@@ -1,0 +1,84 @@
+"""BayesCFME put to work: the posterior mean of any known function of the reward, by policy."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from selective_eval.arrays import Floats, Ints
+from selective_eval.kernel.gaussian import Gaussian
+from selective_eval.kernel.regression import Average, Regression
+from selective_eval.kernel.targets import Targets
+
+
+@dataclass(frozen=True)
+class Smoothed:
+    """Functions of the logged rewards (a column each), regressed on the inputs.
+
+    ``scale`` is their most likely covariance scale. It takes the place of the nuclear-dominant
+    kernel, which fixes that scale in the paper.
+    """
+
+    values: Floats
+    residuals: Floats
+    at_targets: Floats
+    scale: Floats
+
+
+@dataclass(frozen=True)
+class Counterfactual:
+    """A regression and the target policies that it serves. It is fitted once for all of them."""
+
+    regression: Regression
+    targets: Targets
+    sampling_error: bool = True
+
+    @cached_property
+    def average(self) -> Average:
+        """Each policy's weights on the logged rows, and their error covariance."""
+        return self.regression.average(self.targets.points, self.targets.shares)
+
+    def smooth(self, values: Floats) -> Smoothed:
+        """Regress each column of ``values`` on the inputs."""
+        model, count = self.regression, len(values)
+        fitted = model.predict(values, np.vstack([model.points, self.targets.points]))
+        residuals = values - fitted[:count]
+        squares = (values - model.centre * values.mean(axis=0)).T @ residuals
+        # An event that was seldom or never logged is not thereby impossible: add one case.
+        squares += np.diag(np.all((values == 0) | (values == 1), axis=0))
+        # Two degrees of freedom fewer give the variance of Student's t.
+        scale = (squares + squares.T) / 2 / model.ridge / max(count - model.centre - 2, 1)
+        return Smoothed(values, residuals, fitted[count:], scale)
+
+    def by_policy(self, values: Floats) -> Gaussian:
+        """Return the joint posterior of one function's mean under every policy."""
+        count = len(self.targets.sizes)
+        return self.expect(self.smooth(values.reshape(-1, 1)), np.eye(count), np.zeros(count, int))
+
+    def by_function(self, smoothed: Smoothed, contrast: Floats) -> Gaussian:
+        """Return the joint posterior of every function's mean under one contrast of policies."""
+        count = smoothed.values.shape[1]
+        return self.expect(smoothed, np.tile(contrast[:, None], count), np.arange(count))
+
+    def expect(self, smoothed: Smoothed, contrasts: Floats, functions: Ints) -> Gaussian:
+        """Return the joint posterior of each ``functions[j]`` under ``contrasts[:, j]``."""
+        weights = self.average.weights @ contrasts
+        scale = smoothed.scale[np.ix_(functions, functions)]
+        modelled = scale * (contrasts.T @ self.average.covariance @ contrasts)
+        extra = self._extra_noise(weights, smoothed.residuals[:, functions], np.diag(scale))
+        sources = {"log": modelled + extra}
+        if self.sampling_error:
+            sources["target"] = self.targets.sampling_covariance(
+                smoothed.at_targets, contrasts, functions
+            )
+        return Gaussian(np.einsum("ij,ij->j", weights, smoothed.values[:, functions]), sources)
+
+    def _extra_noise(self, weights: Floats, residuals: Floats, scales: Floats) -> Floats:
+        """Top up to the sandwich variance where a policy leans on unusually noisy rows."""
+        unfitted = np.maximum(1 - self.regression.leverage, 1e-6)
+        errors = weights * residuals / np.sqrt(unfitted)[:, None]
+        sandwich = errors.T @ errors
+        modelled = self.regression.ridge * scales * np.sum(weights**2, axis=0)
+        observed = np.maximum(np.diag(sandwich), 1e-300)
+        shortfall = np.sqrt(np.clip(observed - modelled, 0.0, observed) / observed)
+        return sandwich * np.outer(shortfall, shortfall)

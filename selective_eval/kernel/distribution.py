@@ -1,0 +1,136 @@
+"""The reward's whole distribution under each policy, and comparisons of two distributions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from selective_eval.arrays import Floats
+from selective_eval.kernel.counterfactual import Counterfactual, Smoothed
+from selective_eval.kernel.gaussian import Gaussian
+from selective_eval.kernel.kernels import RBF
+
+_GRID_POINTS = 41
+_BAND_DRAWS = 4000
+# With this few values, the logged ones are taken to be all that the reward can take.
+_FEW_VALUES = 20
+
+
+def reward_grid(rewards: Floats) -> Floats:
+    """Return the reward's values if they are few, or else an even grid over nearly all of them."""
+    values = np.unique(rewards)
+    if len(values) <= _GRID_POINTS:
+        return values
+    low, high = np.quantile(rewards, [0.005, 0.995])
+    if low == high:
+        low, high = values[0], values[-1]
+    return np.linspace(low, high, _GRID_POINTS)
+
+
+def each_policy(stage: Counterfactual, smoothed: Smoothed, policies: int) -> list[Gaussian]:
+    """Return the posterior of the functions' means under each of the first ``policies``."""
+    return [stage.by_function(smoothed, row) for row in np.eye(policies, len(stage.targets.sizes))]
+
+
+def cdf(
+    stage: Counterfactual, rewards: Floats, grid: Floats, policies: int, level: float
+) -> Floats:
+    """Return the CDF and its pointwise band, as (policy, grid, [value, lower, upper])."""
+    below = (rewards[:, None] <= grid).astype(float)
+    posteriors = each_policy(stage, stage.smooth(below), policies)
+    curves = np.array([np.c_[(each.mean, *each.interval(level))] for each in posteriors])
+    # Weights can be negative. Sorting restores a CDF and never takes it further from the truth.
+    return np.sort(np.clip(curves, 0.0, 1.0), axis=1)
+
+
+def kernel_features(
+    stage: Counterfactual, rewards: Floats, grid: Floats, length: float
+) -> Smoothed:
+    """Regress ``k(t, reward)`` for each ``t`` of the grid. Their means are the embedding."""
+    return stage.smooth(RBF(length)(rewards, grid))
+
+
+@dataclass(frozen=True)
+class Witness:
+    """The difference of two embeddings, with a band that holds at all grid points at once.
+
+    ``tail_probability`` is the posterior mass outside the narrowest such band that still
+    contains zero everywhere.
+    """
+
+    mean: Floats
+    lower: Floats
+    upper: Floats
+    tail_probability: float
+
+
+def witness(stage: Counterfactual, features: Smoothed, contrast: Floats, level: float) -> Witness:
+    """Compare two counterfactual distributions. ``contrast`` has 1 and -1 at their policies."""
+    posterior = stage.by_function(features, contrast)
+    # Where the posterior is all but certain, rounding must not count as evidence.
+    sd = np.maximum(posterior.sd, max(1e-3 * posterior.sd.max(), 1e-8))
+    largest = np.max(np.abs(posterior.draws(_BAND_DRAWS) - posterior.mean) / sd, axis=1)
+    reach = np.quantile(largest, level) * sd
+    observed = np.max(np.abs(posterior.mean) / sd)
+    tail = (1 + np.sum(largest >= observed - 1e-3)) / (1 + _BAND_DRAWS)
+    return Witness(posterior.mean, posterior.mean - reach, posterior.mean + reach, float(tail))
+
+
+def quantiles(
+    stage: Counterfactual, rewards: Floats, shares: Floats, policies: int, level: float
+) -> Floats:
+    """Return quantiles as (policy, share, [value, lower, upper]), by inverting the CDF's band.
+
+    An end that lies beyond every logged reward is NaN.
+    """
+    values, curves = _step_curves(stage, rewards, policies)
+    points = np.array([_invert(values, curve, shares) for curve in curves])
+    # At an atom, the CDF on either side of the step can move the quantile.
+    sides = rewards[:, None] <= points.ravel(), rewards[:, None] < points.ravel()
+    sd = np.max(
+        [_own_function(stage, side.astype(float), len(shares)).sd for side in sides], axis=0
+    )
+    reach = ndtri((1 + level) / 2) * sd.reshape(points.shape)
+    ends = shares - reach, shares + reach
+    found = [
+        np.array([_invert(values, curve, own) for curve, own in zip(curves, end, strict=True)])
+        for end in ends
+    ]
+    if len(values) > _FEW_VALUES:
+        found[0][ends[0] <= 0], found[1][ends[1] >= 1] = np.nan, np.nan
+    return np.stack([points, *found], axis=-1)
+
+
+def tail_means(
+    stage: Counterfactual, rewards: Floats, tail: float, policies: int, level: float
+) -> Floats:
+    """Return the CVaR of each tail, as (policy, [lowest, highest], [value, lower, upper]).
+
+    The mean of the lowest share ``α`` is the maximum over ``q`` of ``q - E(q - R)₊ / α``, so to
+    first order the error in the quantile ``q`` does not matter.
+    """
+    values, curves = _step_curves(stage, rewards, policies)
+    cuts = np.concatenate([_invert(values, curve, np.array([tail, 1 - tail])) for curve in curves])
+    signs, unit = np.tile([-1.0, 1.0], policies), rewards.std()
+    excess = _own_function(stage, np.maximum(signs * (rewards[:, None] - cuts), 0.0) / unit, 2)
+    means = cuts + signs * np.maximum(excess.mean, 0.0) * unit / tail
+    reach = ndtri((1 + level) / 2) * excess.sd * unit / tail
+    table = np.c_[means, means - reach, means + reach].reshape(policies, 2, 3)
+    return np.clip(table, values[0], values[-1]) if len(values) <= _FEW_VALUES else table
+
+
+def _own_function(stage: Counterfactual, values: Floats, each: int) -> Gaussian:
+    """Average the first ``each`` columns under the first policy, the next under the second..."""
+    columns = np.arange(values.shape[1])
+    contrasts = np.eye(len(stage.targets.sizes))[:, columns // each]
+    return stage.expect(stage.smooth(values), contrasts, columns)
+
+
+def _step_curves(stage: Counterfactual, rewards: Floats, policies: int) -> tuple[Floats, Floats]:
+    values, positions = np.unique(rewards, return_inverse=True)
+    masses = [np.bincount(positions, weights) for weights in stage.average.weights.T[:policies]]
+    return values, np.sort(np.cumsum(masses, axis=1), axis=1)
+
+
+def _invert(values: Floats, curve: Floats, shares: Floats) -> Floats:
+    return values[np.minimum(np.searchsorted(curve, shares - 1e-12), len(values) - 1)]

@@ -1,0 +1,175 @@
+"""Fit what each estimator needs, once, and share it between estimators and policies."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial.distance import pdist
+
+from selective_eval.arrays import Bools, Floats
+from selective_eval.kernel import fusion
+from selective_eval.kernel.counterfactual import Counterfactual
+from selective_eval.kernel.fusion import Link
+from selective_eval.kernel.gaussian import Gaussian
+from selective_eval.kernel.kernels import RBF, Kernel
+from selective_eval.kernel.likelihood import best_kernel
+from selective_eval.kernel.nuclear import NuclearDominant
+from selective_eval.kernel.pivots import pivoted_basis, spread_sample
+from selective_eval.kernel.regression import Regression, fit_regression
+from selective_eval.kernel.settings import KernelSettings
+from selective_eval.kernel.targets import Targets
+
+_REWARD_FEATURES = 20
+
+
+def median_distances(points: Floats) -> Floats:
+    """Return each column's median distance between values that differ, or 1 if none do."""
+    sample = points[spread_sample(len(points), 1000)]
+    extremes = np.vstack([sample, points.min(axis=0), points.max(axis=0)])
+    distances = (pdist(column[:, None]) for column in extremes.T)
+    return np.array([np.median(own[own > 0]) if own.any() else 1.0 for own in distances])
+
+
+def embedding_responses(rewards: Floats, kernel: Kernel) -> Floats:
+    """Return what the first stage is tuned to predict: the reward's features, and the reward.
+
+    Bounded features barely notice large rewards, so the reward itself gets half of the weight.
+    """
+    features = pivoted_basis(kernel, rewards, rewards[:0], _REWARD_FEATURES).features(rewards)
+    halves = features, rewards / np.maximum(rewards.std(axis=0), 1e-300)
+    return np.hstack([half / (np.sqrt(half.var(axis=0).sum()) or 1.0) for half in halves])
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The data of one evaluation. Each model is fitted when it is first needed.
+
+    Attributes
+    ----------
+    inputs, rewards, targets
+        The log, and the policies to value.
+    start, free
+        The kernel on inputs before tuning, and which of its parameters to tune.
+    second
+        The second data set's rewards and outcomes, if there is one.
+    fitted
+        The regressions fitted so far, by name.
+    """
+
+    inputs: Floats
+    rewards: Floats
+    targets: Targets
+    start: Kernel
+    free: Bools
+    second: tuple[Floats, Floats] | None = None
+    settings: KernelSettings = field(default_factory=KernelSettings)
+    fitted: dict[str, Regression] = field(default_factory=dict)
+
+    @cached_property
+    def reward_lengthscales(self) -> list[float]:
+        """Lengthscales of the embedding's kernel. No likelihood can compare these."""
+        given = self.settings.reward_lengthscale
+        return [given] * self.rewards.shape[1] if given else median_distances(self.rewards).tolist()
+
+    @cached_property
+    def embedding(self) -> Counterfactual:
+        """The first stage, tuned for the whole distribution of the reward."""
+        responses = embedding_responses(self.rewards, RBF(self.reward_lengthscales))
+        return self._first_stage("embedding", responses)
+
+    @cached_property
+    def scalar_stage(self) -> Counterfactual:
+        """The first stage, tuned for the predicted outcome alone."""
+        return self._first_stage("predicted outcome", self.link.at_rewards[:, None])
+
+    @cached_property
+    def link(self) -> Link:
+        """The link with an RBF prior."""
+        return self._second_stage("link", nuclear_prior=False)
+
+    @cached_property
+    def nuclear_link(self) -> Link:
+        """The link with the nuclear-dominant prior."""
+        return self._second_stage("nuclear link", nuclear_prior=True)
+
+    def first_stages(self) -> list[Counterfactual]:
+        """Return the first stages that have been needed so far."""
+        return [
+            self.embedding,
+            *([self.scalar_stage] if "predicted outcome" in self.fitted else []),
+        ]
+
+    def _first_stage(self, name: str, responses: Floats) -> Counterfactual:
+        data = self.inputs, responses, self.targets.points
+        self.fitted[name] = self._tuned(self.start, self.free, *data, self.settings.ridge)
+        return Counterfactual(self.fitted[name], self.targets, self.settings.sampling_error)
+
+    def _second_stage(self, name: str, nuclear_prior: bool) -> Link:
+        assert self.second is not None
+        rewards, outcomes = self.second
+        given, columns = self.settings.reward_lengthscale, rewards.shape[1]
+        lengths = np.full(columns, given) if given else median_distances(rewards)
+        nuclear = NuclearDominant(lengths.tolist(), *self._measure(rewards))
+        start = nuclear if nuclear_prior else nuclear.base
+        data = rewards, outcomes, self.rewards
+        model = self._tuned(start, np.full(columns, not given), *data, self.settings.outcome_ridge)
+        self.fitted[name] = model
+        if isinstance(model.kernel, NuclearDominant):
+            nuclear = model.kernel
+        else:
+            nuclear = nuclear._with_parameters(model.kernel._parameters())
+        return Link(model, outcomes, self.rewards, nuclear, self.settings.calibrate)
+
+    def _measure(self, second_rewards: Floats) -> tuple[Floats, Floats]:
+        """Match the moments of an even mixture of both data sets, so the prior covers both."""
+        if self.settings.measure is not None:
+            mean, sd = self.settings.measure
+            return np.full(second_rewards.shape[1], mean), np.array(sd**2)
+        samples = self.rewards, second_rewards
+        weights = np.concatenate([np.full(len(sample), 1 / len(sample)) for sample in samples])
+        pooled = np.vstack(samples)
+        spread = np.atleast_2d(np.cov(pooled.T, aweights=weights))
+        return np.average(pooled, axis=0, weights=weights), spread + 1e-6 * np.diag(np.diag(spread))
+
+    def _tuned(
+        self,
+        start: Kernel,
+        free: Bools,
+        points: Floats,
+        responses: Floats,
+        targets: Floats,
+        ridge: float | None,
+    ) -> Regression:
+        settings = self.settings
+        kernel = best_kernel(
+            start, points, responses, free=free, centre=settings.centre, ridge=ridge
+        )
+        return fit_regression(
+            kernel,
+            points,
+            responses,
+            targets,
+            ridge=ridge,
+            centre=settings.centre,
+            solver=settings.solver,
+            max_rank=settings.max_rank,
+        )
+
+
+def _bayes_cfme(problem: Problem) -> Gaussian:
+    if problem.second is None:
+        return problem.embedding.by_policy(problem.rewards)
+    # BayesCFME averages a known function, so a fitted link is taken as known.
+    return fusion.bayes_rcfme(problem.embedding, problem.link)
+
+
+ESTIMATORS: dict[str, Callable[[Problem], Gaussian]] = {
+    "bayes-cfmp": lambda problem: fusion.bayes_cfmp(problem.embedding, problem.nuclear_link),
+    "two-stage": lambda problem: fusion.two_stage(problem.scalar_stage, problem.link),
+    "bayes-cfme": _bayes_cfme,
+    "bayes-rcfme": _bayes_cfme,
+    "cfmp": lambda problem: fusion.cfmp(problem.embedding, problem.link),
+    "cfme": lambda problem: replace(_bayes_cfme(problem), sources={}),
+}
+NEED_OUTCOMES = ("bayes-cfmp", "two-stage", "cfmp", "bayes-rcfme")

@@ -1,0 +1,112 @@
+"""Propositions 3 to 5 in their inverse-free form: a policy's value through an unknown link.
+
+The link ``f`` takes the reward to the ultimate outcome, and is learnt from a second data set.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from selective_eval.arrays import Floats
+from selective_eval.kernel.counterfactual import Counterfactual
+from selective_eval.kernel.gaussian import Gaussian
+from selective_eval.kernel.nuclear import NuclearDominant
+from selective_eval.kernel.regression import Regression
+from selective_eval.kernel.targets import Targets
+
+_NODES = 64
+
+
+@dataclass(frozen=True)
+class Link:
+    """The posterior of ``f``, to be read at the logged ``rewards``.
+
+    ``nuclear`` dominates the regression's kernel, or is that kernel. With ``calibrate`` off,
+    every variance has the paper's fixed scale.
+    """
+
+    regression: Regression
+    outcomes: Floats
+    rewards: Floats
+    nuclear: NuclearDominant
+    calibrate: bool
+
+    @cached_property
+    def at_rewards(self) -> Floats:
+        """The posterior mean of ``f`` at each logged reward."""
+        return self.regression.predict(self.outcomes, self.rewards)[:, 0]
+
+    def covariance(self, weights: Floats) -> Floats:
+        """Return the posterior covariance of ``weights.T @ f(rewards)``."""
+        reading = self._reading(weights)
+        if not self.calibrate:
+            return reading.average.covariance
+        return reading.by_policy(self.outcomes).covariance
+
+    def squared_mean(self) -> float:
+        """Integrate the square of the mean of ``f`` under the measure: the paper's B."""
+        coefficients = self.regression.coefficients(self.outcomes)
+        return float(np.vdot(coefficients, self._products() @ coefficients))
+
+    def integrated_variance(self) -> float:
+        """Integrate the posterior variance of ``f`` under the measure, for a nuclear prior."""
+        root = self.regression.explained_root()
+        return max(self.nuclear.trace() - float(np.vdot(root, self._products() @ root)), 0.0)
+
+    def relative_doubt(self) -> float:
+        """Return `integrated_variance` over `squared_mean`, with the scale fitted.
+
+        A fitted constant passes through the first stage unchanged, so then only the variation
+        of ``f`` about its own mean counts. That is integrated by quadrature.
+        """
+        nodes, model = self.nuclear.nodes(_NODES), self.regression
+        deviations = np.eye(_NODES) - model.centre / _NODES
+        scale = self._reading(np.ones((len(self.rewards), 1))).smooth(self.outcomes).scale.item()
+        doubt = scale * np.trace(model.average(nodes, deviations).covariance)
+        variation = np.sum((deviations @ model.predict(self.outcomes, nodes)) ** 2)
+        return float(doubt / max(variation, 1e-300))
+
+    def _products(self) -> Floats:
+        """Integrate the product of the kernels at each two anchors under the measure."""
+        anchors = self.regression.anchors
+        is_nuclear = self.regression.kernel is self.nuclear
+        return self.nuclear.convolved(anchors) if is_nuclear else self.nuclear(anchors)
+
+    def _reading(self, weights: Floats) -> Counterfactual:
+        count = weights.shape[1]
+        contexts = np.arange(len(weights))
+        targets = Targets(self.rewards, weights, contexts, np.ones(count), np.zeros(count, bool))
+        return Counterfactual(self.regression, targets, sampling_error=False)
+
+
+def bayes_rcfme(embedding: Counterfactual, link: Link) -> Gaussian:
+    """Proposition 4: the embedding is uncertain, and the link is taken as known."""
+    known = embedding.by_policy(link.at_rewards)
+    if link.calibrate:
+        return known
+    fixed = embedding.average.covariance * link.squared_mean()
+    return Gaussian(known.mean, {**known.sources, "log": fixed})
+
+
+def two_stage(embedding: Counterfactual, link: Link) -> Gaussian:
+    """Add the two stages' variances, and leave out their product."""
+    known = bayes_rcfme(embedding, link)
+    outcomes = link.covariance(embedding.average.weights)
+    return Gaussian(known.mean, {**known.sources, "outcomes": outcomes})
+
+
+def cfmp(embedding: Counterfactual, link: Link) -> Gaussian:
+    """Proposition 3: the link is uncertain, and the embedding is taken as known."""
+    both = two_stage(embedding, link)
+    return Gaussian(both.mean, {name: part for name, part in both.sources.items() if name != "log"})
+
+
+def bayes_cfmp(embedding: Counterfactual, link: Link) -> Gaussian:
+    """Proposition 5: both are uncertain, and the link has the nuclear-dominant prior."""
+    both = two_stage(embedding, link)
+    if link.calibrate:
+        interaction = both.sources["log"] * link.relative_doubt()
+    else:
+        interaction = embedding.average.covariance * link.integrated_variance()
+    return Gaussian(both.mean, {**both.sources, "interaction": interaction})

@@ -1,0 +1,162 @@
+"""The report of an off-policy evaluation. It reads a result and computes no estimate."""
+
+import numpy as np
+import pandas as pd
+
+from selective_eval.report import ope_charts
+from selective_eval.report.page import render
+from selective_eval.results.ope import LOGGED, OpeResult
+
+_METHODS = {
+    "bayes-cfmp": "counts the uncertainty of both data sets, and the product of the two.",
+    "two-stage": "is two ordinary Gaussian processes, and counts both data sets.",
+    "bayes-cfme": "counts the log's uncertainty, and takes any link to an outcome as known.",
+    "bayes-rcfme": "ignores the second data set's uncertainty, so its interval can be too narrow.",
+    "cfmp": "ignores the log's uncertainty, so its interval can be too narrow.",
+    "cfme": "is the plug-in estimate, with no interval.",
+    "ips": "weights logged rows by inverse propensity, with no model of the reward.",
+    "snips": "does the same with weights that are scaled to average 1.",
+    "doubly-robust": "corrects the kernel estimate with weighted residuals.",
+}
+_SOURCES = {
+    "log": "Log",
+    "outcomes": "Second data set",
+    "interaction": "Their product",
+    "target": "Target sample",
+}
+_STATISTICS = {
+    "mean": "Mean",
+    "probability-above": "Probability above {at:g}",
+    "quantile": "{percent:g}% quantile",
+    "cvar-lowest": "Mean of lowest {percent:g}%",
+    "cvar-highest": "Mean of highest {percent:g}%",
+}
+
+
+def render_report(result: OpeResult) -> str:
+    """Return the page as HTML."""
+    about = result.about
+    quantity, reward = about["outcome"] or about["rewards"][0], about["rewards"][0]
+    return render(
+        "ope.html",
+        about=about,
+        quantity=quantity,
+        reward=reward,
+        level=f"{100 * result.level:g}%",
+        lead=_lead(result, quantity),
+        checks=result.checks,
+        concerns=[check for check in result.checks if check.status in ("warn", "fail")],
+        methods={name: _METHODS.get(name, "") for name in result.methods},
+        value_chart=ope_charts.values(result, quantity),
+        distribution_chart=ope_charts.distributions(result, reward),
+        witness_chart=ope_charts.witnesses(result, reward),
+        some_hidden=len(result.policies) > ope_charts.MOST_CURVES,
+        values=_values(result),
+        sources=_sources(result),
+        differences=_differences(result),
+        statistics=_statistics(result),
+        facts=_facts(about),
+    )
+
+
+def _interval(row: pd.Series) -> str:
+    """Round to the second digit of the interval's width."""
+    if np.isnan(row["value"]):
+        return "not available"
+    width = row["upper"] - row["lower"]
+    if not width > 1e-9 * abs(row["value"]):
+        style = ",.5g"
+    else:
+        style = f",.{int(np.clip(1 - np.floor(np.log10(width)), 0, 12))}f"
+    value, lower, upper = (
+        "beyond the log" if np.isnan(row[end]) else format(row[end], style)
+        for end in ("value", "lower", "upper")
+    )
+    return value if lower == upper == "beyond the log" else f"{value} ({lower} to {upper})"
+
+
+def _lead(result: OpeResult, quantity: str) -> str:
+    method = result.methods[0]
+    rows = result.values.query("method == @method").dropna(subset="value")
+    if rows.empty:
+        return f"The method {method} could value none of the policies."
+    top = rows.loc[rows["value"].idxmax()]
+    if len(result.policies) == 1:
+        return (
+            f"Under the policy “{top['policy']}”, mean {quantity} is {_interval(top)}, by {method}."
+        )
+    return (
+        f"Of {len(result.policies)} policies, “{top['policy']}” has the highest estimated mean "
+        f"{quantity}: {_interval(top)}, by {method}. Whether it differs from the others is under "
+        "Comparisons."
+    )
+
+
+def _values(result: OpeResult) -> pd.DataFrame:
+    values = result.values
+    table = pd.DataFrame({"Policy": values["policy"], "Method": values["method"]})
+    table["Value (interval)"] = values.apply(_interval, axis=1)
+    sizes = values["effective_sample_size"]
+    if sizes.notna().any():
+        table["Effective sample size"] = sizes.map("{:,.0f}".format, na_action="ignore").fillna("")
+    return table
+
+
+def _sources(result: OpeResult) -> pd.DataFrame:
+    variances = result.variances.set_index(["method", "policy"]).loc[[result.methods[0]]]
+    variances = variances.dropna(axis=1, how="all").droplevel("method")
+    shares = variances.div(variances.sum(axis=1), axis=0).map("{:.0%}".format, na_action="ignore")
+    return shares.fillna("").rename(columns=_SOURCES).reset_index(names="Policy")
+
+
+def _differences(result: OpeResult) -> pd.DataFrame:
+    differences, comparisons = result.differences, result.comparisons
+    verdicts = np.where(comparisons["differs"], "differ", "no difference found")
+    tails = comparisons["tail_probability"].map(_probability)
+    return pd.DataFrame(
+        {
+            "Policy": differences["policy"],
+            "Against": differences["baseline"],
+            "Difference in value": differences.apply(_interval, axis=1),
+            "Probability higher": differences["probability_higher"].map(_probability),
+            "Reward distributions": [f"{a} ({b})" for a, b in zip(verdicts, tails, strict=True)],
+        }
+    )
+
+
+def _probability(value: float) -> str:
+    if np.isnan(value):
+        return ""
+    return "< 0.01" if value < 0.01 else "> 0.99" if value > 0.99 else f"{value:.2f}"
+
+
+def _statistics(result: OpeResult) -> pd.DataFrame:
+    rows = result.statistics
+    labels = [
+        _STATISTICS[name].format(at=at, percent=100 * at) if name in _STATISTICS else name
+        for name, at in zip(rows["statistic"], rows["at"], strict=True)
+    ]
+    names = [*result.policies, LOGGED]
+    cells = rows.apply(_interval, axis=1).to_numpy().reshape(len(names), -1)
+    table = pd.DataFrame(cells, index=names, columns=labels[: cells.shape[1]])
+    if len(names) < cells.shape[1]:
+        return table.T.reset_index(names="", allow_duplicates=True)
+    return table.reset_index(names="Policy", allow_duplicates=True)
+
+
+def _facts(about: dict) -> dict[str, str]:
+    facts = {
+        "Logged rows": f"{about['logged_rows']:,}",
+        "Inputs": ", ".join(f"{name} ({kind})" for name, kind in about["inputs"].items()),
+        "Target cases": ", ".join(f"{n:,.0f}" for n in sorted(set(about["target_cases"].values()))),
+    }
+    if about["outcome"]:
+        facts["Second data set"] = f"{about['outcome_rows']:,} rows"
+    for model, fitted in about["hyperparameters"].items():
+        facts[f"Fitted {model}"] = ", ".join(f"{name} {own:.3g}" for name, own in fitted.items())
+    given = {name: own for name, own in about["settings"].items() if own not in (None, {})}
+    facts["Settings"] = ", ".join(f"{name}={own}" for name, own in given.items())
+    for role, source in about["files"].items():
+        if isinstance(source, dict) and {"name", "sha256"} <= set(source):
+            facts[f"File of the {role}"] = f"{source['name']} (SHA-256 {source['sha256'][:12]})"
+    return facts

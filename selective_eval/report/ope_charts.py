@@ -1,0 +1,103 @@
+"""Charts of an off-policy evaluation."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from selective_eval.report.figures import INK, literal, new_figure, series_style
+from selective_eval.results.ope import LOGGED, OpeResult
+
+MOST_CURVES = 4
+_MOST_WITNESSES = 6
+_FEW_VALUES = 10
+
+
+def values(result: OpeResult, quantity: str) -> Figure:
+    """Plot value against policy: as curves if the names are numbers, or else as intervals."""
+    table, methods = result.values, result.methods
+    positions = pd.to_numeric(table["policy"], errors="coerce")
+    as_curves = len(result.policies) > 3 and np.isfinite(positions).all()
+    height = 4.2 if as_curves else min(1.5 + len(result.policies) * (0.2 + 0.13 * len(methods)), 30)
+    figure, (panel,) = new_figure(size=(7.2, height))
+    for order, method in enumerate(methods):
+        rows, style = table[table["method"] == method], series_style(order)
+        if as_curves:
+            rows = rows.assign(position=positions).sort_values("position")
+            panel.plot(rows["position"], rows["value"], label=method, **style)
+            if order == 0:
+                _band(panel, rows["position"], rows, style["color"], label=f"{method} interval")
+        else:
+            places = np.arange(len(rows)) + 0.8 * ((order + 0.5) / len(methods) - 0.5)
+            panel.hlines(places, rows["lower"], rows["upper"], color=style["color"])
+            panel.plot(rows["value"], places, label=method, **{**style, "linestyle": "none"})
+    label = f"Mean {literal(quantity)}"
+    if as_curves:
+        panel.set(xlabel="Policy", ylabel=label)
+    else:
+        panel.set_yticks(range(len(result.policies)), [_short(name) for name in result.policies])
+        panel.set(xlabel=label, ylim=(len(result.policies) - 0.5, -0.5))
+    figure.legend(loc="outside upper center", ncols=4, frameon=False, fontsize="small")
+    return figure
+
+
+def distributions(result: OpeResult, reward: str) -> Figure:
+    """Plot the embedding and the CDF, each with its band, for a spread of policies."""
+    figure, panels = new_figure(1, 2, size=(7.6, 3.8))
+    names = [*_spread(list(result.policies), MOST_CURVES), LOGGED]
+    tables = {"Mean embedding": result.embedding, "Cumulative probability": result.cdf}
+    for panel, (title, table) in zip(panels, tables.items(), strict=True):
+        for order, name in enumerate(names):
+            style = series_style(order) | ({"color": INK} if name == LOGGED else {})
+            label = _short(name) if panel is panels[0] else None
+            _curve(
+                panel, table[table["policy"] == name], style, label, order - len(names) / 2 + 0.5
+            )
+        panel.set(xlabel=literal(reward), ylabel=title)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize="small")
+    return figure
+
+
+def witnesses(result: OpeResult, reward: str) -> Figure:
+    """Plot the witness function and its simultaneous band for a spread of the compared pairs."""
+    pairs = _spread(
+        list(result.witness.groupby(["policy", "baseline"], sort=False)), _MOST_WITNESSES
+    )
+    columns = 2 if len(pairs) == 4 else min(len(pairs), 3)
+    rows = -(-len(pairs) // columns)
+    figure, panels = new_figure(rows, columns, size=(7.6, 0.5 + 2.3 * rows), sharey=True)
+    for panel, ((policy, baseline), table) in zip(panels, pairs, strict=False):
+        panel.axhline(0.0, color=INK, linewidth=0.8)
+        _curve(panel, table, series_style(0), None, 0.0)
+        panel.set_title(f"{_short(policy)}\nminus {_short(baseline)}", fontsize="small")
+    for panel in panels[len(pairs) :]:
+        panel.set_visible(False)
+    figure.supxlabel(literal(reward), fontsize="medium")
+    figure.supylabel("Witness", fontsize="medium")
+    return figure
+
+
+def _curve(panel: Axes, rows: pd.DataFrame, style: dict, label: str | None, nudge: float) -> None:
+    """Draw a line and its band, or separate intervals for a reward with few values."""
+    if len(rows) > _FEW_VALUES:
+        panel.plot(rows["reward"], rows["value"], label=label, **{**style, "marker": ""})
+        _band(panel, rows["reward"], rows, style["color"])
+        return
+    places = rows["reward"] + 0.02 * nudge * np.ptp(rows["reward"])
+    panel.vlines(places, rows["lower"], rows["upper"], color=style["color"])
+    panel.plot(places, rows["value"], label=label, **{**style, "linestyle": "none"})
+    panel.set_xticks(rows["reward"])
+
+
+def _band(panel: Axes, at: pd.Series, rows: pd.DataFrame, colour: str, label: str = "") -> None:
+    panel.fill_between(
+        at, rows["lower"], rows["upper"], color=colour, alpha=0.18, lw=0, label=label
+    )
+
+
+def _spread(items: list, most: int) -> list:
+    return [items[at] for at in np.unique(np.linspace(0, len(items) - 1, most).round().astype(int))]
+
+
+def _short(name: str) -> str:
+    return literal(name if len(name) <= 28 else name[:27] + "…")
