@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from selective_eval.arrays import Bools, Floats, Ints
+from selective_eval.baselines.groups import group_means
 from selective_eval.baselines.regressions import once_per_log
 from selective_eval.log import DecisionLog
 
@@ -32,6 +33,17 @@ class Caseloads:
     def has_peers(self) -> Bools:
         """Whether another decider works in the same stratum."""
         return np.bincount(self.stratum)[self.stratum] > 1
+
+    @property
+    def usual_leniency(self) -> Floats:
+        """The acceptance rate of each caseload's stratum."""
+        return group_means(self.stratum, self.leniency, self.weight)[self.stratum]
+
+    @property
+    def decider_effects(self) -> Floats:
+        """How much more each decider accepts than is usual, over all strata with peers."""
+        surplus = self.leniency - self.usual_leniency
+        return group_means(self.decider, surplus, self.weight * self.has_peers)
 
     def total(self, values: np.ndarray) -> Floats:
         """Sum the cases' values by caseload."""

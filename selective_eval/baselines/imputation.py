@@ -14,7 +14,7 @@ PARCELS = 10
 
 
 def imputation(log: DecisionLog, risk: Floats, rates: Floats, options: Options) -> Curve:
-    """Keep the known outcomes, and predict the rest by logistic regression on features and strata."""
+    """Keep the known outcomes, and predict the rest by logistic regression on the features."""
     return _completed(log, Ranking(risk, log.weights), rates, failure_chances(log))
 
 

@@ -40,9 +40,10 @@ class DeciderComparison:
         self._load_squares = loads.total(self._weights**2)
         self._stratum_weight = np.bincount(loads.stratum, self._load_weight)
         squares = np.bincount(loads.decider, self._load_squares)
-        paired = np.bincount(loads.decider, loads.rows * loads.has_peers) > 1
-        # Dividing by the caseload gives every decider about the same say.
-        self._say = ratio(paired, squares)
+        rows = np.bincount(loads.decider, loads.rows * loads.has_peers)
+        # Dividing by rows gives every decider about the same say. Dividing by weights would tie
+        # the say to the values, wherever the weights depend on the outcome.
+        self._say = ratio(rows > 1, rows)
         self._pairs = self._say @ (np.bincount(loads.decider, self._load_weight) ** 2 - squares)
 
     @property

@@ -26,17 +26,15 @@ def lenient_rate(log: DecisionLog) -> float:
     lenient by luck. With no decider column this is the overall acceptance rate.
     """
     loads, spread = caseloads(log), _leniency_spread(log)
-    usual = group_means(loads.stratum, loads.leniency, loads.weight)[loads.stratum]
     compared = loads.weight * loads.has_peers
-    effect = group_means(loads.decider, loads.leniency - usual, compared)
     squares = np.bincount(loads.decider, loads.total(log.weights**2) * loads.has_peers)
     signal = spread.between**2 * ratio(np.bincount(loads.decider, compared) ** 2, squares)
     noise = max(spread.overall**2 - spread.between**2, 0.0)
-    shrunk = (effect * ratio(signal, signal + noise))[loads.decider]
+    shrunk = (loads.decider_effects * ratio(signal, signal + noise))[loads.decider]
     shrunk -= group_means(loads.stratum, shrunk, loads.weight)[loads.stratum]
     above, tied = share_above(shrunk, loads.weight, loads.stratum)
     lenient = loads.weight * np.clip(ratio(LENIENT_SHARE - above, tied), 0, 1)
-    return rounded(np.average(np.clip(usual + shrunk, 0, 1), weights=lenient))
+    return rounded(np.average(np.clip(loads.usual_leniency + shrunk, 0, 1), weights=lenient))
 
 
 def check_leniency_spread(log: DecisionLog) -> Check:

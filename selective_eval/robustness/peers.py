@@ -17,7 +17,7 @@ _MOST_BANDS = 10
 _CASES_PER_CELL = 200
 _PRIOR_CASES = 10
 # Only steers the weights: a wrong guess costs width, never coverage.
-_GUESSED_ODDS_RATIO = 2.0
+_GUESSED_ODDS_RATIO = 3.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -45,7 +45,11 @@ class Picks:
         self._cell, self._decider = peers.cell[rows], log.decider[rows]
         self._place: Ints = self._cell * GRADES + peers.grade[rows]
         self._table = self._tabulated(self._mass)
-        self._noise = self._tabulated((self._counts * self._shares) ** 2)
+        self._noise = self._tabulated(self._mass**2)
+        own = self._mass * self._counts * counts.sum() / (counts @ counts) * peers.reach[rows]
+        pairs = self._tabulated(own * (np.bincount(self._decider, own)[self._decider] - own))
+        # What _shared_grade_variance is expected to find, for each unit of steepness squared.
+        self._entanglement = pairs * (peers.unlabelled * (1 - peers.unlabelled) / 2) ** 2
 
     def end(self, event: Bools, unknown_chance: Floats, standard_errors: float) -> End:
         """Estimate the share of the picks known to have ``event``, had the lenient seen them all.
@@ -66,7 +70,8 @@ class Picks:
         total = cell_mass.sum()
         typical = steady @ cell_mass / total
         effective = ratio(typical * (1 - typical) * total**2, np.float64(variance), np.inf)
-        return End(float(means @ cell_mass / total), float(effective))
+        events = means @ cell_mass - max(self._calibration_bias(tilt, residuals), 0.0)
+        return End(max(float(events / total), 0.0), float(effective))
 
     def _tabulated(self, values: Floats) -> Floats:
         size = self._peers.unlabelled.size
@@ -91,11 +96,24 @@ class Picks:
             ramp = 4 * price * spread
             level = ratio(ramp * mass[:, -1:] + slack_so_far, mass, 1e9).min(axis=1, keepdims=True)
             tilt = np.where(movable, np.maximum(level - slack, 0) / ramp, 1.0)
-            error = np.sqrt((self._noise * (tilt - 1) ** 2 * spread).sum())
-            cost = (table * tilt * slack).sum() + standard_errors * error
+            variance = self._noise * (tilt - 1) ** 2 * spread
+            variance += self._entanglement * np.gradient(tilt, axis=1) ** 2
+            cost = (table * tilt * slack).sum() + standard_errors * np.sqrt(variance.sum())
             if cost < least * (1 - 1e-9):
                 best, least = tilt, cost
         return best
+
+    def _calibration_bias(self, tilt: Floats, residuals: Floats) -> float:
+        """Sampling weights may depend on the outcome, and in a small cell a row's moves its tilt.
+
+        This is how far the total would fall if each row's tilt were set as if it had its cell's
+        mean sampling weight.
+        """
+        cell, own = self._cell, tilt.ravel()[self._place]
+        extra = self._mass - self._shares * group_means(cell, self._counts, self._shares)[cell]
+        active = (self._table * (tilt > 0)).sum(axis=1)[cell]
+        change = ratio(extra * (own - 1) * (own > 0), active - extra)
+        return -float(self._mass * residuals @ change)
 
     def _shared_grade_variance(self, tilt: Floats, residuals: Floats) -> float:
         """Two cases of a decider each move the other's weight, which matters in small caseloads."""
