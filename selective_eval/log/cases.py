@@ -82,6 +82,17 @@ def select_columns(table: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
     return selected
 
 
+def failure_codes(column: pd.Series, roles: Roles) -> np.ndarray:
+    """Code outcomes as ``YES`` for a failure, ``NO`` for a success, or ``NEITHER``."""
+    return read_meanings(
+        column,
+        Meaning("--failure", roles.failure),
+        Meaning("--success", roles.success),
+        Meaning("--pending", roles.pending),
+        default_yes="0" if roles.wanted else "1",
+    )
+
+
 def _leave_out(ledger: Ledger, reason: str, count: int) -> None:
     if count:
         ledger.left_out[reason] = int(count)
@@ -172,13 +183,7 @@ def _require_both_decisions(accepted: pd.Series) -> None:
 
 def _outcomes(column: pd.Series, seen: np.ndarray, roles: Roles, ledger: Ledger) -> np.ndarray:
     """Code the outcomes that could be observed. Whatever a refused row holds is never read."""
-    codes = read_meanings(
-        column[seen],
-        Meaning("--failure", roles.failure),
-        Meaning("--success", roles.success),
-        Meaning("--pending", roles.pending),
-        default_yes="0" if roles.wanted else "1",
-    )
+    codes = failure_codes(column[seen], roles)
     for code, kind in ((1, "failures"), (0, "successes")):
         if not (codes == code).any():
             raise InputError(

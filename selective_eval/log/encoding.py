@@ -69,6 +69,13 @@ class Encoding:
         names += [source for term in self.categories for source in term.sources]
         return tuple(dict.fromkeys(names))
 
+    def restricted_to(self, names: tuple[str, ...]) -> "Encoding":
+        """Keep the terms of the named columns alone."""
+        return Encoding(
+            tuple(term for term in self.numeric if term.name in names),
+            tuple(term for term in self.categories if term.name in names),
+        )
+
     def apply(self, table: pd.DataFrame, *, splines: bool = True) -> Design:
         """Encode rows of the log, or new rows."""
         table = select_columns(table, self.columns)

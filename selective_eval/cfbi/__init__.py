@@ -1,0 +1,1 @@
+"""The hidden-confounder models: priors, likelihoods, PyMC models, sampling and counterfactuals."""

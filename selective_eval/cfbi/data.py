@@ -1,0 +1,87 @@
+"""A log's cases, arranged as the likelihood kernels read them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+from scipy.stats import norm
+
+from selective_eval.arrays import Floats, Ints
+from selective_eval.log import DecisionLog
+from selective_eval.log.design import Design
+
+
+@dataclass(frozen=True, eq=False)
+class ModelData:
+    """Distinct cases sorted by state and decider, each with the weight of all its twins.
+
+    Attributes
+    ----------
+    runs
+        One row for each state that occurs: its first case, its end, and its two signs.
+    refusal_information, failure_information
+        Roughly what each row tells about its linear predictor, on the probit scale. They guide
+        the sampler's coordinates and never change the posterior.
+    """
+
+    design: Design
+    decider: Ints
+    deciders: tuple[str, ...]
+    weights: Floats
+    runs: Ints
+    refusal_information: Floats
+    failure_information: Floats
+
+    @classmethod
+    def of(cls, log: DecisionLog, *, splines: bool, merge_twins: bool = True) -> "ModelData":
+        """Arrange a log. Without ``merge_twins``, every case stays, in the log's order."""
+        design = log.encoding.apply(log.cases, splines=splines)
+        refused, failed = case_states(log)
+        weights, rows = likelihood_weights(log.weights), np.arange(len(log))
+        if merge_twins:
+            rows, weights = _distinct_rows(log, design, (refused, failed), weights)
+        refused, failed = refused[rows], failed[rows]
+        starts = np.flatnonzero(np.diff(3 * refused + failed, prepend=99))
+        runs = np.c_[starts, np.append(starts[1:], len(rows)), refused[starts], failed[starts]]
+        return cls(
+            design=design.take(rows),
+            decider=log.decider[rows],
+            deciders=log.deciders,
+            weights=weights,
+            runs=runs,
+            refusal_information=_information(refused > 0, weights),
+            failure_information=_information(failed > 0, weights * (failed != 0)),
+        )
+
+    @property
+    def families(self) -> list[str]:
+        """The names of the sets of terms that share a prior scale."""
+        return [name for name in dict.fromkeys(self.design.families) if name]
+
+
+def case_states(log: DecisionLog) -> tuple[Ints, Ints]:
+    """Give each case its two signs: refused or accepted, and failed, fine or unknown."""
+    return np.where(log.accepted, -1, 1), np.where(log.failed, 1, -1) * log.labelled
+
+
+def likelihood_weights(weights: Floats) -> Floats:
+    """Scale sampling weights to Kish's effective size, so that they claim no extra evidence."""
+    return weights * weights.sum() / (weights @ weights)
+
+
+def _distinct_rows(
+    log: DecisionLog, design: Design, states: tuple[Ints, Ints], weights: Floats
+) -> tuple[Ints, Floats]:
+    values = log.cases[list(log.encoding.columns)]
+    content = pd.util.hash_pandas_object(values.assign(**{"": 0}), index=False).to_numpy()
+    keys = np.stack([content.view(np.int64), *design.levels[::-1], log.decider, *states])
+    order = np.lexsort(keys)
+    starts = np.flatnonzero(np.append(True, np.diff(keys[:, order]).any(axis=0)))
+    return order[starts], np.add.reduceat(weights[order], starts)
+
+
+def _information(event: np.ndarray, weights: Floats) -> Floats:
+    rate = np.average(event, weights=weights)
+    # Cases are spread about the average rate, which costs about a fifth of the information.
+    return 0.8 * weights * norm.pdf(ndtri(rate)) ** 2 / (rate * (1 - rate))

@@ -1,0 +1,84 @@
+"""The pieces from which the models are put together."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from selective_eval.cfbi.data import ModelData
+from selective_eval.cfbi.op import LogLikelihood
+from selective_eval.cfbi.priors import LARGEST_RHO, Priors
+
+Tensor = Any
+
+
+def variable(priors: Priors, name: str, dims: str | None = None) -> Tensor:
+    """Create the random variable that a prior describes."""
+    parameters = dict(priors[name].parameters)
+    for end in parameters.keys() & {"lower", "upper"}:
+        parameters[end] = float(np.clip(parameters[end], -LARGEST_RHO, LARGEST_RHO))
+    return getattr(pm, priors[name].family)(name, **parameters, dims=dims)
+
+
+def shrunk_normal(name: str, scale: Tensor, information: Tensor, dims: str | None) -> Tensor:
+    """Draw from Normal(0, scale), in coordinates whose posterior width is always about 1.
+
+    This is the centred form where the data say much and the non-centred form where they say
+    little, so neither leaves a funnel. ``information`` changes the coordinates, not the prior.
+    """
+    spread = pt.sqrt(1 + scale**2 * information)
+    return pm.Normal(f"{name}_raw", 0, spread, dims=dims) * scale / spread
+
+
+def slopes(equation: str, data: ModelData, scale: Tensor, unit: float = 1.0) -> Tensor:
+    """One equation's slopes. Terms declared for the other equation alone get zero."""
+    by_case = getattr(data, f"{equation}_information") / unit**2
+    information = pm.Data(f"{equation}_term_information", data.design.sums_of_squares(by_case))
+    used = data.design.in_decision if equation == "refusal" else data.design.in_outcome
+    in_equation = pm.Data(f"in_{equation}_equation", used.astype(float))
+    return in_equation * shrunk_normal(f"{equation}_slope", scale, information, "term")
+
+
+def decider_information(data: ModelData) -> np.ndarray:
+    """Roughly what each caseload tells about its decider's intercept."""
+    return np.bincount(data.decider, data.refusal_information, minlength=len(data.deciders))
+
+
+def identified_equations(data: ModelData, priors: Priors) -> tuple[Tensor, ...]:
+    """Both equations on the probit scale: deciders' offsets, then intercepts and slopes."""
+    pm.modelcontext(None).add_coord("family", data.families)
+    places = {name: place for place, name in enumerate(["", *data.families])}
+    family = pm.Data("term_family", np.array([places[n] for n in data.design.families], dtype=int))
+    by_equation = {}
+    for equation in ("refusal", "failure"):
+        plain = 1 / pt.sqrt(variable(priors, f"{equation}_precision"))
+        shared = variable(priors, f"{equation}_family_scale", "family")
+        scales = pt.concatenate([plain[None], shared])
+        by_equation[equation] = slopes(equation, data, scales[family])
+    # A lone decider has no offset from the deciders' mean.
+    several = pm.Data("several_deciders", float(len(data.deciders) > 1))
+    information = several * pm.Data("decider_information", decider_information(data))
+    scale = variable(priors, "decider_scale")
+    offsets = several * shrunk_normal("refusal_intercept", scale, information, "decider")
+    intercepts = variable(priors, "decider_mean") + offsets
+    level = variable(priors, "failure_level")
+    return offsets, intercepts, by_equation["refusal"], level, by_equation["failure"]
+
+
+def observe(kernel: str, data: ModelData, equations: tuple[Tensor, ...], shape: Tensor) -> None:
+    """Name the coefficients of both equations, and add the likelihood of the whole log."""
+    refusal_intercept, refusal_slope, failure_intercept, failure_slope = equations
+    total, *_ = LogLikelihood(kernel)(
+        pm.Deterministic("refusal_intercept", refusal_intercept, dims="decider"),
+        pm.Deterministic("refusal_slope", refusal_slope, dims="term"),
+        pm.Deterministic("failure_intercept", failure_intercept)[None],
+        pm.Deterministic("failure_slope", failure_slope, dims="term"),
+        shape,
+        pm.Data("numbers", data.design.numbers, borrow=True),
+        pm.Data("levels", data.design.levels),
+        pm.Data("case_decider", data.decider),
+        pm.Data("weights", data.weights),
+        pm.Data("runs", data.runs),
+    )
+    pm.Potential("decisions_and_outcomes", total)

@@ -1,0 +1,70 @@
+"""Predict for new rows, and for deciders who are not in the log."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from selective_eval.arrays import Ints
+from selective_eval.cfbi.equations import each_draw
+from selective_eval.cfbi.families import FAMILIES
+from selective_eval.errors import InputError, quoted
+from selective_eval.log.labels import as_categories, label_key
+
+if TYPE_CHECKING:
+    from selective_eval.cfbi.fit import Fit
+
+PREDICTED = ("refusal", "failure", "failure_if_decider_accepts", "failure_if_decider_refuses")
+
+
+def predict_rows(fit: "Fit", table: pd.DataFrame, new_deciders: bool) -> np.ndarray:
+    """Give the four probabilities of ``PREDICTED``, with shape (4, draws, rows)."""
+    family = FAMILIES[fit.method]
+    design = fit.log.encoding.apply(table, splines=family.splines)
+    if not len(table):
+        raise InputError("There are no rows to predict for. Give a table with at least one.")
+    decider, newcomers = _decider_positions(fit, table, new_deciders)
+    posterior = _with_newcomers(fit, newcomers)
+    chances = []
+    for draw in each_draw(family, posterior, design, decider):
+        refusal = np.exp(draw.log_chance(1, 0))
+        if_accepted, if_refused = draw.failure_given(-1), draw.failure_given(1)
+        overall = refusal * if_refused + (1 - refusal) * if_accepted
+        chances.append((refusal, overall, if_accepted, if_refused))
+    return np.swapaxes(chances, 0, 1)
+
+
+def _decider_positions(fit: "Fit", table: pd.DataFrame, allow_new: bool) -> tuple[Ints, int]:
+    """Number each row's decider, with unseen ones after those of the log, and count the unseen."""
+    name, known = fit.log.roles.decider, fit.log.deciders
+    if name is None:
+        return np.zeros(len(table), dtype=np.int64), 0
+    blank = pd.Series(np.nan, index=table.index)
+    given = as_categories(table[name] if name in table.columns else blank)
+    places = {label_key(decider): place for place, decider in enumerate(known)}
+    labels = [*given.cat.categories, ""] if given.isna().any() else list(given.cat.categories)
+    unseen = [label for label in labels if label_key(label) not in places]
+    if unseen and not allow_new:
+        found = f"the deciders {quoted(unseen)}" if any(unseen) else "rows with no decider"
+        raise InputError(
+            f"Column {name!r} has {found}, which the log does not hold. Pass new_deciders=True "
+            "to draw them from the population of deciders."
+        )
+    places |= {label_key(label): len(known) + k for k, label in enumerate(unseen)}
+    return np.array([places[label_key(label)] for label in labels])[given.cat.codes], len(unseen)
+
+
+def _with_newcomers(fit: "Fit", count: int) -> xr.Dataset:
+    """Extend the deciders' parameters by draws from their population."""
+    if not count:
+        return fit.posterior
+    rng, posterior = np.random.default_rng(fit.seed), fit.posterior.drop_vars("decider")
+    shape = (posterior.sizes["chain"], posterior.sizes["draw"], count)
+    first, second = (
+        xr.DataArray(rng.standard_normal(shape), dims=("chain", "draw", "decider"))
+        for _ in range(2)
+    )
+    drawn = FAMILIES[fit.method].new_deciders(posterior.drop_dims("decider"), first, second)
+    extended = {name: xr.concat([posterior[name], new], "decider") for name, new in drawn.items()}
+    return posterior.drop_dims("decider").assign(extended)

@@ -1,0 +1,155 @@
+"""Priors as printable data."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from math import inf
+
+from selective_eval.errors import InputError, quoted, unknown_name
+from selective_eval.settings import require_between
+
+LARGEST_RHO = 0.999
+_ANY, _POSITIVE = (-inf, inf), (0.0, inf)
+# Each family's support, and its parameters under PyMC's names, with their own ranges.
+_FAMILIES: dict[str, tuple[str, dict[str, tuple[float, float]]]] = {
+    "Normal": ("real", {"mu": _ANY, "sigma": _POSITIVE}),
+    "StudentT": ("real", {"nu": _POSITIVE, "mu": _ANY, "sigma": _POSITIVE}),
+    "HalfNormal": ("positive", {"sigma": _POSITIVE}),
+    "HalfStudentT": ("positive", {"nu": _POSITIVE, "sigma": _POSITIVE}),
+    "Exponential": ("positive", {"lam": _POSITIVE}),
+    "Gamma": ("positive", {"alpha": _POSITIVE, "beta": _POSITIVE}),
+    "LogNormal": ("positive", {"mu": _ANY, "sigma": _POSITIVE}),
+    "Uniform": ("correlation", {"lower": _ANY, "upper": _ANY}),
+    "TruncatedNormal": (
+        "correlation",
+        {"mu": _ANY, "sigma": _POSITIVE, "lower": _ANY, "upper": _ANY},
+    ),
+}
+_CALL = re.compile(r"\s*(\w+)\s*\((.*)\)\s*")
+
+
+@dataclass(frozen=True)
+class Prior:
+    """One distribution, written as PyMC writes it: ``Gamma(alpha=3, beta=3)``."""
+
+    family: str
+    parameters: tuple[tuple[str, float], ...]
+
+    @classmethod
+    def parse(cls, text: object) -> "Prior":
+        """Read the printed form. The text is matched against a pattern, and never run."""
+        call = _CALL.fullmatch(str(text))
+        if call is None:
+            raise InputError(f"{text!r} is no prior. Write it as 'Normal(mu=0, sigma=1)'.")
+        if call[1] not in _FAMILIES:
+            raise unknown_name("family of prior", call[1], _FAMILIES)
+        ranges = _FAMILIES[call[1]][1]
+        try:
+            pairs = [part.split("=") for part in call[2].split(",")]
+            values = {name.strip(): float(value) for name, value in pairs}
+        except ValueError:
+            pairs, values = [], {}
+        if values.keys() != ranges.keys() or len(pairs) != len(ranges):
+            raise InputError(f"The prior {text!r} needs name=number for each of {quoted(ranges)}.")
+        for name, limits in ranges.items():
+            require_between(f"{name} in {text}", values[name], *limits)
+        if "lower" in values and not -1 <= values["lower"] < values["upper"] <= 1:
+            raise InputError(f"The prior {text!r} needs -1 <= lower < upper <= 1.")
+        return cls(call[1], tuple((name, values[name]) for name in ranges))
+
+    @property
+    def support(self) -> str:
+        """``"real"``, ``"positive"`` or ``"correlation"``."""
+        return _FAMILIES[self.family][0]
+
+    def __repr__(self) -> str:
+        return f"{self.family}({', '.join(f'{name}={x:.12g}' for name, x in self.parameters)})"
+
+
+@dataclass(frozen=True)
+class Priors(Mapping[str, Prior]):
+    """A model's priors, by the name of the quantity that each is on."""
+
+    entries: tuple[tuple[str, Prior], ...]
+
+    def __getitem__(self, name: str) -> Prior:
+        return dict(self.entries)[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name, _ in self.entries)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{name} ~ {prior}" for name, prior in self.entries)
+
+    def overridden(self, overrides: Mapping[str, object]) -> "Priors":
+        """Replace some priors, each by a text or a prior with the same support."""
+        if not isinstance(overrides, Mapping):
+            raise InputError(f"Give a model's priors as name = 'Family(...)', not {overrides!r}.")
+        merged = dict(self)
+        for name, text in overrides.items():
+            if name not in merged:
+                raise unknown_name("prior", name, merged)
+            prior, support = Prior.parse(text), merged[name].support
+            if prior.support != support:
+                suitable = [family for family, (on, _) in _FAMILIES.items() if on == support]
+                raise InputError(f"{prior} cannot be the prior on {name}. Use {quoted(suitable)}.")
+            merged[name] = prior
+        return Priors(tuple(merged.items()))
+
+    def to_dict(self) -> dict[str, str]:
+        """Give the printed forms, which a spec accepts."""
+        return {name: repr(prior) for name, prior in self.entries}
+
+
+_SLOPES = {
+    "refusal_precision": "Gamma(alpha=3, beta=3)",
+    "failure_precision": "Gamma(alpha=3, beta=3)",
+}
+_IDENTIFIED = _SLOPES | {
+    "refusal_family_scale": "Exponential(lam=5)",
+    "failure_family_scale": "Exponential(lam=5)",
+    "decider_mean": "Normal(mu=0, sigma=1.5)",
+    "decider_scale": "HalfNormal(sigma=1)",
+    "failure_level": "Normal(mu=0, sigma=1.5)",
+    "rho": "Uniform(lower=-1, upper=1)",
+}
+_DEFAULTS = {
+    "cfbi": _SLOPES
+    | {
+        "loading_precision": "Gamma(alpha=3, beta=3)",
+        "decider_variance": "HalfNormal(sigma=1)",
+        "failure_intercept_variance": "HalfNormal(sigma=1)",
+    },
+    "cfbi-probit": _IDENTIFIED,
+    "cfbi-flexible": _IDENTIFIED
+    | {
+        "skew": "Normal(mu=0, sigma=0.5)",
+        "lumpiness": "HalfNormal(sigma=1)",
+        "bend": "HalfNormal(sigma=0.3)",
+        "skill_scale": "HalfNormal(sigma=0.3)",
+        "skill_trend": "Normal(mu=0, sigma=0.2)",
+    },
+}
+MODELS = tuple(_DEFAULTS)
+
+
+def default_priors(model: str = "cfbi-probit") -> Priors:
+    """Give a model's default priors.
+
+    Parameters
+    ----------
+    model
+        ``"cfbi"``, ``"cfbi-probit"`` or ``"cfbi-flexible"``.
+
+    Returns
+    -------
+    Priors
+        A mapping that prints one prior a line. To override some, pass
+        ``priors={model: {name: "Normal(mu=0, sigma=1)"}}`` to :func:`evaluate`.
+    """
+    if model not in _DEFAULTS:
+        raise unknown_name("model", model, _DEFAULTS)
+    return Priors(tuple((name, Prior.parse(text)) for name, text in _DEFAULTS[model].items()))

@@ -1,0 +1,21 @@
+"""``selective-eval report``."""
+
+from pathlib import Path
+
+import click
+
+from selective_eval.cli import options
+
+
+@click.command()
+@click.argument("saved", type=options.PATH)
+@options.out_folder
+def report(saved: Path, out: Path) -> None:
+    """Write the report and the tables again from a SAVED result, without sampling."""
+    from selective_eval.outputs import prepare_folder
+    from selective_eval.results.loading import load
+
+    result = load(saved)
+    prepare_folder(out, ["report.html", "summary.json", "curve.csv", "values.csv"], [saved])
+    result._write_readable(out)
+    click.echo(f"Report: {out / 'report.html'}")

@@ -1,0 +1,109 @@
+"""Does a policy know something that the models do not?
+
+Imputed outcomes are valid only for policies that add nothing to the model's terms. So one that
+may add something enters both equations, and one that arrives after the fit is tested.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+from scipy.special import logit, ndtr, ndtri
+from scipy.stats import rankdata
+
+from selective_eval.arrays import Bools, Floats
+from selective_eval.log import DecisionLog
+from selective_eval.log.columns import is_categorical
+from selective_eval.policy.crossfit import logistic_probabilities
+from selective_eval.policy.policies import Policy
+from selective_eval.results.check import Check
+
+_UNEXPLAINED_SHARE = 1e-4
+_SIGNIFICANCE = 0.01
+
+
+def with_policies_as_terms(log: DecisionLog, policies: Sequence[Policy]) -> DecisionLog:
+    """Add to the log's terms each policy that the terms so far do not already determine."""
+    added: dict[str, Floats] = {}
+    widened = log
+    for policy in policies:
+        if policy.kind != "default" and not is_determined(widened, policy.risk):
+            added[_term_name(log, policy)] = _as_given(policy)
+            widened = log._with_scores(added)
+    return widened
+
+
+def is_determined(log: DecisionLog, risk: Floats) -> bool:
+    """Say whether the risk ranks cases as one column does, or is linear in the terms."""
+    ranks = rankdata(risk)
+    if np.ptp(ranks) == 0:
+        return True
+    sample = slice(None, None, max(1, len(risk) // 2_000))
+    for name in log.encoding.columns:
+        column = log.cases[name]
+        # A sample rules out most columns without sorting them.
+        if not is_categorical(column) and _same_order(column.to_numpy()[sample], risk[sample]):
+            if _same_order(column.to_numpy(), risk):
+                return True
+    forms = [risk, ndtri((ranks - 0.5) / len(ranks))]
+    if np.all((abs(risk) > 0) & (abs(risk) < 1)):
+        forms.append(logit(abs(risk)))
+    targets = np.column_stack(forms)
+    rest = _unexplained(log._linear_design.matrix(), targets, np.ones(len(risk)))
+    return bool((rest.var(axis=0) < _UNEXPLAINED_SHARE * targets.var(axis=0)).any())
+
+
+def check_late_policy(log: DecisionLog, name: str, risk: Floats) -> Check:
+    """Test whether a policy that was not in the fit predicts decisions or outcomes beyond it."""
+    chance = 1.0
+    if not is_determined(log, risk):
+        normal = ndtri((rankdata(risk) - 0.5) / len(risk))
+        tests = ((log.accepted, np.ones(len(log), dtype=bool)), (log.failed, log.labelled))
+        chance = min(1.0, 2 * min(_score_test(log, normal, *test) for test in tests))
+    details = {"policy": name, "p_value": chance}
+    if chance >= _SIGNIFICANCE:
+        message = f"{name!r} was added after the fit, and shows no information that the fit lacks."
+        return Check("score-information", "pass", message, details)
+    message = (
+        f"{name!r} was added after the fit, and knows something that the models did not "
+        f"(p = {chance:.1g}), so their figures for it are biased. Refit: evaluate again with it "
+        "among the scores."
+    )
+    return Check("score-information", "fail", message, details)
+
+
+def _as_given(policy: Policy) -> Floats:
+    """The user's own values, so that new rows can supply the same column."""
+    return {"safety-score": -policy.risk, "rule": 1 - policy.risk}.get(policy.kind, policy.risk)
+
+
+def _term_name(log: DecisionLog, policy: Policy) -> str:
+    if policy.name not in log.cases:
+        return policy.name
+    same = np.array_equal(log.cases[policy.name].to_numpy(), _as_given(policy))
+    return policy.name if same else f"{policy.name} (policy)"
+
+
+def _same_order(first: Floats, second: Floats) -> bool:
+    ranks = rankdata(second)
+    return any(np.array_equal(rankdata(sign * first), ranks) for sign in (1, -1))
+
+
+def _unexplained(matrix: Floats, targets: Floats, weights: Floats) -> Floats:
+    """Residuals of a weighted regression with an intercept. The terms may be collinear."""
+    scaled = sparse.diags_array(weights) @ matrix
+    means = np.asarray(scaled.sum(axis=0)).ravel() / weights.sum()
+    gram = matrix.T @ scaled - weights.sum() * np.outer(means, means)
+    centred = targets - weights @ targets / weights.sum()
+    slopes = np.linalg.lstsq(np.asarray(gram), scaled.T @ centred, rcond=1e-11)[0]
+    return centred - (matrix @ slopes - means @ slopes)
+
+
+def _score_test(log: DecisionLog, added: Floats, target: Bools, rows: Bools) -> float:
+    """Rao's test, with a robust variance, for one more term in a logistic regression."""
+    matrix = log._design.matrix()
+    fitted = logistic_probabilities(matrix, target, log.weights, rows)
+    weights = log.weights * rows
+    new_part = _unexplained(matrix, added[:, None], weights * fitted * (1 - fitted))[:, 0]
+    pulls = weights * (target - fitted) * new_part
+    return float(2 * ndtr(-abs(pulls.sum()) / max(np.linalg.norm(pulls), 1e-12)))

@@ -1,0 +1,97 @@
+"""Evaluate policies on a decision log."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from selective_eval.log import DecisionLog
+from selective_eval.policy.policies import column_names, default_policy, read_policies
+from selective_eval.progress import notify
+from selective_eval.results.analysis import DEFAULT_RATES, Analysis
+from selective_eval.results.evaluation import Evaluation
+from selective_eval.settings import as_tuple
+from selective_eval.workflows.assess import assess
+from selective_eval.workflows.check import as_log
+from selective_eval.workflows.fit import fit_all
+
+
+def evaluate(
+    table: pd.DataFrame | DecisionLog,
+    *,
+    scores: Any = None,
+    rules: Any = None,
+    higher_is_safer: Sequence[str] = (),
+    rates: Sequence[float] = DEFAULT_RATES,
+    methods: Sequence[str] = (),
+    level: float = 0.9,
+    rho: Sequence[float] = (),
+    parcelling_factor: float = 2.0,
+    priors: Mapping[str, Mapping[str, Any]] | None = None,
+    sampler: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    truth: str | None = None,
+    progress: bool = True,
+    **roles: Any,
+) -> Evaluation:
+    """Estimate the failure rate that each policy would have had, at each acceptance rate.
+
+    Parameters
+    ----------
+    table
+        A :class:`DecisionLog`, or a DataFrame with its ``roles`` as keyword arguments.
+    scores
+        Risk scores: one, a list, or a dict by name. Each is a column's name, a Series (matched by
+        index), a function of the table, or a fitted scikit-learn estimator. With no scores and no
+        rules, the policy is a logistic model of the features, cross-fitted on accepted cases.
+    rules
+        Policies that say 1 to accept and 0 to refuse, in the same forms.
+    higher_is_safer
+        The names of the scores on which a higher value means less risk.
+    rates
+        The acceptance rates of the curve.
+    methods
+        The methods to run. By default, all that suit the log's size and design.
+    level
+        The probability inside each equal-tailed interval.
+    rho
+        Hidden correlations for the sensitivity sweep: the two ends of a range, or any other
+        number of single values. Where the log cannot estimate it, the default is 0 to 0.6.
+    parcelling_factor
+        How many times as often ``parcelling`` takes refused cases to fail.
+    priors
+        Overrides, as ``{model: {name: "Normal(mu=0, sigma=1)"}}``. See :func:`default_priors`.
+    sampler
+        Any of ``draws``, ``tune``, ``chains``, ``cores``, ``target_accept``, ``literal``, ``exact``.
+    seed
+        Fixes every random choice.
+    truth
+        In a simulation, the column of every case's true outcome. It adds the true curve.
+    progress
+        Whether to show notices and progress bars, on standard error.
+
+    Returns
+    -------
+    Evaluation
+    """
+    analysis = Analysis(
+        rates=as_tuple(rates),
+        methods=as_tuple(methods),
+        level=level,
+        seed=seed,
+        rho=as_tuple(rho),
+        parcelling_factor=parcelling_factor,
+        sampler=sampler or {},  # type: ignore[arg-type]
+        priors=priors or {},
+    )
+    if not isinstance(table, DecisionLog):
+        roles["carried"] = [*as_tuple(roles.get("carried")), *column_names(scores, rules)]
+    log = as_log(table, roles)
+    for notice in log.ledger.notices:
+        notify(notice, progress)
+    policies = read_policies(log, scores, rules, higher_is_safer) or [default_policy(log)]
+    evaluation = assess(fit_all(log, policies, analysis, truth, progress), policies)
+    for check in evaluation.checks:
+        # A fit that did not converge is never kept quiet.
+        notify(str(check), check.status == "fail" and (progress or check.name == "convergence"))
+    return evaluation
