@@ -5,7 +5,10 @@ from functools import wraps
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from selective_eval.arrays import Bools, Floats
+from selective_eval.baselines.groups import group_means
 from selective_eval.log import DecisionLog
 from selective_eval.policy.crossfit import cross_fitted, logistic_probabilities
 
@@ -34,11 +37,16 @@ def failure_chances(log: DecisionLog) -> Floats:
 
 @once_per_log
 def held_out_chances(log: DecisionLog) -> tuple[Floats, Floats]:
-    """Each case's chances of failing and of being labelled, from fits that never saw it."""
+    """Each case's chances of failing and of being labelled, cross-fitted."""
     design, everyone = log._linear_design, log.weights > 0
+    failing = cross_fitted(log, _terms(log, design.in_outcome), log.failed, log.labelled)
+    labelling = cross_fitted(log, _terms(log, design.in_decision), log.labelled, everyone)
+    # Cases that the log cannot tell apart take their folds in row order, yet their scores may
+    # differ. Sharing their predictions keeps that order out of the result.
+    twins = np.unique(log._fingerprints, return_inverse=True)[1]
     return (
-        cross_fitted(log, _terms(log, design.in_outcome), log.failed, log.labelled),
-        cross_fitted(log, _terms(log, design.in_decision), log.labelled, everyone),
+        group_means(twins, failing, log.weights)[twins],
+        group_means(twins, labelling, log.weights)[twins],
     )
 
 

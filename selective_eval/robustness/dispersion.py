@@ -61,7 +61,7 @@ class DeciderComparison:
         squared = deviations**2
         squares = loads.total(squared)
         products = np.bincount(log.decider, deviations) ** 2 - np.bincount(loads.decider, squares)
-        excess = self._say @ (products - self._expected_products(squared, squares))
+        excess = float(self._say @ (products - self._expected_products(squared, squares)))
         return Dispersion(
             between=float(np.sqrt(max(excess, 0.0) / self._pairs)),
             overall=float(np.sqrt(deviations @ centred / weights.sum())),

@@ -69,7 +69,7 @@ class Picks:
         variance += self._sampling_variance(tilt, residuals, steady, cases.sum())
         total = cell_mass.sum()
         typical = steady @ cell_mass / total
-        effective = ratio(typical * (1 - typical) * total**2, np.float64(variance), np.inf)
+        effective = ratio(typical * (1 - typical) * total**2, np.asarray(variance), np.inf)
         events = means @ cell_mass - max(self._calibration_bias(tilt, residuals), 0.0)
         return End(max(float(events / total), 0.0), float(effective))
 
