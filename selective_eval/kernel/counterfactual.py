@@ -7,6 +7,7 @@ import numpy as np
 
 from selective_eval.arrays import Floats, Ints
 from selective_eval.kernel.gaussian import Gaussian
+from selective_eval.kernel.pivots import distinct_rows
 from selective_eval.kernel.regression import Average, Regression
 from selective_eval.kernel.targets import Targets
 
@@ -38,17 +39,22 @@ class Counterfactual:
         """Each policy's weights on the logged rows, and their error covariance."""
         return self.regression.average(self.targets.points, self.targets.shares)
 
+    @cached_property
+    def _distinct_points(self) -> tuple[Floats, Ints]:
+        return distinct_rows(np.vstack([self.regression.points, self.targets.points]))
+
     def smooth(self, values: Floats) -> Smoothed:
         """Regress each column of ``values`` on the inputs."""
         model, count = self.regression, len(values)
-        fitted = model.predict(values, np.vstack([model.points, self.targets.points]))
-        residuals = values - fitted[:count]
+        points, positions = self._distinct_points
+        fitted = model.predict(values, points)
+        residuals = values - fitted[positions[:count]]
         squares = (values - model.centre * values.mean(axis=0)).T @ residuals
         # An event that was seldom or never logged is not thereby impossible: add one case.
         squares += np.diag(np.all((values == 0) | (values == 1), axis=0))
         # Two degrees of freedom fewer give the variance of Student's t.
         scale = (squares + squares.T) / 2 / model.ridge / max(count - model.centre - 2, 1)
-        return Smoothed(values, residuals, fitted[count:], scale)
+        return Smoothed(values, residuals, fitted[positions[count:]], scale)
 
     def by_policy(self, values: Floats) -> Gaussian:
         """Return the joint posterior of one function's mean under every policy."""

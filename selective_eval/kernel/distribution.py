@@ -86,11 +86,9 @@ def quantiles(
     values, curves = _step_curves(stage, rewards, policies)
     points = np.array([_invert(values, curve, shares) for curve in curves])
     # At an atom, the CDF on either side of the step can move the quantile.
-    sides = rewards[:, None] <= points.ravel(), rewards[:, None] < points.ravel()
-    sd = np.max(
-        [_own_function(stage, side.astype(float), len(shares)).sd for side in sides], axis=0
-    )
-    reach = ndtri((1 + level) / 2) * sd.reshape(points.shape)
+    sides = np.hstack([points, np.nextafter(points, -np.inf)])
+    below = _own_function(stage, (rewards[:, None] <= sides.ravel()).astype(float), sides.shape[1])
+    reach = ndtri((1 + level) / 2) * below.sd.reshape(policies, 2, -1).max(axis=1)
     ends = shares - reach, shares + reach
     found = [
         np.array([_invert(values, curve, own) for curve, own in zip(curves, end, strict=True)])

@@ -80,7 +80,7 @@ class MeanEmbedding:
         responses = embedding_responses(values, reward_kernel.base)[:, : -values.shape[1]]
         responses /= np.sqrt(np.mean(np.sum(responses**2, axis=1)))
         free = np.ones(len(start._parameters()), bool)
-        tuned = best_kernel(start, points, responses, free=free, centre=False)
+        tuned, _ = best_kernel(start, points, responses, free=free, centre=False)
         model = fit_regression(tuned, points, responses, points[:1], centre=False)
         noise = float(np.vdot(responses, responses - model.predict(responses, points))) / len(
             points

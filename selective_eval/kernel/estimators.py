@@ -93,6 +93,13 @@ class Problem:
         """The link with the nuclear-dominant prior."""
         return self._second_stage("nuclear link", nuclear_prior=True)
 
+    @cached_property
+    def known_link_value(self) -> Gaussian:
+        """BayesCFME for the reward itself, or for a fitted link that is taken as known."""
+        if self.second is None:
+            return self.embedding.by_policy(self.rewards)
+        return fusion.bayes_rcfme(self.embedding, self.link)
+
     def first_stages(self) -> list[Counterfactual]:
         """Return the first stages that have been needed so far."""
         return [
@@ -142,7 +149,7 @@ class Problem:
         ridge: float | None,
     ) -> Regression:
         settings = self.settings
-        kernel = best_kernel(
+        kernel, guess = best_kernel(
             start, points, responses, free=free, centre=settings.centre, ridge=ridge
         )
         return fit_regression(
@@ -154,22 +161,16 @@ class Problem:
             centre=settings.centre,
             solver=settings.solver,
             max_rank=settings.max_rank,
+            ridge_guess=guess,
         )
-
-
-def _bayes_cfme(problem: Problem) -> Gaussian:
-    if problem.second is None:
-        return problem.embedding.by_policy(problem.rewards)
-    # BayesCFME averages a known function, so a fitted link is taken as known.
-    return fusion.bayes_rcfme(problem.embedding, problem.link)
 
 
 ESTIMATORS: dict[str, Callable[[Problem], Gaussian]] = {
     "bayes-cfmp": lambda problem: fusion.bayes_cfmp(problem.embedding, problem.nuclear_link),
     "two-stage": lambda problem: fusion.two_stage(problem.scalar_stage, problem.link),
-    "bayes-cfme": _bayes_cfme,
-    "bayes-rcfme": _bayes_cfme,
+    "bayes-cfme": lambda problem: problem.known_link_value,
+    "bayes-rcfme": lambda problem: problem.known_link_value,
     "cfmp": lambda problem: fusion.cfmp(problem.embedding, problem.link),
-    "cfme": lambda problem: replace(_bayes_cfme(problem), sources={}),
+    "cfme": lambda problem: replace(problem.known_link_value, sources={}),
 }
 NEED_OUTCOMES = ("bayes-cfmp", "two-stage", "cfmp", "bayes-rcfme")

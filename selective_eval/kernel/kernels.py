@@ -14,9 +14,9 @@ from scipy.special import expit, logit
 from selective_eval.arrays import Floats
 from selective_eval.errors import InputError
 
-_BLOCK_ENTRIES = 1_000_000
-# Above this many columns a matrix product finds distances faster than a direct loop.
-_FEW_COLUMNS = 8
+_BLOCK_ENTRIES = 250_000
+# A matrix product finds distances fastest, but loses digits in step with the squared norms.
+_SAFE_SQUARED_NORM = 300.0
 
 
 def as_points(values: ArrayLike, name: str = "points") -> Floats:
@@ -128,16 +128,14 @@ class RBF(_Scaled):
 
     def _matrix(self, left: Floats, right: Floats) -> Floats:
         left, right = self._scaled(left), self._scaled(right)
-        if left.shape[1] <= _FEW_COLUMNS:
-            exponent = cdist(left, right, "sqeuclidean")
-            exponent *= -0.5
+        own, other = np.sum(left**2, axis=1), np.sum(right**2, axis=1)
+        if max(own.max(initial=0), other.max(initial=0)) < _SAFE_SQUARED_NORM:
+            padded = np.column_stack([left, -own / 2, np.ones(len(left))])
+            exponent = padded @ np.vstack([right.T, np.ones(len(right)), -other / 2])
         else:
-            left, right = left - right[0], right - right[0]
-            exponent = left @ right.T
-            exponent -= 0.5 * np.sum(left**2, axis=1)[:, None]
-            exponent -= 0.5 * np.sum(right**2, axis=1)
-        # The floor keeps out subnormal numbers, which slow every later product.
-        return np.exp(np.clip(exponent, -200.0, 0.0, out=exponent), out=exponent)
+            # The cap keeps out subnormal numbers, which slow every later product.
+            exponent = -0.5 * np.minimum(cdist(left, right, "sqeuclidean"), 400.0)
+        return np.exp(exponent, out=exponent)
 
     def _gradient(self, points: Floats, sensitivity: Floats) -> Floats:
         scaled = self._scaled(points)

@@ -60,14 +60,15 @@ def best_kernel(
     free: Bools,
     centre: bool,
     ridge: float | None = None,
-) -> Kernel:
+) -> tuple[Kernel, float]:
     """Tune the ``free`` hyperparameters of ``start``, whose values also centre their priors.
 
     Large data enter as a few independent blocks of random rows. That settles the kernel's
-    shape; `best_ridge` then weighs signal against noise on every row.
+    shape; `best_ridge` then weighs signal against noise on every row, starting from the rough
+    ridge that is returned here.
     """
-    if not free.any() or not np.ptp(responses, axis=0).any():
-        return start
+    if not np.ptp(responses, axis=0).any() or (ridge and not free.any()):
+        return start, ridge or 0.0
     rows = spread_sample(len(points), _BLOCK_ROWS * _BLOCKS)
     groups = np.array_split(rows, -(-len(rows) // _BLOCK_ROWS))
     prior = start._parameters()
@@ -75,11 +76,13 @@ def best_kernel(
     responses = responses - centre * responses.mean(axis=0)
     responses = responses / np.sqrt(np.mean(responses**2))
 
+    def tuned(moves: Floats) -> Kernel:
+        return start._with_parameters(prior + moves) if free.any() else start
+
     def objective(guess: Floats, used: int) -> tuple[float, Floats]:
         moves, log_ridge = guess[:-1], guess[-1]
         data = [(points[group], responses[group]) for group in groups[:used]]
-        kernel = start._with_parameters(prior + moves)
-        value, slope = _deviance(kernel, variance * np.exp(log_ridge), data, centre)
+        value, slope = _deviance(tuned(moves), variance * np.exp(log_ridge), data, centre)
         value += np.sum(moves**2) / _PRIOR_SD**2 + np.logaddexp(0.0, log_ridge)
         slope += np.r_[2 * moves / _PRIOR_SD**2, 1 / (1 + np.exp(-log_ridge))]
         # L-BFGS takes a first step as long as the gradient, so keep that modest.
@@ -99,7 +102,7 @@ def best_kernel(
     _, best = min((descend(guess, 1) for guess in starts), key=lambda found: found[0])
     if len(groups) > 1:
         _, best = descend(best, len(groups))
-    return start._with_parameters(prior + best[:-1])
+    return tuned(best[:-1]), float(variance * np.exp(best[-1]))
 
 
 def _deviance(

@@ -9,8 +9,8 @@ from scipy.linalg.lapack import dpstrf
 from selective_eval.arrays import Floats, Ints
 from selective_eval.kernel.kernels import Kernel, blocks
 
-_TOLERANCE = 1e-10
-_ROUNDS = 5
+_ROUNDS = 4
+_WATCHED = 10_000
 _NEW_CANDIDATES = 1000
 _PAIRS_BUDGET = 60_000_000
 
@@ -46,34 +46,64 @@ def spread_sample(size: int, limit: int) -> Ints:
     return np.random.default_rng(0).permutation(size)[:limit]
 
 
-def pivoted_basis(kernel: Kernel, logged: Floats, targets: Floats, max_rank: int) -> Basis:
+def distinct_rows(points: Floats) -> tuple[Floats, Ints]:
+    """Return the sorted distinct rows, and each row's position among them."""
+    order = np.lexsort(points.T[::-1]) if points.shape[1] else np.arange(len(points))
+    ordered = points[order]
+    is_new = np.r_[True, np.any(ordered[1:] != ordered[:-1], axis=1)]
+    positions = np.empty(len(points), dtype=np.int64)
+    positions[order] = np.cumsum(is_new) - 1
+    return ordered[is_new], positions
+
+
+def pivoted_basis(
+    kernel: Kernel, logged: Floats, targets: Floats, max_rank: int, tolerance: float = 1e-10
+) -> Basis:
     """Choose pivots among logged and target points together.
 
     Pivots from the log alone would give a distant target no variance at all. LAPACK pivots
-    within a pool of candidates, and the points that are served worst join the next pool.
+    within a pool of candidates, and the points that are served worst join the next pool, until
+    every residual variance is below ``tolerance`` times the largest prior variance.
     """
     points = np.vstack([logged, targets])
-    tolerance = _TOLERANCE * float(np.max(kernel.diagonal(points)))
+    tolerance *= float(np.max(kernel.diagonal(points)))
     share = max(max_rank, _NEW_CANDIDATES // 2) * 5 // 4
     pool = np.r_[
         spread_sample(len(logged), share), len(logged) + spread_sample(len(targets), share)
     ]
-    for round_ in range(1, _ROUNDS + 1):
-        # Pivoting beyond the tolerance leaves slack for the points outside the pool.
-        factor, order, rank, _ = dpstrf(kernel(points[pool]), tol=tolerance / 10, lower=1)
-        rank = min(max(rank, 1), max_rank)
-        chosen = pool[order[:rank] - 1]
-        basis = Basis(kernel, points[chosen], np.tril(factor[:rank, :rank]))
-        if rank == max_rank or len(pool) == len(points) or round_ == _ROUNDS:
+    basis, chosen = _pivot(kernel, points, pool, max_rank, tolerance)
+    if len(chosen) == max_rank or len(pool) == len(points):
+        return basis
+    watched = _hardest(basis, points)
+    for _ in range(_ROUNDS):
+        residuals = basis.residuals(points[watched])
+        unserved = watched[np.argsort(-residuals)[: np.sum(residuals > tolerance)]]
+        if not len(unserved) or len(chosen) == max_rank:
             break
-        residuals = basis.residuals(points)
-        unserved = np.flatnonzero(residuals > tolerance)
-        if not len(unserved):
-            break
-        worst = unserved[np.argsort(-residuals[unserved])[: _NEW_CANDIDATES // 2]]
         others = unserved[spread_sample(len(unserved), _NEW_CANDIDATES // 2)]
-        pool = np.unique(np.r_[chosen, worst, others])
+        pool = np.unique(np.r_[chosen, unserved[: _NEW_CANDIDATES // 2], others])
+        basis, chosen = _pivot(kernel, points, pool, max_rank, tolerance)
     return basis
+
+
+def _pivot(
+    kernel: Kernel, points: Floats, pool: Ints, max_rank: int, tolerance: float
+) -> tuple[Basis, Ints]:
+    # Pivoting beyond the tolerance leaves slack for the points outside the pool.
+    factor, order, rank, _ = dpstrf(kernel(points[pool]), tol=tolerance / 4, lower=1)
+    rank = min(max(rank, 1), max_rank)
+    chosen = pool[order[:rank] - 1]
+    return Basis(kernel, points[chosen], np.asfortranarray(np.tril(factor[:rank, :rank]))), chosen
+
+
+def _hardest(basis: Basis, points: Floats) -> Ints:
+    """Find the outlying points cheaply, with the first pivots. The bound still covers all."""
+    if len(points) <= _WATCHED:
+        return np.arange(len(points))
+    rank = max(len(basis.pivots) // 3, 1)
+    coarse = Basis(basis.kernel, basis.pivots[:rank], basis.factor[:rank, :rank].copy())
+    outlying = np.argsort(-coarse.residuals(points))[: _WATCHED // 2]
+    return np.union1d(outlying, spread_sample(len(points), _WATCHED // 2))
 
 
 def missed_variance(
@@ -98,7 +128,7 @@ def missed_variance(
     """
     bound = (np.sqrt(residuals) @ np.abs(imbalance)) ** 2
     own = imbalance.T @ (residuals[:, None] * imbalance)
-    if np.all(bound <= 0.01 * kept):
+    if np.all(bound <= 0.05 * kept):
         return own, bound
     size = int(np.clip(_PAIRS_BUDGET // len(points), 200, 3000))
     groups = np.array_split(spread_sample(len(points), len(points)), -(-len(points) // size))

@@ -14,7 +14,7 @@ from scipy.linalg import solve_triangular
 from selective_eval.arrays import Floats
 from selective_eval.kernel.kernels import Kernel, blocks
 from selective_eval.kernel.likelihood import best_ridge
-from selective_eval.kernel.pivots import Basis, missed_variance, pivoted_basis
+from selective_eval.kernel.pivots import Basis, distinct_rows, missed_variance, pivoted_basis
 
 SOLVERS = ("auto", "dense", "low-rank")
 _DENSE_ROWS = 1500
@@ -134,14 +134,23 @@ class LowRank(Regression):
         weights = self.kernel.apply(self.points, self.anchors, coefficients)
         weights += even - self.centre * self.anchor_means @ coefficients
         kept = self.ridge * whitened.T @ whitened + constant
-        missed, bound = missed_variance(
-            self.basis,
-            np.vstack([targets, self.points]),
-            np.vstack([shares, -weights]),
-            np.diag(kept),
-            np.r_[self.basis.residuals(targets), self._by_point[1]],
-        )
+        missed, bound = self._missed(targets, shares, weights, np.diag(kept))
         return Average(weights, kept + missed, np.diag(kept) + bound)
+
+    def _missed(
+        self, targets: Floats, shares: Floats, weights: Floats, kept: Floats
+    ) -> tuple[Floats, Floats]:
+        """Net the weights at each distinct point, where their low-rank errors cancel."""
+        points, positions = distinct_rows(np.vstack([self.points, targets]))
+        logged, wanted = np.split(positions, [len(self.points)])
+        imbalance = np.zeros((len(points), shares.shape[1]))
+        np.add.at(imbalance, wanted, shares)
+        np.subtract.at(imbalance, logged, weights)
+        residuals = np.full(len(points), np.nan)
+        residuals[logged] = self._by_point[1]
+        unlogged = np.isnan(residuals)
+        residuals[unlogged] = self.basis.residuals(points[unlogged])
+        return missed_variance(self.basis, points, imbalance, kept, residuals)
 
     @property
     def leverage(self) -> Floats:
@@ -173,8 +182,12 @@ def fit_regression(
     centre: bool = True,
     solver: str = "auto",
     max_rank: int = 1000,
+    ridge_guess: float = 0.0,
 ) -> Regression:
-    """Factorise the model for use at ``targets``. With no ``ridge``, the responses choose it."""
+    """Factorise the model for use at ``targets``. With no ``ridge``, the responses choose it.
+
+    ``ridge_guess`` only tells the low-rank solver how fine a basis is worth having.
+    """
     responses = responses - centre * responses.mean(axis=0)
 
     def root_of(values: Floats, vectors: Floats, loadings: Floats) -> tuple[float, Floats]:
@@ -192,7 +205,10 @@ def fit_regression(
         chosen, root = root_of(values, vectors - centre * vectors.mean(axis=0), loadings)
         return Dense(kernel, points, chosen, centre, points, means, root)
 
-    basis = pivoted_basis(kernel, points, targets, max_rank)
+    # An average's variance is at least ridge / rows, and the basis need only be small beside that.
+    # Few rows make a finer basis cheap.
+    tolerance = float(np.clip(0.2 * ridge_guess / len(points), 1e-11, 1e-11 * len(points)))
+    basis = pivoted_basis(kernel, points, targets, max_rank, tolerance)
     means = kernel.apply(basis.pivots, points, np.full(len(points), 1 / len(points)))
     gram, moments = _moments(basis, points, responses, centre * basis.whiten(means))
     values, vectors = _spectrum(gram)

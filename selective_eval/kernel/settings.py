@@ -26,6 +26,7 @@ class KernelSettings:
         Fixed lengthscales of numeric inputs, by column name and in the column's units.
     action_correlation
         The prior correlation between discrete actions. At 0, nothing is pooled across them.
+        Setting it also removes the default trend in how often each action was logged.
     ridge, outcome_ridge
         Noise variance relative to the kernel, in the log and in the second data set: the paper's
         ``λ`` and ``λ_f``.

@@ -8,16 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from selective_eval.arrays import Bools, Floats, Ints
-
-
-def distinct_rows(points: Floats) -> tuple[Floats, Ints]:
-    """Return the sorted distinct rows, and each row's position among them."""
-    order = np.lexsort(points.T[::-1]) if points.shape[1] else np.arange(len(points))
-    ordered = points[order]
-    is_new = np.r_[True, np.any(ordered[1:] != ordered[:-1], axis=1)]
-    positions = np.empty(len(points), dtype=np.int64)
-    positions[order] = np.cumsum(is_new) - 1
-    return ordered[is_new], positions
+from selective_eval.kernel.pivots import distinct_rows
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from selective_eval.arrays import Floats
 from selective_eval.kernel.counterfactual import Counterfactual
 from selective_eval.kernel.estimators import Problem
 from selective_eval.kernel.gaussian import Gaussian
-from selective_eval.kernel.targets import Targets, distinct_rows
+from selective_eval.kernel.pivots import distinct_rows
+from selective_eval.kernel.targets import Targets
 
 WEIGHTING = ("ips", "snips", "doubly-robust")
 

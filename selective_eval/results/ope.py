@@ -1,9 +1,12 @@
 """The result of an off-policy evaluation, and its saved form."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import asdict, dataclass
+from decimal import Decimal
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -187,8 +190,6 @@ class OpeResult:
         return "\n".join([self._title(), text, *self._concerns()])
 
     def _repr_html_(self) -> str:
-        from html import escape
-
         table = self.values.dropna(axis=1, how="all").to_html(index=False, na_rep="")
         notes = "".join(f"<p>{escape(line)}</p>" for line in self._concerns())
         return f"<p>{escape(self._title())}</p>{table}{notes}"
@@ -214,8 +215,7 @@ def _dataset(table: pd.DataFrame) -> xr.Dataset:
 def _with_numeric_names(values: pd.DataFrame) -> pd.DataFrame:
     """Let a name such as -0.5 through as a number, since text like it is quoted as a formula."""
 
-    def plain(name: str) -> str | float:
-        number = pd.to_numeric(name, errors="coerce")
-        return number if str(number) == name else name
+    def plain(name: str) -> str | Decimal:
+        return Decimal(name) if re.fullmatch(r"-(0|[1-9]\d*)(\.\d+)?", name) else name
 
-    return values.assign(policy=pd.Series(map(plain, values["policy"]), values.index, dtype=object))
+    return values.assign(policy=values["policy"].map(plain))

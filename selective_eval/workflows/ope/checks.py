@@ -7,9 +7,9 @@ import numpy as np
 from selective_eval.arrays import Floats
 from selective_eval.errors import quoted
 from selective_eval.kernel.gaussian import Gaussian
+from selective_eval.kernel.pivots import distinct_rows
 from selective_eval.kernel.regression import LowRank
 from selective_eval.kernel.support import WARNING_SHARE, share_outside
-from selective_eval.kernel.targets import distinct_rows
 from selective_eval.kernel.weighting import effective_sizes
 from selective_eval.results.check import Check, Status
 from selective_eval.workflows.ope.study import Study

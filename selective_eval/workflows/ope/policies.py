@@ -9,7 +9,7 @@ import pandas as pd
 
 from selective_eval.arrays import Floats
 from selective_eval.errors import InputError, quoted
-from selective_eval.kernel.targets import distinct_rows
+from selective_eval.kernel.pivots import distinct_rows
 from selective_eval.results.ope import LOGGED
 from selective_eval.workflows.ope.columns import Input, codes, complete_rows, numbers
 

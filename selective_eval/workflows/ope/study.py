@@ -10,6 +10,7 @@ from selective_eval.arrays import Bools, Floats
 from selective_eval.errors import InputError, quoted, unknown_name
 from selective_eval.kernel.estimators import Problem
 from selective_eval.kernel.kernels import Delta, Kernel, Product
+from selective_eval.kernel.popularity import Popularity
 from selective_eval.kernel.settings import FAMILIES, KernelSettings
 from selective_eval.kernel.targets import Targets
 from selective_eval.kernel.weighting import importance_ratios
@@ -180,7 +181,7 @@ def _starting_kernel(
     numeric = {own.name: position for position, own in enumerate(inputs) if own.levels is None}
     _require_applicable(settings, list(numeric), roles.action)
     if isinstance(settings.kernel, Kernel):
-        return settings.kernel, np.zeros(0, bool)
+        return settings.kernel, np.zeros(len(settings.kernel._parameters()), bool)
     parts: list[Kernel] = []
     free: list[bool] = []
     if numeric:
@@ -199,7 +200,10 @@ def _starting_kernel(
             usual = 0.5 if own.name == roles.action else 0.8
             parts.append(Delta(usual if given is None else given, [position]))
             free.append(given is None)
-    return Product(tuple(parts)), np.array(free)
+    kernel: Kernel = Product(tuple(parts))
+    if roles.action and inputs[-1].levels and settings.action_correlation is None:
+        kernel += Popularity.of(points[:, -1], len(inputs[-1].levels))
+    return kernel, np.array(free)
 
 
 def _require_applicable(settings: KernelSettings, numeric: list[str], action: str | None) -> None:
