@@ -81,7 +81,7 @@ def quantiles(
 ) -> Floats:
     """Return quantiles as (policy, share, [value, lower, upper]), by inverting the CDF's band.
 
-    An end that lies beyond every logged reward is NaN.
+    An end that lies beyond every logged reward is NaN, and so is the value if both do.
     """
     values, curves = _step_curves(stage, rewards, policies)
     points = np.array([_invert(values, curve, shares) for curve in curves])
@@ -96,6 +96,7 @@ def quantiles(
     ]
     if len(values) > _FEW_VALUES:
         found[0][ends[0] <= 0], found[1][ends[1] >= 1] = np.nan, np.nan
+        points[np.isnan(found).all(axis=0)] = np.nan
     return np.stack([points, *found], axis=-1)
 
 

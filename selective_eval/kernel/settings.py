@@ -11,6 +11,7 @@ from selective_eval.kernel.kernels import RBF, Kernel, Linear, Matern
 from selective_eval.kernel.regression import SOLVERS
 
 FAMILIES = {"rbf": RBF, "matern": Matern, "linear": Linear}
+_SMALLEST_RIDGE = 1e-10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +67,8 @@ class KernelSettings:
             raise unknown_name("solver", self.solver, SOLVERS)
         for name in ("ridge", "outcome_ridge", "reward_lengthscale", "max_rank"):
             require_positive(name.replace("_", " "), getattr(self, name))
+        if min(self.ridge or 1.0, self.outcome_ridge or 1.0) < _SMALLEST_RIDGE:
+            raise InputError(f"A ridge below {_SMALLEST_RIDGE:g} is lost in rounding. Raise it.")
         for column, length in self.lengthscales.items():
             require_positive(f"lengthscale of {column!r}", length)
         if self.action_correlation is not None and not 0 <= self.action_correlation < 1:

@@ -64,15 +64,17 @@ def _interval(row: pd.Series) -> str:
     if np.isnan(row["value"]):
         return "not available"
     width = row["upper"] - row["lower"]
+    if np.isnan(width):
+        width = 2 * np.fmax(row["upper"] - row["value"], row["value"] - row["lower"])
     if not width > 1e-9 * abs(row["value"]):
         style = ",.5g"
     else:
-        style = f",.{int(np.clip(1 - np.floor(np.log10(width)), 0, 12))}f"
+        style = f"z,.{int(np.clip(1 - np.floor(np.log10(width)), 0, 12))}f"
     value, lower, upper = (
-        "beyond the log" if np.isnan(row[end]) else format(row[end], style)
+        "unknown" if np.isnan(row[end]) else format(row[end], style)
         for end in ("value", "lower", "upper")
     )
-    return value if lower == upper == "beyond the log" else f"{value} ({lower} to {upper})"
+    return value if lower == upper == "unknown" else f"{value} ({lower} to {upper})"
 
 
 def _lead(result: OpeResult, quantity: str) -> str:

@@ -24,7 +24,7 @@ def values(result: OpeResult, quantity: str) -> Figure:
         rows, style = table[table["method"] == method], series_style(order)
         if as_curves:
             rows = rows.assign(position=positions).sort_values("position")
-            panel.plot(rows["position"], rows["value"], label=method, **style)
+            panel.plot(rows["position"], rows["value"], label=method, zorder=20 - order, **style)
             if order == 0:
                 _band(panel, rows["position"], rows, style["color"], label=f"{method} interval")
         else:
@@ -80,7 +80,7 @@ def witnesses(result: OpeResult, reward: str) -> Figure:
 def _curve(panel: Axes, rows: pd.DataFrame, style: dict, label: str | None, nudge: float) -> None:
     """Draw a line and its band, or separate intervals for a reward with few values."""
     if len(rows) > _FEW_VALUES:
-        panel.plot(rows["reward"], rows["value"], label=label, **{**style, "marker": ""})
+        panel.plot(rows["reward"], rows["value"], label=label, **(style | {"marker": ""}))
         _band(panel, rows["reward"], rows, style["color"])
         return
     places = rows["reward"] + 0.02 * nudge * np.ptp(rows["reward"])

@@ -195,7 +195,8 @@ def _weights(study: Study) -> Check | None:
     sizes, means = effective_sizes(ratios), ratios.mean(axis=0)
     chance = 3 * ratios.std(axis=0) / np.sqrt(len(ratios))
     findings = {
-        "Weighting cannot value {}, whose contexts are not all in the log.": np.isnan(means),
+        "Weighting cannot value {}, whose contexts are not all in the log. Give the policy at "
+        "the logged contexts, or as a table with no context columns.": np.isnan(means),
         f"The effective sample size is below {_FEW_CASES} for {{}}, so weighted intervals are "
         "unreliable.": sizes < _FEW_CASES,
         "The weights of {} do not average 1: the propensities are wrong, or the logging policy "
