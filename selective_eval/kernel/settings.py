@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from numbers import Real
+from numbers import Integral, Real
 
 import numpy as np
 
@@ -67,6 +67,8 @@ class KernelSettings:
             raise unknown_name("solver", self.solver, SOLVERS)
         for name in ("ridge", "outcome_ridge", "reward_lengthscale", "max_rank"):
             require_positive(name.replace("_", " "), getattr(self, name))
+        if not isinstance(self.max_rank, Integral):
+            raise InputError(f"The max rank must be a whole number, not {self.max_rank!r}.")
         if min(self.ridge or 1.0, self.outcome_ridge or 1.0) < _SMALLEST_RIDGE:
             raise InputError(f"A ridge below {_SMALLEST_RIDGE:g} is lost in rounding. Raise it.")
         for column, length in self.lengthscales.items():

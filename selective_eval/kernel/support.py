@@ -12,6 +12,14 @@ _QUERIES = 1000
 _REFERENCES = 4000
 
 
+def robust_spread(column: Floats) -> float:
+    """Return the standard deviation, unless a few extreme values would flatten all the rest."""
+    if not np.ptp(column):
+        return 1.0
+    low, high = np.quantile(column, [0.05, 0.95], method="nearest")
+    return float(min(column.std(), 2 * np.clip(column, low, high).std() if low < high else np.inf))
+
+
 def separating_direction(logged: Floats, targets: Floats) -> Floats:
     """Return Fisher's direction from the logged points to the targets, shrunk for small samples."""
     pooled = np.vstack([logged - logged.mean(axis=0), targets - targets.mean(axis=0)])

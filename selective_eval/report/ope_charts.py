@@ -80,7 +80,8 @@ def witnesses(result: OpeResult, reward: str) -> Figure:
 def _curve(panel: Axes, rows: pd.DataFrame, style: dict, label: str | None, nudge: float) -> None:
     """Draw a line and its band, or separate intervals for a reward with few values."""
     if len(rows) > _FEW_VALUES:
-        panel.plot(rows["reward"], rows["value"], label=label, **(style | {"marker": ""}))
+        line = {key: style[key] for key in ("color", "linestyle")}
+        panel.plot(rows["reward"], rows["value"], label=label, **line)
         _band(panel, rows["reward"], rows, style["color"])
         return
     places = rows["reward"] + 0.02 * nudge * np.ptp(rows["reward"])

@@ -131,6 +131,13 @@ def test_a_noisy_action_gets_its_own_variance():
     assert values["sd"][0] == pytest.approx(log.query("action == 1")["reward"].sem(), rel=0.1)
 
 
+def test_an_extreme_context_does_not_hide_confounding():
+    log = confounded(10, reward=lambda x, a, e: 3 * np.tanh(x) + a + e)
+    log.loc[log["x"].idxmax(), "x"] = 1e6
+    difference = ope(log, **ROLES, target=ALWAYS).difference("treat", "control")
+    assert abs(difference["value"] - 1) < 3 * difference["sd"] < 0.7
+
+
 def test_weighting_matches_the_textbook():
     log = confounded(4)
     values = ope(log, **ROLES, target={"treat": ALWAYS["treat"]}, propensity="chance").values

@@ -118,6 +118,7 @@ def test_binary_rewards_stay_probabilities(tmp_path):
         ({"log": LOG.assign(x=[f"id{n}" for n in range(120)])}, "looks like an id"),
         ({"log": LOG.assign(reward=np.inf)}, "finite numbers"),
         ({"log": LOG.assign(reward=1)}, "always 1"),
+        ({"log": LOG.assign(action=[" ", *"ab" * 59, "a"])}, "1 of 120 rows"),
         ({"log": LOG.head(3)}, "At least 5"),
         ({"log": LOG.assign(p=0.0), "propensity": "p"}, r"\(0, 1\]"),
         ({"log": LOG.assign(propensity=1.2)}, "'1.2' in 120 rows"),

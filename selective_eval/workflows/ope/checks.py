@@ -9,7 +9,7 @@ from selective_eval.errors import quoted
 from selective_eval.kernel.gaussian import Gaussian
 from selective_eval.kernel.pivots import distinct_rows
 from selective_eval.kernel.regression import LowRank
-from selective_eval.kernel.support import WARNING_SHARE, share_outside
+from selective_eval.kernel.support import WARNING_SHARE, robust_spread, share_outside
 from selective_eval.kernel.weighting import effective_sizes
 from selective_eval.results.check import Check, Status
 from selective_eval.workflows.ope.study import Study
@@ -84,7 +84,7 @@ def _standardised(study: Study, points: Floats) -> Floats:
         column = points[:, [position]]
         if own.levels is None:
             logged = study.problem.inputs[:, position]
-            parts.append((column - logged.mean()) / (logged.std() if np.ptp(logged) else 1.0))
+            parts.append((column - logged.mean()) / robust_spread(logged))
         elif own is not study.actions and own.logged_levels <= _MOST_DUMMIES:
             parts.append(1.0 * (column == np.arange(own.logged_levels)))
     return np.hstack(parts)

@@ -41,8 +41,8 @@ def complete_rows(
             raise InputError(f"In the {table}: {unknown_name('column', name, frame.columns)}")
         if list(frame.columns).count(name) > 1:
             raise InputError(f"The {table} has two columns named {name!r}. Rename one.")
-    gaps = frame[list(names)].isna()
-    incomplete = gaps.any(axis=1).to_numpy()
+    gaps = frame[list(names)].apply(_is_blank)
+    incomplete = gaps.any(axis=1).to_numpy(dtype=bool)
     if incomplete.any():
         where = f"{incomplete.sum():,} of {len(frame):,} rows of the {table}"
         where += f" have no value in {quoted(gaps.columns[gaps.any()])}"
@@ -115,6 +115,12 @@ def describe_action(
             f"({meaning}). If that is wrong, pass --action-kind {other}."
         )
     return Input(str(logged.name)) if kind == "continuous" else _categories(logged, targets)
+
+
+def _is_blank(column: pd.Series) -> pd.Series:
+    if pd.api.types.is_numeric_dtype(column):
+        return column.isna()
+    return column.isna() | column.isin([own for own in column.unique() if not str(own).strip()])
 
 
 def _categories(logged: pd.Series, targets: Iterable[pd.Series]) -> Input:

@@ -12,6 +12,7 @@ from selective_eval.kernel.estimators import Problem
 from selective_eval.kernel.kernels import Delta, Kernel, Product
 from selective_eval.kernel.popularity import Popularity
 from selective_eval.kernel.settings import FAMILIES, KernelSettings
+from selective_eval.kernel.support import robust_spread
 from selective_eval.kernel.targets import Targets
 from selective_eval.kernel.weighting import importance_ratios
 from selective_eval.workflows.ope import columns
@@ -37,6 +38,9 @@ class Roles:
 
     def __post_init__(self) -> None:
         names = [*self.in_log, *filter(None, [self.outcome] * (self.outcome in self.rewards))]
+        for name in names:
+            if not isinstance(name, str):
+                raise InputError(f"Column names must be text, not {name!r}. Rename that column.")
         repeated = sorted({name for name in names if names.count(name) > 1})
         if repeated:
             raise InputError(f"The column {quoted(repeated)} is named twice. Give each one role.")
@@ -185,9 +189,7 @@ def _starting_kernel(
     parts: list[Kernel] = []
     free: list[bool] = []
     if numeric:
-        spreads = (
-            np.where(np.ptp(points, axis=0) > 0, points.std(axis=0), 1.0) * len(numeric) ** 0.5
-        )
+        spreads = [robust_spread(column) * len(numeric) ** 0.5 for column in points.T]
         lengths = [settings.lengthscales.get(name, spreads[at]) for name, at in numeric.items()]
         smooth = FAMILIES[settings.kernel](lengths, list(numeric.values()))
         free += [name not in settings.lengthscales for name in numeric]
