@@ -10,6 +10,17 @@ from selective_eval.cli.common import exit_if_strict
 from selective_eval.cli.reading import reading_options
 
 
+def _number_or_column(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        return text
+
+
+def _amount(name: str, help: str) -> options.Command:
+    return click.option(name, metavar="N|COL", callback=_number_or_column, help=help)
+
+
 @click.command()
 @options.sources
 @options.out_folder
@@ -20,6 +31,11 @@ from selective_eval.cli.reading import reading_options
     *options.method_options,
     options.numbers("--rho", help="Range of the hidden correlation to sweep, such as 0,0.6."),
     click.option("--parcelling-factor", type=float, help="Multiple for parcelling. By default 2."),
+    _amount("--gain", help="What an accepted case earns if it succeeds."),
+    _amount("--loss", help="What an accepted case costs if it fails, as a positive amount."),
+    click.option("--operating-rate", type=float, help="Acceptance rate for swaps and fairness."),
+    click.option("--target-width", type=float, help="Size a trial for an interval this wide."),
+    click.option("--imputations", type=int, help="Write imputed.csv, with this many outcome sets."),
     options.column("--truth", help="In a simulation, every case's true outcome."),
 )
 @options.sampler
@@ -38,11 +54,12 @@ def evaluate(
 ) -> None:
     """Estimate how each policy would have done on the decision log in FILE."""
     from selective_eval.outputs import prepare_folder
-    from selective_eval.results.evaluation import OUTPUTS
+    from selective_eval.results.evaluation import output_names
     from selective_eval.workflows.spec import run_spec
 
     spec = options.spec_from(sources, read_options, roles=roles, evaluate=analysis, sampler=sampler)
-    prepare_folder(out, OUTPUTS, [*spec.inputs, *sources.values()])
+    outputs = output_names(spec.evaluate.get("imputations"))
+    prepare_folder(out, outputs, [*spec.inputs, *sources.values()])
     evaluation = run_spec(spec, progress=not quiet)
     write_and_print(evaluation, out)
     exit_if_strict(evaluation.checks, strict)

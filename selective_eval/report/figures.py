@@ -2,6 +2,7 @@
 
 import base64
 import io
+import warnings
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,18 @@ _DASHES = ("-", "--", "-.", ":")
 _MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 
 
+class _Chart(Figure):
+    """A figure that a notebook can show although pyplot has never heard of it."""
+
+    def _repr_png_(self) -> bytes:
+        return _png(self, dpi=90)
+
+
 def new_figure(
     rows: int = 1, columns: int = 1, size: tuple[float, float] = (7.2, 4.2), **shared: Any
 ) -> tuple[Figure, np.ndarray]:
     """Make a figure and a flat array of its axes, leaving pyplot's global state alone."""
-    figure = Figure(figsize=size, layout="constrained")
+    figure = _Chart(figsize=size, layout="constrained")
     FigureCanvasAgg(figure)
     axes = figure.subplots(rows, columns, squeeze=False, **shared).ravel()
     for panel in axes:
@@ -48,6 +56,13 @@ def literal(text: object) -> str:
 
 def data_uri(figure: Figure) -> str:
     """Encode a figure for an ``<img>`` tag, so that the page needs no other file."""
+    return "data:image/png;base64," + base64.b64encode(_png(figure, dpi=130)).decode("ascii")
+
+
+def _png(figure: Figure, dpi: int) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=130, metadata={"Software": None})
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode("ascii")
+    with warnings.catch_warnings():
+        # The font lacks some scripts. The table beside each chart has such names in full.
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        figure.savefig(buffer, format="png", dpi=dpi, metadata={"Software": None})
+    return buffer.getvalue()

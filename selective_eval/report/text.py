@@ -3,6 +3,10 @@
 import textwrap
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from selective_eval.report.reading import deciders_failures
+from selective_eval.report.words import Words, number
 from selective_eval.results.check import Check
 
 if TYPE_CHECKING:
@@ -11,24 +15,30 @@ if TYPE_CHECKING:
 
 def evaluation_text(evaluation: "Evaluation") -> str:
     """The verdicts, each method's figure at the deciders' rate, and the checks that need a look."""
-    incumbent, level = evaluation.incumbent, evaluation._fitted.analysis.level
-    wanted = evaluation.log.roles.wanted
+    words, rate = Words.of(evaluation), evaluation.incumbent["acceptance_rate"]
+    middle, *ends = words.turned(np.array(deciders_failures(evaluation)), rate)
+    theirs = number(*(100 * value for value in (middle, *sorted(ends))), unit="%", decimals=2)
+    log = evaluation.log
+    deciders = f"{len(log.deciders):,} deciders" if log.roles.decider else "no decider column"
     lines = [
-        repr(evaluation.log),
-        f"The deciders accepted {incumbent['acceptance_rate']:.1%} of cases, with a failure rate "
-        f"of {incumbent['failure_rate']:.2%} of all cases."
-        + (f" A failure here is an acceptance without the event: {wanted}." if wanted else ""),
+        _wrapped(
+            f"{len(log):,} cases, {deciders}. The deciders accepted {rate:.1%}, and had "
+            f"{words.events} in {theirs} of all cases. {words.better}"
+        )
     ]
-    for policy, rows in evaluation.at_incumbent_rate.groupby("policy", sort=False):
+    if not evaluation.converged:
+        lines.append("THE SAMPLER DID NOT CONVERGE. Do not rely on the models marked so below.")
+    for policy, rows in words.curve(evaluation.at_incumbent_rate).groupby("policy", sort=False):
         lines += ["", _wrapped(evaluation.verdicts[policy])]
-        lines.append(f"Its failure rate at the deciders' acceptance rate ({level:.0%} intervals):")
+        lines.append(f"Its {words.events} over all cases, at that volume ({words.range}):")
         for row in rows.itertuples():
-            interval = f"{row.lower:.2%} to {row.upper:.2%}" if row.lower == row.lower else ""
-            lines.append(_line(row.method, row.failure_rate, interval, row.note))
-        if "true_failure_rate" in rows:
-            lines.append(_line("truth", rows["true_failure_rate"].iloc[0], "", ""))
+            interval = f"{row.lower:.2%} to {row.upper:.2%}" if np.isfinite(row.lower) else ""
+            lines.append(_line(row.method, row.estimate, interval, row.note))
+        if "truth" in rows:
+            lines.append(_line("truth", rows["truth"].iloc[0], "", ""))
     flagged = [check for check in evaluation.checks if check.status in ("warn", "fail")]
-    return "\n".join([*lines, *([""] if flagged else []), *map(_wrapped, flagged)])
+    remarks = [*_limits(evaluation), *flagged]
+    return "\n".join([*lines, *([""] if remarks else []), *map(_wrapped, remarks)])
 
 
 def check_text(found: dict[str, Any]) -> str:
@@ -41,6 +51,15 @@ def check_text(found: dict[str, Any]) -> str:
         )
         lines.append(f"  {name}: {about['kind']}, {detail}, {about['missing']:,} missing")
     return "\n".join([*lines, "", *(_wrapped(Check(**check)) for check in found["checks"])])
+
+
+def _limits(evaluation: "Evaluation") -> list[str]:
+    fitted, limits = evaluation._fitted, []
+    if evaluation.log.roles.decider is None:
+        limits.append("With no decider column, hidden confounding cannot be learnt from the data.")
+    if fitted.skipped:
+        limits.append(f"Skipped: {', '.join(fitted.skipped)}. The report says why.")
+    return limits
 
 
 def _line(method: str, estimate: float, interval: str, note: str) -> str:

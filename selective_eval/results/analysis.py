@@ -10,7 +10,7 @@ from selective_eval.baselines import BASELINES
 from selective_eval.cfbi.priors import Priors, default_priors
 from selective_eval.cfbi.sampler import Sampler
 from selective_eval.errors import InputError, unknown_name
-from selective_eval.settings import as_tuple, from_mapping, require_between, require_count
+from selective_eval.settings import as_tuple, flag, from_mapping, require_between, require_count
 
 # In order of preference for the headline.
 MODELS = ("cfbi-flexible", "cfbi-probit", "cfbi")
@@ -33,6 +33,11 @@ class Analysis:
     parcelling_factor: float = 2.0
     sampler: Sampler = field(default_factory=Sampler)
     priors: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    gain: float | str | None = None
+    loss: float | str | None = None
+    operating_rate: float | None = None
+    target_width: float | None = None
+    imputations: int = 0
 
     def __post_init__(self) -> None:
         sampler = self.sampler
@@ -49,6 +54,11 @@ class Analysis:
             if isinstance(sampler, Sampler)
             else from_mapping(Sampler, sampler, "sampler setting"),
             "priors": _overrides(self.priors),
+            "gain": _amount("--gain", self.gain),
+            "loss": _amount("--loss", self.loss),
+            "operating_rate": _optional_share("--operating-rate", self.operating_rate),
+            "target_width": _optional_share("--target-width", self.target_width),
+            "imputations": require_count("--imputations", self.imputations, 0),
         }
         for name, value in cleaned.items():
             object.__setattr__(self, name, value)
@@ -57,6 +67,7 @@ class Analysis:
                 raise unknown_name("method", method, METHODS)
         if self.seed >= 2**32:
             raise InputError(f"--seed is {self.seed}. Give a whole number below 2**32.")
+        self._require_answerable_questions()
 
     def priors_of(self, model: str) -> Priors:
         """A model's default priors, with the overrides."""
@@ -65,6 +76,31 @@ class Analysis:
     def to_dict(self) -> dict[str, Any]:
         """Give the settings as JSON-ready data."""
         return asdict(self)
+
+    def _require_answerable_questions(self) -> None:
+        if (self.gain is None) != (self.loss is None):
+            raise InputError("Profit needs both --gain and --loss, each a number or a column.")
+        asked = ("gain", "operating_rate", "target_width", "imputations")
+        for name in (name for name in asked if getattr(self, name)):
+            if self.methods and not set(self.methods) & set(IMPUTERS):
+                raise InputError(f"{flag(name)} needs a model. Add --method cfbi-probit.")
+        if self.imputations > self.sampler.draws:
+            raise InputError(
+                f"--imputations is {self.imputations:,}, and a chain has {self.sampler.draws:,} "
+                "draws. Ask for fewer, or raise --draws."
+            )
+
+
+def _amount(name: str, given: Any) -> float | str | None:
+    if given is None or isinstance(given, str):
+        return given
+    if not np.isscalar(given):
+        raise InputError(f"{name} is a {type(given).__name__}. Give a number or a column's name.")
+    return require_between(name, given, 0, np.inf)
+
+
+def _optional_share(name: str, given: Any) -> float | None:
+    return None if given is None else require_between(name, given, 0, 1)
 
 
 def _rates(given: Any) -> tuple[float, ...]:

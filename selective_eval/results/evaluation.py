@@ -15,18 +15,30 @@ from selective_eval.errors import InputError, unknown_name
 from selective_eval.log import DecisionLog
 from selective_eval.outputs import prepare_folder, write_csv, write_json, write_text
 from selective_eval.policy.policies import Policy
+from selective_eval.progress import notify
+from selective_eval.questions.methods import Questions
 from selective_eval.results import arviz_seam
 from selective_eval.results.check import Check
 from selective_eval.results.fitted import Fitted
 from selective_eval.results.kernel_fit import KernelFit
 from selective_eval.results.verdict import Verdict
 
-OUTPUTS = ("evaluation.nc", "curve.csv", "summary.json", "report.html")
+OUTPUTS = ("evaluation.nc", "curve.csv", "summary.json", "answers.csv", "report.html")
+IMPUTED = "imputed.csv"
+
+
+def output_names(imputations: object) -> tuple[str, ...]:
+    """The files that an evaluation writes."""
+    return (*OUTPUTS, IMPUTED) if imputations else OUTPUTS
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation:
+class Evaluation(Questions):
     """How each policy would have done. Made by :func:`evaluate` or :func:`load`, and immutable.
+
+    :meth:`compare`, :meth:`swaps`, :meth:`cutoffs` and the other questions are answered on demand.
+    Each takes ``policy`` (by default, each in turn), ``method`` (by default, the headline) and
+    ``sweep=True`` for the answer at each assumed hidden correlation.
 
     Attributes
     ----------
@@ -174,8 +186,11 @@ class Evaluation:
         return write_text(path, evaluation_page(self))
 
     def write(self, folder: str | Path) -> Path:
-        """Write ``evaluation.nc``, ``curve.csv``, ``summary.json`` and ``report.html``."""
-        folder = prepare_folder(folder, OUTPUTS)
+        """Write ``evaluation.nc``, ``curve.csv``, ``summary.json``, ``answers.csv`` and the report.
+
+        If imputations were asked for, ``imputed.csv`` holds them.
+        """
+        folder = prepare_folder(folder, output_names(self._fitted.analysis.imputations))
         # The fit goes first, so that nothing that fails afterwards can cost it.
         self.save(folder / "evaluation.nc")
         self._write_readable(folder)
@@ -189,7 +204,14 @@ class Evaluation:
     def _write_readable(self, folder: Path) -> None:
         write_csv(folder / "curve.csv", self.curve)
         write_json(folder / "summary.json", self.summary())
+        write_csv(folder / "answers.csv", self._answers)
         self.report(folder / "report.html")
+        if imputations := self._fitted.analysis.imputations:
+            cases = self.impute(imputations)
+            keyed = cases if self.log.roles.id else cases.reset_index(allow_duplicates=True)
+            write_csv(folder / IMPUTED, keyed)
+        elif (folder / IMPUTED).exists():
+            notify(f"{folder / IMPUTED} is from an earlier run. Renew it with --imputations.")
 
     def _estimates_at(self, place: str) -> pd.DataFrame:
         rows = self._estimates[self._estimates["at"] == place]

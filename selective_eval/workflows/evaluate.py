@@ -8,6 +8,7 @@ import pandas as pd
 from selective_eval.log import DecisionLog
 from selective_eval.policy.policies import column_names, default_policy, read_policies
 from selective_eval.progress import notify
+from selective_eval.questions.columns import with_amounts_kept
 from selective_eval.results.analysis import DEFAULT_RATES, Analysis
 from selective_eval.results.evaluation import Evaluation
 from selective_eval.settings import as_tuple
@@ -27,6 +28,11 @@ def evaluate(
     level: float = 0.9,
     rho: Sequence[float] = (),
     parcelling_factor: float = 2.0,
+    gain: float | str | None = None,
+    loss: float | str | None = None,
+    operating_rate: float | None = None,
+    target_width: float | None = None,
+    imputations: int = 0,
     priors: Mapping[str, Mapping[str, Any]] | None = None,
     sampler: Mapping[str, Any] | None = None,
     seed: int = 0,
@@ -59,10 +65,21 @@ def evaluate(
         number of single values. Where the log cannot estimate it, the default is 0 to 0.6.
     parcelling_factor
         How many times as often ``parcelling`` takes refused cases to fail.
+    gain, loss
+        What an accepted case earns if it succeeds, and costs if it fails: each a positive number
+        or a column's name. With them the report recommends a cut-off.
+    operating_rate
+        The acceptance rate at which swap sets, groups and pairs of policies are compared. By
+        default, the deciders' rate, or a rule's own.
+    target_width
+        The width of interval, as a failure rate, for which to size a trial.
+    imputations
+        How many imputed sets of outcomes :meth:`Evaluation.write` exports. By default, none.
     priors
         Overrides, as ``{model: {name: "Normal(mu=0, sigma=1)"}}``. See :func:`default_priors`.
     sampler
-        Any of ``draws``, ``tune``, ``chains``, ``cores``, ``target_accept``, ``literal``, ``exact``.
+        Any of ``draws``, ``tune``, ``chains``, ``cores``, ``target_accept``, ``literal`` and
+        ``exact``.
     seed
         Fixes every random choice.
     truth
@@ -83,10 +100,15 @@ def evaluate(
         parcelling_factor=parcelling_factor,
         sampler=sampler or {},  # type: ignore[arg-type]
         priors=priors or {},
+        gain=gain,
+        loss=loss,
+        operating_rate=operating_rate,
+        target_width=target_width,
+        imputations=imputations,
     )
     if not isinstance(table, DecisionLog):
         roles["carried"] = [*as_tuple(roles.get("carried")), *column_names(scores, rules)]
-    log = as_log(table, roles)
+    log = with_amounts_kept(as_log(table, roles), analysis.gain, analysis.loss)
     for notice in log.ledger.notices:
         notify(notice, progress)
     policies = read_policies(log, scores, rules, higher_is_safer) or [default_policy(log)]

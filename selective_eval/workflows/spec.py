@@ -23,6 +23,7 @@ _KEYS = {
     "evaluate": [
         *("scores", "rules", "higher_is_safer", "rates", "methods", "level", "rho"),
         *("parcelling_factor", "seed", "truth"),
+        *("gain", "loss", "operating_rate", "target_width", "imputations"),
     ],
 }
 _FILE_LABELS = {"accepted": "accepted", "refused": "refused"}
@@ -108,6 +109,8 @@ class Spec:
         made = {roles.decision} if self.refused_file else set()
         made |= {"accepted", "decider", f"true_{roles.outcome}"} if self.simulate else set()
         needed = [*roles.columns, *truth, *as_tuple(self.simulate.get("signal"))]
+        amounts = (self.evaluate.get(name) for name in ("gain", "loss"))
+        needed += [amount for amount in amounts if isinstance(amount, str)]
         columns = [name for name in dict.fromkeys(needed) if name not in made]
         text = [name for name in (*roles.text_columns, *truth) if name in columns]
         if not self.refused_file:

@@ -1,0 +1,1 @@
+"""The questions that a committee asks, each a plain function of completed outcomes."""

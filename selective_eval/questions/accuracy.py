@@ -1,0 +1,91 @@
+"""How good is a score on all cases, and not only on those that were accepted?"""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from selective_eval.arrays import Floats, Ints
+from selective_eval.baselines.ranking import Ranking
+from selective_eval.log import DecisionLog
+from selective_eval.policy.policies import Policy
+from selective_eval.questions.question import Measures, Question
+from selective_eval.questions.sums import by_group, masses, share_of
+
+_BANDS = 10
+_Measure = Callable[[Floats], Measures]
+
+
+def discrimination(log: DecisionLog, policy: Policy) -> Question:
+    """AUC, Gini and KS, and the Brier score of a score that can be read as a probability."""
+    tie, chance = np.unique(policy.risk, return_inverse=True)[1], as_probability(policy)
+
+    def measure_on(mass: Floats) -> _Measure:
+        into_ties, sizes = by_group(tie, mass), np.bincount(tie, mass)[:, None]
+
+        def measure(outcomes: Floats) -> Measures:
+            auc, ks = _auc_and_ks(into_ties @ outcomes, sizes)
+            brier = (mass @ chance**2 + (mass * (1 - 2 * chance)) @ outcomes) / mass.sum()
+            return {
+                "auc": auc[None],
+                "gini": 2 * auc[None] - 1,
+                "ks": ks[None],
+                "brier": brier[None],
+            }
+
+        return measure
+
+    return _beside_accepted("accuracy", log, pd.DataFrame({"policy": [policy.name]}), measure_on)
+
+
+def calibration(log: DecisionLog, policy: Policy) -> Question:
+    """The share that would fail in each tenth of the score, beside what the score predicts."""
+    band, mass = score_bands(log, policy), masses(log)
+
+    def measure_on(counted: Floats) -> _Measure:
+        into_bands, sizes = by_group(band, counted), np.bincount(band, counted)[:, None]
+        return lambda outcomes: {"bad_rate": share_of(into_bands @ outcomes, sizes)}
+
+    shares = np.bincount(band, mass)
+    subjects = pd.DataFrame(
+        {
+            "policy": policy.name,
+            "subject": [str(place + 1) for place in range(len(shares))],
+            "cases": np.bincount(band, log.weights),
+            "share": shares,
+            "predicted": np.bincount(band, mass * as_probability(policy)) / shares,
+            "unlabelled_share": np.bincount(band, mass * ~log.labelled) / shares,
+        }
+    )
+    return _beside_accepted("calibration", log, subjects, measure_on)
+
+
+def score_bands(log: DecisionLog, policy: Policy) -> Ints:
+    """Number up to ten bands of about equal size, from the safest. A tie is never split."""
+    return np.unique(Ranking(policy.risk, log.weights).bands(_BANDS), return_inverse=True)[1]
+
+
+def as_probability(policy: Policy) -> Floats:
+    """The probability of failure that a score states, or NaN if it is on another scale."""
+    chance = 1 + policy.risk if policy.kind == "safety-score" else policy.risk
+    is_probability = policy.kind != "rule" and chance.min() >= 0 and chance.max() <= 1
+    return chance if is_probability else np.full(len(chance), np.nan)
+
+
+def _beside_accepted(
+    name: str, log: DecisionLog, subjects: pd.DataFrame, measure_on: Callable[[Floats], _Measure]
+) -> Question:
+    mass = masses(log)
+    seen = measure_on(mass * (log.accepted & log.labelled))(log.failed[:, None].astype(float))
+    return Question(name, subjects, measure_on(mass), accepted_only=seen)
+
+
+def _auc_and_ks(bad: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+    """From the weight that fails at each value of the score, in rising order."""
+    up_to, bad_up_to = np.cumsum(sizes, axis=0), np.cumsum(bad, axis=0)
+    all_bad, total = bad_up_to[-1].copy(), up_to[-1]
+    pairs = all_bad * (total - all_bad)
+    # The Mann-Whitney statistic from mid-ranks, so that a tie counts half.
+    auc = share_of((up_to - sizes / 2)[:, 0] @ bad - all_bad**2 / 2, pairs)
+    bad_up_to -= up_to * (all_bad / total)
+    return auc, share_of(np.abs(bad_up_to).max(axis=0) * total, pairs)

@@ -1,0 +1,98 @@
+"""Read the columns that a question adds, and test whether the models lack what they know."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from selective_eval.arrays import Floats
+from selective_eval.errors import InputError
+from selective_eval.log import DecisionLog
+from selective_eval.log.cases import select_columns
+from selective_eval.log.columns import as_numbers, is_categorical, rows_where
+from selective_eval.log.labels import as_categories
+from selective_eval.policy.information import check_late_policy
+from selective_eval.questions.profit import Stakes
+from selective_eval.settings import require_between
+
+_SIGNIFICANCE = 0.01
+_MOST_LATE_LEVELS = 30
+
+
+def read_amount(log: DecisionLog, role: str, given: Any) -> Floats:
+    """Read a gain or a loss: a number, a column's name or a Series."""
+    if not isinstance(given, str | pd.Series):
+        return np.full(len(log), require_between(f"--{role}", given, 0, np.inf))
+    column = as_numbers(_column(log, role, given))
+    if column.isna().any():
+        raise InputError(
+            f"The {role} {column.name!r} is missing in {rows_where(column.isna())}. Fill it in for "
+            "every case, refused ones too, with what was known before the decision."
+        )
+    if column.mean() <= 0:
+        raise InputError(
+            f"The {role} {column.name!r} averages {column.mean():g}. Give it as a positive amount."
+        )
+    return column.to_numpy()
+
+
+def read_stakes(log: DecisionLog, gain: Any, loss: Any) -> Stakes:
+    """Read both amounts. One that predicts outcomes beyond the model's terms biases the profit."""
+    if gain is None or loss is None:
+        raise InputError("Profit needs both --gain and --loss, each a number or a column.")
+    amounts = {"gain": read_amount(log, "gain", gain), "loss": read_amount(log, "loss", loss)}
+    notes = [
+        f"Biased: the {role} knows something that the models did not. Refit with it among the "
+        "features, unless it was set after the outcome."
+        for role, values in amounts.items()
+        if np.ptp(values) and _adds_information(log, [values])
+    ]
+    return Stakes(amounts["gain"], amounts["loss"], " ".join(notes))
+
+
+def with_amounts_kept(log: DecisionLog, gain: Any, loss: Any) -> DecisionLog:
+    """Check the gain and the loss before any sampling, and keep their columns with the log."""
+    given = {"gain": gain, "loss": loss}
+    amounts = {c: read_amount(log, role, c) for role, c in given.items() if isinstance(c, str)}
+    absent = {name: values for name, values in amounts.items() if name not in log.cases}
+    if not absent:
+        return log
+    parts = {
+        name: getattr(log, name) for name in ("roles", "ledger", "encoding", "_table", "_kept")
+    }
+    return log._assemble(cases=log.cases.assign(**absent), **parts)
+
+
+def read_group(log: DecisionLog, given: Any) -> tuple[pd.Series, str]:
+    """Read a column of groups, with a note if the models lack what it knows."""
+    if not isinstance(given, str | pd.Series):
+        raise InputError(f"A group is a column's name or a Series, not {type(given).__name__}.")
+    if isinstance(given, str) and given in log.roles.modelled and is_categorical(log.cases[given]):
+        return log.cases[given], ""
+    column = as_categories(_column(log, "group", given))
+    levels = np.unique(column.cat.codes)
+    if len(levels) > _MOST_LATE_LEVELS:
+        raise InputError(
+            f"The group {column.name!r} has {len(levels):,} values, and the limit is "
+            f"{_MOST_LATE_LEVELS}. Merge them into bands, or refit with it in --group."
+        )
+    tested = levels[1:] if len(levels) <= 2 else levels
+    if not _adds_information(log, [(column.cat.codes == k).to_numpy(float) for k in tested]):
+        return column, ""
+    return column, (
+        f"Biased: the group {column.name!r} knows something that the models did not. Refit with "
+        "it in --group."
+    )
+
+
+def _column(log: DecisionLog, role: str, given: str | pd.Series) -> pd.Series:
+    if isinstance(given, pd.Series):
+        return log._aligned(given, role if given.name is None else str(given.name))
+    if given in (log.roles.decision, log.roles.outcome):
+        raise InputError(f"{given!r} is the decision or the outcome, so it cannot be the {role}.")
+    return select_columns(log._rows, (given,))[given]
+
+
+def _adds_information(log: DecisionLog, columns: list[Floats]) -> bool:
+    chances = (check_late_policy(log, "", values).details["p_value"] for values in columns)
+    return any(chance * len(columns) < _SIGNIFICANCE for chance in chances)

@@ -1,0 +1,66 @@
+"""Is a policy better than a baseline, and whose decision would change?"""
+
+import numpy as np
+import pandas as pd
+
+from selective_eval.arrays import Floats
+from selective_eval.log import DecisionLog
+from selective_eval.policy.policies import Policy
+from selective_eval.questions.question import DECIDERS, Measures, Question
+from selective_eval.questions.sums import along_ranking, masses, picks, share_of
+
+SWAP_SETS = ("both", "swap-in", "swap-out", "neither")
+_STEPS = 1_000
+
+
+def comparison(log: DecisionLog, policy: Policy, baseline: Policy | None, rate: float) -> Question:
+    """Pair a policy with a baseline at equal volume, at equal failures and at equal successes."""
+    mass, own = masses(log), picks(log, policy, rate)
+    both = np.array([own, picks(log, baseline, rate)]) * mass
+    rates = np.union1d(np.linspace(0, 1, _STEPS + 1), [rate])
+    curve = along_ranking(policy.risk, log.weights, rates, mass)
+
+    def measure(outcomes: Floats) -> Measures:
+        (failures, theirs), along = both @ outcomes, curve(outcomes)
+        same_failures = _rate_reaching(along, rates, theirs, rate)
+        same_successes = _rate_reaching(rates[:, None] - along, rates, rate - theirs, rate)
+        return {
+            "failure_rate": failures[None],
+            "baseline_failure_rate": theirs[None],
+            "difference": (failures - theirs)[None],
+            "extra_acceptance": same_failures[None] - rate,
+            "saved_acceptance": rate - same_successes[None],
+        }
+
+    facts = {"acceptance_rate": rate, "unlabelled_share": both[0] @ ~log.labelled / rate}
+    return Question("compare", pd.DataFrame([_pair(policy, baseline) | facts]), measure)
+
+
+def swap_sets(log: DecisionLog, policy: Policy, baseline: Policy | None, rate: float) -> Question:
+    """Split the cases by who accepts them: both, the policy alone, the baseline alone, neither."""
+    own, theirs = picks(log, policy, rate), picks(log, baseline, rate)
+    # Where both split a tie, they break it the same way, so a policy never differs from itself.
+    shared = np.minimum(own, theirs)
+    sets = np.array([shared, own - shared, theirs - shared, 1 - np.maximum(own, theirs)])
+    sets *= masses(log)
+    sizes = sets.sum(axis=1)
+    subjects = pd.DataFrame(
+        _pair(policy, baseline)
+        | {"acceptance_rate": rate, "subject": SWAP_SETS, "cases": sizes * log.weights.sum()}
+        | {"share": sizes, "unlabelled_share": share_of(sets @ ~log.labelled, sizes)}
+    )
+    return Question("swaps", subjects, lambda o: {"bad_rate": share_of(sets @ o, sizes[:, None])})
+
+
+def _pair(policy: Policy, baseline: Policy | None) -> dict[str, object]:
+    return {"policy": policy.name, "baseline": DECIDERS if baseline is None else baseline.name}
+
+
+def _rate_reaching(curves: Floats, rates: Floats, targets: Floats, start: float) -> Floats:
+    """Where each rising curve meets its target. On a flat stretch, the point nearest ``start``."""
+    reached = np.empty(len(targets))
+    for draw, (curve, target) in enumerate(zip(curves.T, targets, strict=True)):
+        rising = np.maximum.accumulate(curve)
+        first, last = np.interp([target - 1e-11, target + 1e-11], rising, rates)
+        reached[draw] = np.clip(start, first, last)
+    return reached

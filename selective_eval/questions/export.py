@@ -1,0 +1,64 @@
+"""Per-case probabilities and multiply imputed outcomes, to train on."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from selective_eval.arrays import Floats
+from selective_eval.cfbi.fit import Fit
+from selective_eval.errors import InputError
+from selective_eval.policy.outcomes import imputed_blocks, summarise
+from selective_eval.questions.question import affordable, even_mean
+from selective_eval.results.kernel_fit import KernelFit
+
+_CASES_AT_ONCE = 20_000
+
+
+def imputed_cases(fit: Fit | KernelFit, imputations: int, level: float) -> pd.DataFrame:
+    """One row for each case. A known outcome is kept as it is, in every column."""
+    fit, log = affordable(fit, least=imputations), fit.log
+    kept, unlabelled = _spread_draws(fit, imputations), ~log.labelled
+    chances = np.empty((np.prod(fit._layout), unlabelled.sum()), dtype=np.float32)
+    outcomes, start = np.tile(log.failed.astype(np.int8), (imputations, 1)), 0
+    for block, drawn in imputed_blocks(fit):
+        chances[start : start + len(block)] = block
+        for place in np.flatnonzero((kept >= start) & (kept < start + len(block))):
+            outcomes[place, unlabelled] = drawn[kept[place] - start]
+        start += len(block)
+    summaries = np.tile(log.failed.astype(float), (3, 1))
+    summaries[:, unlabelled] = _summaries(chances, level, fit._rho_of_draws)
+    columns = {"labelled": log.labelled.astype(np.int8)}
+    columns |= dict(zip(("failure_probability", "lower", "upper"), summaries, strict=True))
+    columns |= {f"failed_{place + 1}": values for place, values in enumerate(outcomes)}
+    table = pd.DataFrame(columns, index=log.cases.index)
+    if log.roles.id:
+        table.insert(0, log.roles.id, log.cases[log.roles.id].array, allow_duplicates=True)
+    return table
+
+
+def at_rho(sweep: Fit, rho: float) -> Fit:
+    """Keep a sweep's draws at one of its correlations."""
+    matches = np.isclose(sweep.posterior["rho"].values[0], rho, rtol=0, atol=1e-6)
+    if not matches.any():
+        swept = ", ".join(f"{value:g}" for value in sweep.assumed_rho)
+        raise InputError(f"rho is {rho:g}, and the sweep has only {swept}. Choose one of those.")
+    return replace(sweep, posterior=sweep.posterior.isel(draw=matches), assumed_rho=(rho,))
+
+
+def _spread_draws(fit: Fit | KernelFit, imputations: int) -> np.ndarray:
+    """Pick draws far apart, and evenly from each assumed correlation."""
+    draws, rho = int(np.prod(fit._layout)), fit._rho_of_draws
+    if imputations > draws:
+        raise InputError(f"There are {draws:,} draws, too few for {imputations:,} imputations.")
+    order = np.arange(draws) if rho is None else np.argsort(rho, kind="stable")
+    return order[((np.arange(imputations) + 0.5) * draws / imputations).astype(int)]
+
+
+def _summaries(chances: np.ndarray, level: float, rho: Floats | None) -> Floats:
+    summaries = np.empty((3, chances.shape[1]))
+    for start in range(0, chances.shape[1], _CASES_AT_ONCE):
+        cases = slice(start, start + _CASES_AT_ONCE)
+        part = chances[:, cases].astype(float)
+        summaries[:, cases] = even_mean(part, rho), *summarise(part, level, rho)[1:]
+    return summaries.round(6)

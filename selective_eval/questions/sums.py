@@ -1,0 +1,68 @@
+"""Weighted sums of outcomes, over groups of cases and along a policy's ranking."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+from selective_eval.arrays import Floats, Ints
+from selective_eval.log import DecisionLog
+from selective_eval.policy.acceptance import acceptance_shares
+from selective_eval.policy.policies import Policy
+
+
+def masses(log: DecisionLog) -> Floats:
+    """Each case's share of all cases."""
+    return log.weights / log.weights.sum()
+
+
+def deciders_rate(log: DecisionLog) -> float:
+    """The share of cases that the deciders accepted."""
+    return float(masses(log) @ log.accepted)
+
+
+def usual_rate(log: DecisionLog, policy: Policy, rate: float | None) -> float:
+    """The rate asked for, or else a rule's own, or else the deciders'."""
+    return rate or policy.own_rate(log.weights) or deciders_rate(log)
+
+
+def picks(log: DecisionLog, policy: Policy | None, rate: float) -> Floats:
+    """How much of each case a policy accepts at ``rate``. None stands for the deciders."""
+    if policy is None:
+        return log.accepted.astype(float)
+    return without_slivers(acceptance_shares(policy.risk, log.weights, [rate])[0])
+
+
+def without_slivers(shares: Floats) -> Floats:
+    """Rounding must not put a billionth of a case into a set that is really empty."""
+    return np.where(abs(shares - shares.round()) < 1e-7, shares.round(), shares)
+
+
+def by_group(group: Ints, values: Floats, groups: int = 0) -> sparse.csc_array:
+    """The matrix that takes outcomes to each group's sum of ``values`` times the outcome."""
+    shape = (groups or int(group.max()) + 1, len(group))
+    return sparse.csc_array((values, group, np.arange(len(group) + 1)), shape=shape)
+
+
+def along_ranking(
+    risk: Floats, weights: Floats, rates: Floats, values: Floats
+) -> Callable[[Floats], Floats]:
+    """Make a function that sums ``values`` times the outcome over the acceptances at each rate.
+
+    Cases that no rate separates are first summed into one cell, so the cost does not grow with
+    the number of rates.
+    """
+    tie = np.unique(risk, return_inverse=True)[1]
+    edges = np.append(0.0, np.cumsum(np.bincount(tie, weights))) / weights.sum()
+    place = np.searchsorted(rates, edges[:-1], "right") + np.searchsorted(rates, edges[1:], "left")
+    cell = np.unique(place, return_inverse=True)[1][tie]
+    sizes = np.bincount(cell, weights).astype(float)
+    shares = acceptance_shares(np.arange(len(sizes), dtype=float), sizes, rates)
+    into_cells = by_group(cell, values)
+    return lambda outcomes: shares @ (into_cells @ outcomes)
+
+
+def share_of(part: Floats, whole: Floats) -> Floats:
+    """Divide, and leave a share of nothing undefined."""
+    undefined = np.full(np.broadcast_shapes(np.shape(part), np.shape(whole)), np.nan)
+    return np.divide(part, whole, out=undefined, where=np.asarray(whole) > 1e-12)

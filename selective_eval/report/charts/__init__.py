@@ -1,0 +1,1 @@
+"""The evaluation's charts. :mod:`selective_eval.plots` is their public face."""

@@ -1,0 +1,140 @@
+"""Charts of the answers to the questions."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from selective_eval.errors import InputError, unknown_name
+from selective_eval.questions.question import DECIDERS
+from selective_eval.report.charts import marks
+from selective_eval.report.figures import INK, MUTED, new_figure, series_style
+from selective_eval.report.reading import MOST_GROUPS_SHOWN, answer, largest, one_policy, rows_of
+from selective_eval.report.words import FEWEST_ROWS_SHOWN, Words, capitalised
+from selective_eval.results.evaluation import Evaluation
+
+SET_NAMES = {
+    "both": "Accepted by both",
+    "swap-in": "Newly accepted",
+    "swap-out": "Newly refused",
+    "neither": "Refused by both",
+}
+
+
+def swaps(evaluation: Evaluation, policy: str | None = None) -> Figure:
+    """Plot the bad rates of the cases whose decision would change, and of the others."""
+    words = Words.of(evaluation)
+    rows = words.shown(answer(evaluation, "swaps", policy=one_policy(evaluation, policy)), 1)
+    figure, (panel,) = new_figure(size=(6.4, 2.3))
+    marks.intervals(panel, rows, 100, name=f"Estimate and {words.range}")
+    marks.name_rows(panel, list(rows["subject"].map(SET_NAMES)))
+    if rows["truth"].notna().any():
+        panel.plot(100 * rows["truth"], range(len(rows)), linestyle="none", **marks.TRUTH)
+    panel.set_xlabel(marks.label(f"{capitalised(words.rate)} if accepted (%)"))
+    panel.set_xlim(left=0)
+    marks.legend(figure, panel)
+    return figure
+
+
+def profit(evaluation: Evaluation, policy: str | None = None) -> Figure:
+    """Plot profit against the acceptance rate, with the gain and loss given to ``evaluate``."""
+    name = one_policy(evaluation, policy)
+    rows = answer(evaluation, "profit", policy=name, quantity="profit")
+    if rows.empty:
+        raise InputError("There is no profit to plot. Evaluate with --gain and --loss.")
+    figure, (panel,) = new_figure(size=marks.SIZE)
+    at = 100 * rows["acceptance_rate"]
+    marks.band(panel, at, rows, 1000, 0, f"Estimate and {Words.of(evaluation).range}")
+    swept = answer(evaluation, "profit", swept=True, policy=name, quantity="profit")
+    ends = dict.fromkeys(swept["rho"].agg(["min", "max"]).dropna())
+    for order, rho in enumerate(ends, start=1):
+        style = series_style(order) | {"marker": "", "linewidth": 1.1}
+        estimates = 1000 * rows_of(swept, rho=rho)["estimate"]
+        panel.plot(at, estimates, label=f"Hidden correlation {rho:g}", **style)
+    if rows["truth"].notna().any():
+        panel.plot(at, 1000 * rows["truth"], linewidth=1, markevery=10, **marks.TRUTH)
+    chosen = answer(evaluation, "cutoffs", policy=name, quantity="profit")
+    for row, marker in zip(chosen.itertuples(), ("D", "P"), strict=False):
+        style = {"marker": marker, "markersize": 9, "mfc": "white", "color": INK, "ls": "none"}
+        text = f"{capitalised(row.subject)} cut-off"
+        panel.plot(100 * row.acceptance_rate, 1000 * row.estimate, label=text, **style)
+    panel.axhline(0, color=MUTED, linewidth=0.8)
+    panel.set(xlabel="Cases accepted (%)", ylabel="Profit per 1,000 cases", xlim=(0, 100))
+    marks.legend(figure, panel)
+    return figure
+
+
+def calibration(evaluation: Evaluation, policy: str | None = None) -> Figure:
+    """Plot the bad rate in each tenth of the score, for all cases and for the accepted alone."""
+    words = Words.of(evaluation)
+    rows = words.shown(answer(evaluation, "calibration", policy=one_policy(evaluation, policy)), 1)
+    figure, (panel,) = new_figure(size=(6.4, 3.6))
+    at = np.arange(len(rows)) + 1
+    marks.band(panel, at, rows, 100, 0, "All cases")
+    panel.plot(at, 100 * rows["accepted_only"], label="Accepted only", **series_style(1))
+    if rows["predicted"].notna().any():
+        panel.plot(at, 100 * rows["predicted"], label="The score's claim", **series_style(2))
+    if rows["truth"].notna().any():
+        panel.plot(at, 100 * rows["truth"], linestyle="none", **marks.TRUTH)
+    panel.set(xlabel="Band of the score, from first accepted to last", xticks=at, ylim=(0, None))
+    panel.set_ylabel(marks.label(f"{capitalised(words.rate)} (%)", 30))
+    marks.legend(figure, panel, columns=4)
+    return figure
+
+
+def fairness(
+    evaluation: Evaluation, policy: str | None = None, *, group: str | None = None
+) -> Figure:
+    """Plot acceptance and error rates by group. ``group`` is by default the log's first."""
+    words, groups = Words.of(evaluation), evaluation.log.roles.groups
+    if not groups:
+        raise InputError("There are no groups to plot. Evaluate with --group.")
+    if group is not None and group not in groups:
+        raise unknown_name("group", group, groups)
+    rows = largest(answer(evaluation, "fairness", group=group or groups[0]), MOST_GROUPS_SHOWN)
+    names, name = list(rows["subject"].unique()), one_policy(evaluation, policy)
+    figure, panels = new_figure(1, 3, size=(7.2, 1.7 + 0.36 * len(names)), sharey=True)
+    titles = error_titles(words)
+    for panel, quantity in zip(panels, ("accepted", "good_refused", "bad_accepted"), strict=True):
+        own, theirs = (rows_of(rows, quantity=quantity, policy=p) for p in (name, DECIDERS))
+        marks.intervals(panel, own, 100, 0, marks.short(name), shift=-0.16)
+        marks.intervals(panel, theirs, 100, 1, "Deciders", shift=0.16)
+        panel.set_xlabel(marks.label(f"{titles[quantity]} (%)", 21), fontsize=9)
+    marks.name_rows(panels[0], names)
+    marks.legend(figure, panels[0])
+    return figure
+
+
+def caseloads(evaluation: Evaluation, policy: str | None = None) -> Figure:
+    """Plot each decider against the policy on the same caseload, by the decider's leniency."""
+    if evaluation.log.roles.decider is None:
+        raise InputError("The log names no deciders. Give their column with --decider.")
+    words = Words.of(evaluation)
+    rows = caseload_differences(evaluation, one_policy(evaluation, policy))
+    figure, (panel,) = new_figure(size=(6.4, 3.6))
+    at, colour, crowded = 100 * rows["leniency"], series_style(0)["color"], len(rows) > 100
+    ends = 1000 * rows["lower"], 1000 * rows["upper"]
+    panel.vlines(at, *ends, color=colour, alpha=0.12 if crowded else 0.6, linewidth=1)
+    style = {"color": colour, "markersize": 2 if crowded else 4}
+    panel.plot(at, 1000 * rows["estimate"], "o", label=f"One decider, with {words.range}", **style)
+    panel.axhline(0, color=INK, linewidth=1, linestyle="--", label="Same as the decider")
+    panel.set_xlabel("The decider's leniency: cases accepted (%), partially pooled")
+    panel.set_ylabel(marks.label(f"Change in {words.events} per 1,000 cases", 30))
+    marks.legend(figure, panel)
+    return figure
+
+
+def caseload_differences(evaluation: Evaluation, policy: str) -> pd.DataFrame:
+    """The policy less each decider whose caseload is large enough to show."""
+    rows = answer(evaluation, "caseloads", policy=policy, quantity="difference")
+    return Words.of(evaluation).shown(rows[rows["rows"] >= FEWEST_ROWS_SHOWN], 0)
+
+
+def error_titles(words: Words) -> dict[str, str]:
+    """Name the rates by group."""
+    return {
+        "accepted": "Accepted",
+        "failure_rate": f"{capitalised(words.events)}, of all cases",
+        "bad_rate": capitalised(words.rate),
+        "good_refused": f"Refused, of those who would {words.good}",
+        "bad_accepted": f"Accepted, of those who would {words.bad}",
+    }

@@ -1,0 +1,57 @@
+"""Pick out of an evaluation the rows that a chart and its table share."""
+
+import pandas as pd
+
+from selective_eval.errors import InputError
+from selective_eval.report.words import FEWEST_ROWS_SHOWN
+from selective_eval.results.evaluation import Evaluation
+
+MOST_DECIDERS_SHOWN = 30
+MOST_GROUPS_SHOWN = 12
+
+
+def one_policy(evaluation: Evaluation, policy: str | None) -> str:
+    """The policy named, or else the first."""
+    return evaluation._chosen(policy)[0].name
+
+
+def answer(
+    evaluation: Evaluation, question: str, swept: bool = False, **equal: str
+) -> pd.DataFrame:
+    """The headline's or the sweep's rows of one question, where columns equal the given values."""
+    if evaluation.headline is None:
+        raise InputError("No model ran, so there is no answer. Add the method 'cfbi-probit'.")
+    table = evaluation._answers
+    kept = (table["question"] == question) & (table["rho"].notna() == swept)
+    for column, value in equal.items():
+        kept &= table[column] == value
+    return table[kept]
+
+
+def rows_of(table: pd.DataFrame, **equal: object) -> pd.DataFrame:
+    """The rows where columns equal the given values."""
+    for column, value in equal.items():
+        table = table[table[column] == value]
+    return table
+
+
+def largest(rows: pd.DataFrame, most: int) -> pd.DataFrame:
+    """Keep the subjects with the most rows in the log, and none so small as to show a case."""
+    sizes = rows.drop_duplicates("subject").set_index("subject")["rows"].astype(int)
+    kept = sizes[sizes >= FEWEST_ROWS_SHOWN].nlargest(most).index
+    return rows[rows["subject"].isin(kept)]
+
+
+def deciders_failures(evaluation: Evaluation) -> tuple[float, float, float]:
+    """The deciders' failure rate and its bounds, which differ only while outcomes are pending."""
+    log, known = evaluation.log, evaluation.incumbent["failure_rate"]
+    pending = float(log.weights @ (log.accepted & ~log.labelled) / log.weights.sum())
+    verdict = evaluation._verdicts[0]
+    if pending and verdict.failure_rate and verdict.difference:
+        return verdict.failure_rate[0] - verdict.difference[0], known, known + pending
+    return float("nan") if pending else known, known, known + pending
+
+
+def sweep_leads(evaluation: Evaluation) -> bool:
+    """Whether the hidden correlation is assumed, so that the sweep is the answer."""
+    return evaluation._fitted.sweep is not None and not evaluation._fitted.identified

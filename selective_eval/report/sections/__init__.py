@@ -1,0 +1,1 @@
+"""The sections of the evaluation report. Each words results, and computes no estimate."""

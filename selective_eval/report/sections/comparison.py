@@ -1,0 +1,138 @@
+"""Is it better, who changes, and what would settle it?"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from selective_eval.questions.question import DECIDERS
+from selective_eval.report.charts import answers as charts
+from selective_eval.report.reading import answer, rows_of
+from selective_eval.report.sections.blocks import Block, aside, chart, heading, table, text
+from selective_eval.report.sections.cells import if_known, ranged, whole
+from selective_eval.report.words import Words, capitalised, figures, named, per_thousand, percent
+from selective_eval.results.evaluation import Evaluation
+
+
+def against_deciders(evaluation: Evaluation, policy: str) -> Iterator[Block]:
+    """The paired difference at equal volume, and the change of volume at an equal count."""
+    words = Words.of(evaluation)
+    rows = answer(evaluation, "compare", policy=policy, baseline=DECIDERS)
+    # The verdict reads every draw, so its figure is the one to quote.
+    estimate, lower, upper = evaluation.verdicts[policy].difference or ()
+    difference = rows_of(rows, quantity="difference").assign(
+        estimate=estimate, lower=lower, upper=upper
+    )
+    change, volume = words.shown(difference, 0), _change_of_volume(rows, words)
+    yield text(
+        f"At the deciders' volume, {named(policy)} would change the number of {words.events} by "
+        f"{ranged(change, per_thousand, sign=True)[0]} per 1,000 cases. {words.better}",
+        f"For the same number of {words.events} as today, it would change the number of cases "
+        f"accepted by {ranged(volume, per_thousand, sign=True)[0]} per 1,000.",
+        "Fewer is better." if words.wanted else "More is better.",
+    )
+    both = pd.concat([change, volume])
+    yield table(
+        {
+            "Change per 1,000 cases": _changes(words),
+            f"Estimate ({words.range})": ranged(both, per_thousand, sign=True),
+            **if_known("Truth", both, "truth", per_thousand, sign=True),
+        }
+    )
+    own = rows_of(evaluation._estimates_at("own"), policy=policy, method=evaluation.headline)
+    for row in words.curve(own).itertuples():
+        yield text(
+            f"This rule by itself accepts {percent(row.acceptance_rate)} of cases, with "
+            f"{per_thousand(*figures(row))} {words.events} per 1,000. To match the deciders' "
+            "volume, the comparison adds or drops cases at random."
+        )
+
+
+def between_policies(evaluation: Evaluation) -> Iterator[Block]:
+    """The same comparison for pairs of policies."""
+    words, rows = Words.of(evaluation), answer(evaluation, "compare")
+    rows = rows[rows["baseline"] != DECIDERS]
+    if rows.empty:
+        return
+    change = words.shown(rows_of(rows, quantity="difference"), 0)
+    yield heading("One policy against another")
+    yield text(
+        f"Changes per 1,000 cases, when {percent(change['acceptance_rate'].iloc[0])} are accepted."
+    )
+    columns = (ranged(r, per_thousand, sign=True) for r in (change, _change_of_volume(rows, words)))
+    names = {"Policy": change["policy"], "In place of": change["baseline"]}
+    yield table(names | dict(zip(_changes(words), columns, strict=True)), labels=2)
+
+
+def swaps(evaluation: Evaluation, policy: str) -> Iterator[Block]:
+    """The swap sets."""
+    words = Words.of(evaluation)
+    rows = words.shown(answer(evaluation, "swaps", policy=policy), 1)
+    sets = {row.subject: row for row in rows.itertuples()}
+    yield text(
+        f"Accepting {percent(sets['both'].acceptance_rate)} of cases, {named(policy)} would take "
+        f"{whole(sets['swap-in'].cases)} that the deciders refused (swap-in), and refuse "
+        f"{whole(sets['swap-out'].cases)} that they accepted (swap-out).",
+        *(
+            f"The {words.rate} of the {name.lower()} is {percent(*figures(sets[key]))}."
+            for key, name in charts.SET_NAMES.items()
+            if key.startswith("swap") and sets[key].share > 0
+        ),
+    )
+    yield chart(charts.swaps(evaluation, policy), f"The {words.rate} of each set of cases.")
+    yield table(
+        {
+            "Set": rows["subject"].map(charts.SET_NAMES),
+            "Cases": rows["cases"].map(whole),
+            "Share": rows["share"].map(percent),
+            "No known outcome": rows["unlabelled_share"].map(percent),
+            f"{capitalised(words.rate)} ({words.range})": ranged(rows, percent),
+            **if_known("Truth", rows, "truth", percent),
+        }
+    )
+
+
+def trial(evaluation: Evaluation, policy: str) -> Iterator[Block]:
+    """The size of a trial, at the cautious end of its range."""
+    words, rows = Words.of(evaluation), answer(evaluation, "trial_size", policy=policy)
+    sizes = rows_of(rows, quantity="trial_cases")
+    if not sizes["rows"].iloc[0]:
+        yield text(
+            f"{named(policy)} accepts no refused case of unknown outcome. No trial is needed."
+        )
+        return
+    yield text(
+        f"The comparison turns on {whole(sizes['rows'].iloc[0])} refused cases that "
+        f"{named(policy)} would accept. Accepting some such cases at random, where that is lawful "
+        "and safe, measures their outcomes with no model and no assumption about the deciders."
+    )
+    untargeted = rows_of(rows, quantity="untargeted_cases")
+    yield table(
+        {
+            "Difference known to within, per 1,000": [
+                f"±{per_thousand(width / 2)}" for width in sizes["width"]
+            ],
+            "Cases to accept": np.ceil(sizes["upper"]).map(whole),
+            f"Expected to {words.bad}": rows_of(rows, quantity="trial_failures")["upper"].map(
+                whole
+            ),
+            "Or, drawn from all refused cases": np.ceil(untargeted["upper"]).map(whole),
+        }
+    )
+    yield aside(
+        f"Each figure is the upper end of its {words.range}, for a log of this size. Afterwards, "
+        "mark the trial's rows in a column and evaluate again with --trial."
+    )
+
+
+def _changes(words: Words) -> list[str]:
+    return [
+        f"{capitalised(words.events)}, at equal volume",
+        f"Cases accepted, at equal {words.events}",
+    ]
+
+
+def _change_of_volume(rows: pd.DataFrame, words: Words) -> pd.DataFrame:
+    """A wanted event is counted, so there the volume that is saved is what matters."""
+    quantity = "saved_acceptance" if words.wanted else "extra_acceptance"
+    return words.shown(rows_of(rows, quantity=quantity), 0)

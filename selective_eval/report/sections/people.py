@@ -1,0 +1,160 @@
+"""How good is the score, is it fair, and how does each decider do?"""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from selective_eval.questions.question import DECIDERS
+from selective_eval.report import reading
+from selective_eval.report.charts import answers as charts
+from selective_eval.report.reading import answer, rows_of
+from selective_eval.report.sections.blocks import Block, aside, chart, table, text
+from selective_eval.report.sections.cells import if_known, ranged, whole
+from selective_eval.report.words import (
+    FEWEST_ROWS_SHOWN,
+    Words,
+    capitalised,
+    figures,
+    named,
+    number,
+    per_thousand,
+    percent,
+)
+from selective_eval.results.evaluation import Evaluation
+
+_MEASURES = {
+    "auc": "AUC (0.5 is chance, 1 is perfect)",
+    "gini": "Gini (0 is chance, 1 is perfect)",
+    "ks": "KS (0 is chance, 1 is perfect)",
+    "brier": "Brier score (lower is better)",
+}
+
+
+def accuracy(evaluation: Evaluation, policy: str) -> Iterator[Block]:
+    """Discrimination and calibration, beside their accepted-only values."""
+    words, rows = Words.of(evaluation), answer(evaluation, "accuracy", policy=policy)
+    auc, known = rows.iloc[0], rows.dropna(subset="estimate")
+    yield text(
+        f"Given one case that would {words.good} and one that would not, {named(policy)} prefers "
+        f"the right one {percent(*figures(auc))} of the time. Judged on accepted cases alone, as "
+        f"is usual, that figure (the AUC) is {percent(auc['accepted_only'])}."
+    )
+    yield table(
+        {
+            "Measure": known["quantity"].map(_MEASURES),
+            f"All cases ({words.range})": ranged(known, number, decimals=3),
+            **if_known("Accepted only", known, "accepted_only", number, decimals=3),
+            **if_known("Truth", known, "truth", number, decimals=3),
+        }
+    )
+    bands = words.shown(answer(evaluation, "calibration", policy=policy), 1)
+    yield chart(charts.calibration(evaluation, policy), f"The {words.rate} along the score.")
+    yield table(
+        {
+            "Band": bands["subject"],
+            "Cases": bands["cases"].map(whole),
+            "No known outcome": bands["unlabelled_share"].map(percent),
+            f"{capitalised(words.rate)}, all cases": ranged(bands, percent),
+            "Accepted only": bands["accepted_only"].map(percent),
+            **if_known("The score's claim", bands, "predicted", percent),
+            **if_known("Truth", bands, "truth", percent),
+        }
+    )
+    is_probability = bands["predicted"].notna().any()
+    yield aside(
+        "The score lies between 0 and 1, so its claim and the Brier score read it as a probability."
+        if is_probability
+        else "This policy is not on a probability scale, so it has no Brier score."
+    )
+
+
+def fairness(evaluation: Evaluation, policy: str) -> Iterator[Block]:
+    """Rates and gaps by group, for the policy and the deciders."""
+    words = Words.of(evaluation)
+    for group in evaluation.log.roles.groups:
+        every = answer(evaluation, "fairness", group=group)
+        rows = reading.largest(
+            every[every["policy"].isin([policy, DECIDERS])], reading.MOST_GROUPS_SHOWN
+        )
+        if rows.empty:
+            yield text(f"Every group of {named(group)} is too small to show. See answers.csv.")
+            continue
+        rows = rows.sort_values("subject", kind="stable")
+        reference = rows["reference"].iloc[0]
+        yield text(*_acceptance_spans(rows, policy, group))
+        caption = f"Acceptance and the two kinds of error, by {named(group)}."
+        yield chart(charts.fairness(evaluation, policy, group=group), caption)
+        yield _group_table(rows, words, "")
+        if (others := rows[rows["subject"] != reference]).size:
+            yield text(f"Gaps from the largest group, {named(reference)}, in percentage points:")
+            yield _group_table(others, words, "_gap")
+        if hidden := every["subject"].nunique() - rows["subject"].nunique():
+            yield aside(f"{hidden:,} smaller groups are only in answers.csv.")
+    yield aside(
+        "These figures describe the cases in this log, so a small group's may not recur. The "
+        "error rates rest on estimated outcomes. Which gap matters is for law and policy to say."
+    )
+
+
+def caseloads(evaluation: Evaluation, policy: str) -> Iterator[Block]:
+    """Each decider against the policy on the same caseload."""
+    words, every = Words.of(evaluation), answer(evaluation, "caseloads", policy=policy)
+    changes = charts.caseload_differences(evaluation, policy)
+    if changes.empty:
+        yield text(f"No decider has {FEWEST_ROWS_SHOWN} cases. Their figures are in answers.csv.")
+        return
+    stored = every.loc[changes.index]
+    wins, losses = int((stored["upper"] < -1e-9).sum()), int((stored["lower"] > 1e-9).sum())
+    yield text(
+        f"On each decider's own caseload, and accepting as many, {named(policy)} comes out ahead "
+        f"of {wins:,} and behind {losses:,} of the {len(changes):,} deciders with at least "
+        f"{FEWEST_ROWS_SHOWN} cases. For the other {len(changes) - wins - losses:,}, the range "
+        "includes no change. Small caseloads are mostly luck, so this is no ranking of people."
+    )
+    caption = f"What the policy would change on each decider's caseload. {words.better}"
+    yield chart(charts.caseloads(evaluation, policy), caption)
+    rows = reading.largest(every, reading.MOST_DECIDERS_SHOWN)
+    theirs = rows_of(rows, quantity="baseline_failure_rate")
+    change = words.shown(rows_of(rows, quantity="difference"), 0)
+    pooled = theirs[["leniency", "leniency_lower", "leniency_upper"]].to_numpy()
+    yield table(
+        {
+            "Decider": theirs["subject"],
+            "Cases": theirs["rows"].map(whole),
+            "Accepted": theirs["acceptance_rate"].map(percent),
+            "Leniency, pooled": [percent(*row) for row in pooled],
+            words.count: ranged(words.shown(theirs, theirs["acceptance_rate"]), per_thousand),
+            "Change under the policy": ranged(change, per_thousand, sign=True),
+            **if_known("True change", change, "truth", per_thousand, sign=True),
+        }
+    )
+    hidden = every["subject"].nunique() - len(theirs)
+    yield aside(
+        "Pooling draws a small caseload's acceptance rate towards what is usual in its strata.",
+        f"The {hidden:,} deciders with smaller caseloads are in answers.csv." * bool(hidden),
+    )
+
+
+def _acceptance_spans(rows: pd.DataFrame, policy: str, group: str) -> Iterator[str]:
+    for who, name in ((policy, f"Under {named(policy)}"), (DECIDERS, "Under the deciders")):
+        accepted = rows_of(rows, policy=who, quantity="accepted").sort_values("estimate")
+        low, high = accepted.iloc[0], accepted.iloc[-1]
+        yield (
+            f"{name}, acceptance by {named(group)} runs from {percent(low['estimate'])} "
+            f"({low['subject']}) to {percent(high['estimate'])} ({high['subject']})."
+        )
+
+
+def _group_table(rows: pd.DataFrame, words: Words, suffix: str) -> Block:
+    accepted = rows_of(rows, quantity="accepted" + suffix)
+    wholes = {"failure_rate": accepted["estimate"].to_numpy(), "bad_rate": 0 if suffix else 1}
+    style = {"sign": True, "unit": ""} if suffix else {}
+    columns = {
+        "Group": [f"{row.subject} ({whole(row.rows)})" for row in accepted.itertuples()],
+        "Under": accepted["policy"].replace(DECIDERS, "deciders"),
+    }
+    for quantity, title in charts.error_titles(words).items():
+        part = rows_of(rows, quantity=quantity + suffix)
+        part = words.shown(part, wholes[quantity]) if quantity in wholes else part
+        columns[title] = ranged(part, percent, **style)
+    return table(columns, labels=2)

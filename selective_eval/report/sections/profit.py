@@ -1,0 +1,87 @@
+"""Where should the cut-off be?"""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from selective_eval.report.charts import answers as charts
+from selective_eval.report.reading import answer, rows_of, sweep_leads
+from selective_eval.report.sections.blocks import Block, aside, caution, chart, table, text
+from selective_eval.report.sections.cells import if_known, ranged
+from selective_eval.report.words import NOTHING, Words, capitalised, named, per_thousand, percent
+from selective_eval.results.evaluation import Evaluation
+
+_ROWS_OF_THE_CURVE = 10
+
+
+def cutoff(evaluation: Evaluation, policy: str) -> Iterator[Block]:
+    """The best and the least-regret cut-off, and the profit curve."""
+    words, analysis = Words.of(evaluation), evaluation._fitted.analysis
+    chosen, curve = (answer(evaluation, name, policy=policy) for name in ("cutoffs", "profit"))
+    note = chosen["note"].iloc[0]
+    if note.startswith("Biased"):
+        yield caution(note.partition("; ")[0])
+    yield text(
+        f"An accepted case earns {_amount(analysis.gain)} if it should {words.good}, and costs "
+        f"{_amount(analysis.loss)} if it should {words.bad}.",
+        recommended_cutoff(evaluation, policy),
+    )
+    first = rows_of(chosen, quantity="profit")
+    names = {"Cut-off": first["subject"].map(capitalised)}
+    regret = if_known("Most forgone", first, "regret", per_thousand)
+    yield table(names | _columns(chosen, words) | regret)
+    if regret:
+        yield aside(
+            "The best cut-off has the most expected profit. The least-regret one forgoes the least "
+            "under whichever swept assumption about refused cases suits it worst."
+        )
+    yield chart(charts.profit(evaluation, policy), "Profit at each cut-off, in the units given.")
+    rates = curve["acceptance_rate"].unique()[1:]
+    shown = rates[:: -max(1, len(rates) // _ROWS_OF_THE_CURVE)]
+    yield table(_columns(curve[curve["acceptance_rate"].isin(shown)], words), labels=0)
+
+
+def recommended_cutoff(evaluation: Evaluation, policy: str) -> str:
+    """Recommend the least-regret cut-off where the correlation is assumed, and else the best."""
+    choice = "least-regret" if sweep_leads(evaluation) else "best"
+    extra = answer(evaluation, "cutoffs", policy=policy, subject=choice, quantity="extra_profit")
+    row, kind = extra.iloc[0], evaluation._chosen(policy)[0].kind
+    side = "above" if kind in ("safety-score", "rule") else "below"
+    action = (
+        f"accepts {percent(row['acceptance_rate'])} of cases (those where {named(policy)} is "
+        f"{_threshold(row['threshold'])} or {side})"
+        if row["acceptance_rate"]
+        else "accepts nobody"
+    )
+    which = (
+        "safest cut-off across the assumptions" if choice != "best" else "most profitable cut-off"
+    )
+    bias = " That figure is biased: see the cut-off's section." * row["note"].startswith("Biased")
+    return (
+        f"The {which} {action}, and changes profit by "
+        f"{ranged(extra, per_thousand, sign=True)[0]} per 1,000 cases.{bias}"
+    )
+
+
+def _columns(rows: pd.DataFrame, words: Words) -> dict:
+    profit, bad = rows_of(rows, quantity="profit"), rows_of(rows, quantity="bad_rate")
+    extra = rows_of(rows, quantity="extra_profit")
+    return {
+        "Accepted": profit["acceptance_rate"].map(percent),
+        "Last score accepted": profit["threshold"].map(_threshold),
+        "No known outcome": profit["unlabelled_share"].map(percent),
+        capitalised(words.rate): ranged(words.shown(bad, 1), percent),
+        "Profit per 1,000": ranged(profit, per_thousand),
+        "Against the deciders": ranged(extra, per_thousand, sign=True),
+        **if_known("True profit", profit, "truth", per_thousand),
+    }
+
+
+def _threshold(value: float) -> str:
+    if pd.isna(value):
+        return NOTHING
+    return f"{value:.4g}" if abs(value) < 1 else f"{value:,.7g}"
+
+
+def _amount(given: float | str | None) -> str:
+    return f"its {named(given)}" if isinstance(given, str) else f"{given:,.10g}"

@@ -1,0 +1,192 @@
+"""The checks, the diagnostics, what was read, and the audit trail."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from selective_eval.cfbi.fit import Fit
+from selective_eval.log.description import describe_log
+from selective_eval.questions.predictive import MOST_CASES
+from selective_eval.questions.question import affordable
+from selective_eval.report.charts import diagnostics as charts
+from selective_eval.report.charts.chains import distribution, scalars_with_priors
+from selective_eval.report.reading import rows_of
+from selective_eval.report.sections import blocks
+from selective_eval.report.sections.blocks import Block, aside, chart, facts, heading, table, text
+from selective_eval.report.sections.cells import ranged, whole
+from selective_eval.report.words import Words, capitalised, named, number, percent
+from selective_eval.results.analysis import Analysis
+from selective_eval.results.evaluation import Evaluation
+from selective_eval.results.summary import cases_hash
+
+_GRAVEST_FIRST = ("fail", "warn", "not-testable", "pass")
+
+
+def checks(evaluation: Evaluation) -> Iterator[Block]:
+    """Every check, the gravest first, and what did not run."""
+    yield blocks.checks(sorted(evaluation.checks, key=lambda c: _GRAVEST_FIRST.index(c.status)))
+    if skipped := evaluation._fitted.skipped:
+        yield heading("What was skipped")
+        yield facts(skipped)
+
+
+def diagnostics(evaluation: Evaluation) -> Iterator[Block]:
+    """Convergence, traces and ranks, prior against posterior, and the predictive check."""
+    fitted, runs = evaluation._fitted, evaluation._fitted.runs
+    if not fitted.models:
+        yield text("No model was sampled, so there is nothing to diagnose.")
+    for fit in (fit for fit in fitted.models if fit.approximate):
+        yield text(
+            f"The log is so large that {fit.method} took a Laplace approximation in place of "
+            "sampling, so it has no chains to inspect. --exact samples it."
+        )
+    if runs:
+        yield text("For a statistician. R-hat should be near 1, and ESS in the hundreds.")
+        yield table(
+            {
+                "Run": runs,
+                "Converged": ["yes" if d.converged else "NO" for d in runs.values()],
+                "R-hat": [number(d.r_hat, decimals=3) for d in runs.values()],
+                "Bulk ESS": [number(d.ess_bulk, decimals=0) for d in runs.values()],
+                "Tail ESS": [number(d.ess_tail, decimals=0) for d in runs.values()],
+                "Divergences": [f"{d.divergences:,} of {d.draws:,}" for d in runs.values()],
+            },
+            labels=2,
+        )
+    for method, fit in fitted.fits.items():
+        if not isinstance(fit, Fit):
+            continue
+        if not fit.approximate and (method == fitted.headline or not fit.converged):
+            caption = f"Traces and ranks of {method}. Chains should overlap, and ranks be even."
+            yield chart(charts.traces(evaluation, method), caption)
+        if method == fitted.headline:
+            yield from _priors(evaluation, fit)
+            yield from _predictive(evaluation)
+
+
+def what_was_read(evaluation: Evaluation) -> Iterator[Block]:
+    """Counts, notices and a summary of each feature."""
+    log, words = evaluation.log, Words.of(evaluation)
+    found, events = describe_log(log), log.labelled & (log.failed != bool(words.wanted))
+    counts = {
+        "Rows read": found["rows_read"],
+        **{f"Left out: {reason}": count for reason, count in found["left_out"].items()},
+        "Cases": found["cases"],
+        "Accepted": found["accepted"],
+        f"Known {words.events}": events.sum(),
+        "Outcomes pending": found["pending"],
+        "Accepted in a trial": found["trial"],
+        "Deciders": found["deciders"],
+        "Strata": found["strata"],
+    }
+    yield facts({name: whole(count) for name, count in counts.items() if count})
+    if log.roles.weight:
+        yield aside(f"These are rows. All other figures are weighted by {named(log.roles.weight)}.")
+    yield from map(aside, log.ledger.notices)
+    if features := found["features"]:
+        yield table(
+            {
+                "Feature": features,
+                "Read as": [_kind(about) for about in features.values()],
+                "Missing": [whole(about["missing"]) for about in features.values()],
+            },
+            labels=2,
+        )
+
+
+def audit_trail(evaluation: Evaluation) -> Iterator[Block]:
+    """What it takes to repeat the run."""
+    fitted, log = evaluation._fitted, evaluation.log
+    settings, defaults = _flat(fitted.analysis.to_dict()), _flat(Analysis().to_dict())
+    overrides = {name: value for name, value in settings.items() if value != defaults.get(name)}
+    source = {f"Source {name}": value for name, value in log.ledger.source.items()}
+    policies = {
+        p.name: p.kind + ", added after the fit" * (p.name in evaluation._late)
+        for p in evaluation._policies
+    }
+    yield facts(
+        {
+            **source,
+            "SHA-256 of the cases": cases_hash(log),
+            "Seed": fitted.analysis.seed,
+            "Policies": _listed(policies),
+            "Column roles": _listed(asdict(log.roles)),
+            "Settings": _listed(settings),
+            "Overrides of the defaults": _listed(overrides) or "none",
+            **{f"Priors of {fit.method}": _listed(fit.priors, " ~ ") for fit in fitted.models},
+            **_draws_used(evaluation),
+            "Versions": _listed(fitted.versions, " "),
+        }
+    )
+
+
+def _priors(evaluation: Evaluation, fit: Fit) -> Iterator[Block]:
+    words, names = Words.of(evaluation), scalars_with_priors(fit)
+    tails = np.array([1, 1 - words.level, 1 + words.level]) / 2
+    caption = "Prior against posterior. Where they coincide, the data said little."
+    yield chart(charts.priors(evaluation), caption)
+    priors = (distribution(fit.priors[name]).ppf(tails) for name in names)
+    posteriors = (np.quantile(fit.posterior[name].values, tails) for name in names)
+    yield table(
+        {
+            "Parameter": names,
+            f"Prior median ({words.range})": [number(*row, decimals=2) for row in priors],
+            f"Posterior median ({words.range})": [number(*row, decimals=2) for row in posteriors],
+        }
+    )
+
+
+def _predictive(evaluation: Evaluation) -> Iterator[Block]:
+    words, rows = Words.of(evaluation), charts.predictive_rows(evaluation, None)
+    known = rows.dropna()
+    inside = known["observed"].between(known["lower"] - 1e-9, known["upper"] + 1e-9)
+    yield chart(
+        charts.predictive_figure(rows, words),
+        f"Predictive check along {named(evaluation.policies[0])}: {inside.sum()} of {len(known)} "
+        f"observed figures lie in the model's {words.range}.",
+        f"It uses a sample of {MOST_CASES:,} cases." * (len(evaluation.log) > MOST_CASES),
+        "A good fit to what was observed does not show that the model is right about refusals.",
+    )
+    accepted, outcomes = (rows_of(rows, quantity=name) for name in ("accepted", "bad_rate"))
+    yield table(
+        {
+            "Band": accepted["band"],
+            "Accepted, observed": accepted["observed"].map(percent),
+            "Accepted, model": ranged(accepted, percent),
+            f"{capitalised(words.rate)}, observed": outcomes["observed"].map(percent),
+            f"{capitalised(words.rate)}, model": ranged(outcomes, percent),
+        }
+    )
+
+
+def _draws_used(evaluation: Evaluation) -> dict[str, str]:
+    if evaluation.headline is None:
+        return {}
+    fit = evaluation._imputer(None)
+    used, held = (int(np.prod(one._layout)) for one in (affordable(fit), fit))
+    thinned = f"The other answers use an evenly thinned {used:,}, so last digits may differ."
+    return {"Draws": f"The verdict and curves use {held:,}. {thinned * (used < held)}"}
+
+
+def _kind(about: dict[str, Any]) -> str:
+    if "levels" in about:
+        return f"{len(about['levels']):,} categories"
+    return f"a number, with mean {about['mean']:,.5g}"
+
+
+def _flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for name, value in settings.items():
+        nested = isinstance(value, Mapping)
+        flat |= _flat(value, f"{prefix}{name}.") if nested else {prefix + name: value}
+    return flat
+
+
+def _listed(items: Mapping[str, Any], joint: str = " = ") -> str:
+    return "; ".join(
+        f"{name}{joint}{', '.join(map(str, value)) if isinstance(value, tuple) else value}"
+        for name, value in items.items()
+        if value is not None and value != ()
+    )
