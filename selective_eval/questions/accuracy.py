@@ -80,7 +80,7 @@ def _beside_accepted(
     return Question(name, subjects, measure_on(mass), accepted_only=seen)
 
 
-def _auc_and_ks(bad: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+def _auc_and_ks(bad: Floats, sizes: np.ndarray) -> tuple[Floats, Floats]:
     """From the weight that fails at each value of the score, in rising order."""
     up_to, bad_up_to = np.cumsum(sizes, axis=0), np.cumsum(bad, axis=0)
     all_bad, total = bad_up_to[-1].copy(), up_to[-1]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import pandas as pd
 
@@ -20,7 +20,7 @@ from selective_eval.settings import as_tuple, require_between, require_count
 if TYPE_CHECKING:
     from selective_eval.results.evaluation import Evaluation
 
-Amount = float | str | pd.Series | None
+Amount: TypeAlias = float | str | pd.Series | None
 
 
 class Questions:

@@ -12,6 +12,7 @@ from selective_eval.questions.question import Measures, Question
 from selective_eval.questions.sums import along_ranking, masses, share_of
 
 _STEPS = 100
+_MOST_DECIMALS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,7 @@ def profit_curve(log: DecisionLog, policy: Policy, stakes: Stakes) -> Question:
         bad_rate = share_of(failures(outcomes), rates[:, None])
         return {"profit": profit, "extra_profit": profit - theirs, "bad_rate": bad_rate}
 
-    unlabelled = share_of(failures(1.0 - log.labelled), rates)
+    unlabelled = share_of(failures((~log.labelled).astype(float)), rates)
     facts = {"acceptance_rate": rates, "threshold": thresholds, "unlabelled_share": unlabelled}
     subjects = pd.DataFrame({"policy": policy.name, **facts})
     return Question("profit", subjects, measure, note=stakes.note)
@@ -77,5 +78,15 @@ def _cutoffs(policy: Policy, mass: Floats) -> tuple[Floats, Floats]:
     # A long tie hides the cut-off just before it from the steps.
     before_tie = above[(above > 0) & (edges[above] - edges[above - 1] > 1 / _STEPS)] - 1
     last = np.union1d(above, before_tie)
-    as_given = {"safety-score": -values, "rule": 1 - values}.get(policy.kind, values)
-    return np.append(0.0, edges[last].round(12)), np.append(np.nan, as_given[last])
+    limits = _roundest_between(values[last], np.append(values, np.inf)[last + 1])
+    as_given = {"safety-score": 0.0 - limits, "rule": 1 - limits}.get(policy.kind, limits)
+    return np.append(0.0, edges[last].round(12)), np.append(np.nan, as_given)
+
+
+def _roundest_between(accepted: Floats, refused: Floats) -> Floats:
+    """A threshold is copied by hand, so it must be short and still separate the same cases."""
+    limits = accepted
+    for decimals in range(_MOST_DECIMALS, -1, -1):
+        rounded = np.ceil((accepted * 10**decimals).round(6)) / 10**decimals
+        limits = np.where((accepted <= rounded) & (rounded < refused), rounded, limits)
+    return limits

@@ -62,7 +62,7 @@ def along_ranking(
     return lambda outcomes: shares @ (into_cells @ outcomes)
 
 
-def share_of(part: Floats, whole: Floats) -> Floats:
+def share_of(part: np.ndarray, whole: np.ndarray) -> Floats:
     """Divide, and leave a share of nothing undefined."""
     undefined = np.full(np.broadcast_shapes(np.shape(part), np.shape(whole)), np.nan)
     return np.divide(part, whole, out=undefined, where=np.asarray(whole) > 1e-12)

@@ -102,8 +102,6 @@ def _reading_guide(evaluation: Evaluation) -> Iterator[Block]:
             "It spans all the swept assumptions, and the figure before it is only their average."
             * bool(getattr(fit, "assumed_rho", ())),
             f"The {words.rate} counts {words.events} among accepted cases only.",
-            "The policy “logistic” is a plain scorecard that was built from the features, as no "
-            "score was given." * (evaluation._policies[0].kind == "default"),
         )
         if not evaluation._fitted.identified and headline in ("cfbi", "cfbi-flexible"):
             yield caution(f"This log leaves {headline} unidentified: its figures echo its priors.")

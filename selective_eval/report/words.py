@@ -107,15 +107,19 @@ def number(*values: float, sign: bool = False, unit: str = "", decimals: int | N
     if not known:
         return NOTHING
     if decimals is None:
-        size = max(known)
-        decimals = 1 if size < 1e-9 else int(np.clip(2 - np.floor(np.log10(size)), 0, 4))
-        decimals = min(decimals, 1) if size >= 1 else decimals
+        decimals = _decimals_for(max(known))
     style = f"{'+' * sign}z,.{decimals}f"
     first, *ends = (f"{value:{style}}{unit}".replace("-", "−") for value in values)
     if not ends or not np.isfinite(values[1:]).all() or ends[0] == ends[1] == first:
         return first
     span = ends[0] if ends[0] == ends[1] else f"{ends[0]} to {ends[1]}"
     return f"{first} ({span})" if np.isfinite(values[0]) else span
+
+
+def _decimals_for(size: float) -> int:
+    if 1e-9 < size < 0.3:
+        return min(4, 1 - int(np.floor(np.log10(size))))
+    return 0 if size >= 100 else 1
 
 
 def capitalised(text: str) -> str:

@@ -1,6 +1,7 @@
 """Charts of the failure rate: along the acceptance rate, by method, and across the sweep."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -44,7 +45,7 @@ def curve(
         own = rows_of(table, policy=one_policy(evaluation, policy))
         for order, method in enumerate(as_tuple(methods) or leading_methods(evaluation)):
             rows = rows_of(own, method=method)
-            _draw_method(panel, rows, order, method, shaded=order == 0)
+            _draw_method(panel, rows, order, method_name(evaluation, method), shaded=order == 0)
         if "truth" in rows:
             panel.plot(100 * rows["acceptance_rate"], 1000 * rows["truth"], lw=1, **marks.TRUTH)
     _draw_deciders(panel, evaluation, words)
@@ -65,7 +66,7 @@ def ladder(evaluation: Evaluation, policy: str | None = None) -> Figure:
     words, rows = Words.of(evaluation), rungs(evaluation, one_policy(evaluation, policy))
     figure, (panel,) = new_figure(size=(6.4, 1.3 + 0.27 * len(rows)))
     marks.intervals(panel, rows, 1000)
-    marks.name_rows(panel, list(rows["method"]))
+    marks.name_rows(panel, [method_name(evaluation, method) for method in rows["method"]])
     rate = evaluation.incumbent["acceptance_rate"]
     theirs, *ends = 1000 * words.turned(np.array(deciders_failures(evaluation)), rate)
     panel.axvline(theirs, color=series_style(1)["color"], linestyle="--", label="Deciders")
@@ -89,9 +90,9 @@ def sensitivity(evaluation: Evaluation, policy: str | None = None) -> Figure:
     ticks = rows.iloc[:: -(-len(rows) // 7)]
     names = [f"{row.risk_ratio:.2f}×\n({row.rho:.2g})" for row in ticks.itertuples()]
     panel.set_xticks(ticks["rho"], names)
-    across = f"How much likelier refused cases are to {words.bad} (and the hidden correlation)"
-    panel.set_xlabel(marks.label(across, 70))
-    panel.set_ylabel(marks.label(f"Change in {words.events} per 1,000 cases", 30))
+    across = marks.label(f"How much likelier refused cases are to {words.bad}", 66)
+    panel.set_xlabel(f"{across}\n(and the hidden correlation)")
+    panel.set_ylabel(marks.label(f"Change in {words.events} per 1,000 cases", 36))
     box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0}
     sides = ("↑ Better", "↓ Worse") if words.wanted else ("↑ Worse", "↓ Better")
     for side, offset in zip(sides, (7, -14), strict=True):
@@ -112,6 +113,17 @@ def leading_methods(evaluation: Evaluation) -> list[str]:
     return [evaluation.headline, *bounds[:1], *(m for m in ran if m == "labelled-only")]
 
 
+def method_name(evaluation: Evaluation, method: str) -> str:
+    """A method's name, with any reason to disregard it wherever it is shown."""
+    notes = rows_of(evaluation._estimates, method=method)["note"].iloc[0]
+    flags = {
+        "did not converge": "unconverged",
+        "unidentified": "unidentified",
+        "withdrawn": "withdrawn",
+    }
+    return method + next((f" ({word})" for note, word in flags.items() if note in notes), "")
+
+
 def rungs(evaluation: Evaluation, policy: str) -> pd.DataFrame:
     """One policy's figures at the deciders' rate: the bounds, the models, then the baselines."""
     order = dict.fromkeys(
@@ -122,7 +134,8 @@ def rungs(evaluation: Evaluation, policy: str) -> pd.DataFrame:
 
 
 def _draw_method(panel: Axes, rows: pd.DataFrame, order: int, name: str, shaded: bool) -> None:
-    at, style = 100 * rows["acceptance_rate"], series_style(order) | {"linewidth": 1.1}
+    at = 100 * rows["acceptance_rate"]
+    style: dict[str, Any] = series_style(order) | {"linewidth": 1.1}
     if rows["method"].iloc[0] in BOUNDS:
         style |= {"marker": "_" if len(rows) == 1 else "", "markersize": 12}
         panel.plot(at, 1000 * rows["lower"], label=name, **style)

@@ -45,8 +45,8 @@ def legend(figure: Figure, panel: Axes, columns: int = 3) -> None:
     """Put one panel's legend above the figure, where it hides nothing."""
     handles, labels = panel.get_legend_handles_labels()
     if handles:
-        place = "outside upper center"
-        figure.legend(handles, labels, loc=place, ncols=columns, frameon=False, fontsize=9.5)
+        look: dict[str, Any] = {"ncols": columns, "frameon": False, "fontsize": 9.5}
+        figure.legend(handles, labels, loc="outside upper center", **look)
 
 
 def label(text: str, width: int = 45) -> str:
@@ -54,7 +54,7 @@ def label(text: str, width: int = 45) -> str:
     return literal(textwrap.fill(text, width, max_lines=3, placeholder="…"))
 
 
-def short(name: object, width: int = 26) -> str:
+def short(name: object, width: int = 28) -> str:
     """Cut a user's name to fit a legend or a tick."""
     text = " ".join(str(name).split())
     return literal(text if len(text) <= width else text[: width - 1] + "…")

@@ -1,6 +1,7 @@
 """The curves, the ladder of assumptions, and the sweep."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import pandas as pd
 
@@ -32,7 +33,7 @@ def curves(evaluation: Evaluation, policy: str) -> Iterator[Block]:
     """The leading methods at each acceptance rate, and then all the others."""
     words, leading = Words.of(evaluation), charts.leading_methods(evaluation)
     own = rows_of(words.curve(evaluation.curve), policy=policy)
-    first = rows_of(own, method=leading[0])
+    first, name = rows_of(own, method=leading[0]), partial(charts.method_name, evaluation)
     others = [m for m in evaluation._fitted.methods if m not in (*leading, *BOUNDS)]
     caption = f"{words.count} under {named(policy)}, by method. {words.better}"
     if sweep_leads(evaluation) or len(evaluation.policies) > 1 or others:
@@ -44,7 +45,7 @@ def curves(evaluation: Evaluation, policy: str) -> Iterator[Block]:
     beyond = "Beyond lenient deciders" if evaluation.log.roles.decider else "Beyond today's volume"
     yield table(
         rates
-        | {method: ranged(rows_of(own, method=method), per_thousand) for method in leading}
+        | {name(method): ranged(rows_of(own, method=method), per_thousand) for method in leading}
         | if_known("Truth", first, "truth", per_thousand)
         | {
             f"{capitalised(words.rate)} ({leading[0]})": ranged(bad, percent),
@@ -57,7 +58,7 @@ def curves(evaluation: Evaluation, policy: str) -> Iterator[Block]:
         f"Figures marked “{beyond.lower()}” are extrapolation: hardly anyone accepted that many.",
     )
     if others:
-        estimates = {m: rows_of(own, method=m)["estimate"].map(per_thousand) for m in others}
+        estimates = {name(m): rows_of(own, method=m)["estimate"].map(per_thousand) for m in others}
         yield text("The other methods' estimates. Their ranges are in curve.csv.")
         yield table(rates | estimates)
 

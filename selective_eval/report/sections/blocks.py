@@ -47,7 +47,8 @@ def chart(figure: Figure, *caption: str) -> Block:
 
 def table(columns: Mapping[str, Iterable[object]], labels: int = 1) -> Block:
     """A table of ready text. Its first ``labels`` columns are words, and the rest numbers."""
-    return Block("table", pd.DataFrame({name: list(v) for name, v in columns.items()}), labels)
+    cells = pd.DataFrame({name: list(values) for name, values in columns.items()})
+    return Block("table", cells, labels)
 
 
 def facts(items: Mapping[str, object]) -> Block:

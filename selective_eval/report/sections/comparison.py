@@ -74,7 +74,7 @@ def swaps(evaluation: Evaluation, policy: str) -> Iterator[Block]:
         f"{whole(sets['swap-in'].cases)} that the deciders refused (swap-in), and refuse "
         f"{whole(sets['swap-out'].cases)} that they accepted (swap-out).",
         *(
-            f"The {words.rate} of the {name.lower()} is {percent(*figures(sets[key]))}."
+            f"The {words.rate} of the {name.lower()} would be {percent(*figures(sets[key]))}."
             for key, name in charts.SET_NAMES.items()
             if key.startswith("swap") and sets[key].share > 0
         ),

@@ -72,7 +72,10 @@ def definitions(evaluation: Evaluation) -> str:
     meaning = f"“Accepted” means that {named(roles.decision)} is {accepted}. " * bool(
         roles.accepted
     )
-    return f"{len(log):,} cases{who}. {meaning}{event}, and only accepted cases have an outcome."
+    scorecard = (
+        " No score was given, so the policy “logistic” is a scorecard built from the features."
+    ) * (evaluation._policies[0].kind == "default")
+    return f"{len(log):,} cases{who}. {meaning}{event}, for accepted cases only.{scorecard}"
 
 
 def the_number(evaluation: Evaluation, policy: str) -> str:
@@ -133,7 +136,7 @@ def _actions(evaluation: Evaluation, verdict: Verdict) -> list[str]:
         return actions
     if verdict.finding in ("not-established", "better-under-assumption"):
         trial = answer(evaluation, "trial_size", policy=verdict.policy, quantity="trial_cases")
-        actions.append(_trial(trial.iloc[len(trial) // 2]))
+        actions.append(_trial(trial.iloc[-1]))
     if verdict.finding.startswith("better") and evaluation._fitted.analysis.gain is not None:
         actions.append(recommended_cutoff(evaluation, verdict.policy))
     return actions

@@ -68,7 +68,7 @@ def _columns(rows: pd.DataFrame, words: Words) -> dict:
     extra = rows_of(rows, quantity="extra_profit")
     return {
         "Accepted": profit["acceptance_rate"].map(percent),
-        "Last score accepted": profit["threshold"].map(_threshold),
+        "Threshold": profit["threshold"].map(_threshold),
         "No known outcome": profit["unlabelled_share"].map(percent),
         capitalised(words.rate): ranged(words.shown(bad, 1), percent),
         "Profit per 1,000": ranged(profit, per_thousand),
@@ -78,9 +78,7 @@ def _columns(rows: pd.DataFrame, words: Words) -> dict:
 
 
 def _threshold(value: float) -> str:
-    if pd.isna(value):
-        return NOTHING
-    return f"{value:.4g}" if abs(value) < 1 else f"{value:,.7g}"
+    return NOTHING if pd.isna(value) else f"{value:z,.15g}"
 
 
 def _amount(given: float | str | None) -> str:

@@ -37,9 +37,9 @@ def diagnostics(evaluation: Evaluation) -> Iterator[Block]:
     fitted, runs = evaluation._fitted, evaluation._fitted.runs
     if not fitted.models:
         yield text("No model was sampled, so there is nothing to diagnose.")
-    for fit in (fit for fit in fitted.models if fit.approximate):
+    for name in dict.fromkeys(model.method for model in fitted.models if model.approximate):
         yield text(
-            f"The log is so large that {fit.method} took a Laplace approximation in place of "
+            f"The log is so large that {name} took a Laplace approximation in place of "
             "sampling, so it has no chains to inspect. --exact samples it."
         )
     if runs:
@@ -115,7 +115,7 @@ def audit_trail(evaluation: Evaluation) -> Iterator[Block]:
             "Column roles": _listed(asdict(log.roles)),
             "Settings": _listed(settings),
             "Overrides of the defaults": _listed(overrides) or "none",
-            **{f"Priors of {fit.method}": _listed(fit.priors, " ~ ") for fit in fitted.models},
+            **{f"Priors of {fit.method}": _priors_listed(fit) for fit in fitted.models[::-1]},
             **_draws_used(evaluation),
             "Versions": _listed(fitted.versions, " "),
         }
@@ -159,6 +159,11 @@ def _predictive(evaluation: Evaluation) -> Iterator[Block]:
             f"{capitalised(words.rate)}, model": ranged(outcomes, percent),
         }
     )
+
+
+def _priors_listed(fit: Fit) -> str:
+    fixed = {"rho": f"fixed at each of {fit.assumed_rho}"} if fit.assumed_rho else {}
+    return _listed({**fit.priors, **fixed}, " ~ ")
 
 
 def _draws_used(evaluation: Evaluation) -> dict[str, str]:
