@@ -32,7 +32,7 @@ def run(rows):
 
 
 if __name__ == "__main__":
-    sizes = [int(size) for size in sys.argv[1:]] or [10_000, 100_000, 1_000_000]
+    sizes = [int(size) for size in sys.argv[1:]] or [10_000, 100_000]
     # A fresh process for each size, so that each has its own peak.
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         publish("kernel_speed", pd.DataFrame(pool.map(run, sizes)))

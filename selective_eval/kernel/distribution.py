@@ -112,10 +112,20 @@ def tail_means(
     cuts = np.concatenate([_invert(values, curve, np.array([tail, 1 - tail])) for curve in curves])
     signs, unit = np.tile([-1.0, 1.0], policies), rewards.std()
     excess = _own_function(stage, np.maximum(signs * (rewards[:, None] - cuts), 0.0) / unit, 2)
-    means = cuts + signs * np.maximum(excess.mean, 0.0) * unit / tail
-    reach = ndtri((1 + level) / 2) * excess.sd * unit / tail
-    table = np.c_[means, means - reach, means + reach].reshape(policies, 2, 3)
+    ends = cuts[:, None] + signs[:, None] * _skewed_interval(excess, level) * unit / tail
+    table = np.c_[ends[:, 0], np.sort(ends[:, 1:], axis=1)].reshape(policies, 2, 3)
     return np.clip(table, values[0], values[-1]) if len(values) <= _FEW_VALUES else table
+
+
+def _skewed_interval(excess: Gaussian, level: float) -> Floats:
+    """Return (value, lower, upper), letting the variance grow with the mean as Wilson's does.
+
+    A sample that misses the far tail understates both the mean excess and its variance.
+    """
+    mean = np.maximum(excess.mean, 0.0)
+    growth = (ndtri((1 + level) / 2) * excess.sd) ** 2 / np.maximum(mean, excess.sd + 1e-300)
+    middle, reach = mean + growth / 2, np.sqrt(growth * mean + growth**2 / 4)
+    return np.c_[mean, middle - reach, middle + reach]
 
 
 def _own_function(stage: Counterfactual, values: Floats, each: int) -> Gaussian:
