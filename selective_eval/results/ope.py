@@ -175,6 +175,11 @@ class OpeResult:
         """Write ``report.html``, ``values.csv``, ``summary.json`` and ``ope.nc``."""
         folder = prepare_folder(folder, OUTPUTS)
         self.save(folder / "ope.nc")
+        return self._write_readable(folder)
+
+    def _write_readable(self, folder: str | Path) -> Path:
+        """Write every output but the saved result, which `selective-eval report` starts from."""
+        folder = prepare_folder(folder, OUTPUTS[:-1])
         write_csv(folder / "values.csv", _with_numeric_names(self.values))
         listed = ("values", "variances", "differences", "statistics", "comparisons")
         tables = {name: getattr(self, name).to_dict("records") for name in listed}

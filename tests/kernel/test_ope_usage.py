@@ -177,6 +177,13 @@ def test_a_result_saved_by_the_first_release_opens(tmp_path):
     assert "bayes-cfmp" in old.report(tmp_path / "page.html").read_text()
 
 
+def test_the_report_command_rebuilds_the_outputs(result, tmp_path, run_cli):
+    first = result.write(tmp_path / "first")
+    assert run_cli("report", first / "ope.nc", "--out", tmp_path / "again").status == 0
+    for name in ("report.html", "values.csv", "summary.json"):
+        assert (tmp_path / "again" / name).read_bytes() == (first / name).read_bytes()
+
+
 def test_arviz_draws_are_joint():
     import arviz
 
