@@ -19,10 +19,10 @@ def evaluation_page(evaluation: Evaluation) -> str:
     return render(
         "evaluation.html",
         definitions=opening.definitions(evaluation),
-        converged=evaluation.converged,
+        unconverged=[run for run, d in evaluation._fitted.runs.items() if not d.converged],
         openings=[opening.opening(evaluation, verdict) for verdict in evaluation._verdicts],
         main_chart=opening.main_chart(evaluation),
-        failed=[check for check in evaluation.checks if check.status == "fail"],
+        failed=opening.failed_checks(evaluation),
         cautions=[check.name for check in evaluation.checks if check.status == "warn"],
         guide=list(_reading_guide(evaluation)),
         sections={title: list(blocks) for title, blocks in _sections(evaluation).items()},

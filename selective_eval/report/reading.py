@@ -36,10 +36,13 @@ def rows_of(table: pd.DataFrame, **equal: object) -> pd.DataFrame:
 
 
 def largest(rows: pd.DataFrame, most: int) -> pd.DataFrame:
-    """Keep the subjects with the most rows in the log, and none so small as to show a case."""
+    """Keep the largest subjects, in order of size, and none so small as to show a case."""
     sizes = rows.drop_duplicates("subject").set_index("subject")["rows"].astype(int)
-    kept = sizes[sizes >= FEWEST_ROWS_SHOWN].nlargest(most).index
-    return rows[rows["subject"].isin(kept)]
+    kept = (
+        sizes[sizes >= FEWEST_ROWS_SHOWN].sort_values(ascending=False, kind="stable").index[:most]
+    )
+    shown = rows[rows["subject"].isin(kept)]
+    return shown.iloc[kept.get_indexer(shown["subject"]).argsort(kind="stable")]
 
 
 def deciders_failures(evaluation: Evaluation) -> tuple[float, float, float]:

@@ -55,6 +55,7 @@ def distribution(prior: Prior) -> Any:
         "HalfStudentT": lambda: _HalfT(p["nu"], p["sigma"]),
         "Exponential": lambda: stats.expon(0, 1 / p["lam"]),
         "Gamma": lambda: stats.gamma(p["alpha"], 0, 1 / p["beta"]),
+        "Beta": lambda: stats.beta(p["alpha"], p["beta"]),
         "LogNormal": lambda: stats.lognorm(p["sigma"], 0, np.exp(p["mu"])),
         "Uniform": lambda: stats.uniform(p["lower"], p["upper"] - p["lower"]),
         "TruncatedNormal": lambda: stats.truncnorm(

@@ -24,9 +24,11 @@ def against_deciders(evaluation: Evaluation, policy: str) -> Iterator[Block]:
         estimate=estimate, lower=lower, upper=upper
     )
     change, volume = words.shown(difference, 0), _change_of_volume(rows, words)
+    yield text(f"Verdict for {evaluation.verdicts[policy]}")
     yield text(
-        f"At the deciders' volume, {named(policy)} would change the number of {words.events} by "
-        f"{ranged(change, per_thousand, sign=True)[0]} per 1,000 cases. {words.better}",
+        f"By the model, at the deciders' volume, {named(policy)} would change the number of "
+        f"{words.events} by {ranged(change, per_thousand, sign=True)[0]} per 1,000 cases.",
+        words.better,
         f"For the same number of {words.events} as today, it would change the number of cases "
         f"accepted by {ranged(volume, per_thousand, sign=True)[0]} per 1,000.",
         "Fewer is better." if words.wanted else "More is better.",
@@ -74,7 +76,8 @@ def swaps(evaluation: Evaluation, policy: str) -> Iterator[Block]:
         f"{whole(sets['swap-in'].cases)} that the deciders refused (swap-in), and refuse "
         f"{whole(sets['swap-out'].cases)} that they accepted (swap-out).",
         *(
-            f"The {words.rate} of the {name.lower()} would be {percent(*figures(sets[key]))}."
+            f"The {words.rate} of the {name.lower()} "
+            f"{'would be' if sets[key].unlabelled_share else 'was'} {percent(*figures(sets[key]))}."
             for key, name in charts.SET_NAMES.items()
             if key.startswith("swap") and sets[key].share > 0
         ),

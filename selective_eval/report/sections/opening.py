@@ -1,6 +1,6 @@
 """The first screen: the verdict, the number with its range, and what to do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,8 @@ from selective_eval.report.reading import answer, deciders_failures, rows_of, sw
 from selective_eval.report.sections import blocks
 from selective_eval.report.sections.profit import recommended_cutoff
 from selective_eval.report.words import Words, figures, named, per_thousand, percent
+from selective_eval.results.analysis import BOUNDS
+from selective_eval.results.check import Check
 from selective_eval.results.evaluation import Evaluation
 from selective_eval.results.verdict import Verdict
 
@@ -25,6 +27,12 @@ _ACTIONS = {
     "better-under-assumption": "Adopt it only if you can defend that assumption.",
     "not-established": "Do not adopt it on this evidence.",
 }
+_GISTS = {
+    "balance": "Deciders saw different kinds of case, so comparing them cannot show how refused "
+    "cases would have turned out.",
+    "leniency-slope": "The deciders' results differ more than leniency and chance explain.",
+    "range-agreement": "The model contradicts a range that needs no model.",
+}
 
 
 @dataclass(frozen=True)
@@ -39,7 +47,7 @@ class Opening:
 def opening(evaluation: Evaluation, verdict: Verdict) -> Opening:
     """Say what was found, how sure it is and what to do."""
     paragraphs = {
-        "The number.": the_number(evaluation, verdict.policy),
+        "The number.": " ".join(_the_number(evaluation, verdict)),
         "How sure.": " ".join(filter(None, (verdict.reason, *_limits(evaluation, verdict)))),
         "What to do.": " ".join(filter(None, _actions(evaluation, verdict))),
     }
@@ -62,48 +70,63 @@ def main_chart(evaluation: Evaluation) -> blocks.Block:
 def definitions(evaluation: Evaluation) -> str:
     """Say what the log holds, and what its words mean."""
     log, roles = evaluation.log, evaluation.log.roles
-    who = f", decided by {len(log.deciders):,} deciders" if roles.decider else ""
-    accepted = " or ".join(map(named, roles.accepted)) or "marked as accepted"
-    event = (
-        f"The wanted outcome is {named(roles.wanted)}, from {named(roles.outcome)}"
-        if roles.wanted
-        else f"Failures are read from {named(roles.outcome)}"
-    )
-    meaning = f"“Accepted” means that {named(roles.decision)} is {accepted}. " * bool(
-        roles.accepted
-    )
-    scorecard = (
-        " No score was given, so the policy “logistic” is a scorecard built from the features."
-    ) * (evaluation._policies[0].kind == "default")
-    return f"{len(log):,} cases{who}. {meaning}{event}, for accepted cases only.{scorecard}"
+    who = f" and {len(log.deciders):,} deciders" if roles.decider else ""
+    accepted = " or ".join(map(named, roles.accepted)) or "1"
+    event = f"{named(roles.wanted)} is wanted, and" if roles.wanted else "failure"
+    sentences = [
+        f"{len(log):,} cases{who}. A case was “accepted” if {named(roles.decision)} is {accepted}.",
+        f"The outcome {event} is read from {named(roles.outcome)}, for accepted cases only.",
+    ]
+    if "*" in roles.accepted or (roles.refused and not roles.accepted):
+        sentences[0] = f"{len(log):,} cases{who}, with decisions in {named(roles.decision)}."
+    if evaluation._policies[0].kind == "default":
+        sentences.append(
+            "No score was given, so “logistic” is a scorecard built from the features."
+        )
+    return " ".join(sentences)
 
 
-def the_number(evaluation: Evaluation, policy: str) -> str:
+def failed_checks(evaluation: Evaluation) -> list[Check]:
+    """The failed checks, each in a sentence, apart from convergence, which has a banner."""
+    return [
+        replace(check, message=_GISTS.get(check.name, check.message))
+        for check in evaluation.checks
+        if check.status == "fail" and check.name != "convergence"
+    ]
+
+
+def _the_number(evaluation: Evaluation, verdict: Verdict) -> list[str]:
     """The policy's count at the deciders' volume, beside theirs."""
     words, rate = Words.of(evaluation), evaluation.incumbent["acceptance_rate"]
     middle, *ends = words.turned(np.array(deciders_failures(evaluation)), rate)
-    rows = rows_of(words.curve(evaluation.at_incumbent_rate), policy=policy)
-    method = curves.leading_methods(evaluation)[0]
-    own = figures(rows_of(rows, method=method).iloc[0])
     theirs = (
         f"The deciders accepted {percent(rate)} of cases and had "
         f"{per_thousand(middle, *sorted(ends))} {words.events} per 1,000 cases"
         + (", allowing for pending outcomes." if ends[0] != ends[1] else ".")
     )
+    rows = rows_of(words.curve(evaluation.at_incumbent_rate), policy=verdict.policy)
+    by_method = {row.method: figures(row) for row in rows.itertuples()}
+    method = curves.leading_methods(evaluation)[0]
+    sentences = [theirs, words.better, _estimate(evaluation, verdict, method, by_method[method])]
+    bounds = verdict.basis if verdict.basis in BOUNDS else "worst-case"
+    if bounds in by_method and bounds != method:
+        how = "no assumption at all" if bounds == "worst-case" else "no model"
+        sentences.append(f"With {how}, the range is {per_thousand(*by_method[bounds])}.")
+    return sentences
+
+
+def _estimate(evaluation: Evaluation, verdict: Verdict, method: str, own: tuple[float, ...]) -> str:
     if np.isnan(own).all():
-        return f"{theirs} The method {method} gives no figure for this policy at that volume."
+        return f"The method {method} gives no figure for this policy at that volume."
     if evaluation.headline is None:
-        return f"{theirs} At that volume, {method} gives this policy {per_thousand(*own)}."
-    span = f"{per_thousand(np.nan, *own[1:])}"
+        return f"At that volume, {method} gives this policy {per_thousand(*own)}."
+    span = per_thousand(np.nan, *own[1:])
+    figure = f"about {per_thousand(own[0])} ({Words.of(evaluation).range}: {span})"
     if getattr(evaluation.fits[method], "assumed_rho", ()):
-        return (
-            f"{theirs} At that volume this policy would have had {span}, depending on what is "
-            f"assumed about refused cases. {words.better}"
-        )
-    return (
-        f"{theirs} At that volume this policy would have had about {per_thousand(own[0])} "
-        f"({words.range}: {span}). {words.better}"
-    )
+        figure = f"{span}, depending on what is assumed about refused cases"
+    if _failed(evaluation, verdict.policy):
+        return f"A model that a failed check puts in doubt gives this policy {figure}."
+    return f"At that volume, a model gives this policy {figure}."
 
 
 def _limits(evaluation: Evaluation, verdict: Verdict) -> list[str]:
@@ -130,8 +153,10 @@ def _limits(evaluation: Evaluation, verdict: Verdict) -> list[str]:
 
 def _actions(evaluation: Evaluation, verdict: Verdict) -> list[str]:
     actions, failed = [_ACTIONS[verdict.finding]], _failed(evaluation, verdict.policy)
-    if failed & {"convergence", "leakage", "score-information"}:
+    if verdict.basis == "checks" and failed & {"leakage", "score-information"}:
         return [*actions, "First mend what the failed check describes, and evaluate again."]
+    if verdict.basis == "checks" and failed == {"convergence"}:
+        return [*actions, "Evaluate again with more draws."]
     if evaluation.headline is None:
         return actions
     if verdict.finding in ("not-established", "better-under-assumption"):

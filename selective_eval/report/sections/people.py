@@ -8,7 +8,7 @@ from selective_eval.questions.question import DECIDERS
 from selective_eval.report import reading
 from selective_eval.report.charts import answers as charts
 from selective_eval.report.reading import answer, rows_of
-from selective_eval.report.sections.blocks import Block, aside, chart, table, text
+from selective_eval.report.sections.blocks import Block, aside, caution, chart, table, text
 from selective_eval.report.sections.cells import if_known, ranged, whole
 from selective_eval.report.words import (
     FEWEST_ROWS_SHOWN,
@@ -79,9 +79,13 @@ def fairness(evaluation: Evaluation, policy: str) -> Iterator[Block]:
         if rows.empty:
             yield text(f"Every group of {named(group)} is too small to show. See answers.csv.")
             continue
-        rows = rows.sort_values("subject", kind="stable")
         reference = rows["reference"].iloc[0]
-        yield text(*_acceptance_spans(rows, policy, group))
+        if (
+            evaluation._chosen(policy)[0].kind == "default"
+            and group in evaluation.log.roles.features
+        ):
+            yield caution(f"This policy uses {named(group)} itself, as it is among the features.")
+        yield text(*_two_largest(rows, policy, group, words))
         caption = f"Acceptance and the two kinds of error, by {named(group)}."
         yield chart(charts.fairness(evaluation, policy, group=group), caption)
         yield _group_table(rows, words, "")
@@ -135,22 +139,29 @@ def caseloads(evaluation: Evaluation, policy: str) -> Iterator[Block]:
     )
 
 
-def _acceptance_spans(rows: pd.DataFrame, policy: str, group: str) -> Iterator[str]:
-    for who, name in ((policy, f"Under {named(policy)}"), (DECIDERS, "Under the deciders")):
-        accepted = rows_of(rows, policy=who, quantity="accepted").sort_values("estimate")
-        low, high = accepted.iloc[0], accepted.iloc[-1]
-        yield (
-            f"{name}, acceptance by {named(group)} runs from {percent(low['estimate'])} "
-            f"({low['subject']}) to {percent(high['estimate'])} ({high['subject']})."
+def _two_largest(rows: pd.DataFrame, policy: str, group: str, words: Words) -> Iterator[str]:
+    """Put the two largest groups into words, as a small group's extremes are mostly chance."""
+    names = rows["subject"].unique()[:2]
+    yield f"By {named(group)}, the most cases are {' and '.join(map(named, names))}."
+    for who, name in (
+        (policy, f"{named(policy)} would accept"),
+        (DECIDERS, "The deciders accepted"),
+    ):
+        own = rows[(rows["policy"] == who) & rows["subject"].isin(names)]
+        accepted, missed = (
+            " and ".join(ranged(rows_of(own, quantity=quantity), percent))
+            for quantity in ("accepted", "good_refused")
         )
+        yield f"{name} {accepted} of them, refusing {missed} of those who would {words.good}."
 
 
 def _group_table(rows: pd.DataFrame, words: Words, suffix: str) -> Block:
     accepted = rows_of(rows, quantity="accepted" + suffix)
     wholes = {"failure_rate": accepted["estimate"].to_numpy(), "bad_rate": 0 if suffix else 1}
     style = {"sign": True, "unit": ""} if suffix else {}
+    names = accepted["subject"] + " (" + accepted["rows"].map(whole) + ")"
     columns = {
-        "Group": [f"{row.subject} ({whole(row.rows)})" for row in accepted.itertuples()],
+        "Group (cases)": names.mask(names.duplicated(), ""),
         "Under": accepted["policy"].replace(DECIDERS, "deciders"),
     }
     for quantity, title in charts.error_titles(words).items():

@@ -1,0 +1,166 @@
+"""What the report says, for each kind of evaluation."""
+
+import html
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from selective_eval.report import evaluation as page
+from selective_eval.report.sections import blocks
+from selective_eval.report.words import number, per_thousand
+from selective_eval.workflows.assess import assess
+from tests.questions.worlds import cell, judged, probit_table, quick, undecided
+
+
+@pytest.fixture(autouse=True)
+def without_pixels(monkeypatch):
+    """Charts are still built. Encoding them is slow, and the browser's test looks at them."""
+    monkeypatch.setattr(blocks, "data_uri", lambda figure: "data:,")
+
+
+def read(evaluation):
+    """The text of the first screen, and of the whole page."""
+    source = page.evaluation_page(evaluation).partition("<body>")[2]
+    texts = (re.sub(r"<[^>]+>", " ", part) for part in (source.partition("</header>")[0], source))
+    return [" ".join(html.unescape(text).split()) for text in texts]
+
+
+def refitted(evaluation, **changes):
+    """The same evaluation, as if its headline had been fitted differently."""
+    fitted = evaluation._fitted
+    fits = {"cfbi-probit": replace(fitted.fits["cfbi-probit"], **changes)}
+    changed = replace(fitted, fits=fits, methods=("cfbi-probit",), sweep=None)
+    return assess(changed, evaluation._policies[:1])
+
+
+def test_a_full_report_quotes_the_results_and_no_case():
+    first, whole = read(judged())
+    estimate, lower, upper = judged().verdicts["score"].failure_rate
+    assert f"about {1000 * estimate:.1f} (90% range: {per_thousand(np.nan, lower, upper)})" in first
+    assert f"had {per_thousand(judged().incumbent['failure_rate'])} failures per 1,000" in first
+    auc = cell(judged().answers().fillna({"rho": -1}), quantity="auc", policy="score", rho=-1)
+    assert f"{auc['estimate']:.3f} ({auc['lower']:.3f} to {auc['upper']:.3f})" in whole
+    for expected in (
+        *(
+            "One policy against another",
+            "Least-regret",
+            "Leniency, pooled",
+            "Gaps from the largest",
+        ),
+        *("Nothing is hidden", "Beyond lenient deciders", "Truth", "Predictive check", "R-hat"),
+        *(judged().summary()["data"]["cases_sha256"], "sampler.draws = 200", "rho ~ Uniform"),
+    ):
+        assert expected in whole
+    assert not re.search(r"case-\d|Not answered|\bnan\b", whole)
+
+
+def test_with_no_decider_the_sweep_leads():
+    first, whole = read(undecided())
+    assert "cannot be learnt from the data" in first
+    assert "under each assumption about refused cases" in first
+    assert "depending on what is assumed" in first
+    assert "1. What if the deciders knew more?" in whole
+    assert "The safest cut-off across the assumptions" in whole
+    assert "cannot be learnt" in repr(undecided())
+
+
+def test_a_wanted_event_is_never_called_a_failure():
+    table = probit_table(400).assign(found=lambda t: 1 - t["failed"])
+    options = {"decider": "judge", "groups": "group", "gain": 1, "loss": 2}
+    options |= {"methods": ["kernel", "worst-case", "imputation"]}
+    wanted = quick(table, outcome="found", wanted="weapon found", **options)
+    first, whole = read(wanted)
+    assert f"had {per_thousand(table['found'].sum() / 400)} “weapon found” outcomes" in first
+    difference, lower, upper = wanted.verdicts["score"].difference
+    assert f"by {per_thousand(-difference, -upper, -lower, sign=True)} per 1,000" in whole
+    group = table[table["group"] == "a"]
+    hits = f"{group['found'].sum() / len(group):.1%} {group['found'].mean():.1%}"
+    assert f"deciders {group['accepted'].mean():.1%} {hits}" in whole
+    answers = whole[: whole.index("11. Checks")]
+    assert not re.search(r"(?i)failure|bad rate|\bfail\b", answers)
+    assert f"“weapon found” outcomes in {table['found'].sum() / 400:.2%}" in repr(wanted)
+
+
+def test_a_fit_that_did_not_converge_says_so_first():
+    runs = {
+        "cfbi-probit": replace(judged().fits["cfbi-probit"].diagnostics["cfbi-probit"], r_hat=2)
+    }
+    broken = refitted(judged(), diagnostics=runs)
+    first, whole = read(broken)
+    assert "did not converge. Do not rely on any figure from cfbi-probit" in first
+    assert "a failed check puts in doubt" in first
+    assert "cfbi-probit (unconverged)" in whole
+    assert "DID NOT CONVERGE" in repr(broken)
+    assert broken.swaps()["note"].str.contains("failed checks: convergence").all()
+
+
+def test_a_laplace_approximation_is_named_and_has_no_traces():
+    whole = read(refitted(judged(), approximate=True, diagnostics={}))[1]
+    assert "took a Laplace approximation" in whole
+    assert "Traces and ranks" not in whole
+
+
+def test_a_failed_balance_check_is_on_the_first_screen_with_the_worst_case():
+    table = probit_table(1_200)
+    table["x"] += table["judge"].str[1:].astype(int) / 4
+    found = quick(table, decider="judge", methods=["kernel", "robust-range", "worst-case"])
+    first, whole = read(found)
+    worst = cell(found.at_incumbent_rate, method="worst-case")
+    assert "Failed: balance. Deciders saw different kinds of case" in first
+    assert f"the range is {per_thousand(np.nan, worst['lower'], worst['upper'])}" in first
+    assert "Do not adopt it on this evidence. To find out, accept at random" in first
+    assert "withdrawn by a failed check" in whole
+
+
+@pytest.mark.parametrize("methods", [["contraction"], ["worst-case"]])
+def test_with_no_model_no_features_and_one_rate(methods, tmp_path):
+    found = quick(decider="judge", features=[], methods=methods, rates=[0.4])
+    first, whole = read(found)
+    assert f"{methods[0]} gives this policy" in first
+    assert "No model ran" in whole
+    assert pd.read_csv(found.write(tmp_path) / "answers.csv").empty
+
+
+def test_rules_pending_outcomes_and_many_policies():
+    table = probit_table(400).assign(rule=lambda t: (t["x"] < -0.5).astype(int), flat=1.0)
+    table.loc[table.index[:40], "failed"] = np.nan
+    found = quick(table, scores=["flat", "score"], rules=["rule"])
+    first, whole = read(found.with_scores({"today": 1 - table["accepted"], "fifth": "size"}))
+    assert "allowing for pending outcomes" in first
+    assert f"This rule by itself accepts {table['rule'].mean():.1%}" in whole
+    assert "No trial is needed" in whole
+    assert "“fifth”" in first
+    assert "The sections cover the first 4 policies" in whole
+    assert not re.search(r"\bnan\b", whole)
+
+
+def test_tiny_groups_and_caseloads_stay_out_of_the_report():
+    table = probit_table(400)
+    table.loc[table.index[:2], ["judge", "group"]] = "lone-judge", "lone-group"
+    found = quick(table, decider="judge", groups="group")
+    assert "lone-" not in read(found)[1]
+    assert {"lone-judge", "lone-group"} <= set(found.answers()["subject"])
+
+
+def test_what_was_skipped_is_listed():
+    fitted = replace(undecided()._fitted, skipped={"contraction": "It needs a decider column."})
+    whole = read(replace(undecided(), _fitted=fitted))[1]
+    assert "What was skipped contraction It needs a decider column." in whole
+
+
+@pytest.mark.parametrize(
+    ("values", "written"),
+    [
+        ((1234.4, 1100, 1300), "1,234 (1,100 to 1,300)"),
+        ((np.nan, 1, 2), "1.0 to 2.0"),
+        ((-1e-12, 0, 0), "0.0"),
+        ((0.0123, np.nan, np.nan), "0.012"),
+        ((-2.5,), "−2.5"),
+        ((np.nan,), "–"),
+    ],
+)
+def test_numbers(values, written):
+    assert number(*values) == written

@@ -1,0 +1,85 @@
+"""The public charts draw the results' own numbers."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from scipy.integrate import trapezoid
+
+import selective_eval as se
+from selective_eval import plots
+from selective_eval.cfbi import priors
+from selective_eval.report.charts import chains
+from tests.questions.worlds import judged, probit_table, quick, undecided
+
+
+def line(figure, label):
+    (found,) = (one for one in figure.axes[0].lines if one.get_label() == label)
+    return found.get_xydata()
+
+
+@pytest.mark.parametrize("name", plots.__all__)
+def test_each_chart_is_a_figure_that_pyplot_never_sees(name):
+    before, figure = plt.get_fignums(), getattr(plots, name)(judged())
+    assert isinstance(figure, Figure)
+    assert figure.axes[0].has_data()
+    assert plt.get_fignums() == before
+
+
+def test_the_curve_shows_the_estimate_the_truth_and_the_deciders():
+    figure = plots.curve(judged(), "score")
+    rows = judged().curve.query("policy == 'score' and method == 'cfbi-probit'")
+    assert line(figure, "cfbi-probit")[:, 1] == pytest.approx(
+        1000 * rows["failure_rate"].to_numpy()
+    )
+    assert line(figure, "Truth")[:, 1] == pytest.approx(1000 * rows["true_failure_rate"].to_numpy())
+    assert line(figure, "Deciders")[0, 1] == pytest.approx(
+        1000 * judged().incumbent["failure_rate"]
+    )
+
+
+def test_a_wanted_event_turns_the_curve_and_its_axis():
+    table = probit_table(400).assign(found=lambda t: 1 - t["failed"])
+    found = quick(table, outcome="found", wanted="weapon found")
+    figure, rows = plots.curve(found), found.curve
+    events = rows["acceptance_rate"] - rows["failure_rate"]
+    assert line(figure, "kernel")[:, 1] == pytest.approx(1000 * events.to_numpy())
+    assert "weapon found" in figure.axes[0].get_ylabel()
+
+
+def test_a_sweep_shows_one_run_in_the_order_in_which_it_was_drawn():
+    fit = undecided().fits["cfbi-probit"]
+    for place, diagnostics in enumerate(fit.diagnostics.values()):
+        run = chains._one_run(fit, place)
+        # ESS depends on the order of the draws, so only the true order gives it back.
+        again = type(diagnostics).of(run, fit.sample_stats)
+        assert again.ess_bulk == pytest.approx(diagnostics.ess_bulk)
+
+
+@pytest.mark.parametrize("family", priors._FAMILIES)
+def test_each_family_of_prior_is_drawn_as_pymc_defines_it(family):
+    import pymc as pm
+
+    known = {"mu": 0.2, "sigma": 0.7, "nu": 5, "lam": 2, "alpha": 2, "beta": 3}
+    known |= {"lower": -0.5, "upper": 0.9}
+    values = {name: known[name] for name in priors._FAMILIES[family][1]}
+    twin = chains.distribution(priors.Prior(family, tuple(values.items())))
+    grid = np.linspace(*twin.ppf([0.05, 0.95]), 200)
+    density = pm.logp(getattr(pm, family).dist(**values), grid).eval(mode="FAST_COMPILE")
+    assert twin.pdf(grid) == pytest.approx(np.exp(density), rel=1e-5)
+    assert trapezoid(twin.pdf(grid), grid) == pytest.approx(0.9, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "remedy"),
+    [
+        ("sensitivity", "--rho"),
+        ("profit", "--gain"),
+        ("fairness", "--group"),
+        ("caseloads", "--decider"),
+        ("traces", "cfbi model"),
+    ],
+)
+def test_a_chart_with_nothing_to_show_names_the_remedy(name, remedy):
+    with pytest.raises(se.InputError, match=remedy):
+        getattr(plots, name)(quick())
