@@ -58,6 +58,7 @@ def variant(
     deciders: int = 25,
     noise: float = PAPER_NOISE,
     x_weight: float = 1.0,
+    hidden_effect: float = 1.0,
     base: float = 0.0,
     court: str | None = None,
     second_variable: bool = False,
@@ -68,7 +69,8 @@ def variant(
     x, w, decision_noise, outcome_noise = rng.standard_normal((4, cases))
     decider, leniency = assign(cases, deciders, rng), rng.uniform(0.1, 0.9, deciders)
     table = pd.DataFrame({"decider": decider, "x": x, "score": x + w if second_variable else x})
-    risk = x_weight * table["score"].to_numpy() + _HIDDEN[hidden](rng, cases)
+    z = _HIDDEN[hidden](rng, cases)
+    risk = x_weight * table["score"].to_numpy() + z
     noises = {
         "equal": np.full(deciders, noise),
         "varied": rng.uniform(0.1, 1.5, deciders),
@@ -83,7 +85,7 @@ def variant(
         "independent", risk + noises[decider] * decision_noise, decider, leniency, rng
     )
     logits = base + risk + PAPER_NOISE * outcome_noise + (0.75 - 1.5 * in_safe_court) * bool(court)
-    logits += 0.5 * (x**2 - 1) * (outcome == "quadratic")
+    logits += 0.5 * (x**2 - 1) * (outcome == "quadratic") + (hidden_effect - 1) * z
     fails = logits > 0 if outcome == "threshold" else rng.random(cases) < expit(logits)
     table = table.assign(
         accepted=accepted.astype(int),
@@ -167,6 +169,9 @@ WORLDS: dict[str, Callable[..., World]] = PAPER_WORLDS | {
     "quadratic-outcome": partial(variant, outcome="quadratic"),
     "log-normal": partial(variant, hidden="log-normal"),
     "binary": partial(variant, hidden="binary"),
+    # Deciders act on a skewed signal that says nothing of risk, or one that points the wrong way.
+    "irrelevant-signal": partial(variant, hidden="log-normal", hidden_effect=0.0),
+    "misleading-signal": partial(variant, hidden_effect=-0.5),
     "court-left-out": partial(variant, court="left-out"),
     "court-declared": partial(variant, court="declared"),
     "small-caseloads": partial(variant, deciders=500),

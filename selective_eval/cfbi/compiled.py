@@ -44,7 +44,7 @@ class FlatModel:
         self._model, self._functions = model, _COMPILED[structure]
         shared = _shared_by_name(model)
         self._data = tuple(
-            np.require(shared[name].get_value(borrow=True), requirements="CW")
+            np.require(shared[name].get_value(borrow=True), requirements=["C", "W"])
             for name in self._functions.data_names
         )
         self.places: dict[str, Ints] = {}

@@ -13,7 +13,7 @@ from selective_eval.cfbi.kernels import logistic, mixture, probit
 
 # In ``cfbi-flexible``, the bulk of the hidden signal spans this many logits of refusal. With the
 # logistic noise, whose spread is 1.7, that makes one probit unit.
-FLEXIBLE_LOADING = 5.0
+FLEXIBLE_LOADING = 7.0
 FLEXIBLE_REFUSAL_UNIT = (FLEXIBLE_LOADING**2 + 1.7**2) ** 0.5
 
 Rng = np.random.Generator
@@ -78,21 +78,21 @@ def _logistic_failure(b: Floats, z: Floats, shape: Floats) -> Floats:
 
 
 def _classes(shape: Floats) -> tuple[Floats, ...]:
-    """Each hidden class's Z, its two shifts and its share; then the deciders' skills."""
-    u, v, shares, skill = np.split(shape, mixture.CLASSES * np.arange(1, 4))
+    """Each hidden class's Z, its two shifts and its share; then the floor and the skills."""
+    u, v, shares, rest = np.split(shape, mixture.CLASSES * np.arange(1, 4))
     centred = u - shares @ u
-    return centred / np.sqrt(shares @ centred**2), u, v, shares, skill
+    return centred / np.sqrt(shares @ centred**2), u, v, shares, rest[0], rest[1:]
 
 
 def _mixture_z(a: Floats, decider: Ints, refused: Ints, shape: Floats, rng: Rng) -> Floats:
-    z, u, _, shares, skill = _classes(shape)
+    z, u, _, shares, _, skill = _classes(shape)
     heights = log_expit((refused * skill[decider])[:, None] * (a[:, None] + u)) + np.log(shares)
     return z[_pick(heights, rng)]
 
 
 def _mixture_failure(b: Floats, z: Floats, shape: Floats) -> Floats:
-    nodes, _, v, _, _ = _classes(shape)
-    return expit(b + np.interp(z, nodes, v))
+    nodes, _, v, _, floor, _ = _classes(shape)
+    return floor + (1 - floor) * expit(b + np.interp(z, nodes, v))
 
 
 def _published_deciders(p: xr.Dataset, noise: xr.DataArray, _: xr.DataArray) -> Drawn:
@@ -104,10 +104,9 @@ def _probit_deciders(p: xr.Dataset, noise: xr.DataArray, _: xr.DataArray) -> Dra
 
 
 def _mixture_deciders(p: xr.Dataset, noise: xr.DataArray, skill_noise: xr.DataArray) -> Drawn:
-    offset = p.get("decider_scale", 0) * noise
-    log_skill = p.get("skill_trend", 0) * offset + p.get("skill_scale", 0) * skill_noise
-    intercept = FLEXIBLE_REFUSAL_UNIT * (p["decider_mean"] + offset)
-    return {"refusal_intercept": intercept, "skill": np.e**log_skill}
+    intercept = _probit_deciders(p, noise, skill_noise)["refusal_intercept"]
+    skill = np.e ** (p.get("skill_scale", 0) * skill_noise)
+    return {"refusal_intercept": FLEXIBLE_REFUSAL_UNIT * intercept, "skill": skill}
 
 
 def _pick(log_heights: Floats, rng: Rng) -> Ints:
@@ -128,7 +127,7 @@ FAMILIES = {
     "cfbi-probit": Family(probit, ("rho",), _probit_z, _probit_failure, _probit_deciders),
     "cfbi-flexible": Family(
         mixture,
-        ("class_refusal_shift", "class_failure_shift", "class_share", "skill"),
+        ("class_refusal_shift", "class_failure_shift", "class_share", "floor", "skill"),
         _mixture_z,
         _mixture_failure,
         _mixture_deciders,

@@ -30,7 +30,7 @@ from selective_eval.progress import notify
 from selective_eval.results.arviz_seam import group_of
 
 # With one decider these touch no data, and would only show their priors.
-_ABOUT_SEVERAL_DECIDERS = ("decider_scale", "skill_scale", "skill_trend")
+_ABOUT_SEVERAL_DECIDERS = ("decider_scale", "skill_scale")
 
 
 def pymc_model(method: str, log: DecisionLog, priors: Priors, literal: bool = False) -> pm.Model:
@@ -145,7 +145,7 @@ def _draw(
     progress: bool,
 ) -> tuple[xr.Dataset, xr.Dataset]:
     if approximate:
-        return flat.dataset(sampling.laplace(whitening, sampler.draws, seed)), xr.Dataset()
+        return flat.dataset(sampling.laplace(flat, whitening, sampler.draws, seed)), xr.Dataset()
     positions, stats = sampling.nuts(flat, whitening, sampler, seed, progress=progress)
     return flat.dataset(positions), stats
 

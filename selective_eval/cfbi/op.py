@@ -32,7 +32,7 @@ class LogLikelihood(Op):
         return Apply(self, [pt.as_tensor_variable(value) for value in inputs], outputs)
 
     def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:
-        arrays = tuple(np.require(value, requirements="CW") for value in inputs)
+        arrays = tuple(np.require(value, requirements=["C", "W"]) for value in inputs)
         results = self.total()(arrays[:_PARAMETERS], arrays[_PARAMETERS:])
         for output, result in zip(outputs, results, strict=True):
             output[0] = np.asarray(result)

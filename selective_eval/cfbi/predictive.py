@@ -49,5 +49,5 @@ def _result(accepted: np.ndarray, failed: np.ndarray, pending: np.ndarray) -> np
 
 def _by_draw_and_case(fit: "Fit", parameters: xr.Dataset, rows: list[np.ndarray]) -> xr.Dataset:
     coords = {"chain": parameters["chain"], "draw": parameters["draw"], "case": fit._case_labels()}
-    values = np.reshape(rows, [len(labels) for labels in coords.values()])
+    values = np.reshape(rows, (parameters.sizes["chain"], parameters.sizes["draw"], -1))
     return xr.Dataset({"result": (tuple(coords), values)}, coords)

@@ -19,9 +19,10 @@ _FAMILIES: dict[str, tuple[str, dict[str, tuple[float, float]]]] = {
     "Exponential": ("positive", {"lam": _POSITIVE}),
     "Gamma": ("positive", {"alpha": _POSITIVE, "beta": _POSITIVE}),
     "LogNormal": ("positive", {"mu": _ANY, "sigma": _POSITIVE}),
-    "Uniform": ("correlation", {"lower": _ANY, "upper": _ANY}),
+    "Beta": ("share", {"alpha": _POSITIVE, "beta": _POSITIVE}),
+    "Uniform": ("bounded", {"lower": _ANY, "upper": _ANY}),
     "TruncatedNormal": (
-        "correlation",
+        "bounded",
         {"mu": _ANY, "sigma": _POSITIVE, "lower": _ANY, "upper": _ANY},
     ),
 }
@@ -59,7 +60,7 @@ class Prior:
 
     @property
     def support(self) -> str:
-        """``"real"``, ``"positive"`` or ``"correlation"``."""
+        """``"real"``, ``"positive"``, ``"share"`` or ``"bounded"``."""
         return _FAMILIES[self.family][0]
 
     def __repr__(self) -> str:
@@ -124,16 +125,21 @@ _DEFAULTS = {
         "failure_intercept_variance": "HalfNormal(sigma=1)",
     },
     "cfbi-probit": _IDENTIFIED,
-    "cfbi-flexible": _IDENTIFIED
+    "cfbi-flexible": {
+        name: prior for name, prior in _IDENTIFIED.items() if name != "failure_precision"
+    }
     | {
-        "skew": "Normal(mu=0, sigma=0.5)",
-        "lumpiness": "HalfNormal(sigma=1)",
-        "bend": "HalfNormal(sigma=0.3)",
-        "skill_scale": "HalfNormal(sigma=0.3)",
-        "skill_trend": "Normal(mu=0, sigma=0.2)",
+        "proportion_gap": "Normal(mu=0, sigma=0.2)",
+        "slope_gap_scale": "LogNormal(mu=-2.3, sigma=1)",
+        # Further to the left, the signal can collapse to a point and leave only the deciders' whim.
+        "skew": "TruncatedNormal(mu=0, sigma=0.5, lower=-0.5, upper=1)",
+        "lumps": "Normal(mu=0, sigma=0.7)",
+        "bends": "Normal(mu=0, sigma=0.15)",
+        "tail_gap": "Normal(mu=0, sigma=0.15)",
+        "luck": "Beta(alpha=1, beta=3)",
+        "skill_scale": "HalfNormal(sigma=0.15)",
     },
 }
-MODELS = tuple(_DEFAULTS)
 
 
 def default_priors(model: str = "cfbi-probit") -> Priors:

@@ -16,6 +16,7 @@ from selective_eval.cfbi.whitening import Whitening, climb, from_curvature, roug
 from selective_eval.results.arviz_seam import group_of, sample_stats_of
 
 _MOST_DECIDERS_IN_DENSE_MATRIX = 60
+_DRAWS_FOR_THE_MEAN = 100
 
 
 def at_mode(
@@ -38,8 +39,8 @@ def at_mode(
 
 def in_typical_set(flat: FlatModel, whitening: Whitening, seed: int) -> Whitening:
     """Whiten by the curvature met in a short pilot run, where the mode is a poor guide."""
-    pilot, _ = nuts(flat, whitening, Sampler(chains=1, tune=60, draws=60), seed, progress=False)
-    return from_curvature(flat.density, list(pilot[0, ::6]), *_split(flat, {}))
+    pilot, _ = nuts(flat, whitening, Sampler(chains=1, tune=40, draws=32), seed, progress=False)
+    return from_curvature(flat.density, list(pilot[0, ::4]), *_split(flat, {}))
 
 
 def unwhitened(flat: FlatModel) -> Whitening:
@@ -50,7 +51,7 @@ def unwhitened(flat: FlatModel) -> Whitening:
 def nuts(
     flat: FlatModel, whitening: Whitening, sampler: Sampler, seed: int, *, progress: bool
 ) -> tuple[Floats, xr.Dataset]:
-    """Run the chains in parallel. Gives positions of shape (chains, draws, size), and statistics."""
+    """Run the chains in parallel. Gives positions by chain and draw, and the statistics."""
     density, size = whitening.pulled_back(flat.density), whitening.size
     compiled = from_pyfunc(
         size,
@@ -82,10 +83,20 @@ def nuts(
     return whitening.positions(group_of(trace, "posterior")["y"].values), sample_stats_of(trace)
 
 
-def laplace(whitening: Whitening, draws: int, seed: int) -> Floats:
-    """Draw from the normal at the mode, in mirrored pairs so that its mean is met exactly."""
-    half = np.random.default_rng(seed).standard_normal(((draws + 1) // 2, whitening.size))
-    return whitening.positions(np.concatenate([half, -half])[None, :draws])
+def laplace(flat: FlatModel, whitening: Whitening, draws: int, seed: int) -> Floats:
+    """Draw from the normal with the mode's curvature, moved from the mode to the mean.
+
+    At the mean the gradient averages zero, so in round coordinates its average is the step
+    to take. Mirrored pairs of draws cancel most of the noise in that average.
+    """
+    rng, density = np.random.default_rng(seed), whitening.pulled_back(flat.density)
+
+    def mirrored(count: int) -> Floats:
+        half = rng.standard_normal(((count + 1) // 2, whitening.size))
+        return np.concatenate([half, -half])[:count]
+
+    step = np.mean([density(y)[1] for y in mirrored(_DRAWS_FOR_THE_MEAN)], axis=0)
+    return whitening.positions(step + mirrored(draws)[None])
 
 
 def _split(flat: FlatModel, fixed: Mapping[str, float]) -> tuple[Ints, list[Ints]]:

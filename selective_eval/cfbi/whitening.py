@@ -72,7 +72,7 @@ def climb(density: Density, whitening: Whitening, steps: int) -> Whitening:
         if np.isfinite(value) and np.isfinite(gradient).all():
             return -value, -gradient
         # A steep but finite wall, from which the line search can come back.
-        return 1e12 * (1 + y @ y), 2e12 * y
+        return 1e12 * float(1 + y @ y), 2e12 * y
 
     options = {"maxiter": steps, "maxcor": 30, "ftol": 0.0, "gtol": 5e-3}
     found = minimize(loss, np.zeros(whitening.size), jac=True, method="L-BFGS-B", options=options)

@@ -9,7 +9,7 @@ import click
 from selective_eval.errors import InputError, unknown_name
 
 # Each is a function of that name in the module of that name.
-_COMMANDS = ("demo", "simulate", "check", "evaluate", "report", "ope")
+_COMMANDS = ("demo", "simulate", "check", "evaluate", "report", "backtest", "ope")
 
 
 class _Commands(click.Group):

@@ -1,4 +1,4 @@
-"""Flags that several commands share. Each group arrives as one dict of the flags that were given."""
+"""Flags that several commands share. Each group arrives as a dict of those that were given."""
 
 import functools
 from collections.abc import Callable
@@ -68,7 +68,7 @@ def _only_one(context: click.Context, option: click.Parameter, values: tuple[str
 
 
 def _floats(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> tuple:
-    return tuple(click.FLOAT.convert(text, option, context) for text in split_names(values))
+    return tuple(click.FLOAT(text, option, context) for text in split_names(values))
 
 
 PATH = click.Path(path_type=Path)

@@ -10,12 +10,19 @@ from selective_eval.log.roles import Roles
 
 def case_fingerprints(cases: pd.DataFrame, roles: Roles) -> np.ndarray:
     """Hash each case's ranks, which a change of units leaves alone, and not its decider's name."""
-    names = sorted({roles.decision, roles.outcome, *roles.modelled, roles.weight or roles.outcome})
+    modelled = {roles.decision, roles.outcome, *roles.modelled}
+    # Other columns go in the low bits, where they only break ties.
+    others = {roles.decision, *cases.columns} - {roles.decider, roles.id, *roles.modelled}
+    high, low = _hash_of_ranks(cases, modelled), _hash_of_ranks(cases, others)
+    return high << np.uint64(24) | low >> np.uint64(40)
+
+
+def _hash_of_ranks(cases: pd.DataFrame, names: set[str]) -> np.ndarray:
     ranks = {
         name: cases[name].cat.codes.to_numpy(np.int64)
         if is_categorical(cases[name])
         else pd.factorize(cases[name].to_numpy(), sort=True)[0]
-        for name in names
+        for name in sorted(names)
     }
     return pd.util.hash_pandas_object(pd.DataFrame(ranks), index=False).to_numpy()
 

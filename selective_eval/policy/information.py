@@ -39,12 +39,11 @@ def is_determined(log: DecisionLog, risk: Floats) -> bool:
     if np.ptp(ranks) == 0:
         return True
     sample = slice(None, None, max(1, len(risk) // 2_000))
-    for name in log.encoding.columns:
-        column = log.cases[name]
+    columns = (log.cases[name] for name in log.encoding.columns)
+    for values in (column.to_numpy() for column in columns if not is_categorical(column)):
         # A sample rules out most columns without sorting them.
-        if not is_categorical(column) and _same_order(column.to_numpy()[sample], risk[sample]):
-            if _same_order(column.to_numpy(), risk):
-                return True
+        if _same_order(values[sample], risk[sample]) and _same_order(values, risk):
+            return True
     forms = [risk, ndtri((ranks - 0.5) / len(ranks))]
     if np.all((abs(risk) > 0) & (abs(risk) < 1)):
         forms.append(logit(abs(risk)))

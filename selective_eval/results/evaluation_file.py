@@ -143,18 +143,16 @@ def _restore_fit(
         arrays = {str(n): v.values if v.ndim else float(v) for n, v in groups[place].items()}
         posterior = RefusedPosterior(**arrays)  # type: ignore[arg-type]
         return KernelFit(log, posterior, about["seed"], tuple(about["layout"]))
-    parts = _with_tuples(about) | {
-        "priors": Priors(
-            tuple((name, Prior.parse(text)) for name, text in about["priors"].items())
-        ),
-        "diagnostics": {
-            # JSON writes a diagnostic that could not be computed as null.
-            run: Diagnostics(**{k: np.nan if v is None else v for k, v in values.items()})
-            for run, values in about["diagnostics"].items()
-        },
-    }
-    draws = {name: groups[f"{place}/{name}"] for name in ("posterior", "sample_stats")}
-    return Fit(log=log, **draws, **parts)
+    parts = _with_tuples(about)
+    parts["priors"] = Priors(tuple((n, Prior.parse(text)) for n, text in about["priors"].items()))
+    parts["diagnostics"] = {run: _diagnostics(d) for run, d in about["diagnostics"].items()}
+    parts |= {name: groups[f"{place}/{name}"] for name in ("posterior", "sample_stats")}
+    return Fit(log=log, **parts)
+
+
+def _diagnostics(values: dict[str, Any]) -> Diagnostics:
+    """JSON holds a diagnostic that could not be computed as null."""
+    return Diagnostics(**values | {name: np.nan for name, v in values.items() if v is None})
 
 
 def _with_tuples(values: Mapping[str, Any]) -> dict[str, Any]:

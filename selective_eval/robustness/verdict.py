@@ -49,9 +49,12 @@ def reach_verdict(evidence: Evidence, checks: Sequence[Check]) -> Verdict:
         if check.status == "fail"
         and check.details.get("policy", evidence.policy) == evidence.policy
     ]
+    certain = _from_worst_case(evidence)
+    # A leak flatters a policy whatever the bounds say, but cannot excuse a bad one.
     ruling = (
-        _blocked(failed, ("leakage",))
-        or _from_worst_case(evidence)
+        (certain if certain and certain[0] == "worse" else None)
+        or _blocked(failed, ("leakage",))
+        or certain
         or _blocked(failed, ASSIGNMENT_CHECKS)
         or _from_robust_range(evidence)
         or _blocked(failed, _MODEL_CHECKS)
@@ -82,7 +85,7 @@ def _side(bounds: tuple[float, float] | None, incumbent: tuple[float, float]) ->
 
 def _from_worst_case(evidence: Evidence) -> _Ruling | None:
     side = _side(evidence.worst_case, evidence.incumbent)
-    reason = "This holds however the cases with no known outcome would have turned out."
+    reason = "For the cases in the log, this holds however the unknown outcomes would have gone."
     return (side, "worst-case", reason) if side else None
 
 

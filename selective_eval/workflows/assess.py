@@ -109,7 +109,7 @@ def _evidence(
     draws: dict[Imputer, Floats],
     sensitivity: pd.DataFrame,
 ) -> list[Evidence]:
-    """Gather each policy's figures at the incumbent's rate. The bounds count even if not asked for."""
+    """Gather each policy's figures at the incumbent's rate, with the bounds in any case."""
     log, places, level = fitted.log, points.at("incumbent"), fitted.analysis.level
     only = Points(points.table.iloc[places], points.shares[places])
     worst, robust = (

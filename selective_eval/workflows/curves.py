@@ -29,7 +29,7 @@ class Points:
     Attributes
     ----------
     table
-        ``policy``, ``acceptance_rate``, and ``at``: ``"grid"``, ``"incumbent"`` or a rule's ``"own"``.
+        ``policy``, ``acceptance_rate``, and ``at``: grid, incumbent, or a rule's own.
     shares
         The acceptances at each point, and in a last row the incumbent's.
     """
@@ -116,7 +116,7 @@ def _note(fitted: Fitted, method: str) -> str:
     notes = {
         "did not converge": not getattr(fit, "converged", True),
         "Laplace approximation": getattr(fit, "approximate", False),
-        f"envelope over assumed rho from {min(rhos, default=0):g} to {max(rhos, default=0):g}": rhos,
+        f"envelope over assumed rho = {', '.join(f'{rho:g}' for rho in rhos)}": rhos,
         "unidentified": method in ("cfbi", "cfbi-flexible") and not fitted.identified,
         "assumes that nothing is hidden": method in ("kernel", "imputation", "doubly-robust"),
         "withdrawn by a failed check, so widened to the worst case": method == "robust-range"

@@ -6,7 +6,7 @@ from selective_eval.workflows.evaluate import evaluate
 
 
 def demo(*, seed: int = 0, progress: bool = True) -> Evaluation:
-    """Evaluate a score on 2,500 simulated cases before 25 deciders, with the true curve beside it."""
+    """Evaluate a score on 2,500 simulated cases before 25 deciders, beside the true curve."""
     return evaluate(
         simulate_log(cases=2_500, deciders=25, kind="probabilistic", seed=seed),
         decision="accepted",

@@ -64,7 +64,7 @@ def make_plan(log: DecisionLog, analysis: Analysis, checks: Sequence[Check]) -> 
 
 
 def _skipped_by_default(log: DecisionLog, identified: bool) -> dict[str, str]:
-    skipped = {}
+    skipped: dict[str, str] = {}
     if len(log) > LARGE_LOG:
         kept = {"cfbi-probit", *BOUNDS, *(name for name, b in BASELINES.items() if b.cheap)}
         skipped |= {m: _too_large(f"--method {m}") for m in METHODS if m not in kept}

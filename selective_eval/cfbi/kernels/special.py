@@ -25,12 +25,12 @@ _TAIL_PIVOT = 5.0
 def _tail_polynomial(degree: int = 20) -> tuple[float, ...]:
     """Interpolate (x + pivot) exp(x²/2) Phi(-x), which is smooth in (x - pivot) / (x + pivot)."""
 
-    def scaled_tail(t: np.ndarray) -> np.ndarray:
+    def scaled_tail(t: Any) -> Any:
         x = _TAIL_PIVOT * (1 + t) / (1 - t)
         return (x + _TAIL_PIVOT) * erfcx(x / math.sqrt(2)) / 2
 
-    chebyshev = np.polynomial.chebyshev
-    return tuple(chebyshev.cheb2poly(chebyshev.chebinterpolate(scaled_tail, degree))[::-1].tolist())
+    series = np.polynomial.Chebyshev.interpolate(scaled_tail, degree)
+    return tuple(np.polynomial.chebyshev.cheb2poly(series.coef)[::-1].tolist())
 
 
 _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(11, -1, -1))

@@ -1,128 +1,119 @@
+"""``cfbi-flexible``: a hidden signal of free shape, and deciders who differ in skill.
+
+The signal takes one of a few values, whose spacing and shares bend a normal curve. The cases that
+no decider accepts lie in its tail, where only the prior can speak. That prior takes deciders to be
+competent: what makes them refuse raises the risk in about the same proportion, recorded or not.
+"""
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from selective_eval.arrays import Floats
 from selective_eval.cfbi.data import ModelData
+from selective_eval.cfbi.families import FLEXIBLE_LOADING, FLEXIBLE_REFUSAL_UNIT
 from selective_eval.cfbi.kernels.mixture import CLASSES
-from selective_eval.cfbi.models.parts import *
+from selective_eval.cfbi.models.parts import (
+    LOGIT_UNIT,
+    Tensor,
+    decider_information,
+    decider_intercepts,
+    observe,
+    precision_scale,
+    shrunk_normal,
+    slopes,
+    term_scales,
+    variable,
+)
 from selective_eval.cfbi.priors import Priors
 
-H = dict(
-    skew=0.5,
-    inc=0.0,
-    w=0.7,
-    bend=0.15,
-    skill=0.3,
-    trend=0.2,
-    L=5.0,
-    ls=0.8,
-    reach=3.0,
-    tie=1.0,
-    s=0.3,
-    delta=0.1,
-    skinfo=0.05,
-    deg=2,
-    tail=1.0,
-    tailsd=0.1,
-    c=2.0,
-)
-
-
-def basis(g, ls, m, deg):
-    K = np.exp(-0.5 * ((g[:, None] - g) / ls) ** 2)
-    w = np.exp(-g * g / 2) + 0.02
-    V = np.vander(g, deg + 1)
-    P = np.eye(len(g)) - V @ np.linalg.solve(V.T @ (w[:, None] * V), V.T * w)
-    e, U = np.linalg.eigh(P @ K @ P.T)
-    return np.ascontiguousarray((U * np.sqrt(abs(e)))[:, ::-1][:, :m])
+# Where the classes would lie if the signal were normal.
+_GRID = np.linspace(-3, 3, CLASSES)
+# The integral of (F (1 - F))² for a standard normal: a measure of spread that ignores the tails.
+_NORMAL_SPREAD = 0.0992
+_TAIL_BEGINS = 2.0
+# A caseload tells far less about its decider's skill than about their leniency.
+_SKILL_INFORMATION = 0.05
 
 
 def flexible_model(data: ModelData, priors: Priors) -> None:
-    h = {k: pm.Data("h_" + k, float(v)) for k, v in H.items()}
-    g = np.linspace(-H["reach"], H["reach"], CLASSES)
-    mid = (g[1:] + g[:-1]) / 2
-    m = pm.modelcontext(None)
-    m.add_coord("wave", range(4))
-    m.add_coord("bendw", range(3))
-    m.add_coord("hidden_class", range(CLASSES))
-    m.add_coord("family", data.families)
-    places = {name: place for place, name in enumerate(["", *data.families])}
-    family = pm.Data("term_family", np.array([places[n] for n in data.design.families], dtype=int))
-    ga = slopes(
-        "refusal",
-        data,
-        pt.concatenate(
-            [
-                1 / pt.sqrt(variable(priors, "refusal_precision"))[None],
-                variable(priors, "refusal_family_scale", "family"),
-            ]
-        )[family],
+    """Put the priors on the probit scale, and stretch both equations to the kernel's logits."""
+    pm.modelcontext(None).add_coords(
+        {"hidden_class": range(CLASSES), "lump_wave": range(4), "bend_wave": range(3)}
     )
     rho = variable(priors, "rho")
-    lam = pm.Normal("lam", rho, h["s"])
-    sc = pt.concatenate(
-        [
-            h["delta"] * pm.LogNormal("delta", 0, 1)[None],
-            variable(priors, "failure_family_scale", "family"),
-        ]
-    )[family]
-    I = pm.Data("fi", data.design.sums_of_squares(data.failure_information))
-    sp = pt.sqrt(1 + sc**2 * I)
-    mean = h["tie"] * lam * ga
-    be = mean + sc / sp * pm.Normal("be_raw", 0, sp, dims="term")
-    off = shrunk_normal(
-        "refusal_intercept",
-        variable(priors, "decider_scale"),
-        pm.Data("di", decider_information(data)),
-        "decider",
+    proportion = pm.Deterministic("proportion", rho + variable(priors, "proportion_gap"))
+    refusal_scales = term_scales("refusal", data, priors, precision_scale(priors, "refusal"))
+    refusal = slopes("refusal", data, refusal_scales)
+    gap_scales = term_scales("failure", data, priors, variable(priors, "slope_gap_scale"))
+    failure = slopes("failure", data, gap_scales, mean=proportion * refusal)
+    failure_unit = LOGIT_UNIT / pt.sqrt(1 - rho**2)
+    equations = (
+        FLEXIBLE_REFUSAL_UNIT * decider_intercepts(data, priors),
+        FLEXIBLE_REFUSAL_UNIT * refusal,
+        failure_unit * variable(priors, "failure_level"),
+        failure_unit * failure,
     )
-    a = variable(priors, "decider_mean") + off
-    b = variable(priors, "failure_level")
-    inc = pt.exp(
-        h["skew"] * pm.Normal("skew") * pm.Data("mid", mid)
-        + h["inc"]
-        * (pm.Data("B1", basis(mid, H["ls"], 4, 1)) * pm.Normal("inc_raw", dims="wave")).sum(1)
-    )
-    z = pt.concatenate([pt.zeros(1), inc.cumsum()])
-    w0 = np.exp(-g * g / 2)
-    w0 /= w0.sum()
-    w = pt.exp(
-        pm.Data("lw", -g * g / 2)
-        + h["w"]
-        * (pm.Data("B2", basis(g, H["ls"], 4, H["deg"])) * pm.Normal("w_raw", dims="wave")).sum(1)
-    )
-    w = w / w.sum()
-    c = np.exp(-g * g)
-    c /= c.sum()
-    z = z - (pm.Data("c", c) * z).sum()
-    z = z / (pm.Data("cg", c * g / (c @ g**2)) * z).sum()
-    So = 1.7 / pt.sqrt(1 - rho**2)
-    Sd = pt.sqrt(h["L"] ** 2 + 1.7**2)
-    v = So * (
-        rho * z
-        + (h["tail"] * (lam - rho) + h["tailsd"] * pm.Normal("tailslope"))
-        * (z - h["c"] * pt.tanh(z / h["c"]))
-        + h["bend"]
-        * (pm.Data("B3", basis(g, 1.2, 3, 1)) * pm.Normal("bend_raw", dims="bendw")).sum(1)
-    )
-    s = pm.HalfNormal("skill_scale") * h["skill"]
-    k = pt.exp(
-        shrunk_normal(
-            "skill", s, pm.Data("skinfo", decider_information(data) * H["skinfo"]), "decider"
-        )
-        + h["trend"] * pm.Normal("skill_trend") * off
-    )
-    D = lambda n, x: pm.Deterministic(n, x, dims="hidden_class")
-    observe(
-        "mixture",
-        data,
-        (Sd * a, Sd * ga, So * b, So * be),
-        pt.concatenate(
-            [
-                D("class_refusal_shift", h["L"] * z),
-                D("class_failure_shift", v),
-                D("class_share", w),
-                pm.Deterministic("skill", k, dims="decider"),
-            ]
-        ),
-    )
+    signal, shares = _hidden_classes(priors)
+    risk = _hidden_risk(priors, signal, rho, proportion)
+    shape = [
+        pm.Deterministic("class_refusal_shift", FLEXIBLE_LOADING * signal, dims="hidden_class"),
+        pm.Deterministic("class_failure_shift", failure_unit * risk, dims="hidden_class"),
+        pm.Deterministic("class_share", shares, dims="hidden_class"),
+        _floor(data, priors)[None],
+        _skills(data, priors),
+    ]
+    observe("mixture", data, equations, pt.concatenate(shape))
+
+
+def _hidden_classes(priors: Priors) -> tuple[Tensor, Tensor]:
+    """Each class's signal and share. The bulk is standardised, so the tails move no coefficient."""
+    steps = pt.exp(variable(priors, "skew") * (_GRID[1:] + _GRID[:-1]) / 2)
+    signal = pt.concatenate([pt.zeros(1), steps.cumsum()])
+    lumps = (_waves(4, width=0.8, degree=2) * variable(priors, "lumps", "lump_wave")).sum(axis=1)
+    heights = pt.exp(lumps - _GRID**2 / 2)
+    shares = heights / heights.sum()
+    below = shares.cumsum()[:-1]
+    bulk = (below * (1 - below)) ** 2
+    centre = (bulk * (signal[1:] + signal[:-1])).sum() / (2 * bulk.sum())
+    return (signal - centre) * _NORMAL_SPREAD / (bulk * steps).sum(), shares
+
+
+def _hidden_risk(priors: Priors, signal: Tensor, rho: Tensor, proportion: Tensor) -> Tensor:
+    """What each class adds to the risk.
+
+    Near the centre the signal is partly whim, and its slope is rho. Far out it can only be real,
+    so its slope tends to that of the recorded features.
+    """
+    beyond_bulk = signal - _TAIL_BEGINS * pt.tanh(signal / _TAIL_BEGINS)
+    tail_slope = proportion + variable(priors, "tail_gap")
+    bends = (_waves(3, width=1.2, degree=1) * variable(priors, "bends", "bend_wave")).sum(axis=1)
+    return rho * signal + (tail_slope - rho) * beyond_bulk + bends
+
+
+def _floor(data: ModelData, priors: Priors) -> Tensor:
+    """The risk that even the best case runs, as a share of the labelled cases' failure rate."""
+    by_state = np.add.reduceat(data.weights, data.runs[:, 0])
+    rate = by_state[data.runs[:, 3] > 0].sum() / by_state[data.runs[:, 3] != 0].sum()
+    return pm.Deterministic("floor", variable(priors, "luck") * pm.Data("labelled_rate", rate))
+
+
+def _skills(data: ModelData, priors: Priors) -> Tensor:
+    information = pm.Data("skill_information", _SKILL_INFORMATION * decider_information(data))
+    log_skill = shrunk_normal("skill", variable(priors, "skill_scale"), information, "decider")
+    return pm.Deterministic("skill", pt.exp(log_skill), dims="decider")
+
+
+def _waves(count: int, width: float, degree: int) -> Floats:
+    """The main shapes of a smooth Gaussian process on the grid, less a polynomial.
+
+    Other parameters already supply that polynomial, and would trade off against it.
+    """
+    covariance = np.exp(-0.5 * ((_GRID[:, None] - _GRID) / width) ** 2)
+    powers, emphasis = np.vander(_GRID, degree + 1), np.exp(-(_GRID**2) / 2) + 0.3
+    weighted = powers.T * emphasis
+    rest = np.eye(CLASSES) - powers @ np.linalg.solve(weighted @ powers, weighted)
+    variances, shapes = np.linalg.eigh(rest @ covariance @ rest.T)
+    waves = (shapes * np.sqrt(np.abs(variances)))[:, : -count - 1 : -1]
+    # Fixed signs and digits give every machine the same model, and the same compiled cache.
+    return np.ascontiguousarray(waves * np.sign(waves[-1])).round(8)

@@ -11,6 +11,8 @@ from selective_eval.cfbi.op import LogLikelihood
 from selective_eval.cfbi.priors import LARGEST_RHO, Priors
 
 Tensor = Any
+# The logistic curve is close to a normal one stretched by this much.
+LOGIT_UNIT = 1.7
 
 
 def variable(priors: Priors, name: str, dims: str | None = None) -> Tensor:
@@ -31,13 +33,15 @@ def shrunk_normal(name: str, scale: Tensor, information: Tensor, dims: str | Non
     return pm.Normal(f"{name}_raw", 0, spread, dims=dims) * scale / spread
 
 
-def slopes(equation: str, data: ModelData, scale: Tensor, unit: float = 1.0) -> Tensor:
+def slopes(
+    equation: str, data: ModelData, scale: Tensor, unit: float = 1.0, mean: Tensor = 0.0
+) -> Tensor:
     """One equation's slopes. Terms declared for the other equation alone get zero."""
     by_case = getattr(data, f"{equation}_information") / unit**2
     information = pm.Data(f"{equation}_term_information", data.design.sums_of_squares(by_case))
     used = data.design.in_decision if equation == "refusal" else data.design.in_outcome
     in_equation = pm.Data(f"in_{equation}_equation", used.astype(float))
-    return in_equation * shrunk_normal(f"{equation}_slope", scale, information, "term")
+    return in_equation * (mean + shrunk_normal(f"{equation}_slope", scale, information, "term"))
 
 
 def decider_information(data: ModelData) -> np.ndarray:
@@ -45,25 +49,27 @@ def decider_information(data: ModelData) -> np.ndarray:
     return np.bincount(data.decider, data.refusal_information, minlength=len(data.deciders))
 
 
-def identified_equations(data: ModelData, priors: Priors) -> tuple[Tensor, ...]:
-    """Both equations on the probit scale: deciders' offsets, then intercepts and slopes."""
+def precision_scale(priors: Priors, name: str) -> Tensor:
+    """The standard deviation of a gamma mixture, which gives its normals Student-t margins."""
+    return 1 / pt.sqrt(variable(priors, f"{name}_precision"))
+
+
+def term_scales(equation: str, data: ModelData, priors: Priors, plain: Tensor) -> Tensor:
+    """Each term's prior scale: ``plain``, or the one that its spline or list of levels shares."""
     pm.modelcontext(None).add_coord("family", data.families)
     places = {name: place for place, name in enumerate(["", *data.families])}
-    family = pm.Data("term_family", np.array([places[n] for n in data.design.families], dtype=int))
-    by_equation = {}
-    for equation in ("refusal", "failure"):
-        plain = 1 / pt.sqrt(variable(priors, f"{equation}_precision"))
-        shared = variable(priors, f"{equation}_family_scale", "family")
-        scales = pt.concatenate([plain[None], shared])
-        by_equation[equation] = slopes(equation, data, scales[family])
-    # A lone decider has no offset from the deciders' mean.
+    family = np.array([places[name] for name in data.design.families], dtype=int)
+    shared = variable(priors, f"{equation}_family_scale", "family")
+    return pt.concatenate([plain[None], shared])[pm.Data(f"{equation}_term_family", family)]
+
+
+def decider_intercepts(data: ModelData, priors: Priors) -> Tensor:
+    """Partially pooled intercepts on the probit scale. A lone decider sits at the mean."""
     several = pm.Data("several_deciders", float(len(data.deciders) > 1))
     information = several * pm.Data("decider_information", decider_information(data))
     scale = variable(priors, "decider_scale")
     offsets = several * shrunk_normal("refusal_intercept", scale, information, "decider")
-    intercepts = variable(priors, "decider_mean") + offsets
-    level = variable(priors, "failure_level")
-    return offsets, intercepts, by_equation["refusal"], level, by_equation["failure"]
+    return variable(priors, "decider_mean") + offsets
 
 
 def observe(kernel: str, data: ModelData, equations: tuple[Tensor, ...], shape: Tensor) -> None:

@@ -6,17 +6,16 @@ import pytensor.tensor as pt
 
 from selective_eval.cfbi.data import ModelData
 from selective_eval.cfbi.models.parts import (
+    LOGIT_UNIT,
     Tensor,
     decider_information,
     observe,
+    precision_scale,
     shrunk_normal,
     slopes,
     variable,
 )
 from selective_eval.cfbi.priors import Priors
-
-# The logistic curve is close to a normal one stretched by this much.
-_LOGIT_UNIT = 1.7
 
 
 def integrated_model(data: ModelData, priors: Priors) -> None:
@@ -26,16 +25,16 @@ def integrated_model(data: ModelData, priors: Priors) -> None:
     prior's scale divided to match, removes a ridge and leaves the posterior as published.
     """
     scales, loadings = _scales(priors), _loadings(priors)
-    refusal_stretch, failure_stretch = (pt.sqrt(1 + (g / _LOGIT_UNIT) ** 2) for g in loadings)
-    information = pm.Data("decider_information", decider_information(data) / _LOGIT_UNIT**2)
+    refusal_stretch, failure_stretch = (pt.sqrt(1 + (g / LOGIT_UNIT) ** 2) for g in loadings)
+    information = pm.Data("decider_information", decider_information(data) / LOGIT_UNIT**2)
     deciders = shrunk_normal(
         "refusal_intercept", scales[0] / refusal_stretch, information, "decider"
     )
     equations = (
         refusal_stretch * deciders,
-        refusal_stretch * slopes("refusal", data, scales[1] / refusal_stretch, _LOGIT_UNIT),
+        refusal_stretch * slopes("refusal", data, scales[1] / refusal_stretch, LOGIT_UNIT),
         failure_stretch * _failure_level(data, scales[2] / failure_stretch),
-        failure_stretch * slopes("failure", data, scales[3] / failure_stretch, _LOGIT_UNIT),
+        failure_stretch * slopes("failure", data, scales[3] / failure_stretch, LOGIT_UNIT),
     )
     observe("logistic", data, equations, pt.stack(loadings))
 
@@ -63,19 +62,19 @@ def _scales(priors: Priors) -> tuple[Tensor, ...]:
     """The prior standard deviations of both equations' intercepts and slopes."""
     return (
         pt.sqrt(variable(priors, "decider_variance")),
-        1 / pt.sqrt(variable(priors, "refusal_precision")),
+        precision_scale(priors, "refusal"),
         pt.sqrt(variable(priors, "failure_intercept_variance")),
-        1 / pt.sqrt(variable(priors, "failure_precision")),
+        precision_scale(priors, "failure"),
     )
 
 
 def _loadings(priors: Priors) -> list[Tensor]:
-    scale = 1 / pt.sqrt(variable(priors, "loading_precision"))
+    scale = precision_scale(priors, "loading")
     return [pm.HalfNormal(f"{equation}_loading", scale) for equation in ("refusal", "failure")]
 
 
 def _failure_level(data: ModelData, scale: Tensor) -> Tensor:
-    information = pm.Data("outcome_information", data.failure_information.sum() / _LOGIT_UNIT**2)
+    information = pm.Data("outcome_information", data.failure_information.sum() / LOGIT_UNIT**2)
     return shrunk_normal("failure_intercept", scale, information, None)
 
 

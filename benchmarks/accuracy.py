@@ -1,0 +1,93 @@
+"""Every method's error and coverage in worlds with known truth.
+
+    python -m benchmarks.accuracy run --data DIR     resumable; runs land in benchmarks/runs/
+    python -m benchmarks.accuracy table              writes the results and the docs' figure
+
+Several copies of ``run`` may work side by side, each with its own ``--share``, such as 1/2.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import selective_eval as se
+from benchmarks.accuracy_tables import write_results
+from benchmarks.worlds import NEEDS_PUBLIC_DATA, WORLDS, World
+from selective_eval.baselines import BASELINES
+from selective_eval.outputs import write_csv
+from selective_eval.policy.acceptance import acceptance_shares, failure_rates
+from selective_eval.results.analysis import BOUNDS, IMPUTERS, Analysis
+from selective_eval.workflows.check import log_checks
+from selective_eval.workflows.plan import make_plan
+
+RUNS = Path(__file__).parent / "runs" / "accuracy"
+RATES = np.arange(1, 10) / 10
+# Far fewer draws than the default, which adds a little noise to the ends of each interval.
+SAMPLER = {"chains": 1, "tune": 50, "draws": 200}
+
+
+def run_one(world: World, part: str) -> pd.DataFrame:
+    """Run the headline model and the methods that need no sampling, or the other models."""
+    log = se.DecisionLog(world.table, **world.roles)
+    headline = make_plan(log, Analysis(), log_checks(log)).headline
+    others = [m for m in IMPUTERS if m not in (headline, "cfbi-flexible")]
+    methods = [headline, *BOUNDS, *BASELINES] if part == "headline" else others
+    result = se.evaluate(
+        log, scores="score", rates=RATES, methods=methods, sampler=SAMPLER, progress=False
+    )
+    truth = true_rates(world, RATES)
+    curve = result.curve[["method", "acceptance_rate", "failure_rate", "lower", "upper"]]
+    return curve.assign(
+        true_failure_rate=curve["acceptance_rate"].map(dict(zip(RATES, truth, strict=True))),
+        is_headline=curve["method"] == headline,
+        verdict=result.verdicts["score"].finding if part == "headline" else "",
+        truly_better=truly_better(world),
+    )
+
+
+def true_rates(world: World, rates: np.ndarray) -> np.ndarray:
+    table = world.table if world.population is None else world.population
+    ones = np.ones(len(table))
+    shares = acceptance_shares(table["score"].to_numpy(), ones, rates)
+    return failure_rates(shares, table["true_failed"].to_numpy(), ones)
+
+
+def truly_better(world: World) -> bool:
+    table = world.table if world.population is None else world.population
+    incumbent = (table["accepted"] * table["true_failed"]).mean()
+    return bool(true_rates(world, np.array([table["accepted"].mean()]))[0] < incumbent - 1e-12)
+
+
+def run(options: argparse.Namespace) -> None:
+    mine, shares = map(int, options.share.split("/"))
+    names = options.world or list(WORLDS)
+    if options.data is None and set(names) & set(NEEDS_PUBLIC_DATA):
+        raise SystemExit(f"--data is needed for the worlds {', '.join(NEEDS_PUBLIC_DATA)}.")
+    for part, seeds in (("headline", options.seeds), ("others", options.other_seeds)):
+        for seed in range(mine - 1, seeds, shares):
+            for name in names:
+                path = RUNS / f"{name}.{seed}.{part}.csv"
+                if not path.exists():
+                    rows = run_one(WORLDS[name](seed, options.data), part)
+                    write_csv(path, rows.assign(world=name, seed=seed))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("action", choices=["run", "table"])
+    parser.add_argument("--data", type=Path, help="the folder of public data sets")
+    parser.add_argument("--world", action="append", choices=list(WORLDS))
+    parser.add_argument("--seeds", type=int, default=50)
+    parser.add_argument("--other-seeds", type=int, default=20, help="for the other models")
+    parser.add_argument("--share", default="1/1")
+    options = parser.parse_args()
+    if options.action == "run":
+        run(options)
+    else:
+        write_results(pd.concat(map(pd.read_csv, sorted(RUNS.glob("*.csv"))), ignore_index=True))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,79 @@
+"""Turn the accuracy benchmark's runs into its results file, and the docs' table and figure."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.worlds import WORLDS
+from selective_eval.outputs import write_csv
+from selective_eval.policy.accuracy import accuracy
+from selective_eval.report.figures import MUTED, new_figure, series_style
+
+ROOT = Path(__file__).parent.parent
+SHOWN = ("headline", "cfbi-probit", "cfbi", "kernel", "robust-range", "contraction-pooled")
+
+
+def write_results(runs: pd.DataFrame) -> None:
+    results = summarise(runs)
+    write_csv(ROOT / "benchmarks" / "results" / "accuracy.csv", results.round(5))
+    draw(results).savefig(ROOT / "docs" / "figures" / "accuracy.png", dpi=110)
+    print(markdown(results, runs))
+
+
+def summarise(runs: pd.DataFrame) -> pd.DataFrame:
+    """Average over rates, then over seeds, whose spread gives the standard error of coverage."""
+    runs = pd.concat([runs[runs["is_headline"]].assign(method="headline"), runs], ignore_index=True)
+    by_seed = accuracy(runs, ["world", "method", "seed"], level=0.9).groupby(["world", "method"])
+    results = by_seed.mean().drop(columns="seed")
+    results = results.assign(coverage_se=by_seed["coverage"].sem(), seeds=by_seed.size())
+    return results.loc[[name for name in WORLDS if name in set(runs["world"])]].reset_index()
+
+
+def markdown(results: pd.DataFrame, runs: pd.DataFrame) -> str:
+    cells = results.set_index(["world", "method"])
+    verdicts = runs[runs["is_headline"]].drop_duplicates(["world", "seed"])
+    columns = ["World", "Headline", "`cfbi-probit`", "`robust-range`", "Pooled contraction"]
+    lines = [[*columns, "“Better”: rightly, wrongly"], ["---"] * 6]
+    for world in results["world"].unique():
+        said = verdicts[verdicts["world"] == world]
+        said = (said["verdict"] == "better").groupby(said["truly_better"])
+        counts = (f"{said.sum().get(k, 0)} of {said.size().get(k, 0)}" for k in (True, False))
+        methods = ("headline", "cfbi-probit", "robust-range", "contraction-pooled")
+        lines.append([world, *(_cell(cells, world, m) for m in methods), ", ".join(counts)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _cell(cells: pd.DataFrame, world: str, method: str) -> str:
+    if (world, method) not in cells.index:
+        return ""
+    row = 100 * cells.loc[(world, method)]
+    formats = {"error": "{:.1f}", "bias": "{:+.1f}", "coverage": "{:.0f}%", "width": "{:.1f}"}
+    formats["interval_score"] = "{:.1f}"
+    return " / ".join(text.format(row[n]) for n, text in formats.items() if np.isfinite(row[n]))
+
+
+def draw(results: pd.DataFrame):
+    worlds = list(results["world"].unique())
+    figure, panels = new_figure(1, 3, size=(10.5, 8), sharey=True)
+    titles = {"error": "Mean absolute error, points", "coverage": "Coverage of 90% intervals, %"}
+    titles["interval_score"] = "Interval score, points (lower is better)"
+    for panel, (measure, title) in zip(panels, titles.items(), strict=True):
+        for place, method in enumerate(SHOWN):
+            values = (
+                results[results["method"] == method].set_index("world")[measure].reindex(worlds)
+            )
+            style = series_style(place) | {"linestyle": "", "markersize": 4 if place else 7}
+            panel.plot(
+                100 * values, np.arange(len(worlds)), label=method, zorder=9 - place, **style
+            )
+        panel.set_xlabel(title)
+    panels[0].set_yticks(range(len(worlds)), worlds)
+    panels[0].invert_yaxis()
+    panels[1].axvline(90, color=MUTED, linewidth=0.8)
+    for panel, ticks in ((panels[0], [0.5, 1, 2, 5, 10]), (panels[2], [2, 5, 10, 20, 50, 100])):
+        panel.set_xscale("log")
+        panel.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+        panel.minorticks_off()
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=6)
+    return figure

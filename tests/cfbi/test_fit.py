@@ -1,0 +1,198 @@
+"""What a user can do with a fitted model, and whether the sampling behind it is right."""
+
+from dataclasses import replace
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+import xarray as xr
+from arviz_stats.base import array_stats
+from scipy import stats
+
+from selective_eval import DecisionLog, InputError, default_priors
+from selective_eval.cfbi import fitting
+from selective_eval.cfbi.data import ModelData
+from selective_eval.cfbi.diagnostics import Diagnostics
+from selective_eval.cfbi.fitting import fit_at_fixed_rho, fit_model
+from selective_eval.cfbi.sampler import Sampler
+
+DRAWS = ("chain", "draw")
+QUICK = Sampler(chains=2, draws=300)
+
+
+def fitted(method, log, sampler=QUICK, **options):
+    return fit_model(method, log, default_priors(method), sampler, **{"seed": 0} | options)
+
+
+def probit_table(cases, rho, seed, deciders=20):
+    """A log drawn from cfbi-probit itself, with a category and a column in one equation."""
+    rng = np.random.default_rng(seed)
+    x, nudge, z, e = rng.standard_normal((4, cases))
+    decider, south = rng.integers(0, deciders, cases), rng.random(cases) < 0.4
+    refused = np.linspace(-1.2, 1.2, deciders)[decider] + 0.8 * x + 0.5 * nudge + z > 0
+    failed = -0.4 + 0.5 * x + 0.6 * south + rho * z + np.sqrt(1 - rho**2) * e > 0
+    columns = {"x": x, "nudge": nudge, "region": np.where(south, "south", "north")}
+    return pd.DataFrame({"ok": ~refused, "bad": failed, "who": decider, **columns})
+
+
+def probit_log(table, **roles):
+    named = {"decision": "ok", "outcome": "bad", "decider": "who", "decision_only": "nudge"}
+    return DecisionLog(table, **named, features=["x", "region"], **roles)
+
+
+def assert_near(draws, truth):
+    assert abs(draws.mean() - truth) < 3.5 * draws.std()
+
+
+@pytest.mark.parametrize("rho", [-0.5, 0.6])
+def test_probit_recovers_known_parameters(rho):
+    fit = fitted("cfbi-probit", probit_log(probit_table(5_000, rho, seed=1), splines=False))
+    slopes = fit.posterior["failure_slope"]
+    assert fit.converged
+    assert fit.posterior["rho"].std() < 0.08
+    assert_near(fit.posterior["rho"], rho)
+    assert_near(fit.posterior["refusal_slope"].sel(term="nudge"), 0.5)
+    assert_near(slopes.sel(term="x"), 0.5)
+    assert_near(slopes.sel(term="region: south") - slopes.sel(term="region: north"), 0.6)
+    assert (slopes.sel(term="nudge") == 0).all()
+
+
+def test_trial_rows_pin_down_the_correlation_without_deciders():
+    table = probit_table(4_000, 0.5, seed=2, deciders=1)
+    table["trial"] = ~table["ok"] & (np.arange(4_000) % 2 == 0)
+    log = DecisionLog(table, decision="ok", outcome="bad", features=["x", "nudge"], trial="trial")
+    rho = fitted("cfbi-probit", log).posterior["rho"]
+    assert rho.std() < 0.07
+    assert_near(rho, 0.5 / np.sqrt(1 + 0.6**2 * 0.24))
+
+
+def test_the_integrated_and_literal_forms_give_one_posterior(log):
+    integrated = fitted("cfbi", log, Sampler(draws=1_000)).posterior
+    literal = fitted("cfbi", log, Sampler(draws=1_500, tune=500, literal=True)).posterior
+    assert literal["z"].sizes["case"] == len(log)
+    for name in integrated:
+        pair = [p[name].values.reshape(4, p.sizes["draw"], -1) for p in (integrated, literal)]
+        errors = [array_stats.mcse(x, chain_axis=0, draw_axis=1) for x in pair]
+        gaps = pair[0].mean((0, 1)) - pair[1].mean((0, 1))
+        assert (abs(gaps) < 4 * np.hypot(*errors)).all(), name
+        np.testing.assert_allclose(pair[0].std((0, 1)), pair[1].std((0, 1)), rtol=0.2, err_msg=name)
+
+
+def test_cfbi_has_the_published_priors(log):
+    prior = fitting.prior_draws(fitted("cfbi", log), 1_500).isel(chain=0)
+    margins = {
+        "refusal_slope": (prior["refusal_slope"][:, 0], stats.t(6).cdf),
+        "failure_slope": (prior["failure_slope"][:, 0], stats.t(6).cdf),
+        "loading": (prior["failure_loading"], lambda x: 2 * stats.t(6).cdf(x) - 1),
+        "variance": (prior["decider_variance"], stats.halfnorm.cdf),
+        "decider": (prior["refusal_intercept"][:, 0] / prior["decider_variance"] ** 0.5, "norm"),
+        "level": (prior["failure_intercept"] / prior["failure_intercept_variance"] ** 0.5, "norm"),
+    }
+    for name, (draws, cdf) in margins.items():
+        assert stats.kstest(draws.values, cdf).pvalue > 1e-3, name
+
+
+def test_the_model_is_a_pymc_model_whose_likelihood_is_the_pointwise_sum(fit):
+    model = fit.model()
+    assert isinstance(model, pm.Model)
+    names = [name for name in fit.posterior if name in model.named_vars]
+    *values, total = pm.draw(
+        [*(model[name] for name in names), model["decisions_and_outcomes"]],
+        random_seed=0,
+        mode="FAST_COMPILE",
+    )
+    one = fit.posterior.isel(chain=[0], draw=[0])
+    one = one.copy(data={n: np.asarray(v)[None, None] for n, v in zip(names, values, strict=True)})
+    groups = replace(fit, posterior=one).to_arviz(log_likelihood=True)
+    assert float(groups["log_likelihood"]["result"].sum()) == pytest.approx(total, rel=1e-9)
+
+
+def test_the_three_steps_agree_with_the_integral_that_the_evaluation_uses(fit):
+    abducted = fit.abduct()
+    assert (abducted.predict() == 0).all()
+    stepwise = abducted.act().predict().mean(DRAWS)
+    np.testing.assert_allclose(stepwise, np.mean(list(fit._failure_probabilities()), 0), atol=0.04)
+    assert abs(stepwise.mean() - np.mean(list(fit._failure_probabilities()))) < 0.002
+
+
+def test_abduction_tracks_the_true_hidden_signal(fit, table):
+    z = fit.abduct(table.index, thin=4).z.mean(DRAWS).to_series()
+    assert z[table["accepted"] == 0].min() > -0.2
+    assert np.corrcoef(z, table["true_z"])[0, 1] > 4 / np.sqrt(len(table))
+    with pytest.raises(InputError, match="no case with index '3'"):
+        fit.abduct([3])
+
+
+def test_predictions_for_rows_of_the_log_match_its_imputations(fit, table):
+    predicted = fit.predict(table[table["accepted"] == 0])["failure_if_decider_refuses"]
+    imputed = np.array(list(fit._failure_probabilities()))
+    np.testing.assert_allclose(predicted.values.reshape(imputed.shape), imputed)
+
+
+def test_an_unseen_decider_is_drawn_from_the_population(fit):
+    rows = pd.DataFrame({"x": [0.0, 0.0], "decider": ["D1", "newcomer"]})
+    with pytest.raises(InputError, match=r"'newcomer'.*new_deciders=True"):
+        fit.predict(rows)
+    predicted = fit.predict(rows, new_deciders=True)
+    known, new = predicted["refusal"].std(DRAWS)
+    assert new > 2 * known
+    np.testing.assert_allclose(*predicted["failure"].transpose("case", ...), atol=1e-4)
+
+
+def test_arviz_runs_loo_and_the_predictions_match_the_data(fit, log):
+    extras = {"log_likelihood": True, "posterior_predictive": True, "prior_predictive": True}
+    trace = fit.to_arviz(**extras, thin=2)
+    assert float(az.loo(trace, pointwise=True).pareto_k.max()) < 0.7
+    observed = (trace["observed_data"]["result"] == 2).mean()
+    posterior, prior = (
+        (trace[group]["result"] == 2).mean("case")
+        for group in ("posterior_predictive", "prior_predictive")
+    )
+    assert_near(posterior, observed)
+    assert prior.std() > 3 * posterior.std()
+
+
+def test_a_seed_fixes_the_draws_on_any_number_of_cores(log):
+    one, two = (fitted("cfbi-probit", log, Sampler(draws=20, cores=n)).posterior for n in (1, 2))
+    xr.testing.assert_identical(one, two)
+    assert not one.equals(fitted("cfbi-probit", log, Sampler(draws=20), seed=1).posterior)
+
+
+def test_twins_are_evaluated_once(log, table):
+    twice = DecisionLog(pd.concat([table, table]), **vars(log.roles))
+    merged = ModelData.of(twice, splines=False)
+    assert merged.design.cases == len(log)
+    np.testing.assert_allclose(merged.weights, 2)
+
+
+def test_the_sweep_holds_equal_shares_and_more_confounding_means_more_failures(log):
+    sweep = fit_at_fixed_rho(log, default_priors("cfbi-probit"), QUICK, (0, 0.6), seed=0)
+    risk = pd.Series([p.mean() for p in sweep._failure_probabilities()]).groupby(
+        sweep._rho_of_draws
+    )
+    assert risk.size().to_dict() == {0: 600, 0.6: 600}
+    assert risk.mean()[0.6] > risk.mean()[0] + 0.1
+
+
+def test_laplace_is_close_to_nuts_when_caseloads_are_large():
+    log = probit_log(probit_table(14_000, 0.4, seed=4, deciders=70), splines=False)
+    exact = fitted("cfbi-probit", log, Sampler(chains=2, draws=400)).posterior
+    quick = fitted("cfbi-probit", log, Sampler(draws=2_000), approximate=True).posterior
+    for name in ("rho", "failure_slope", "refusal_intercept"):
+        gap = abs(quick[name].mean(DRAWS) - exact[name].mean(DRAWS))
+        assert (gap <= 0.2 * exact[name].std(DRAWS)).all()
+
+
+@pytest.mark.parametrize("fault", ["none", "apart", "sticky", "diverging", "stuck"])
+def test_diagnostics_catch_each_fault(fault):
+    draws = np.random.default_rng(0).normal(size=(4, 500))
+    draws = {"apart": draws + 2 * np.eye(4, 1), "sticky": draws.cumsum(1), "stuck": 0 * draws}.get(
+        fault, draws
+    )
+    diverging = np.resize(np.arange(20) == 0, draws.shape) & (fault == "diverging")
+    found = Diagnostics.of(
+        xr.Dataset({"a": (DRAWS, draws)}), xr.Dataset({"diverging": (DRAWS, diverging)})
+    )
+    assert found.converged == (fault == "none")

@@ -1,0 +1,174 @@
+import dataclasses
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pytest
+
+from selective_eval import DecisionLog, InputError, evaluate, simulate_log
+from selective_eval.results.analysis import METHODS, Analysis
+from selective_eval.workflows import plan
+from selective_eval.workflows.check import log_checks
+
+QUICK = {"sampler": {"chains": 2, "draws": 250}, "progress": False}
+
+
+def rows_of(evaluation, method):
+    return evaluation.curve.query("method == @method").set_index("acceptance_rate")
+
+
+def status_of(evaluation, name):
+    return next(check.status for check in evaluation.checks if check.name == name)
+
+
+def test_every_method_runs_by_default_in_the_contracted_columns(evaluation):
+    curve = evaluation.curve
+    contract = ["policy", "method", "acceptance_rate", "failure_rate", "lower", "upper"]
+    assert list(curve.columns[:6]) == contract
+    assert set(curve["method"]) == set(METHODS)
+    assert evaluation.headline == "cfbi-flexible"
+    assert np.isnan(rows_of(evaluation, "contraction").loc[1.0, "failure_rate"])
+    np.testing.assert_allclose(curve["bad_rate"], curve["failure_rate"] / curve["acceptance_rate"])
+
+
+@pytest.mark.parametrize("method", ["cfbi-flexible", "cfbi-probit"])
+def test_the_models_find_the_truth_that_imputation_misses(evaluation, method):
+    model, naive = rows_of(evaluation, method), rows_of(evaluation, "imputation")
+    error = abs(model["failure_rate"] - model["true_failure_rate"])
+    assert (error < model["upper"] - model["lower"]).all()
+    assert error[0.9] < abs(naive["failure_rate"] - naive["true_failure_rate"])[0.9] / 2
+
+
+def test_every_draw_lies_within_the_worst_case(evaluation):
+    worst = rows_of(evaluation, "worst-case")
+    for method in evaluation.fits:
+        draws = evaluation.to_arviz(method)["posterior"]["failure_rate"].values[:, :, 0]
+        assert (draws >= worst["lower"].to_numpy() - 1e-12).all()
+        assert (draws <= worst["upper"].to_numpy() + 1e-12).all()
+        assert (np.diff(draws) >= 0).all()
+
+
+def test_arviz_summarises_the_rates(evaluation):
+    summary = az.summary(evaluation.to_arviz(), var_names=["bad_rate"], round_to=6)
+    np.testing.assert_allclose(
+        summary["mean"], rows_of(evaluation, "cfbi-flexible")["bad_rate"], 1e-3
+    )
+    assert evaluation.posterior["failure_rate"].dims == (
+        "chain",
+        "draw",
+        "policy",
+        "acceptance_rate",
+    )
+
+
+def test_the_incumbent_is_counted(evaluation, table):
+    assert evaluation.incumbent["failure_rate"] == pytest.approx(table["failed"].sum() / 1_500)
+    by_decider = table.groupby("decider")["accepted"].mean()
+    np.testing.assert_allclose(evaluation.deciders["acceptance_rate"], by_decider)
+
+
+def test_an_evaluation_is_immutable(evaluation):
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        evaluation.checks = ()
+    curve = evaluation.curve
+    curve["lower"] = -1
+    assert not (evaluation.curve["lower"] == -1).any()
+
+
+def test_further_scores_need_no_sampling_and_are_tested(evaluation, table, monkeypatch):
+    monkeypatch.setattr("selective_eval.cfbi.sampling.nuts", None)
+    further = evaluation.with_scores(
+        {"same": table["x"] * 3, "informed": table["x"] + table["true_z"]}
+    )
+    by_policy = dict(list(further.curve.groupby("policy")["failure_rate"]))
+    np.testing.assert_allclose(by_policy["same"], evaluation.curve["failure_rate"])
+    found = {c.details["policy"]: c.status for c in further.checks if c.name == "score-information"}
+    assert found == {"same": "pass", "informed": "fail"}
+    assert further.verdicts["informed"].basis in ("checks", "worst-case", "robust-range")
+    assert evaluation.policies == ("score",)
+
+
+def test_a_score_that_knows_more_enters_the_model_and_is_judged_rightly(roles):
+    table = simulate_log(cases=3_000, deciders=15, seed=12)
+    table["informed"] = table["x"] + table["true_z"] + np.random.default_rng(1).normal(size=3_000)
+    options = {"methods": "cfbi-probit", "rates": 0.5, "truth": "true_failed"}
+    result = evaluate(table, **roles, scores="informed", **options, **QUICK)
+    (row,) = result.curve.itertuples()
+    assert "informed" in result.posterior["term"]
+    assert abs(row.failure_rate - row.true_failure_rate) < row.upper - row.lower < 0.03
+
+
+def test_with_no_decider_the_correlation_is_assumed_and_the_interval_is_an_envelope(table, roles):
+    result = evaluate(table, **roles | {"decider": None}, methods=["cfbi-probit", "cfbi"], **QUICK)
+    sweep, at_rate = result.sensitivity, result.at_incumbent_rate.set_index("method")
+    assert list(sweep["rho"]) == [0, 0.2, 0.4, 0.6]
+    assert sweep["risk_ratio"].iloc[0] == pytest.approx(1)
+    assert sweep["risk_ratio"].is_monotonic_increasing
+    envelope = at_rate.loc["cfbi-probit", ["lower", "upper"]].tolist()
+    assert envelope == pytest.approx([sweep["lower"].min(), sweep["upper"].max()])
+    assert "unidentified" in at_rate.loc["cfbi", "note"]
+    assert status_of(result, "leniency-spread") == "not-testable"
+    assert result.verdicts["logistic"].finding != "better"
+
+
+def test_a_fit_that_did_not_converge_says_so_even_when_quiet(table, roles, capsys, tmp_path):
+    sampler = {"draws": 8, "tune": 5}
+    result = evaluate(table, **roles, methods="cfbi-probit", sampler=sampler, progress=False)
+    assert "did not converge" in capsys.readouterr().err
+    assert result.summary()["converged"] is False
+    assert status_of(result, "convergence") == "fail"
+    assert "did not converge" in result.report(tmp_path / "report.html").read_text("utf-8")
+
+
+def test_awkward_deciders_pending_outcomes_and_no_features_are_fine(table):
+    table = table.copy()
+    table.loc[0, "decider"] = "once"
+    table.loc[table["decider"] == "D01", "accepted"] = 0
+    table.loc[table["decider"] == "D02", "accepted"] = 1
+    table.loc[table.index % 20 == 0, "failed"] = pd.NA
+    roles = {"decision": "accepted", "outcome": "failed", "decider": "decider"}
+    methods = ["cfbi-probit", "kernel", "worst-case"]
+    result = evaluate(table, **roles, scores={"flat": 0 * table["x"]}, methods=methods, **QUICK)
+    assert result.converged
+    assert result.curve[["lower", "upper"]].notna().all(axis=None)
+
+
+def test_unbalanced_caseloads_withdraw_the_robust_range(table, roles):
+    table = table.assign(district=table["true_leniency"] + 0.1 * table["true_z"])
+    roles = roles | {"features": ["x", "district"]}
+    result = evaluate(table, **roles, methods=["robust-range", "worst-case"], progress=False)
+    robust, worst = rows_of(result, "robust-range"), rows_of(result, "worst-case")
+    assert status_of(result, "balance") == "fail"
+    pd.testing.assert_frame_equal(robust[["lower", "upper"]], worst[["lower", "upper"]])
+    assert robust["note"].str.contains("withdrawn").all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"methods": "cfbi-probt"}, "Did you mean 'cfbi-probit'"),
+        ({"rates": [50]}, "--rates is 50"),
+        ({"level": 90}, "--level is 90"),
+        ({"rho": [0, 1]}, "--rho is 1"),
+        ({"sampler": {"drows": 5}}, "Did you mean 'draws'"),
+        ({"sampler": {"literal": True}, "methods": "kernel"}, "Add --method cfbi"),
+        ({"priors": {"cfbi": {}}, "methods": "kernel"}, "will not run"),
+        ({"higher_is_safer": "scor", "scores": "score"}, "Did you mean 'score'"),
+        ({"truth": "failed"}, "unknown in"),
+    ],
+)
+def test_options_that_cannot_be_honoured_are_refused(table, roles, options, message):
+    with pytest.raises(InputError, match=message):
+        evaluate(table, **roles, **options)
+
+
+@pytest.mark.parametrize(("deciders", "approximate"), [(10, True), (1_000, False)])
+def test_a_large_log_skips_slow_methods_and_is_approximated_only_with_large_caseloads(
+    roles, monkeypatch, deciders, approximate
+):
+    monkeypatch.setattr(plan, "HUGE_LOG", 50_000)
+    log = DecisionLog(simulate_log(cases=60_000, deciders=deciders), **roles)
+    chosen = plan.make_plan(log, Analysis(), log_checks(log))
+    assert chosen.headline == "cfbi-probit"
+    assert {"cfbi", "kernel", "cfbi-flexible", "sensitivity sweep"} <= chosen.skipped.keys()
+    assert chosen.approximate == approximate
