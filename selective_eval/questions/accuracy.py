@@ -21,7 +21,7 @@ def discrimination(log: DecisionLog, policy: Policy) -> Question:
     tie, chance = np.unique(policy.risk, return_inverse=True)[1], as_probability(policy)
 
     def measure_on(mass: Floats) -> _Measure:
-        into_ties, sizes = by_group(tie, mass), np.bincount(tie, mass)[:, None]
+        into_ties, sizes = by_group(tie, mass), np.bincount(tie, mass)
 
         def measure(outcomes: Floats) -> Measures:
             auc, ks = _auc_and_ks(into_ties @ outcomes, sizes)
@@ -82,10 +82,9 @@ def _beside_accepted(
 
 def _auc_and_ks(bad: Floats, sizes: np.ndarray) -> tuple[Floats, Floats]:
     """From the weight that fails at each value of the score, in rising order."""
-    up_to, bad_up_to = np.cumsum(sizes, axis=0), np.cumsum(bad, axis=0)
-    all_bad, total = bad_up_to[-1].copy(), up_to[-1]
+    up_to, all_bad, total = np.cumsum(sizes), bad.sum(axis=0), sizes.sum()
     pairs = all_bad * (total - all_bad)
     # The Mann-Whitney statistic from mid-ranks, so that a tie counts half.
-    auc = share_of((up_to - sizes / 2)[:, 0] @ bad - all_bad**2 / 2, pairs)
-    bad_up_to -= up_to * (all_bad / total)
-    return auc, share_of(np.abs(bad_up_to).max(axis=0) * total, pairs)
+    auc = share_of((up_to - sizes / 2) @ bad - all_bad**2 / 2, pairs)
+    gaps = (np.cumsum(draw) - up_to * draw.sum() / total for draw in bad.T)
+    return auc, share_of(np.array([abs(gap).max() for gap in gaps]) * total, pairs)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from selective_eval.arrays import Floats
 from selective_eval.log import DecisionLog
@@ -49,7 +50,12 @@ def swap_sets(log: DecisionLog, policy: Policy, baseline: Policy | None, rate: f
         | {"acceptance_rate": rate, "subject": SWAP_SETS, "cases": sizes * log.weights.sum()}
         | {"share": sizes, "unlabelled_share": share_of(sets @ ~log.labelled, sizes)}
     )
-    return Question("swaps", subjects, lambda o: {"bad_rate": share_of(sets @ o, sizes[:, None])})
+    into_sets = sparse.csr_array(sets)
+
+    def measure(outcomes: Floats) -> Measures:
+        return {"bad_rate": share_of(into_sets @ outcomes, sizes[:, None])}
+
+    return Question("swaps", subjects, measure)
 
 
 def _pair(policy: Policy, baseline: Policy | None) -> dict[str, object]:

@@ -34,10 +34,11 @@ def profit_curve(log: DecisionLog, policy: Policy, stakes: Stakes) -> Question:
         for values in (gained, at_stake, mass)
     )
     if_none_failed = gains(np.ones((len(log), 1)))
+    their_gain, their_stake = gained @ log.accepted, at_stake * log.accepted
 
     def measure(outcomes: Floats) -> Measures:
         profit = if_none_failed - lost(outcomes)
-        theirs = gained @ log.accepted - (at_stake * log.accepted) @ outcomes
+        theirs = their_gain - their_stake @ outcomes
         bad_rate = share_of(failures(outcomes), rates[:, None])
         return {"profit": profit, "extra_profit": profit - theirs, "bad_rate": bad_rate}
 

@@ -77,6 +77,8 @@ class Measured:
             _, lower, upper = summarise(values.T, level, rho)
             columns = {"estimate": even_mean(values.T, rho), "lower": lower, "upper": upper}
             columns |= {key: known[name][:, 0] for key, known in beside.items() if known}
+            # Rounding keeps a figure that is certain from falling outside its own interval.
+            columns = {key: column.round(11) for key, column in columns.items()}
             tables.append(question.subjects.assign(quantity=name, **columns))
         return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
 

@@ -1,6 +1,7 @@
 """Weighted sums of outcomes, over groups of cases and along a policy's ranking."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +19,7 @@ def masses(log: DecisionLog) -> Floats:
 
 def deciders_rate(log: DecisionLog) -> float:
     """The share of cases that the deciders accepted."""
-    return float(masses(log) @ log.accepted)
+    return float(np.average(log.accepted, weights=log.weights))
 
 
 def usual_rate(log: DecisionLog, policy: Policy, rate: float | None) -> float:
@@ -38,10 +39,10 @@ def without_slivers(shares: Floats) -> Floats:
     return np.where(abs(shares - shares.round()) < 1e-7, shares.round(), shares)
 
 
-def by_group(group: Ints, values: Floats, groups: int = 0) -> sparse.csc_array:
+def by_group(group: Ints, values: Floats) -> sparse.csc_array:
     """The matrix that takes outcomes to each group's sum of ``values`` times the outcome."""
-    shape = (groups or int(group.max()) + 1, len(group))
-    return sparse.csc_array((values, group, np.arange(len(group) + 1)), shape=shape)
+    shape = (int(group.max()) + 1, len(group))
+    return sparse.csc_array((values, group.astype(np.int32), _one_each(len(group))), shape=shape)
 
 
 def along_ranking(
@@ -66,3 +67,9 @@ def share_of(part: np.ndarray, whole: np.ndarray) -> Floats:
     """Divide, and leave a share of nothing undefined."""
     undefined = np.full(np.broadcast_shapes(np.shape(part), np.shape(whole)), np.nan)
     return np.divide(part, whole, out=undefined, where=np.asarray(whole) > 1e-12)
+
+
+@lru_cache(maxsize=1)
+def _one_each(cases: int) -> np.ndarray:
+    """Where each case's column starts. Dozens of matrices share it, to save memory."""
+    return np.arange(cases + 1, dtype=np.int32)

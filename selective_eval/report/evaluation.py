@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from selective_eval.report.page import render
-from selective_eval.report.reading import sweep_leads
+from selective_eval.report.reading import doubts, sweep_leads
 from selective_eval.report.sections import assumptions, comparison, opening, people, profit, record
 from selective_eval.report.sections.blocks import Block, aside, caution, heading, text
 from selective_eval.report.words import Words
@@ -105,7 +105,7 @@ def _reading_guide(evaluation: Evaluation) -> Iterator[Block]:
         )
         if not evaluation._fitted.identified and headline in ("cfbi", "cfbi-flexible"):
             yield caution(f"This log leaves {headline} unidentified: its figures echo its priors.")
-        if any(check.status == "fail" for check in evaluation.checks):
+        if doubts(evaluation):
             yield caution(
                 "A check failed, so the model's figures below may be wrong by more than their "
                 "ranges show. They do not overrule the verdict."

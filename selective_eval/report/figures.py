@@ -17,7 +17,7 @@ _DASHES = ("-", "--", "-.", ":")
 _MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 
 
-class _Chart(Figure):
+class Chart(Figure):
     """A figure that a notebook can show although pyplot has never heard of it."""
 
     def _repr_png_(self) -> bytes:
@@ -28,7 +28,7 @@ def new_figure(
     rows: int = 1, columns: int = 1, size: tuple[float, float] = (7.2, 4.2), **shared: Any
 ) -> tuple[Figure, np.ndarray]:
     """Make a figure and a flat array of its axes, leaving pyplot's global state alone."""
-    figure = _Chart(figsize=size, layout="constrained")
+    figure = Chart(figsize=size, layout="constrained")
     FigureCanvasAgg(figure)
     axes = figure.subplots(rows, columns, squeeze=False, **shared).ravel()
     for panel in axes:
@@ -60,9 +60,13 @@ def data_uri(figure: Figure) -> str:
 
 
 def _png(figure: Figure, dpi: int) -> bytes:
-    buffer = io.BytesIO()
+    buffer, own_dpi, own_canvas = io.BytesIO(), figure.dpi, figure.canvas
+    figure.set_dpi(dpi)
     with warnings.catch_warnings():
         # The font lacks some scripts. The table beside each chart has such names in full.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure.savefig(buffer, format="png", dpi=dpi, metadata={"Software": None})
+        # savefig would draw everything twice.
+        FigureCanvasAgg(figure).print_png(buffer, metadata={"Software": None})
+    figure.set_canvas(own_canvas)
+    figure.set_dpi(own_dpi)
     return buffer.getvalue()

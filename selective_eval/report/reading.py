@@ -55,6 +55,19 @@ def deciders_failures(evaluation: Evaluation) -> tuple[float, float, float]:
     return float("nan") if pending else known, known, known + pending
 
 
+def doubts(evaluation: Evaluation, policy: str | None = None) -> set[str]:
+    """The failed checks that bear on a policy's figures, or on any policy's."""
+    failed = {
+        check.name
+        for check in evaluation.checks
+        if check.status == "fail"
+        and (policy is None or check.details.get("policy") in (None, policy))
+    }
+    # A swept headline already allows for too little spread in leniency.
+    swept = evaluation.fits.get(str(evaluation.headline)) is evaluation._fitted.sweep
+    return failed - {"leniency-spread"} if swept else failed
+
+
 def sweep_leads(evaluation: Evaluation) -> bool:
     """Whether the hidden correlation is assumed, so that the sweep is the answer."""
     return evaluation._fitted.sweep is not None and not evaluation._fitted.identified

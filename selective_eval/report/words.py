@@ -108,8 +108,11 @@ def number(*values: float, sign: bool = False, unit: str = "", decimals: int | N
         return NOTHING
     if decimals is None:
         decimals = _decimals_for(max(known))
-    style = f"{'+' * sign}z,.{decimals}f"
-    first, *ends = (f"{value:{style}}{unit}".replace("-", "−") for value in values)
+    style = f"{'+' * sign}z,.{max(decimals, 0)}f"
+    first, *ends = (
+        f"{np.round(value, decimals) if decimals < 0 else value:{style}}{unit}".replace("-", "−")
+        for value in values
+    )
     if not ends or not np.isfinite(values[1:]).all() or ends[0] == ends[1] == first:
         return first
     span = ends[0] if ends[0] == ends[1] else f"{ends[0]} to {ends[1]}"
@@ -117,9 +120,10 @@ def number(*values: float, sign: bool = False, unit: str = "", decimals: int | N
 
 
 def _decimals_for(size: float) -> int:
+    """About three digits, as more would claim a precision that no estimate has."""
     if 1e-9 < size < 0.3:
         return min(4, 1 - int(np.floor(np.log10(size))))
-    return 0 if size >= 100 else 1
+    return min(1, 2 - int(np.floor(np.log10(max(size, 1)))))
 
 
 def capitalised(text: str) -> str:

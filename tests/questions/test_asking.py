@@ -34,7 +34,7 @@ def test_a_saved_file_gives_the_same_answer_as_the_table_of_all_answers(reloaded
         (every["question"] == name) & every["rho"].isna() & (every["baseline"] != "score")
     ]
     for column in ("estimate", "lower", "upper"):
-        np.testing.assert_allclose(listed[column], asked[column], atol=1e-12)
+        np.testing.assert_allclose(listed[column], asked[column], atol=1e-10)
     assert set(asked) <= set(every)
 
 

@@ -63,7 +63,7 @@ def test_with_no_decider_the_sweep_leads():
     assert "under each assumption about refused cases" in first
     assert "depending on what is assumed" in first
     assert "1. What if the deciders knew more?" in whole
-    assert "The safest cut-off across the assumptions" in whole
+    assert "The cut-off of least regret across the assumptions" in whole
     assert "cannot be learnt" in repr(undecided())
 
 
@@ -154,7 +154,7 @@ def test_what_was_skipped_is_listed():
 @pytest.mark.parametrize(
     ("values", "written"),
     [
-        ((1234.4, 1100, 1300), "1,234 (1,100 to 1,300)"),
+        ((1234.4, 1100, 1300), "1,230 (1,100 to 1,300)"),
         ((np.nan, 1, 2), "1.0 to 2.0"),
         ((-1e-12, 0, 0), "0.0"),
         ((0.0123, np.nan, np.nan), "0.012"),

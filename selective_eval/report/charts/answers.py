@@ -57,6 +57,7 @@ def profit(evaluation: Evaluation, policy: str | None = None) -> Figure:
         style = {"marker": marker, "markersize": 9, "mfc": "white", "color": INK, "ls": "none"}
         text = f"{capitalised(row.subject)} cut-off"
         panel.plot(100 * row.acceptance_rate, 1000 * row.estimate, label=text, **style)
+    panel.yaxis.set_major_formatter("{x:z,.12g}")
     panel.axhline(0, color=MUTED, linewidth=0.8)
     panel.set(xlabel="Cases accepted (%)", ylabel="Profit per 1,000 cases", xlim=(0, 100))
     marks.legend(figure, panel)
@@ -118,7 +119,7 @@ def caseloads(evaluation: Evaluation, policy: str | None = None) -> Figure:
     panel.plot(at, 1000 * rows["estimate"], "o", label=f"One decider, with {words.range}", **style)
     panel.axhline(0, color=INK, linewidth=1, linestyle="--", label="Same as the decider")
     panel.set_xlabel("The decider's leniency: cases accepted (%), partially pooled")
-    panel.set_ylabel(marks.label(f"Change in {words.events} per 1,000 cases", 30))
+    panel.set_ylabel(marks.label(f"Change in {words.events} per 1,000 cases", 26))
     marks.legend(figure, panel)
     return figure
 

@@ -93,12 +93,10 @@ def sensitivity(evaluation: Evaluation, policy: str | None = None) -> Figure:
     across = marks.label(f"How much likelier refused cases are to {words.bad}", 66)
     panel.set_xlabel(f"{across}\n(and the hidden correlation)")
     panel.set_ylabel(marks.label(f"Change in {words.events} per 1,000 cases", 36))
-    box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0}
     sides = ("↑ Better", "↓ Worse") if words.wanted else ("↑ Worse", "↓ Better")
     for side, offset in zip(sides, (7, -14), strict=True):
-        where = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
-        panel.annotate(side, (0, 0), (6, offset), bbox=box, **where)
-    panel.margins(y=0.14)
+        panel.annotate(side, (1, 0), (4, offset), ("axes fraction", "data"), "offset points")
+    panel.margins(y=0.1)
     marks.legend(figure, panel)
     return figure
 

@@ -17,7 +17,7 @@ TRUTH: dict[str, Any] = {"color": INK, "marker": "x", "markersize": 5, "label": 
 
 def band(panel: Axes, at: Any, rows: pd.DataFrame, scale: float, order: int, name: str) -> None:
     """Draw a line of estimates inside its shaded interval."""
-    style = series_style(order) | {"markevery": max(1, len(rows) // 10)}
+    style: dict[str, Any] = series_style(order) | {"markevery": max(1, len(rows) // 10)}
     lower, upper = scale * rows["lower"], scale * rows["upper"]
     if len(rows) == 1:
         panel.vlines(at, lower, upper, color=style["color"])

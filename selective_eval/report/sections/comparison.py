@@ -7,7 +7,7 @@ import pandas as pd
 
 from selective_eval.questions.question import DECIDERS
 from selective_eval.report.charts import answers as charts
-from selective_eval.report.reading import answer, rows_of
+from selective_eval.report.reading import answer, deciders_failures, rows_of
 from selective_eval.report.sections.blocks import Block, aside, chart, heading, table, text
 from selective_eval.report.sections.cells import if_known, ranged, whole
 from selective_eval.report.words import Words, capitalised, figures, named, per_thousand, percent
@@ -32,6 +32,15 @@ def against_deciders(evaluation: Evaluation, policy: str) -> Iterator[Block]:
         f"For the same number of {words.events} as today, it would change the number of cases "
         f"accepted by {ranged(volume, per_thousand, sign=True)[0]} per 1,000.",
         "Fewer is better." if words.wanted else "More is better.",
+    )
+    rate = evaluation.incumbent["acceptance_rate"]
+    own_rate, theirs = (
+        words.turned(np.array(failures) / rate, 1)
+        for failures in (evaluation.verdicts[policy].failure_rate, deciders_failures(evaluation))
+    )
+    yield text(
+        f"Its {words.rate} would be {percent(own_rate[0], *sorted(own_rate[1:]))}, against the "
+        f"deciders' {percent(theirs[0])}."
     )
     both = pd.concat([change, volume])
     yield table(
@@ -106,8 +115,9 @@ def trial(evaluation: Evaluation, policy: str) -> Iterator[Block]:
         return
     yield text(
         f"The comparison turns on {whole(sizes['rows'].iloc[0])} refused cases that "
-        f"{named(policy)} would accept. Accepting some such cases at random, where that is lawful "
-        "and safe, measures their outcomes with no model and no assumption about the deciders."
+        f"{named(policy)} would accept, ties at its cut-off included. Accepting some such cases "
+        "at random, where that is lawful and safe, "
+        "measures their outcomes with no model and no assumption about the deciders."
     )
     untargeted = rows_of(rows, quantity="untargeted_cases")
     yield table(

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from selective_eval.report.charts import curves
-from selective_eval.report.reading import answer, deciders_failures, rows_of, sweep_leads
+from selective_eval.report.reading import answer, deciders_failures, doubts, rows_of, sweep_leads
 from selective_eval.report.sections import blocks
 from selective_eval.report.sections.profit import recommended_cutoff
 from selective_eval.report.words import Words, figures, named, per_thousand, percent
@@ -31,6 +31,8 @@ _GISTS = {
     "balance": "Deciders saw different kinds of case, so comparing them cannot show how refused "
     "cases would have turned out.",
     "leniency-slope": "The deciders' results differ more than leniency and chance explain.",
+    "leniency-spread": "The deciders accept too similar a share of cases for the log to show what "
+    "they knew.",
     "range-agreement": "The model contradicts a range that needs no model.",
 }
 
@@ -72,10 +74,10 @@ def definitions(evaluation: Evaluation) -> str:
     log, roles = evaluation.log, evaluation.log.roles
     who = f" and {len(log.deciders):,} deciders" if roles.decider else ""
     accepted = " or ".join(map(named, roles.accepted)) or "1"
-    event = f"{named(roles.wanted)} is wanted, and" if roles.wanted else "failure"
+    event = f"The wanted outcome, {named(roles.wanted)}," if roles.wanted else "Failure"
     sentences = [
         f"{len(log):,} cases{who}. A case was “accepted” if {named(roles.decision)} is {accepted}.",
-        f"The outcome {event} is read from {named(roles.outcome)}, for accepted cases only.",
+        f"{event} is read from {named(roles.outcome)}, for accepted cases only.",
     ]
     if "*" in roles.accepted or (roles.refused and not roles.accepted):
         sentences[0] = f"{len(log):,} cases{who}, with decisions in {named(roles.decision)}."
@@ -124,7 +126,7 @@ def _estimate(evaluation: Evaluation, verdict: Verdict, method: str, own: tuple[
     figure = f"about {per_thousand(own[0])} ({Words.of(evaluation).range}: {span})"
     if getattr(evaluation.fits[method], "assumed_rho", ()):
         figure = f"{span}, depending on what is assumed about refused cases"
-    if _failed(evaluation, verdict.policy):
+    if doubts(evaluation, verdict.policy):
         return f"A model that a failed check puts in doubt gives this policy {figure}."
     return f"At that volume, a model gives this policy {figure}."
 
@@ -152,7 +154,7 @@ def _limits(evaluation: Evaluation, verdict: Verdict) -> list[str]:
 
 
 def _actions(evaluation: Evaluation, verdict: Verdict) -> list[str]:
-    actions, failed = [_ACTIONS[verdict.finding]], _failed(evaluation, verdict.policy)
+    actions, failed = [_ACTIONS[verdict.finding]], doubts(evaluation, verdict.policy)
     if verdict.basis == "checks" and failed & {"leakage", "score-information"}:
         return [*actions, "First mend what the failed check describes, and evaluate again."]
     if verdict.basis == "checks" and failed == {"convergence"}:
@@ -175,11 +177,3 @@ def _trial(row: pd.Series) -> str:
         f"would take, where that is lawful and safe. That would measure the difference to within "
         f"±{per_thousand(row['width'] / 2)} per 1,000 cases, with no model."
     )
-
-
-def _failed(evaluation: Evaluation, policy: str) -> set[str]:
-    return {
-        check.name
-        for check in evaluation.checks
-        if check.status == "fail" and check.details.get("policy", policy) == policy
-    }

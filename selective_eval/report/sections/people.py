@@ -142,7 +142,7 @@ def caseloads(evaluation: Evaluation, policy: str) -> Iterator[Block]:
 def _two_largest(rows: pd.DataFrame, policy: str, group: str, words: Words) -> Iterator[str]:
     """Put the two largest groups into words, as a small group's extremes are mostly chance."""
     names = rows["subject"].unique()[:2]
-    yield f"By {named(group)}, the most cases are {' and '.join(map(named, names))}."
+    yield f"By {named(group)}, the most cases are in {' and '.join(map(named, names))}."
     for who, name in (
         (policy, f"{named(policy)} would accept"),
         (DECIDERS, "The deciders accepted"),

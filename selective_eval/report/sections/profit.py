@@ -22,8 +22,8 @@ def cutoff(evaluation: Evaluation, policy: str) -> Iterator[Block]:
     if note.startswith("Biased"):
         yield caution(note.partition("; ")[0])
     yield text(
-        f"An accepted case earns {_amount(analysis.gain)} if it should {words.good}, and costs "
-        f"{_amount(analysis.loss)} if it should {words.bad}.",
+        f"Accepted cases that {words.good} each earn {_amount(analysis.gain)}, and those that "
+        f"{words.bad} each cost {_amount(analysis.loss)}.",
         recommended_cutoff(evaluation, policy),
     )
     first = rows_of(chosen, quantity="profit")
@@ -54,7 +54,9 @@ def recommended_cutoff(evaluation: Evaluation, policy: str) -> str:
         else "accepts nobody"
     )
     which = (
-        "safest cut-off across the assumptions" if choice != "best" else "most profitable cut-off"
+        "cut-off of least regret across the assumptions"
+        if choice != "best"
+        else "most profitable cut-off"
     )
     bias = " That figure is biased: see the cut-off's section." * row["note"].startswith("Biased")
     return (
@@ -82,4 +84,4 @@ def _threshold(value: float) -> str:
 
 
 def _amount(given: float | str | None) -> str:
-    return f"its {named(given)}" if isinstance(given, str) else f"{given:,.10g}"
+    return f"their {named(given)}" if isinstance(given, str) else f"{given:,.10g}"
