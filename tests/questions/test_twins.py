@@ -46,11 +46,12 @@ def measured(question, table):
 
 def taken(table, rate):
     """Fill the places one value of the score at a time."""
-    left, shares = rate * table["w"].sum(), pd.Series(0.0, table.index)
-    for _, tie in table.groupby("risk"):
-        shares[tie.index] = min(1, max(0, left / tie["w"].sum()))
-        left -= tie["w"].sum()
-    return shares
+    risk, weights = table["risk"].to_numpy(), table["w"].to_numpy()
+    left, shares = rate * weights.sum(), np.zeros(len(table))
+    for tie in (risk == value for value in sorted(set(risk))):
+        shares[tie] = min(1, max(0, left / weights[tie].sum()))
+        left -= weights[tie].sum()
+    return pd.Series(shares, table.index)
 
 
 def mean(table, values):

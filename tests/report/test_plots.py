@@ -10,7 +10,7 @@ import selective_eval as se
 from selective_eval import plots
 from selective_eval.cfbi import priors
 from selective_eval.report.charts import chains
-from tests.questions.worlds import judged, probit_table, quick, undecided
+from tests.questions.worlds import judged, probit_table, quick
 
 
 def line(figure, label):
@@ -48,7 +48,7 @@ def test_a_wanted_event_turns_the_curve_and_its_axis():
 
 
 def test_a_sweep_shows_one_run_in_the_order_in_which_it_was_drawn():
-    fit = undecided().fits["cfbi-probit"]
+    fit = judged()._fitted.sweep
     for place, diagnostics in enumerate(fit.diagnostics.values()):
         run = chains._one_run(fit, place)
         # ESS depends on the order of the draws, so only the true order gives it back.

@@ -22,10 +22,16 @@ _TITLES = {
     "not-established": "? Not established: this log does not show that {} is better",
 }
 _ACTIONS = {
-    "better": "The evidence supports adopting it at today's volume.",
+    "better": "On this measure the evidence supports adopting it, at today's volume. See who "
+    "would be affected before deciding.",
     "worse": "Do not adopt it at today's volume.",
     "better-under-assumption": "Adopt it only if you can defend that assumption.",
     "not-established": "Do not adopt it on this evidence.",
+}
+_LINES = {
+    "worst-case": "“worst-case” assumes nothing.",
+    "robust-range": "“robust-range” needs no model.",
+    "labelled-only": "“labelled-only” ignores the refused cases.",
 }
 _GISTS = {
     "balance": "Deciders saw different kinds of case, so comparing them cannot show how refused "
@@ -65,8 +71,10 @@ def main_chart(evaluation: Evaluation) -> blocks.Block:
             "Against the deciders, at their volume, under each assumption about refused cases."
         )
         return blocks.chart(curves.sensitivity(evaluation), caption, f"Shaded: {words.range}.")
-    shaded = f"The band is the {words.range}." if evaluation.headline else ""
-    return blocks.chart(curves.curve(evaluation), f"{words.count}.", words.better, shaded)
+    shaded = f"The band is the model's {words.range}." if evaluation.headline else ""
+    drawn = curves.leading_methods(evaluation) if len(evaluation.policies) == 1 else []
+    keys = (_LINES[method] for method in drawn if method in _LINES)
+    return blocks.chart(curves.curve(evaluation), f"{words.count}.", words.better, shaded, *keys)
 
 
 def definitions(evaluation: Evaluation) -> str:
@@ -163,7 +171,9 @@ def _actions(evaluation: Evaluation, verdict: Verdict) -> list[str]:
         return actions
     if verdict.finding in ("not-established", "better-under-assumption"):
         trial = answer(evaluation, "trial_size", policy=verdict.policy, quantity="trial_cases")
-        actions.append(_trial(trial.iloc[-1]))
+        # The smallest trial that could tell the expected difference from none, or else the largest.
+        enough = trial[trial["width"] <= abs((verdict.difference or (0,))[0])]
+        actions.append(_trial(trial.iloc[-1] if enough.empty else enough.iloc[0]))
     if verdict.finding.startswith("better") and evaluation._fitted.analysis.gain is not None:
         actions.append(recommended_cutoff(evaluation, verdict.policy))
     return actions
