@@ -258,7 +258,7 @@ class Questions:
     def _rate(self, rate: float | None) -> float | None:
         if rate is None:
             return self._own._fitted.analysis.operating_rate
-        return require_between("rate", rate, 0, 1)
+        return 1.0 if rate == 1 else require_between("rate", rate, 0, 1)
 
     def _profit_curves(self, policy: str | None, gain: Amount, loss: Amount) -> list[Question]:
         log, analysis = self._own.log, self._own._fitted.analysis

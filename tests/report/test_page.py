@@ -63,7 +63,7 @@ def test_with_no_decider_the_sweep_leads():
     assert "under each assumption about refused cases" in first
     assert "depending on what is assumed" in first
     assert "1. What if the deciders knew more?" in whole
-    assert "The cut-off of least regret across the assumptions" in whole
+    assert "the others cost 2, the cut-off of least regret across the assumptions" in whole
     assert "cannot be learnt" in repr(undecided())
 
 
@@ -129,7 +129,8 @@ def test_rules_pending_outcomes_and_many_policies():
     table.loc[table.index[:40], "failed"] = np.nan
     found = quick(table, scores=["flat", "score"], rules=["rule"])
     first, whole = read(found.with_scores({"today": 1 - table["accepted"], "fifth": "size"}))
-    assert "allowing for pending outcomes" in first
+    assert "allows for any pending outcome" in first
+    assert "brought to the deciders' volume" in first
     assert f"This rule by itself accepts {table['rule'].mean():.1%}" in whole
     assert "No trial is needed" in whole
     assert "“fifth”" in first

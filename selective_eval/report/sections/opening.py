@@ -59,6 +59,8 @@ def opening(evaluation: Evaluation, verdict: Verdict) -> Opening:
         "How sure.": " ".join(filter(None, (verdict.reason, *_limits(evaluation, verdict)))),
         "What to do.": " ".join(filter(None, _actions(evaluation, verdict))),
     }
+    if verdict.finding.startswith("better") and evaluation._fitted.analysis.gain is not None:
+        paragraphs["The cut-off."] = recommended_cutoff(evaluation, verdict.policy)
     title = _TITLES[verdict.finding].format(named(verdict.policy))
     return Opening(verdict.finding, title, paragraphs)
 
@@ -112,7 +114,7 @@ def _the_number(evaluation: Evaluation, verdict: Verdict) -> list[str]:
     theirs = (
         f"The deciders accepted {percent(rate)} of cases and had "
         f"{per_thousand(middle, *sorted(ends))} {words.events} per 1,000 cases"
-        + (", allowing for pending outcomes." if ends[0] != ends[1] else ".")
+        + (", a range that allows for any pending outcome." if ends[0] != ends[1] else ".")
     )
     rows = rows_of(words.curve(evaluation.at_incumbent_rate), policy=verdict.policy)
     by_method = {row.method: figures(row) for row in rows.itertuples()}
@@ -145,6 +147,13 @@ def _limits(evaluation: Evaluation, verdict: Verdict) -> list[str]:
         f"No outcome is known for {row['unlabelled_share'].iloc[0]:.0%} of the cases that it "
         "would accept."
     ]
+    for rate in rows_of(evaluation._estimates_at("own"), policy=verdict.policy)["acceptance_rate"][
+        :1
+    ]:
+        limits.append(
+            f"The rule itself accepts {percent(rate)}, and is brought to the deciders' volume by "
+            "adding or dropping cases at random."
+        )
     if evaluation.log.roles.decider is None:
         limits.append(
             "The log names no deciders, so what they knew beyond it (the hidden confounding) "
@@ -174,8 +183,6 @@ def _actions(evaluation: Evaluation, verdict: Verdict) -> list[str]:
         # The smallest trial that could tell the expected difference from none, or else the largest.
         enough = trial[trial["width"] <= abs((verdict.difference or (0,))[0])]
         actions.append(_trial(trial.iloc[-1] if enough.empty else enough.iloc[0]))
-    if verdict.finding.startswith("better") and evaluation._fitted.analysis.gain is not None:
-        actions.append(recommended_cutoff(evaluation, verdict.policy))
     return actions
 
 

@@ -16,16 +16,12 @@ _ROWS_OF_THE_CURVE = 10
 
 def cutoff(evaluation: Evaluation, policy: str) -> Iterator[Block]:
     """The best and the least-regret cut-off, and the profit curve."""
-    words, analysis = Words.of(evaluation), evaluation._fitted.analysis
+    words = Words.of(evaluation)
     chosen, curve = (answer(evaluation, name, policy=policy) for name in ("cutoffs", "profit"))
     note = chosen["note"].iloc[0]
     if note.startswith("Biased"):
         yield caution(note.partition("; ")[0])
-    yield text(
-        f"Accepted cases that {words.good} each earn {_amount(analysis.gain)}, and those that "
-        f"{words.bad} each cost {_amount(analysis.loss)}.",
-        recommended_cutoff(evaluation, policy),
-    )
+    yield text(recommended_cutoff(evaluation, policy))
     first = rows_of(chosen, quantity="profit")
     names = {"Cut-off": first["subject"].map(capitalised)}
     regret = if_known("Most forgone", first, "regret", per_thousand)
@@ -43,6 +39,7 @@ def cutoff(evaluation: Evaluation, policy: str) -> Iterator[Block]:
 
 def recommended_cutoff(evaluation: Evaluation, policy: str) -> str:
     """Recommend the least-regret cut-off where the correlation is assumed, and else the best."""
+    words, analysis = Words.of(evaluation), evaluation._fitted.analysis
     choice = "least-regret" if sweep_leads(evaluation) else "best"
     extra = answer(evaluation, "cutoffs", policy=policy, subject=choice, quantity="extra_profit")
     row, kind = extra.iloc[0], evaluation._chosen(policy)[0].kind
@@ -60,7 +57,8 @@ def recommended_cutoff(evaluation: Evaluation, policy: str) -> str:
     )
     bias = " That figure is biased: see the cut-off's section." * row["note"].startswith("Biased")
     return (
-        f"The {which} {action}, and changes profit by "
+        f"If accepted cases that {words.good} earn {_amount(analysis.gain)} and the others cost "
+        f"{_amount(analysis.loss)}, the {which} {action}, and changes profit by "
         f"{ranged(extra, per_thousand, sign=True)[0]} per 1,000 cases.{bias}"
     )
 
@@ -80,7 +78,7 @@ def _columns(rows: pd.DataFrame, words: Words) -> dict:
 
 
 def _threshold(value: float) -> str:
-    return NOTHING if pd.isna(value) else f"{value:z,.15g}"
+    return NOTHING if pd.isna(value) else f"{value:z,}".removesuffix(".0")
 
 
 def _amount(given: float | str | None) -> str:
