@@ -17,6 +17,8 @@ lint: $(VENV)/.installed-lint
 
 data: $(VENV)/.installed
 	$(BIN)/selective-eval simulate --cases 2500 --deciders 25 --kind probabilistic --out data/judges.csv
+	$(BIN)/python data/make_lending.py
+	$(BIN)/python -m selective_eval.simulate.bandits data
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Python 3.11 or later is needed. Name one with: make PYTHON=python3.12")'

@@ -26,6 +26,8 @@ RUNS = Path(__file__).parent / "runs" / "accuracy"
 RATES = np.arange(1, 10) / 10
 # Far fewer draws than the default, which adds a little noise to the ends of each interval.
 SAMPLER = {"chains": 1, "tune": 50, "draws": 200}
+# These get as few seeds as the other models do.
+SIDE_WORLDS = ("irrelevant-signal", "misleading-signal", "good-accounts-sampled", "taiwan-linear")
 
 
 def run_one(world: World, part: str) -> pd.DataFrame:
@@ -65,9 +67,9 @@ def run(options: argparse.Namespace) -> None:
     names = options.world or list(WORLDS)
     if options.data is None and set(names) & set(NEEDS_PUBLIC_DATA):
         raise SystemExit(f"--data is needed for the worlds {', '.join(NEEDS_PUBLIC_DATA)}.")
-    for part, seeds in (("headline", options.seeds), ("others", options.other_seeds)):
-        for seed in range(mine - 1, seeds, shares):
-            for name in names:
+    for seed in range(mine - 1, options.seeds, shares):
+        for part in ("headline", "others") if seed < options.other_seeds else ("headline",):
+            for name in (n for n in names if seed < options.other_seeds or n not in SIDE_WORLDS):
                 path = RUNS / f"{name}.{seed}.{part}.csv"
                 if not path.exists():
                     rows = run_one(WORLDS[name](seed, options.data), part)

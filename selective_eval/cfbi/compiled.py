@@ -77,7 +77,8 @@ class FlatModel:
         variables = {}
         for variable, value in zip(_reported(self._model), values, strict=True):
             dims = ("chain", "draw", *self.dims(variable.name))
-            variables[variable.name] = dims, value.reshape(chains, draws, *value.shape[1:])
+            if value.size:  # not the slopes of a log with no features
+                variables[variable.name] = dims, value.reshape(chains, draws, *value.shape[1:])
         used = {dim for dims, _ in variables.values() for dim in dims[2:]}
         coords = {dim: np.array(self._model.coords[dim]) for dim in sorted(used)}
         return xr.Dataset(variables, {"chain": range(chains), "draw": range(draws), **coords})

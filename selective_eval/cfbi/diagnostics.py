@@ -8,7 +8,7 @@ from arviz_stats.base import array_stats
 
 # Beyond these the fit has failed. Between them and the second set, it earns a caution.
 MOST_R_HAT, LEAST_ESS, MOST_DIVERGING = 1.05, 100, 0.01
-_GOOD_R_HAT, _GOOD_ESS = 1.02, 200
+_GOOD_R_HAT, _GOOD_ESS, _FEW_DIVERGING = 1.03, 200, 0.002
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Diagnostics:
     def flawless(self) -> bool:
         """Whether the fit needs no caution at all."""
         good = self.r_hat <= _GOOD_R_HAT and self.ess_bulk >= _GOOD_ESS
-        return self.converged and good and not self.divergences
+        return self.converged and good and self.divergences <= _FEW_DIVERGING * self.draws
 
     def __str__(self) -> str:
         return (

@@ -17,14 +17,13 @@ with warnings.catch_warnings():
 from selective_eval.cfbi import sampling
 from selective_eval.cfbi.compiled import FlatModel
 from selective_eval.cfbi.data import ModelData
-from selective_eval.cfbi.diagnostics import Diagnostics
 from selective_eval.cfbi.families import FAMILIES
 from selective_eval.cfbi.fit import Fit
 from selective_eval.cfbi.kernels.compiling import cache_folder
 from selective_eval.cfbi.models import build_model
 from selective_eval.cfbi.priors import Priors, default_priors
+from selective_eval.cfbi.runner import Runner
 from selective_eval.cfbi.sampler import Sampler
-from selective_eval.cfbi.whitening import Whitening
 from selective_eval.log import DecisionLog
 from selective_eval.progress import notify
 from selective_eval.results.arviz_seam import group_of
@@ -56,11 +55,13 @@ def fit_model(
         notify(f"Fitting {method}.", progress)
         whitening = sampling.unwhitened(flat) if literal else sampling.at_mode(flat, {})
         if FAMILIES[method].needs_pilot:
-            whitening = sampling.in_typical_set(flat, whitening, seed)
-        posterior, stats = _draw(flat, whitening, sampler, seed, approximate, progress)
-    posterior = _informative(posterior, log)
-    diagnostics = {} if approximate else {method: Diagnostics.of(posterior, stats)}
-    return Fit(method, log, posterior, stats, priors, diagnostics, seed, (), approximate, literal)
+            whitening = sampling.after_pilot(flat, whitening, seed)
+        run = Runner(flat, sampler, approximate, progress).run(whitening, {}, seed)
+    posterior = _informative(run.posterior, log)
+    diagnostics = {method: run.diagnostics} if run.diagnostics else {}
+    return Fit(
+        method, log, posterior, run.stats, priors, diagnostics, seed, (), approximate, literal
+    )
 
 
 def fit_at_fixed_rho(
@@ -77,22 +78,19 @@ def fit_at_fixed_rho(
     method = "cfbi-probit"
     unrestricted = priors.overridden({"rho": default_priors(method)["rho"]})
     sampler = replace(sampler, chains=min(sampler.chains, 2))
-    posteriors, statistics, diagnostics, whitening = [], [], {}, None
+    runs, whitening = {}, None
     with _sampling_conditions():
         flat = _flat_model(method, log, unrestricted, False, progress)
+        runner = Runner(flat, sampler, approximate, progress)
         for step, rho in enumerate(rhos):
-            run = f"{method} at rho = {rho:g}"
-            notify(f"Fitting {run}.", progress)
+            name = f"{method} at rho = {rho:g}"
+            notify(f"Fitting {name}.", progress)
             whitening = sampling.at_mode(flat, {"rho": rho}, near=whitening)
-            drawn, stats = _draw(flat, whitening, sampler, seed + step, approximate, progress)
-            drawn = _informative(drawn, log).assign(rho=xr.full_like(drawn["rho"], rho))
-            posteriors.append(drawn)
-            statistics.append(stats)
-            if not approximate:
-                diagnostics[run] = Diagnostics.of(drawn, stats)
-    stats = xr.Dataset() if approximate else _pooled(statistics)
-    pooled = _pooled(posteriors)
-    return Fit(method, log, pooled, stats, priors, diagnostics, seed, tuple(rhos), approximate)
+            runs[name] = runner.run(whitening, {"rho": rho}, seed + step)
+    posterior = _informative(_pooled([run.posterior for run in runs.values()]), log)
+    stats = xr.Dataset() if approximate else _pooled([run.stats for run in runs.values()])
+    diagnostics = {name: run.diagnostics for name, run in runs.items() if run.diagnostics}
+    return Fit(method, log, posterior, stats, priors, diagnostics, seed, tuple(rhos), approximate)
 
 
 def prior_draws(fit: Fit, draws: int) -> xr.Dataset:
@@ -136,25 +134,10 @@ def _flat_model(
     return FlatModel(model, (method, priors, literal))
 
 
-def _draw(
-    flat: FlatModel,
-    whitening: Whitening,
-    sampler: Sampler,
-    seed: int,
-    approximate: bool,
-    progress: bool,
-) -> tuple[xr.Dataset, xr.Dataset]:
-    if approximate:
-        return flat.dataset(sampling.laplace(flat, whitening, sampler.draws, seed)), xr.Dataset()
-    positions, stats = sampling.nuts(flat, whitening, sampler, seed, progress=progress)
-    return flat.dataset(positions), stats
-
-
 def _informative(posterior: xr.Dataset, log: DecisionLog) -> xr.Dataset:
     """Drop the variables that this log gives nothing to act on."""
-    empty = [dim for dim, size in posterior.sizes.items() if size == 0]
     idle = _ABOUT_SEVERAL_DECIDERS if len(log.deciders) == 1 else ()
-    return posterior.drop_dims(empty).drop_vars(idle, errors="ignore")
+    return posterior.drop_vars(idle, errors="ignore")
 
 
 def _pooled(parts: Sequence[xr.Dataset]) -> xr.Dataset:

@@ -16,6 +16,10 @@ from selective_eval.cfbi.whitening import Whitening, climb, from_curvature, roug
 from selective_eval.results.arviz_seam import group_of, sample_stats_of
 
 _MOST_DECIDERS_IN_DENSE_MATRIX = 60
+# A round posterior is crossed in 15 steps. One that needs hundreds will not converge, and
+# the cap lets the diagnostics say so in minutes instead of hours.
+_DEPTH_WHEN_ROUND, _DEPTH = 6, 10
+_DRAWS_FOR_CURVATURE = 8
 _DRAWS_FOR_THE_MEAN = 100
 
 
@@ -37,10 +41,17 @@ def at_mode(
     return from_curvature(flat.density, [mode], shared, local)
 
 
-def in_typical_set(flat: FlatModel, whitening: Whitening, seed: int) -> Whitening:
-    """Whiten by the curvature met in a short pilot run, where the mode is a poor guide."""
+def after_pilot(flat: FlatModel, whitening: Whitening, seed: int) -> Whitening:
+    """Whiten along a short pilot run, for a posterior whose mode is a poor guide."""
     pilot, _ = nuts(flat, whitening, Sampler(chains=1, tune=40, draws=32), seed, progress=False)
-    return from_curvature(flat.density, list(pilot[0, ::4]), *_split(flat, {}))
+    return along_draws(flat, {}, pilot)
+
+
+def along_draws(flat: FlatModel, fixed: Mapping[str, float], positions: Floats) -> Whitening:
+    """Whiten by the average curvature at a few of a run's draws."""
+    draws = positions.reshape(-1, flat.size)
+    spaced = draws[:: max(1, len(draws) // _DRAWS_FOR_CURVATURE)]
+    return from_curvature(flat.density, list(spaced), *_split(flat, fixed))
 
 
 def unwhitened(flat: FlatModel) -> Whitening:
@@ -69,6 +80,7 @@ def nuts(
         chains=sampler.chains,
         cores=min(sampler.cores or cpu_count(), sampler.chains),
         target_accept=sampler.target_accept,
+        maxdepth=_DEPTH_WHEN_ROUND if whitening.dense.size else _DEPTH,
         seed=seed,
         save_warmup=False,
         progress_bar=progress,

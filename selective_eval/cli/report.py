@@ -16,6 +16,7 @@ def report(saved: Path, out: Path) -> None:
     from selective_eval.results.loading import load
 
     result = load(saved)
-    prepare_folder(out, ["report.html", "summary.json", "curve.csv", "values.csv"], [saved])
+    tables = (f"{name}.csv" for name in ("curve", "answers", "imputed", "values"))
+    prepare_folder(out, ["report.html", "summary.json", *tables], [saved])
     result._write_readable(out)
     click.echo(f"Report: {out / 'report.html'}")

@@ -10,6 +10,8 @@ from selective_eval.log.decision_log import DecisionLog
 from selective_eval.results.check import Check
 
 _LARGE_SHARE_LEFT_OUT = 0.05
+# A smaller trial says less about the correlation than the assumed shape of the equations seems to.
+_SMALLEST_TELLING_TRIAL = 50
 
 
 def describe_log(log: DecisionLog) -> dict[str, Any]:
@@ -33,8 +35,8 @@ def describe_log(log: DecisionLog) -> dict[str, Any]:
 
 
 def reading_checks(log: DecisionLog) -> list[Check]:
-    """Warn of gaps in the table that could bias the answer."""
-    checks = (_rows_left_out(log), _pending_outcomes(log), _missing_when_refused(log))
+    """Warn of gaps in the table that could bias the answer, and weigh any trial."""
+    checks = (_rows_left_out(log), _pending_outcomes(log), _missing_when_refused(log), _trial(log))
     return [check for check in checks if check is not None]
 
 
@@ -80,3 +82,20 @@ def _missing_when_refused(log: DecisionLog) -> Check | None:
         "risk, and it may have been left by the refusal itself. Fill it in or drop the feature."
     )
     return Check("missing-when-refused", "warn", message, counts)
+
+
+def _trial(log: DecisionLog) -> Check | None:
+    if log.roles.trial is None:
+        return None
+    size = int((log.labelled & ~log.accepted).sum())
+    found = f"{size:,} refused cases were accepted at random and have an outcome."
+    if size < _SMALLEST_TELLING_TRIAL:
+        message = (
+            f"{found} They are used, but it takes {_SMALLEST_TELLING_TRIAL} to learn the hidden "
+            "confounding from a trial alone."
+        )
+        return Check("trial", "warn", message, {"cases": size})
+    message = (
+        f"{found} The hidden confounding is learnt from them, even if deciders cannot show it."
+    )
+    return Check("trial", "pass", message, {"cases": size})

@@ -10,7 +10,7 @@ def accuracy(curves: pd.DataFrame, by: list[str], level: float) -> pd.DataFrame:
     """Average each measure over the rows that a method filled, within each group.
 
     ``error`` is the mean absolute error. ``interval_score`` (Gneiting and Raftery 2007) is the
-    width plus a penalty for each miss, so lower is better. ``answered`` is the share of rows filled.
+    width plus a penalty for each miss, so lower is better. ``answered`` is the share filled.
     """
     truth, lower, upper = curves["true_failure_rate"], curves["lower"], curves["upper"]
     miss = np.maximum(lower - truth, 0) + np.maximum(truth - upper, 0)

@@ -152,7 +152,8 @@ def _restore_fit(
 
 def _diagnostics(values: dict[str, Any]) -> Diagnostics:
     """JSON holds a diagnostic that could not be computed as null."""
-    return Diagnostics(**values | {name: np.nan for name, v in values.items() if v is None})
+    numbers: dict[str, Any] = {name: np.nan if v is None else v for name, v in values.items()}
+    return Diagnostics(**numbers)
 
 
 def _with_tuples(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -23,7 +23,8 @@ def check_convergence(runs: Mapping[str, Diagnostics], approximate: bool) -> Che
         return Check("convergence", "warn", message, details)
     if runs:
         worst = max(diagnostics.r_hat for diagnostics in runs.values())
-        message = f"Every run of the sampler converged, with R-hat at most {worst:.3f}."
+        diverged = sum(diagnostics.divergences for diagnostics in runs.values())
+        message = f"The sampler converged (R-hat at most {worst:.3f}; divergences: {diverged})."
         return Check("convergence", "pass", message, details)
     reason = "The posterior is a Laplace approximation" if approximate else "No model was sampled"
     return Check("convergence", "not-testable", f"{reason}, so there are no chains to check.")

@@ -10,7 +10,6 @@ from selective_eval.baselines.groups import group_means, ratio
 from selective_eval.errors import quoted
 from selective_eval.log import DecisionLog
 from selective_eval.log.columns import is_categorical
-from selective_eval.log.encoding import varies
 from selective_eval.results.check import Check
 from selective_eval.robustness.findings import rounded
 
@@ -38,7 +37,7 @@ def check_leakage(log: DecisionLog) -> Check:
     It fails when a column explains 70% of the variance of either, out of sample. It warns when a
     common value of a column always goes with the same decision or the same outcome.
     """
-    names = [name for name in sorted(log.roles.modelled) if varies(log.cases[name])]
+    names = sorted(log.encoding.columns)
     targets = _targets(log)
     if not names or not targets:
         reason = "too few cases of each kind" if names else "no feature that varies"
@@ -48,6 +47,9 @@ def check_leakage(log: DecisionLog) -> Check:
     for name in names:
         value, band = _values_and_bands(log.cases[name])
         for kind, target in targets.items():
+            # A score may well be the very rule that the deciders followed.
+            if kind == "decision" and name not in log.roles.modelled:
+                continue
             explained[kind][name] = rounded(_explained_share(band[target.rows], target))
             if _has_pure_value(value[target.rows], target):
                 pure[kind].append(name)

@@ -27,7 +27,7 @@ def check_leniency_slope(log: DecisionLog) -> Check:
     records = track_records(log)
     if records is None:
         message = (
-            "Failures cannot be compared across leniency, because too few outcomes come from "
+            "Outcomes cannot be compared across leniency, because too few outcomes come from "
             "deciders who share a stratum. The check needs --decider."
         )
         return Check("leniency-slope", "not-testable", message)

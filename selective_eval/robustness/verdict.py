@@ -24,6 +24,8 @@ class Evidence:
         Bounds on the incumbent's failure rate, which differ only while outcomes are pending.
     worst_case, robust_range
         Bounds on the policy's. None where the robust range does not apply.
+    converged
+        Whether the headline model did. Another model's trouble does not touch the verdict.
     failure_rate, difference
         The headline model's mean and interval, alone and less the incumbent's.
     sweep
@@ -36,6 +38,7 @@ class Evidence:
     robust_range: tuple[float, float] | None
     headline: str | None
     identified: bool
+    converged: bool
     failure_rate: tuple[float, ...] | None
     difference: tuple[float, ...] | None
     sweep: pd.DataFrame
@@ -49,6 +52,8 @@ def reach_verdict(evidence: Evidence, checks: Sequence[Check]) -> Verdict:
         if check.status == "fail"
         and check.details.get("policy", evidence.policy) == evidence.policy
     ]
+    if evidence.converged:
+        failed = [name for name in failed if name != "convergence"]
     certain = _from_worst_case(evidence)
     # A leak flatters a policy whatever the bounds say, but cannot excuse a bad one.
     ruling = (

@@ -135,6 +135,7 @@ def _evidence(
             robust_range=(robust.lower[k], robust.upper[k]) if assignment_holds(fitted) else None,
             headline=fitted.headline,
             identified=fitted.identified,
+            converged=getattr(fitted.fits.get(str(fitted.headline)), "converged", True),
             failure_rate=by_headline(places[k], less_incumbent=False),
             difference=by_headline(places[k], less_incumbent=True),
             sweep=sensitivity[sensitivity["policy"] == policy.name],

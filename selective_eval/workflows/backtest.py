@@ -22,6 +22,7 @@ from selective_eval.results.backtest import Backtest
 from selective_eval.settings import as_tuple, from_mapping, require_between, require_count
 from selective_eval.simulate.deciders import assign, decide, draw_leniencies
 from selective_eval.workflows.evaluate import evaluate
+from selective_eval.workflows.plan import LARGE_LOG
 
 _DECISION, _DECIDER, _TRUTH = "(simulated decision)", "(simulated decider)", "(true outcome)"
 # What a simulated log keeps of the user's roles. The rest describe the real deciders.
@@ -71,7 +72,7 @@ def backtest(
     repeats
         How many logs to simulate.
     rates, methods, level, priors, sampler, seed, progress
-        As for :func:`evaluate`, but all methods run by default, with two chains.
+        As for :func:`evaluate`, but with two chains by default.
 
     Returns
     -------
@@ -84,10 +85,14 @@ def backtest(
     deciders = int(np.clip(len(rows) // 100, 5, 50)) if deciders is None else deciders
     log_odds, failed = _recorded_risk(rows, kept, hidden)
     options: dict[str, Any] = {
+        "decision": _DECISION,
+        "decider": _DECIDER,
+        "truth": _TRUTH,
         "scores": scores,
         "higher_is_safer": higher_is_safer,
         "rates": rates,
-        "methods": as_tuple(methods) or METHODS,
+        # Naming the methods leaves out the sweep, which has no truth to be scored against.
+        "methods": as_tuple(methods) or (METHODS if len(rows) <= LARGE_LOG else ()),
         "level": level,
         "priors": priors,
         "sampler": {"chains": 2, **(sampler or {})},
@@ -103,8 +108,7 @@ def backtest(
         dealt = rows.assign(
             **{_DECISION: accepted, _DECIDER: decider, _TRUTH: rows[kept["outcome"]]}
         )
-        simulated = {"decision": _DECISION, "decider": _DECIDER, "truth": _TRUTH}
-        evaluation = evaluate(dealt, **kept, **simulated, **options, seed=seed, progress=False)
+        evaluation = evaluate(dealt, **kept, **options, seed=seed, progress=False)
         curves.append(evaluation.curve.assign(repeat=repeat))
     design = {"rows": len(rows), "rows_read": len(table), "deciders": deciders, "kind": kind}
     design |= {"leniency": as_tuple(leniency), "hidden": hidden, "insight": insight}

@@ -1,6 +1,6 @@
 """Read a log and check its design, without sampling."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import pandas as pd
@@ -45,4 +45,9 @@ def as_log(table: pd.DataFrame | DecisionLog, roles: dict[str, Any]) -> Decision
 
 def log_checks(log: DecisionLog) -> tuple[Check, ...]:
     """Every check that needs no fit."""
-    return (*design_checks(log), *reading_checks(log))
+    checks = {check.name: check for check in (*design_checks(log), *reading_checks(log))}
+    spread, trial = checks["leniency-spread"], checks.get("trial")
+    if trial and trial.status == "pass" and spread.status in ("fail", "not-testable"):
+        message = "Deciders cannot show the hidden confounding in this log, but the trial does."
+        checks[spread.name] = replace(spread, status="not-testable", message=message)
+    return tuple(checks.values())

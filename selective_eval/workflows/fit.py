@@ -33,6 +33,8 @@ def fit_all(
     log = with_policies_as_terms(log, policies)
     checks = log_checks(log)
     plan = make_plan(log, analysis, checks)
+    for name, reason in plan.skipped.items():
+        notify(f"Skipped: {name}. {reason}", progress)
     fits, sweep = _fit_models(log, analysis, plan, progress)
     if "kernel" in plan.methods:
         notify("Fitting kernel.", progress)

@@ -8,7 +8,7 @@ import numpy as np
 from selective_eval.baselines import BASELINES
 from selective_eval.errors import InputError
 from selective_eval.log import DecisionLog
-from selective_eval.results.analysis import BOUNDS, IMPUTERS, METHODS, MODELS, Analysis
+from selective_eval.results.analysis import BOUNDS, IMPUTERS, METHODS, Analysis
 from selective_eval.results.check import Check
 
 LARGE_LOG = 20_000
@@ -46,10 +46,11 @@ class Plan:
 
 
 def make_plan(log: DecisionLog, analysis: Analysis, checks: Sequence[Check]) -> Plan:
-    """Apply the defaults, and refuse options that nothing would use."""
-    spread = next(check for check in checks if check.name == "leniency-spread")
-    identified = spread.status in ("pass", "warn")
-    skipped = {} if analysis.methods else _skipped_by_default(log, identified)
+    """Apply the defaults, and account for every option that nothing will use."""
+    statuses = {check.name: check.status for check in checks}
+    deciders_differ = statuses["leniency-spread"] in ("pass", "warn")
+    identified = deciders_differ or statuses.get("trial") == "pass"
+    skipped = {} if analysis.methods else _skipped_by_default(log, deciders_differ)
     methods = tuple(m for m in METHODS if m in (analysis.methods or METHODS) and m not in skipped)
     rhos = _spread_out(analysis.rho)
     if not rhos and not identified and "cfbi-probit" in methods:
@@ -58,17 +59,18 @@ def make_plan(log: DecisionLog, analysis: Analysis, checks: Sequence[Check]) -> 
         rhos = _spread_out(_EXPLORED_RANGE)
     elif not rhos and not analysis.methods:
         skipped["sensitivity sweep"] = _too_large("--rho 0,0.9")
-    _require_every_option_used(analysis, methods, identified, rhos)
+    _require_feasible(analysis, methods, identified)
+    skipped |= _unused_settings(analysis, methods, bool(rhos))
     approximate = not analysis.sampler.exact and _suits_laplace(log)
     return Plan(methods, skipped, identified, rhos, approximate)
 
 
-def _skipped_by_default(log: DecisionLog, identified: bool) -> dict[str, str]:
+def _skipped_by_default(log: DecisionLog, deciders_differ: bool) -> dict[str, str]:
     skipped: dict[str, str] = {}
     if len(log) > LARGE_LOG:
         kept = {"cfbi-probit", *BOUNDS, *(name for name, b in BASELINES.items() if b.cheap)}
         skipped |= {m: _too_large(f"--method {m}") for m in METHODS if m not in kept}
-    if not identified:
+    if not deciders_differ:
         skipped["cfbi-flexible"] = "It needs deciders who differ clearly in leniency."
     if log.roles.decider is None:
         needy = (name for name, baseline in BASELINES.items() if baseline.needs_decider)
@@ -91,12 +93,20 @@ def _suits_laplace(log: DecisionLog) -> bool:
     return bool(len(log) >= HUGE_LOG and in_small_caseloads.mean() < 0.01 and scarcest >= 5_000)
 
 
-def _require_every_option_used(
-    analysis: Analysis, methods: tuple[str, ...], identified: bool, rhos: tuple[float, ...]
-) -> None:
-    fitted = {*methods, *(["cfbi-probit"] if rhos else [])} & set(MODELS)
-    for model in analysis.priors.keys() - fitted:
-        raise InputError(f"Priors are given for {model}, which will not run. Add --method {model}.")
+def _unused_settings(analysis: Analysis, methods: tuple[str, ...], swept: bool) -> dict[str, str]:
+    """Name what was set for a method that will not run, as happens when flags narrow a spec."""
+    running, usual = {*methods, *["cfbi-probit"] * swept}, Analysis()
+    unused = {
+        f"priors of {m}": "That model is not run." for m in analysis.priors if m not in running
+    }
+    if analysis.sampler != usual.sampler and not running & set(IMPUTERS):
+        unused["sampler settings"] = "No model is run."
+    if analysis.parcelling_factor != usual.parcelling_factor and "parcelling" not in running:
+        unused["parcelling factor"] = "That method is not run."
+    return unused
+
+
+def _require_feasible(analysis: Analysis, methods: tuple[str, ...], identified: bool) -> None:
     if analysis.sampler.literal and "cfbi" not in methods:
         raise InputError("--literal applies to cfbi, which will not run. Add --method cfbi.")
     if "rho" in analysis.priors.get("cfbi-probit", {}) and not identified:

@@ -196,3 +196,12 @@ def test_diagnostics_catch_each_fault(fault):
         xr.Dataset({"a": (DRAWS, draws)}), xr.Dataset({"diverging": (DRAWS, diverging)})
     )
     assert found.converged == (fault == "none")
+
+
+def test_a_run_that_falls_short_is_repeated_for_longer(log, capsys):
+    fit = fitted(
+        "cfbi-probit", log, Sampler(chains=2, draws=300, target_accept=0.05), progress=True
+    )
+    assert "Not converged yet" in capsys.readouterr().err
+    assert fit.converged
+    assert fit.posterior.sizes["draw"] == fit.sample_stats.sizes["draw"] == 300

@@ -152,7 +152,6 @@ def test_unbalanced_caseloads_withdraw_the_robust_range(table, roles):
         ({"rho": [0, 1]}, "--rho is 1"),
         ({"sampler": {"drows": 5}}, "Did you mean 'draws'"),
         ({"sampler": {"literal": True}, "methods": "kernel"}, "Add --method cfbi"),
-        ({"priors": {"cfbi": {}}, "methods": "kernel"}, "will not run"),
         ({"higher_is_safer": "scor", "scores": "score"}, "Did you mean 'score'"),
         ({"truth": "failed"}, "unknown in"),
     ],
@@ -172,3 +171,31 @@ def test_a_large_log_skips_slow_methods_and_is_approximated_only_with_large_case
     assert chosen.headline == "cfbi-probit"
     assert {"cfbi", "kernel", "cfbi-flexible", "sensitivity sweep"} <= chosen.skipped.keys()
     assert chosen.approximate == approximate
+
+
+def test_settings_that_nothing_uses_are_named(table, roles, capsys):
+    unused = {"priors": {"cfbi": {}}, "sampler": {"draws": 9}, "parcelling_factor": 3}
+    skipped = evaluate(table, **roles, methods="worst-case", **unused).summary()["skipped"]
+    assert set(skipped) == {"priors of cfbi", "sampler settings", "parcelling factor"}
+    assert "Skipped: priors of cfbi" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("copies", "status"), [("true_failed", "fail"), ("accepted", "pass")])
+def test_a_score_may_give_away_the_decision_but_not_the_outcome(table, roles, copies, status):
+    score = table[copies] + 0.01 * table["x"]
+    result = evaluate(table, **roles, scores=score, methods="worst-case", progress=False)
+    assert status_of(result, "leakage") == status
+
+
+@pytest.mark.parametrize(("size", "identified"), [(20, False), (300, True)])
+def test_a_large_enough_trial_replaces_the_assumed_correlation(table, roles, size, identified):
+    trial = table.index.isin(table[table["accepted"] == 0].sample(size, random_state=0).index)
+    table = table.assign(trial=trial, failed=table["failed"].mask(trial, table["true_failed"]))
+    roles = roles | {"decider": None, "trial": "trial"}
+    result = evaluate(
+        table, **roles, methods="cfbi-probit", rates=0.9, truth="true_failed", **QUICK
+    )
+    (row,) = result.curve.itertuples()
+    assert result.summary()["identified"] == identified
+    assert (row.upper - row.lower < 0.05) == identified
+    assert abs(row.failure_rate - row.true_failure_rate) < row.upper - row.lower

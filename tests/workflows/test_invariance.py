@@ -1,4 +1,4 @@
-"""What must not matter, does not: for what is read, and for every estimate that needs no sampling."""
+"""Order, names and units change neither what is read nor any estimate that needs no sampling."""
 
 import numpy as np
 import pandas as pd

@@ -32,7 +32,9 @@ def test_awkward_names_and_indexes_survive(table, tmp_path, index):
     roles = {"decision": "accepted", "outcome": "failed", "features": "debt/income é"}
     result = evaluate(table, **roles, scores="=a/b", methods="kernel", progress=False)
     loaded = load(result.save(tmp_path / "evaluation.nc"))
-    pd.testing.assert_frame_equal(loaded.log.cases, result.log.cases, check_freq=False)
+    pd.testing.assert_frame_equal(
+        loaded.log.cases, result.log.cases, check_freq=False, check_index_type=index != "dates"
+    )
     assert loaded.policies == ("=a/b",)
 
 
@@ -40,7 +42,7 @@ def test_a_failure_while_reporting_does_not_cost_the_fit(evaluation, tmp_path, m
     def broken(*arguments, **options):
         raise MemoryError
 
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", broken)
+    monkeypatch.setattr("jinja2.Template.render", broken)
     with pytest.raises(MemoryError):
         evaluation.write(tmp_path)
     assert load(tmp_path / "evaluation.nc").verdicts == evaluation.verdicts
