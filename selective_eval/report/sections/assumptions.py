@@ -126,7 +126,7 @@ def _estimated_rho(evaluation: Evaluation, words: Words) -> str:
         return ""
     tails = [0.5, (1 - words.level) / 2, (1 + words.level) / 2]
     rho = probit.posterior["rho"].quantile(tails).values  # type: ignore[index]
-    return f"From how the deciders differ, cfbi-probit puts it at {number(*rho, decimals=2)}."
+    return f"From this log, cfbi-probit puts it at {number(*rho, decimals=2)}."
 
 
 def _assumption(evaluation: Evaluation, row: pd.Series) -> str:

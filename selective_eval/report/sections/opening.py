@@ -154,7 +154,7 @@ def _limits(evaluation: Evaluation, verdict: Verdict) -> list[str]:
             f"The rule itself accepts {percent(rate)}, and is brought to the deciders' volume by "
             "adding or dropping cases at random."
         )
-    if evaluation.log.roles.decider is None:
+    if evaluation.log.roles.decider is None and not fitted.identified:
         limits.append(
             "The log names no deciders, so what they knew beyond it (the hidden confounding) "
             "cannot be learnt from the data, only assumed."
