@@ -26,8 +26,9 @@ RUNS = Path(__file__).parent / "runs" / "accuracy"
 RATES = np.arange(1, 10) / 10
 # Far fewer draws than the default, which adds a little noise to the ends of each interval.
 SAMPLER = {"chains": 1, "tune": 50, "draws": 200}
-# These get as few seeds as the other models do.
+# The headline gets fewer seeds in these, and the other models more in the key worlds.
 SIDE_WORLDS = ("irrelevant-signal", "misleading-signal", "good-accounts-sampled", "taiwan-linear")
+KEY_WORLDS = ("batch", "independent", "log-normal", "binary", "taiwan")
 
 
 def run_one(world: World, part: str) -> pd.DataFrame:
@@ -62,14 +63,20 @@ def truly_better(world: World) -> bool:
     return bool(true_rates(world, np.array([table["accepted"].mean()]))[0] < incumbent - 1e-12)
 
 
+def _seeds_for(world: str, part: str, most: int) -> int:
+    if part == "headline":
+        return 20 if world in SIDE_WORLDS else most
+    return 20 if world in KEY_WORLDS else 10
+
+
 def run(options: argparse.Namespace) -> None:
     mine, shares = map(int, options.share.split("/"))
     names = options.world or list(WORLDS)
     if options.data is None and set(names) & set(NEEDS_PUBLIC_DATA):
         raise SystemExit(f"--data is needed for the worlds {', '.join(NEEDS_PUBLIC_DATA)}.")
     for seed in range(mine - 1, options.seeds, shares):
-        for part in ("headline", "others") if seed < options.other_seeds else ("headline",):
-            for name in (n for n in names if seed < options.other_seeds or n not in SIDE_WORLDS):
+        for part in ("headline", "others"):
+            for name in (n for n in names if seed < _seeds_for(n, part, options.seeds)):
                 path = RUNS / f"{name}.{seed}.{part}.csv"
                 if not path.exists():
                     rows = run_one(WORLDS[name](seed, options.data), part)
@@ -82,7 +89,6 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="the folder of public data sets")
     parser.add_argument("--world", action="append", choices=list(WORLDS))
     parser.add_argument("--seeds", type=int, default=50)
-    parser.add_argument("--other-seeds", type=int, default=20, help="for the other models")
     parser.add_argument("--share", default="1/1")
     options = parser.parse_args()
     if options.action == "run":

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from selective_eval.results.loading import load
     from selective_eval.results.ope import OpeResult
     from selective_eval.simulate import deal, simulate_log
-    from selective_eval.tables import ReadOptions, read_table
+    from selective_eval.tables import ReadOptions, read_stacked, read_table
     from selective_eval.workflows.backtest import backtest
     from selective_eval.workflows.check import check
     from selective_eval.workflows.demo import demo
@@ -41,6 +41,7 @@ __all__ = [
     "evaluate_spec",
     "load",
     "ope",
+    "read_stacked",
     "read_table",
     "simulate_log",
 ]
@@ -61,6 +62,7 @@ _HOMES = {
     "evaluate_spec": "workflows.spec",
     "load": "results.loading",
     "ope": "workflows.ope",
+    "read_stacked": "tables",
     "read_table": "tables",
     "simulate_log": "simulate",
 }
