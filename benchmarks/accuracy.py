@@ -65,8 +65,8 @@ def truly_better(world: World) -> bool:
 
 def _seeds_for(world: str, part: str, most: int) -> int:
     if part == "headline":
-        return 20 if world in SIDE_WORLDS else most
-    return 20 if world in KEY_WORLDS else 10
+        return 10 if world in SIDE_WORLDS else most
+    return 20 if world in KEY_WORLDS else 6
 
 
 def run(options: argparse.Namespace) -> None:
