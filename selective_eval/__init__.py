@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from selective_eval.results.evaluation import Evaluation
     from selective_eval.results.loading import load
     from selective_eval.results.ope import OpeResult
+    from selective_eval.results.segments import Segments
     from selective_eval.simulate import deal, simulate_log
     from selective_eval.tables import ReadOptions, read_stacked, read_table
     from selective_eval.workflows.backtest import backtest
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from selective_eval.workflows.demo import demo
     from selective_eval.workflows.evaluate import evaluate
     from selective_eval.workflows.ope import ope
+    from selective_eval.workflows.segments import evaluate_segments
     from selective_eval.workflows.spec import evaluate_spec
 
 __all__ = [
@@ -32,12 +34,14 @@ __all__ = [
     "InputError",
     "OpeResult",
     "ReadOptions",
+    "Segments",
     "backtest",
     "check",
     "deal",
     "default_priors",
     "demo",
     "evaluate",
+    "evaluate_segments",
     "evaluate_spec",
     "load",
     "ope",
@@ -53,12 +57,14 @@ _HOMES = {
     "InputError": "errors",
     "OpeResult": "results.ope",
     "ReadOptions": "tables",
+    "Segments": "results.segments",
     "backtest": "workflows.backtest",
     "check": "workflows.check",
     "deal": "simulate",
     "default_priors": "cfbi.priors",
     "demo": "workflows.demo",
     "evaluate": "workflows.evaluate",
+    "evaluate_segments": "workflows.segments",
     "evaluate_spec": "workflows.spec",
     "load": "results.loading",
     "ope": "workflows.ope",

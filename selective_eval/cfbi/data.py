@@ -1,6 +1,7 @@
 """A log's cases, arranged as the likelihood kernels read them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from scipy.stats import norm
 from selective_eval.arrays import Floats, Ints
 from selective_eval.log import DecisionLog
 from selective_eval.log.design import Design
+from selective_eval.parallel import fingerprint
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,16 +38,17 @@ class ModelData:
     @classmethod
     def of(cls, log: DecisionLog, *, splines: bool, merge_twins: bool = True) -> "ModelData":
         """Arrange a log. Without ``merge_twins``, every case stays, in the log's order."""
-        design = log.encoding.apply(log.cases, splines=splines)
         refused, failed = case_states(log)
         weights, rows = likelihood_weights(log.weights), np.arange(len(log))
         if merge_twins:
-            rows, weights = _distinct_rows(log, design, (refused, failed), weights)
+            rows, weights = _distinct_rows(log, (refused, failed), weights)
         refused, failed = refused[rows], failed[rows]
         starts = np.flatnonzero(np.diff(3 * refused + failed, prepend=99))
         runs = np.c_[starts, np.append(starts[1:], len(rows)), refused[starts], failed[starts]]
+        cases = log.cases[list(log.encoding.columns)].iloc[rows]
         return cls(
-            design=design.take(rows),
+            # On a large log the kernels wait for memory, and seven digits of a term are plenty.
+            design=log.encoding.apply(cases, splines=splines, dtype=np.float32),
             decider=log.decider[rows],
             deciders=log.deciders,
             weights=weights,
@@ -53,6 +56,11 @@ class ModelData:
             refusal_information=_information(refused > 0, weights),
             failure_information=_information(failed > 0, weights * (failed != 0)),
         )
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of everything that a fit sees."""
+        return fingerprint(vars(self.design), self.decider, self.deciders, self.weights, self.runs)
 
     @property
     def families(self) -> list[str]:
@@ -71,11 +79,12 @@ def likelihood_weights(weights: Floats) -> Floats:
 
 
 def _distinct_rows(
-    log: DecisionLog, design: Design, states: tuple[Ints, Ints], weights: Floats
+    log: DecisionLog, states: tuple[Ints, Ints], weights: Floats
 ) -> tuple[Ints, Floats]:
     values = log.cases[list(log.encoding.columns)]
     content = pd.util.hash_pandas_object(values.assign(**{"": 0}), index=False).to_numpy()
-    keys = np.stack([content.view(np.int64), *design.levels[::-1], log.decider, *states])
+    levels = [category.codes(values) for category in log.encoding.categories]
+    keys = np.stack([content.view(np.int64), *levels[::-1], log.decider, *states])
     order = np.lexsort(keys)
     starts = np.flatnonzero(np.append(True, np.diff(keys[:, order]).any(axis=0)))
     return order[starts], np.add.reduceat(weights[order], starts)

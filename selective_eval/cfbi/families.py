@@ -105,7 +105,7 @@ def _probit_deciders(p: xr.Dataset, noise: xr.DataArray, _: xr.DataArray) -> Dra
 
 def _mixture_deciders(p: xr.Dataset, noise: xr.DataArray, skill_noise: xr.DataArray) -> Drawn:
     intercept = _probit_deciders(p, noise, skill_noise)["refusal_intercept"]
-    skill = np.e ** (p.get("skill_scale", 0) * skill_noise)
+    skill = xr.apply_ufunc(np.exp, p.get("skill_scale", 0) * skill_noise)
     return {"refusal_intercept": FLEXIBLE_REFUSAL_UNIT * intercept, "skill": skill}
 
 

@@ -174,9 +174,13 @@ class Fit:
         return self.log._design if FAMILIES[self.method].splines else self.log._linear_design
 
     def _draws(self, rows: Ints | None = None) -> Iterator[Draw]:
-        design = self._design if rows is None else self._design.take(rows)
-        decider = self.log.decider if rows is None else self.log.decider[rows]
-        return each_draw(FAMILIES[self.method], self.posterior, design, decider)
+        family, log = FAMILIES[self.method], self.log
+        if rows is None:
+            return each_draw(family, self.posterior, self._design, log.decider)
+        # Encoding only these rows spares a large log its whole design.
+        cases = log.cases[list(log.encoding.columns)].iloc[rows]
+        design = log.encoding.apply(cases, splines=family.splines)
+        return each_draw(family, self.posterior, design, log.decider[rows])
 
     def _thinned(self, thin: int) -> "Fit":
         kept = {"draw": slice(None, None, require_count("thin", thin, 1))}

@@ -1,30 +1,26 @@
-"""Fit a model to a log. Importing this imports PyMC."""
+"""Fit models to a log. Importing this imports PyMC."""
 
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
+import pymc as pm
 import xarray as xr
-from threadpoolctl import threadpool_limits
 
-with warnings.catch_warnings():
-    warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
-    import pymc as pm
-
-from selective_eval.cfbi import sampling
-from selective_eval.cfbi.compiled import FlatModel
 from selective_eval.cfbi.data import ModelData
 from selective_eval.cfbi.families import FAMILIES
 from selective_eval.cfbi.fit import Fit
-from selective_eval.cfbi.kernels.compiling import cache_folder
-from selective_eval.cfbi.models import build_model
 from selective_eval.cfbi.priors import Priors, default_priors
-from selective_eval.cfbi.runner import Runner
+from selective_eval.cfbi.problem import Problem, working_on_graphs
+from selective_eval.cfbi.runner import Job, Run, run_jobs
 from selective_eval.cfbi.sampler import Sampler
+from selective_eval.cfbi.sampling import whiten
+from selective_eval.cfbi.whitening import Whitening
 from selective_eval.log import DecisionLog
+from selective_eval.parallel import Task, Workers, one_blas_thread
 from selective_eval.progress import notify
 from selective_eval.results.arviz_seam import group_of
 
@@ -32,65 +28,111 @@ from selective_eval.results.arviz_seam import group_of
 _ABOUT_SEVERAL_DECIDERS = ("decider_scale", "skill_scale")
 
 
+@dataclass(frozen=True)
+class Request:
+    """A fit that is wanted.
+
+    With ``rhos``, the model is fitted at each of those correlations, and the draws are pooled so
+    that the data favour none.
+    """
+
+    method: str
+    priors: Priors
+    rhos: tuple[float, ...] = ()
+    approximate: bool = False
+
+    @property
+    def points(self) -> dict[str, dict[str, float]]:
+        """Each run's name, and the values that it holds fixed."""
+        swept = {f"{self.method} at rho = {rho:g}": {"rho": rho} for rho in self.rhos}
+        return swept or {self.method: {}}
+
+    def __str__(self) -> str:
+        return self.method + (f" at {len(self.rhos)} values of rho" if self.rhos else "")
+
+
 def pymc_model(method: str, log: DecisionLog, priors: Priors, literal: bool = False) -> pm.Model:
     """Build the named model on a log."""
     data = ModelData.of(log, splines=FAMILIES[method].splines, merge_twins=not literal)
-    return build_model(method, data, priors, literal)
+    return Problem(method, priors, literal, data).model()
 
 
-def fit_model(
-    method: str,
-    log: DecisionLog,
-    priors: Priors,
-    sampler: Sampler,
-    *,
-    seed: int,
-    approximate: bool = False,
-    progress: bool = False,
-) -> Fit:
-    """Sample a model's posterior."""
-    literal = sampler.literal and method == "cfbi"
-    with _sampling_conditions():
-        flat = _flat_model(method, log, priors, literal, progress)
-        notify(f"Fitting {method}.", progress)
-        whitening = sampling.unwhitened(flat) if literal else sampling.at_mode(flat, {})
-        if FAMILIES[method].needs_pilot:
-            whitening = sampling.after_pilot(flat, whitening, seed)
-        run = Runner(flat, sampler, approximate, progress).run(whitening, {}, seed)
-    posterior = _informative(run.posterior, log)
-    diagnostics = {method: run.diagnostics} if run.diagnostics else {}
+def fit_models(
+    log: DecisionLog, requests: Sequence[Request], sampler: Sampler, seed: int, workers: Workers
+) -> list[Fit]:
+    """Sample each posterior. All their chains share the workers."""
+    with one_blas_thread():
+        problems = _problems(log, requests, sampler, workers.progress)
+        notify(f"Fitting {', '.join(map(str, requests))}.", workers.progress)
+        jobs = _jobs(problems, sampler, seed, workers)
+        runs = run_jobs([job for request in requests for job in jobs[request]], workers)
+    return [
+        _fit(log, request, {job: runs[job] for job in jobs[request]}, seed) for request in requests
+    ]
+
+
+def _problems(
+    log: DecisionLog, requests: Sequence[Request], sampler: Sampler, progress: bool
+) -> dict[Request, Problem]:
+    problems, arranged = {}, cache(partial(ModelData.of, log))
+    for request in requests:
+        method, priors = request.method, request.priors
+        if request.rhos:  # A user's prior might rule out one of the fixed values.
+            priors = priors.overridden({"rho": default_priors(method)["rho"]})
+        literal = sampler.literal and method == "cfbi"
+        data = arranged(splines=FAMILIES[method].splines, merge_twins=not literal)
+        problems[request] = Problem(method, priors, literal, data, progress=progress)
+        _ = problems[request].flat  # Compile here, once, and not in every worker.
+    return problems
+
+
+def _jobs(
+    problems: dict[Request, Problem], sampler: Sampler, seed: int, workers: Workers
+) -> dict[Request, list[Job]]:
+    """Find each run's coordinates. A sweep is one task, as each mode leads to the next."""
+    tasks = [
+        Task(
+            partial(whiten, problem, list(request.points.values()), seed),
+            (problem.structure, problem.data.fingerprint, request.rhos, seed),
+        )
+        for request, problem in problems.items()
+    ]
+    jobs = {}
+    for request, found in zip(problems, workers.run(tasks, brief=True), strict=True):
+        settings = replace(sampler, chains=min(sampler.chains, 2)) if request.rhos else sampler
+        jobs[request] = [
+            Job(
+                name,
+                problems[request],
+                fixed,
+                Whitening(**{part: values[step] for part, values in found.items()}),
+                settings,
+                seed + step,
+                request.approximate,
+            )
+            for step, (name, fixed) in enumerate(request.points.items())
+        ]
+    return jobs
+
+
+def _fit(log: DecisionLog, request: Request, runs: dict[Job, Run], seed: int) -> Fit:
+    first_job, first = next(iter(runs.items()))
+    posterior, stats = first.posterior, first.stats
+    if request.rhos:
+        posterior = _pooled([run.posterior for run in runs.values()])
+        stats = stats if request.approximate else _pooled([run.stats for run in runs.values()])
     return Fit(
-        method, log, posterior, run.stats, priors, diagnostics, seed, (), approximate, literal
+        request.method,
+        log,
+        _informative(posterior, log),
+        stats,
+        request.priors,
+        {job.name: run.diagnostics for job, run in runs.items() if run.diagnostics},
+        seed,
+        request.rhos,
+        request.approximate,
+        first_job.problem.literal,
     )
-
-
-def fit_at_fixed_rho(
-    log: DecisionLog,
-    priors: Priors,
-    sampler: Sampler,
-    rhos: Sequence[float],
-    *,
-    seed: int,
-    approximate: bool = False,
-    progress: bool = False,
-) -> Fit:
-    """Fit ``cfbi-probit`` at each correlation, and pool the draws so the data favour none."""
-    method = "cfbi-probit"
-    unrestricted = priors.overridden({"rho": default_priors(method)["rho"]})
-    sampler = replace(sampler, chains=min(sampler.chains, 2))
-    runs, whitening = {}, None
-    with _sampling_conditions():
-        flat = _flat_model(method, log, unrestricted, False, progress)
-        runner = Runner(flat, sampler, approximate, progress)
-        for step, rho in enumerate(rhos):
-            name = f"{method} at rho = {rho:g}"
-            notify(f"Fitting {name}.", progress)
-            whitening = sampling.at_mode(flat, {"rho": rho}, near=whitening)
-            runs[name] = runner.run(whitening, {"rho": rho}, seed + step)
-    posterior = _informative(_pooled([run.posterior for run in runs.values()]), log)
-    stats = xr.Dataset() if approximate else _pooled([run.stats for run in runs.values()])
-    diagnostics = {name: run.diagnostics for name, run in runs.items() if run.diagnostics}
-    return Fit(method, log, posterior, stats, priors, diagnostics, seed, tuple(rhos), approximate)
 
 
 def prior_draws(fit: Fit, draws: int) -> xr.Dataset:
@@ -98,7 +140,7 @@ def prior_draws(fit: Fit, draws: int) -> xr.Dataset:
     model, pymc_logger = pymc_model(fit.method, fit.log, fit.priors), logging.getLogger("pymc")
     names = [str(name) for name in fit.posterior if name in model.named_vars]
     level = pymc_logger.level
-    with model, _sampling_conditions():
+    with model, working_on_graphs():
         # The likelihood is a Potential, and leaving it out is the very point.
         warnings.filterwarnings("ignore", "The effect of Potentials")
         pymc_logger.setLevel(logging.WARNING)
@@ -115,23 +157,6 @@ def prior_draws(fit: Fit, draws: int) -> xr.Dataset:
     if fit.assumed_rho:
         prior["rho"][:] = np.resize(fit.assumed_rho, draws)
     return prior
-
-
-@contextmanager
-def _sampling_conditions() -> Iterator[None]:
-    """Leave the cores to the chains, and hide advice about a BLAS that is never called."""
-    with warnings.catch_warnings(), threadpool_limits(1):
-        warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
-        yield
-
-
-def _flat_model(
-    method: str, log: DecisionLog, priors: Priors, literal: bool, progress: bool
-) -> FlatModel:
-    model = pymc_model(method, log, priors, literal)
-    if not any(cache_folder().glob(f"*/{FAMILIES[method].kernel_name}.total*")) and not literal:
-        notify(f"Compiling {method} for this machine. It takes a minute, this once.", progress)
-    return FlatModel(model, (method, priors, literal))
 
 
 def _informative(posterior: xr.Dataset, log: DecisionLog) -> xr.Dataset:

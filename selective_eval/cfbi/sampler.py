@@ -14,7 +14,7 @@ class Sampler:
     draws, tune, chains
         The kept and the warm-up draws of each chain, and the number of chains.
     cores
-        How many chains run at once; by default, one on each core. It never changes the draws.
+        How many of this machine's cores to use; by default, all. It never changes the draws.
     target_accept
         Raise it towards 1 for smaller steps and fewer divergences.
     literal

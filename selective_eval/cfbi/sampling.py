@@ -1,18 +1,20 @@
 """Sample a model by NUTS, in coordinates where its posterior is nearly round."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import nutpie
-import xarray as xr
-from joblib import cpu_count
 from nutpie.compiled_pyfunc import from_pyfunc
 
 from selective_eval.arrays import Floats, Ints
 from selective_eval.cfbi.compiled import FlatModel
+from selective_eval.cfbi.families import FAMILIES
+from selective_eval.cfbi.problem import Problem, working_on_graphs
 from selective_eval.cfbi.sampler import Sampler
-from selective_eval.cfbi.whitening import Whitening, climb, from_curvature, rough_scales
+from selective_eval.cfbi.whitening import Density, Whitening, climb, from_curvature, rough_scales
+from selective_eval.parallel import current_shift
+from selective_eval.parallel.tasks import Arrays
 from selective_eval.results.arviz_seam import group_of, sample_stats_of
 
 _MOST_DECIDERS_IN_DENSE_MATRIX = 60
@@ -21,53 +23,45 @@ _MOST_DECIDERS_IN_DENSE_MATRIX = 60
 _DEPTH_WHEN_ROUND, _DEPTH = 6, 10
 _DRAWS_FOR_CURVATURE = 8
 _DRAWS_FOR_THE_MEAN = 100
+_PILOT = Sampler(chains=1, tune=40, draws=32)
+
+Seeds = tuple[int, ...]
 
 
-def at_mode(
-    flat: FlatModel, fixed: Mapping[str, float], near: Whitening | None = None
-) -> Whitening:
-    """Whiten at the mode. ``near`` is a whitening for other values of the same fixed variables."""
-    start = np.zeros(flat.size) if near is None else near.centre.copy()
-    for name, value in fixed.items():
-        start[flat.places[name]] = flat.unconstrained(name, value)
-    shared, local = _split(flat, fixed)
-    if near is None:
-        free = [places for name, places in flat.places.items() if name not in fixed and len(places)]
-        rough = climb(flat.density, rough_scales(flat.density, start, free), steps=100)
-        near = from_curvature(flat.density, [rough.centre], shared, local)
-    else:
-        near = replace(near, centre=start)
-    mode = climb(flat.density, near, steps=200).centre
-    return from_curvature(flat.density, [mode], shared, local)
-
-
-def after_pilot(flat: FlatModel, whitening: Whitening, seed: int) -> Whitening:
-    """Whiten along a short pilot run, for a posterior whose mode is a poor guide."""
-    pilot, _ = nuts(flat, whitening, Sampler(chains=1, tune=40, draws=32), seed, progress=False)
-    return along_draws(flat, {}, pilot)
+def whiten(problem: Problem, points: Sequence[Mapping[str, float]], seed: int) -> Arrays:
+    """Find round coordinates for each set of fixed values, and stack their parts."""
+    flat, found = problem.flat, list[Whitening]()
+    for fixed in points:
+        near = found[-1] if found else None
+        whitening = _unwhitened(flat) if problem.literal else _at_mode(flat, fixed, near)
+        if FAMILIES[problem.method].needs_pilot:
+            pilot = nuts(problem, whitening, _PILOT, (seed,))
+            whitening = along_draws(flat, fixed, pilot["positions"])
+        found.append(whitening)
+    return {part: np.stack([vars(one)[part] for one in found]) for part in vars(found[0])}
 
 
 def along_draws(flat: FlatModel, fixed: Mapping[str, float], positions: Floats) -> Whitening:
     """Whiten by the average curvature at a few of a run's draws."""
     draws = positions.reshape(-1, flat.size)
     spaced = draws[:: max(1, len(draws) // _DRAWS_FOR_CURVATURE)]
-    return from_curvature(flat.density, list(spaced), *_split(flat, fixed))
+    return from_curvature(_density(flat), list(spaced), *_split(flat, fixed))
 
 
-def unwhitened(flat: FlatModel) -> Whitening:
-    """Leave the coordinates as they are."""
-    return Whitening.diagonal(np.zeros(flat.size), np.arange(flat.size), np.ones(flat.size))
+def nuts(problem: Problem, whitening: Whitening, sampler: Sampler, seeds: Seeds) -> Arrays:
+    """Run one chain. Gives its ``positions`` and the sampler's statistics, each by draw."""
+    whitening, density = whitening.for_sampling(_density(problem.flat))
+    size, shift = whitening.size, current_shift()
 
+    def record(y: Floats) -> dict[str, Floats]:
+        if shift:
+            shift.step()
+        return {"y": np.array(y)}
 
-def nuts(
-    flat: FlatModel, whitening: Whitening, sampler: Sampler, seed: int, *, progress: bool
-) -> tuple[Floats, xr.Dataset]:
-    """Run the chains in parallel. Gives positions by chain and draw, and the statistics."""
-    density, size = whitening.pulled_back(flat.density), whitening.size
     compiled = from_pyfunc(
         size,
         lambda: density,
-        lambda *seeds: lambda y: {"y": np.array(y)},
+        lambda *seeds: record,
         [np.dtype(float)],
         [(size,)],
         ["y"],
@@ -77,13 +71,13 @@ def nuts(
         compiled,
         draws=sampler.draws,
         tune=sampler.tune,
-        chains=sampler.chains,
-        cores=min(sampler.cores or cpu_count(), sampler.chains),
+        chains=1,
+        cores=1,
         target_accept=sampler.target_accept,
         maxdepth=_DEPTH_WHEN_ROUND if whitening.dense.size else _DEPTH,
-        seed=seed,
+        seed=int(np.random.SeedSequence([len(seeds), *seeds]).generate_state(1)[0]),
         save_warmup=False,
-        progress_bar=progress,
+        progress_bar=False,
         blocking=False,
     )
     try:
@@ -92,23 +86,49 @@ def nuts(
         # Left to itself, nutpie answers an interrupt with the draws so far, as if all were well.
         running.cancel()
         raise
-    return whitening.positions(group_of(trace, "posterior")["y"].values), sample_stats_of(trace)
+    stats = {str(name): values.values[0] for name, values in sample_stats_of(trace).items()}
+    return {"positions": whitening.positions(group_of(trace, "posterior")["y"].values[0]), **stats}
 
 
-def laplace(flat: FlatModel, whitening: Whitening, draws: int, seed: int) -> Floats:
+def laplace(problem: Problem, whitening: Whitening, sampler: Sampler, seeds: Seeds) -> Arrays:
     """Draw from the normal with the mode's curvature, moved from the mode to the mean.
 
     At the mean the gradient averages zero, so in round coordinates its average is the step
     to take. Mirrored pairs of draws cancel most of the noise in that average.
     """
-    rng, density = np.random.default_rng(seed), whitening.pulled_back(flat.density)
+    rng, density = np.random.default_rng(seeds), whitening.pulled_back(_density(problem.flat))
 
     def mirrored(count: int) -> Floats:
         half = rng.standard_normal(((count + 1) // 2, whitening.size))
         return np.concatenate([half, -half])[:count]
 
     step = np.mean([density(y)[1] for y in mirrored(_DRAWS_FOR_THE_MEAN)], axis=0)
-    return whitening.positions(step + mirrored(draws)[None])
+    return {"positions": whitening.positions(step + mirrored(sampler.draws))}
+
+
+def _density(flat: FlatModel) -> Density:
+    shift = current_shift()
+    return flat.density(threads=shift.cores if shift else 1)
+
+
+def _at_mode(flat: FlatModel, fixed: Mapping[str, float], near: Whitening | None) -> Whitening:
+    """Whiten at the mode. ``near`` is a whitening for other values of the same fixed variables."""
+    start = np.zeros(flat.size) if near is None else near.centre.copy()
+    with working_on_graphs():
+        for name, value in fixed.items():
+            start[flat.places[name]] = flat.unconstrained(name, value)
+    density, (shared, local) = _density(flat), _split(flat, fixed)
+    if near is None:
+        free = [places for name, places in flat.places.items() if name not in fixed and len(places)]
+        rough = climb(density, rough_scales(density, start, free), steps=100)
+        near = from_curvature(density, [rough.centre], shared, local)
+    else:
+        near = replace(near, centre=start)
+    return from_curvature(density, [climb(density, near, steps=200).centre], shared, local)
+
+
+def _unwhitened(flat: FlatModel) -> Whitening:
+    return Whitening.diagonal(np.zeros(flat.size), np.arange(flat.size), np.ones(flat.size))
 
 
 def _split(flat: FlatModel, fixed: Mapping[str, float]) -> tuple[Ints, list[Ints]]:

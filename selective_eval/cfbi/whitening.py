@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from selective_eval.arrays import Floats, Ints
+from selective_eval.cfbi.kernels.compiling import entry_point
 
 Density = Callable[[Floats], tuple[float, Floats]]
 
@@ -38,15 +39,8 @@ class Whitening:
         """The number of round coordinates."""
         return self.dense.shape[1] + len(self.local)
 
-    def position(self, y: Floats) -> Floats:
-        """Map one round vector to the model's coordinates."""
-        shared = self.dense.shape[1]
-        position = self.centre + self.dense @ y[:shared]
-        position[self.local] += self.scales * y[shared:]
-        return position
-
     def positions(self, ys: Floats) -> Floats:
-        """Map an array of round vectors, which lie along its last axis."""
+        """Map round vectors, which lie along the last axis, to the model's coordinates."""
         shared = self.dense.shape[1]
         positions = self.centre + ys[..., :shared] @ self.dense.T
         positions[..., self.local] += self.scales * ys[..., shared:]
@@ -56,11 +50,25 @@ class Whitening:
         """Give the same density as a function of the round coordinates."""
 
         def round_density(y: Floats) -> tuple[float, Floats]:
-            value, gradient = density(self.position(y))
+            value, gradient = density(self.positions(y))
             parts = gradient @ self.dense, self.scales * gradient[self.local]
             return value, np.concatenate(parts)
 
         return round_density
+
+    def for_sampling(self, density: Density) -> tuple["Whitening", Density]:
+        """Round the matrix to single precision, which halves a large one's cost, and pull back.
+
+        Any linear map leaves NUTS exact, as long as it is applied in double precision.
+        """
+        dense = np.ascontiguousarray(self.dense, dtype=np.float32)
+        centre, local, scales = self.centre.copy(), self.local.copy(), self.scales.copy()
+
+        def round_density(y: Floats) -> tuple[float, Floats]:
+            value, gradient = density(_forwards(np.array(y), centre, dense, local, scales))
+            return value, _backwards(gradient, dense, local, scales)
+
+        return replace(self, dense=dense.astype(float)), round_density
 
 
 def climb(density: Density, whitening: Whitening, steps: int) -> Whitening:
@@ -76,7 +84,7 @@ def climb(density: Density, whitening: Whitening, steps: int) -> Whitening:
 
     options = {"maxiter": steps, "maxcor": 30, "ftol": 0.0, "gtol": 5e-3}
     found = minimize(loss, np.zeros(whitening.size), jac=True, method="L-BFGS-B", options=options)
-    return replace(whitening, centre=whitening.position(found.x))
+    return replace(whitening, centre=whitening.positions(found.x))
 
 
 def from_curvature(
@@ -118,3 +126,29 @@ def _curvature(density: Density, point: Floats, gradient: Floats, places: Ints) 
     nudged = point.copy()
     nudged[places] += _NUDGE
     return (gradient - density(nudged)[1]) / _NUDGE
+
+
+@entry_point
+def _forwards(y: Floats, centre: Floats, dense: Floats, local: Ints, scales: Floats) -> Floats:
+    position, shared = centre.copy(), dense.shape[1]
+    for place in range(len(dense)):
+        row, total = dense[place], 0.0
+        for k in range(shared):
+            total += row[k] * y[k]
+        position[place] += total
+    for k in range(len(local)):
+        position[local[k]] += scales[k] * y[shared + k]
+    return position
+
+
+@entry_point
+def _backwards(gradient: Floats, dense: Floats, local: Ints, scales: Floats) -> Floats:
+    shared = dense.shape[1]
+    pulled = np.zeros(shared + len(local))
+    for place in range(len(dense)):
+        row, slope = dense[place], gradient[place]
+        for k in range(shared):
+            pulled[k] += slope * row[k]
+    for k in range(len(local)):
+        pulled[shared + k] = scales[k] * gradient[local[k]]
+    return pulled

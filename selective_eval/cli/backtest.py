@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from selective_eval.cli import options
+from selective_eval.cli.common import running
 from selective_eval.cli.reading import reading_options
 from selective_eval.cli.simulate import decider_options
 
@@ -24,6 +25,7 @@ from selective_eval.cli.simulate import decider_options
     *options.method_options,
 )
 @options.sampler
+@options.scheduler
 @reading_options
 @options.quiet
 def backtest(
@@ -33,6 +35,7 @@ def backtest(
     policies: dict[str, Any],
     design: dict[str, Any],
     sampler: dict[str, Any],
+    scheduler: str | None,
     read_options: Any,
     quiet: bool,
 ) -> None:
@@ -47,7 +50,8 @@ def backtest(
     spec = options.spec_from(sources, read_options, roles=roles, evaluate=policies, sampler=sampler)
     if out:
         prepare_folder(out, OUTPUTS, [*spec.inputs, *sources.values()])
-    result = backtest_spec(spec, design, progress=not quiet)
-    if out:
-        result.write(out)
+    with running(out, scheduler, quiet) as where:
+        result = backtest_spec(spec, design, where)
+        if out:
+            result.write(out)
     click.echo(result)

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from selective_eval.cli import options
-from selective_eval.cli.common import exit_if_strict
+from selective_eval.cli.common import exit_if_strict, running
 from selective_eval.cli.reading import reading_options
 
 
@@ -37,8 +37,10 @@ def _amount(name: str, help: str) -> options.Command:
     click.option("--target-width", type=float, help="Size a trial for an interval this wide."),
     click.option("--imputations", type=int, help="Write imputed.csv, with this many outcome sets."),
     options.column("--truth", help="In a simulation, every case's true outcome."),
+    options.column("--by", help="Evaluate each value of this column separately."),
 )
 @options.sampler
+@options.scheduler
 @reading_options
 @options.strict
 @options.quiet
@@ -48,6 +50,7 @@ def evaluate(
     roles: dict[str, Any],
     analysis: dict[str, Any],
     sampler: dict[str, Any],
+    scheduler: str | None,
     read_options: Any,
     strict: bool,
     quiet: bool,
@@ -60,8 +63,9 @@ def evaluate(
     spec = options.spec_from(sources, read_options, roles=roles, evaluate=analysis, sampler=sampler)
     outputs = output_names(spec.evaluate.get("imputations"))
     prepare_folder(out, outputs, [*spec.inputs, *sources.values()])
-    evaluation = run_spec(spec, progress=not quiet)
-    write_and_print(evaluation, out)
+    with running(out, scheduler, quiet) as where:
+        evaluation = run_spec(spec, None, where)
+        write_and_print(evaluation, out)
     exit_if_strict(evaluation.checks, strict)
 
 

@@ -74,6 +74,7 @@ def _floats(context: click.Context, option: click.Parameter, values: tuple[str, 
 PATH = click.Path(path_type=Path)
 out_folder = click.option("--out", type=PATH, required=True, metavar="DIR", help="Output folder.")
 quiet = click.option("--quiet", is_flag=True, help="Hide notices and progress bars.")
+scheduler = click.option("--scheduler", metavar="ADDRESS", help="Fit on this Dask cluster.")
 strict = click.option("--strict", is_flag=True, help="Exit with status 3 if a check fails.")
 
 sources = grouped(
@@ -129,7 +130,7 @@ sampler = grouped(
     click.option("--draws", type=int, help="Kept draws for each chain."),
     click.option("--tune", type=int, help="Warm-up draws for each chain."),
     click.option("--chains", type=int, help="Number of chains."),
-    click.option("--cores", type=int, help="Chains that run at once."),
+    click.option("--cores", type=int, help="Cores to use on this machine. By default, all."),
     click.option("--target-accept", type=float, help="Raise it towards 1 against divergences."),
     switch("--literal", help="Sample cfbi with one Z for each case, as published. Slow."),
     switch("--exact", help="Use NUTS even on a very large log."),

@@ -64,6 +64,21 @@ def read_cases(table: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, np.ndar
     return cases, kept, ledger
 
 
+def some_cases(cases: pd.DataFrame, rows: np.ndarray, roles: Roles) -> pd.DataFrame:
+    """Take some cleaned cases, which must be able to stand as a log."""
+    cases = cases[rows].copy()
+    for name in cases.columns[[is_categorical(column) for _, column in cases.items()]]:
+        cases[name] = cases[name].cat.remove_unused_categories()
+    accepted, outcome = cases[roles.decision] == 1, cases[roles.outcome]
+    needed = {"accepted cases": accepted, "refused cases": ~accepted}
+    for kind, present in (needed | {"failures": outcome == 1, "successes": outcome == 0}).items():
+        if not present.any():
+            raise InputError(f"It has no {kind} among {len(cases):,}. Merge it with another.")
+    for name in roles.modelled:
+        _require_recorded_before_decision(cases[name], accepted)
+    return cases
+
+
 def select_columns(table: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
     """Take the named columns, each of which must be there exactly once."""
     if not isinstance(table, pd.DataFrame):

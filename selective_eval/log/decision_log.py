@@ -8,7 +8,7 @@ import pandas as pd
 
 from selective_eval.arrays import Bools, Floats, Ints
 from selective_eval.errors import InputError
-from selective_eval.log.cases import Ledger, read_cases, select_columns
+from selective_eval.log.cases import Ledger, read_cases, select_columns, some_cases
 from selective_eval.log.design import Design
 from selective_eval.log.encoding import Encoding, varies
 from selective_eval.log.ordering import case_fingerprints, shuffled_positions
@@ -204,6 +204,22 @@ class DecisionLog:
             _table=self._table,
             _kept=self._kept,
         )
+
+    def _part(self, rows: Bools, description: str) -> "DecisionLog":
+        """Keep some cases, without the user's other columns, as a log of their own."""
+        cases = some_cases(self.cases, rows, self.roles)
+        notices = [f"These are the {len(cases):,} of {len(self):,} cases where {description}."]
+        notices += [f"In the whole log: {notice}" for notice in self.ledger.notices]
+        return self._assemble(
+            roles=self.roles,
+            cases=cases,
+            ledger=Ledger(len(cases), notices=notices, source=self.ledger.source),
+            encoding=Encoding.learn(cases, self.roles),
+        )
+
+    def _rejoin(self, rows: pd.DataFrame) -> None:
+        """Give a part back the user's own rows, which later questions may name columns of."""
+        self.__dict__.update(_table=rows, _rows=rows)
 
 
 def _read_only(values: np.ndarray) -> np.ndarray:

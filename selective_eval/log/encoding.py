@@ -76,10 +76,11 @@ class Encoding:
             tuple(term for term in self.categories if term.name in names),
         )
 
-    def apply(self, table: pd.DataFrame, *, splines: bool = True) -> Design:
+    def apply(self, table: pd.DataFrame, *, splines: bool = True, dtype: type = float) -> Design:
         """Encode rows of the log, or new rows."""
         table = select_columns(table, self.columns)
-        numbers: list[Floats] = []
+        count = sum(1 + t.has_missing + splines * len(t.spline_offsets) for t in self.numeric)
+        numbers: Floats = np.empty((count, len(table)), dtype)
         levels = []
         terms: list[tuple[str, str, str]] = []  # name, source column, family
         for number in self.numeric:
@@ -87,8 +88,9 @@ class Encoding:
             if splines and number.spline_offsets:
                 blocks[number.name] = number.spline_columns(table[number.name])
             for family, columns in blocks.items():
-                numbers += columns.values()
-                terms += [(name, number.name, family) for name in columns]
+                for name, values in columns.items():
+                    numbers[len(terms)] = values
+                    terms.append((name, number.name, family))
         for category in self.categories:
             levels.append(category.codes(table) + len(terms))
             pooled = len(category.sources) > 1 or len(category.levels) > _LEVELS_THAT_SHARE_A_SCALE
@@ -96,7 +98,7 @@ class Encoding:
                 (name, category.name, category.name * pooled) for name in category.level_names
             ]
         return Design(
-            numbers=np.array(numbers, dtype=np.float64).reshape(len(numbers), len(table)),
+            numbers=numbers,
             levels=np.array(levels, dtype=np.int64).reshape(len(levels), len(table)),
             names=tuple(name for name, _, _ in terms),
             families=tuple(family for _, _, family in terms),

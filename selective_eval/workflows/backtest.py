@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,15 +16,18 @@ from selective_eval.log import DecisionLog
 from selective_eval.log.cases import failure_codes, select_columns
 from selective_eval.log.labels import NEITHER, YES
 from selective_eval.log.roles import Roles
+from selective_eval.parallel import Task, Workers
+from selective_eval.parallel.tasks import TABLE
 from selective_eval.policy.crossfit import cross_fitted
 from selective_eval.policy.policies import column_names
 from selective_eval.progress import notify
-from selective_eval.results.analysis import METHODS
+from selective_eval.results.analysis import METHODS, Analysis
 from selective_eval.results.backtest import Backtest
 from selective_eval.settings import as_tuple, from_mapping, require_between, require_count
 from selective_eval.simulate.deciders import assign, decide, draw_leniencies
-from selective_eval.workflows.evaluate import evaluate
+from selective_eval.workflows.fit import announce_compiling
 from selective_eval.workflows.plan import LARGE_LOG
+from selective_eval.workflows.study import Study
 
 _DECISION, _DECIDER, _TRUTH = "(simulated decision)", "(simulated decider)", "(true outcome)"
 # What a simulated log keeps of the user's roles. The rest describe the real deciders.
@@ -50,6 +55,8 @@ def backtest(
     priors: Mapping[str, Mapping[str, Any]] | None = None,
     sampler: Mapping[str, Any] | None = None,
     seed: int = 0,
+    scheduler: str | None = None,
+    checkpoints: str | Path | None = None,
     progress: bool = True,
     **roles: Any,
 ) -> Backtest:
@@ -71,7 +78,7 @@ def backtest(
         As for :func:`simulate_log`. By default there is a decider for each 100 rows, up to 50.
     repeats
         How many logs to simulate.
-    rates, methods, level, priors, sampler, seed, progress
+    rates, methods, level, priors, sampler, seed, scheduler, checkpoints, progress
         As for :func:`evaluate`, but with two chains by default.
 
     Returns
@@ -84,23 +91,20 @@ def backtest(
     rows, kept = _labelled_rows(table, roles, hidden)
     deciders = int(np.clip(len(rows) // 100, 5, 50)) if deciders is None else deciders
     log_odds, failed = _recorded_risk(rows, kept, hidden)
-    options: dict[str, Any] = {
-        "decision": _DECISION,
-        "decider": _DECIDER,
-        "truth": _TRUTH,
-        "scores": scores,
-        "higher_is_safer": higher_is_safer,
-        "rates": rates,
+    analysis = Analysis(
+        rates=as_tuple(rates),
         # Naming the methods leaves out the sweep, which has no truth to be scored against.
-        "methods": as_tuple(methods) or (METHODS if len(rows) <= LARGE_LOG else ()),
-        "level": level,
-        "priors": priors,
-        "sampler": {"chains": 2, **(sampler or {})},
-    }
-    curves = []
+        methods=as_tuple(methods) or (METHODS if len(rows) <= LARGE_LOG else ()),
+        level=level,
+        seed=seed,
+        priors=priors or {},
+        sampler={"chains": 2, **(sampler or {})},  # type: ignore[arg-type]
+    )
+    workers = Workers(analysis.sampler.cores, scheduler, checkpoints, progress)
+    kept |= {"decision": _DECISION, "decider": _DECIDER}
+    tasks = []
     for repeat in range(repeats):
-        notify(f"Backtest {repeat + 1} of {repeats}, on {len(rows):,} labelled rows.", progress)
-        rng = np.random.default_rng([require_count("--seed", seed, 0), repeat])
+        rng = np.random.default_rng([seed, repeat])
         # The private signal's log-likelihood ratio, so that deciders weigh it as they should.
         signal = log_odds + insight * (insight * (failed - 0.5) + rng.standard_normal(len(rows)))
         decider = assign(len(rows), deciders, rng)
@@ -108,11 +112,22 @@ def backtest(
         dealt = rows.assign(
             **{_DECISION: accepted, _DECIDER: decider, _TRUTH: rows[kept["outcome"]]}
         )
-        evaluation = evaluate(dealt, **kept, **options, seed=seed, progress=False)
-        curves.append(evaluation.curve.assign(repeat=repeat))
+        study = Study.of(dealt, kept, (scores, None, higher_is_safer), analysis, _TRUTH, False)
+        study = study.part(np.ones(len(study.log), dtype=bool), "the outcome is known")
+        tasks.append(Task(partial(_curve, study), study.fingerprint, format=TABLE))
+    announce_compiling(analysis.methods, progress)
+    curves = workers.run(tasks, f"{repeats} backtests on {len(rows):,} labelled rows")
+    curves = [curve.assign(repeat=repeat) for repeat, curve in enumerate(curves)]
     design = {"rows": len(rows), "rows_read": len(table), "deciders": deciders, "kind": kind}
     design |= {"leniency": as_tuple(leniency), "hidden": hidden, "insight": insight}
     return Backtest(pd.concat(curves, ignore_index=True), level, design | {"repeats": repeats})
+
+
+def _curve(study: Study) -> pd.DataFrame:
+    evaluation = study.with_a_policy().run(Workers())
+    for check in evaluation.checks:
+        notify(str(check), check.name == "convergence" and check.status == "fail")
+    return evaluation.curve
 
 
 def _labelled_rows(

@@ -15,7 +15,7 @@ from selective_eval.workflows.spec import Spec
 _SHARED_WITH_EVALUATE = ("scores", "higher_is_safer", "rates", "methods", "level", "seed")
 
 
-def backtest_spec(spec: Spec, design: dict[str, Any], progress: bool) -> Backtest:
+def backtest_spec(spec: Spec, design: dict[str, Any], running: dict[str, Any]) -> Backtest:
     """Read the table, with the hidden columns too, and backtest. ``design`` overrides the spec."""
     options = {key: spec.evaluate[key] for key in _SHARED_WITH_EVALUATE if key in spec.evaluate}
     extra = [*as_tuple(design.get("hidden")), *as_tuple(options.get("scores"))]
@@ -35,6 +35,6 @@ def backtest_spec(spec: Spec, design: dict[str, Any], progress: bool) -> Backtes
             spec.file, ReadOptions.from_dict(spec.read), columns=columns, text_columns=text
         )
     for notice in table.attrs.get("notices", ()):
-        notify(notice, progress)
+        notify(notice, running["progress"])
     settings = {"sampler": spec.sampler, "priors": spec.priors, **options, **design}
-    return backtest(table, **roles, **settings, progress=progress)
+    return backtest(table, **roles, **settings, **running)

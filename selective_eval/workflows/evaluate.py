@@ -1,20 +1,18 @@
 """Evaluate policies on a decision log."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from selective_eval.log import DecisionLog
-from selective_eval.policy.policies import column_names, default_policy, read_policies
+from selective_eval.parallel import Workers
 from selective_eval.progress import notify
-from selective_eval.questions.columns import with_amounts_kept
 from selective_eval.results.analysis import DEFAULT_RATES, Analysis
 from selective_eval.results.evaluation import Evaluation
 from selective_eval.settings import as_tuple
-from selective_eval.workflows.assess import assess
-from selective_eval.workflows.check import as_log
-from selective_eval.workflows.fit import fit_all
+from selective_eval.workflows.study import Study
 
 
 def evaluate(
@@ -37,6 +35,8 @@ def evaluate(
     sampler: Mapping[str, Any] | None = None,
     seed: int = 0,
     truth: str | None = None,
+    scheduler: str | None = None,
+    checkpoints: str | Path | None = None,
     progress: bool = True,
     **roles: Any,
 ) -> Evaluation:
@@ -84,6 +84,11 @@ def evaluate(
         Fixes every random choice.
     truth
         In a simulation, the column of every case's true outcome. It adds the true curve.
+    scheduler
+        The address of a Dask scheduler, whose cluster then runs the fits.
+    checkpoints
+        A folder in which to keep each finished fit. After an interruption, the same call takes
+        them up again.
     progress
         Whether to show notices and progress bars, on standard error.
 
@@ -106,13 +111,9 @@ def evaluate(
         target_width=target_width,
         imputations=imputations,
     )
-    if not isinstance(table, DecisionLog):
-        roles["carried"] = [*as_tuple(roles.get("carried")), *column_names(scores, rules)]
-    log = with_amounts_kept(as_log(table, roles), analysis.gain, analysis.loss)
-    for notice in log.ledger.notices:
-        notify(notice, progress)
-    policies = read_policies(log, scores, rules, higher_is_safer) or [default_policy(log)]
-    evaluation = assess(fit_all(log, policies, analysis, truth, progress), policies)
+    workers = Workers(analysis.sampler.cores, scheduler, checkpoints, progress)
+    study = Study.of(table, roles, (scores, rules, higher_is_safer), analysis, truth, progress)
+    evaluation = study.with_a_policy().run(workers)
     for check in evaluation.checks:
         # A fit that did not converge is never kept quiet.
         notify(str(check), check.status == "fail" and (progress or check.name == "convergence"))

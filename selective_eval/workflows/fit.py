@@ -1,18 +1,16 @@
 """Check a log, plan the run, and fit the models."""
 
 import platform
+import warnings
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
-import pandas as pd
-
 from selective_eval.arrays import Bools
 from selective_eval.cfbi.fit import Fit
-from selective_eval.errors import InputError
+from selective_eval.cfbi.kernels.compiling import cache_folder
 from selective_eval.log import DecisionLog
-from selective_eval.log.cases import failure_codes, select_columns
-from selective_eval.log.columns import rows_where
-from selective_eval.log.labels import NEITHER, YES
+from selective_eval.parallel import Workers
 from selective_eval.policy.information import with_policies_as_terms
 from selective_eval.policy.policies import Policy
 from selective_eval.progress import notify
@@ -26,16 +24,20 @@ _LIBRARIES = ("selective-eval", "pymc", "nutpie", "numba", "numpy", "pandas", "a
 
 
 def fit_all(
-    log: DecisionLog, policies: list[Policy], analysis: Analysis, truth: str | None, progress: bool
+    log: DecisionLog,
+    policies: list[Policy],
+    analysis: Analysis,
+    truth: Bools | None,
+    workers: Workers,
 ) -> Fitted:
     """Do all the sampling that an evaluation needs."""
-    true_outcomes = None if truth is None else _true_outcomes(log, truth)
+    progress = workers.progress
     log = with_policies_as_terms(log, policies)
     checks = log_checks(log)
     plan = make_plan(log, analysis, checks)
     for name, reason in plan.skipped.items():
         notify(f"Skipped: {name}. {reason}", progress)
-    fits, sweep = _fit_models(log, analysis, plan, progress)
+    fits, sweep = _fit_models(log, analysis, plan, workers)
     if "kernel" in plan.methods:
         notify("Fitting kernel.", progress)
         layout = analysis.sampler.chains, analysis.sampler.draws
@@ -50,45 +52,37 @@ def fit_all(
         design_checks=checks,
         fits=fits,
         sweep=sweep,
-        truth=true_outcomes,
+        truth=truth,
         versions={"python": platform.python_version(), **{n: version(n) for n in _LIBRARIES}},
     )
 
 
 def _fit_models(
-    log: DecisionLog, analysis: Analysis, plan: Plan, progress: bool
+    log: DecisionLog, analysis: Analysis, plan: Plan, workers: Workers
 ) -> tuple[dict[str, Any], Fit | None]:
     models = [method for method in plan.methods if method in MODELS]
     if not models and not plan.rhos:
+        notify("No model is sampled, so the cluster is not used.", bool(workers.scheduler))
         return {}, None
-    from selective_eval.cfbi.fitting import fit_at_fixed_rho, fit_model
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
+        from selective_eval.cfbi.fitting import Request, fit_models
 
-    fits, sweep, sampler = {}, None, analysis.sampler
-    options: dict[str, Any] = {"seed": analysis.seed, "progress": progress}
-    if plan.rhos:
-        priors = analysis.priors_of("cfbi-probit")
-        sweep = fit_at_fixed_rho(
-            log, priors, sampler, plan.rhos, approximate=plan.approximate, **options
-        )
-    for method in models:
-        is_probit = method == "cfbi-probit"
-        if is_probit and sweep and not plan.identified:
-            fits[method] = sweep
-        else:
-            approximate = plan.approximate and is_probit
-            priors = analysis.priors_of(method)
-            fits[method] = fit_model(
-                method, log, priors, sampler, approximate=approximate, **options
-            )
-    return fits, sweep
+    requests = {
+        m: Request(m, analysis.priors_of(m), approximate=plan.approximate and m == "cfbi-probit")
+        for m in models
+    }
+    sweep = Request("cfbi-probit", analysis.priors_of("cfbi-probit"), plan.rhos, plan.approximate)
+    if "cfbi-probit" in requests and not plan.identified:
+        requests["cfbi-probit"] = sweep
+    wanted = list(dict.fromkeys([*requests.values(), *[sweep] * bool(plan.rhos)]))
+    found = fit_models(log, wanted, analysis.sampler, analysis.seed, workers)
+    fits = dict(zip(wanted, found, strict=True))
+    return {m: fits[request] for m, request in requests.items()}, fits[sweep] if plan.rhos else None
 
 
-def _true_outcomes(log: DecisionLog, name: str) -> Bools:
-    if name in log.roles.modelled:
-        raise InputError(f"Column {name!r} holds the truth, so it cannot also be a feature.")
-    column = select_columns(log._rows, (name,))[name]
-    codes = failure_codes(column, log.roles)
-    if (codes == NEITHER).any():
-        unknown = pd.Series(codes == NEITHER, index=column.index)
-        raise InputError(f"The truth {name!r} is unknown in {rows_where(unknown)}. Drop --truth.")
-    return codes == YES
+def announce_compiling(methods: Sequence[str], progress: bool) -> None:
+    """Speak for tasks that will have to compile, since they run in silence."""
+    samples = not methods or set(methods) & set(MODELS)
+    if samples and not any(cache_folder().glob("*/density.*")):
+        notify("Compiling for this machine first. It takes a few minutes, this once.", progress)

@@ -12,6 +12,7 @@ from selective_eval.errors import InputError, unknown_name
 from selective_eval.log.roles import Roles
 from selective_eval.policy.policies import column_names
 from selective_eval.results.evaluation import Evaluation
+from selective_eval.results.segments import Segments
 from selective_eval.settings import as_tuple, from_mapping
 from selective_eval.simulate import deal
 from selective_eval.tables import ReadOptions, read_stacked, read_table
@@ -22,7 +23,7 @@ _KEYS = {
     "simulate": ["signal", "deciders", "kind", "leniency", "noise", "seed"],
     "evaluate": [
         *("scores", "rules", "higher_is_safer", "rates", "methods", "level", "rho"),
-        *("parcelling_factor", "seed", "truth"),
+        *("parcelling_factor", "seed", "truth", "by"),
         *("gain", "loss", "operating_rate", "target_width", "imputations"),
     ],
 }
@@ -105,14 +106,16 @@ class Spec:
     def _read(self, roles: Roles) -> pd.DataFrame:
         if self.file is None:
             raise InputError("No data file is given. Name it after the command, or in the spec.")
-        options, truth = ReadOptions.from_dict(self.read), as_tuple(self.evaluate.get("truth"))
+        options = ReadOptions.from_dict(self.read)
+        labels = [name for key in ("truth", "by") for name in as_tuple(self.evaluate.get(key))]
         made = {roles.decision} if self.refused_file else set()
         made |= {"accepted", "decider", f"true_{roles.outcome}"} if self.simulate else set()
-        needed = [*roles.columns, *truth, *as_tuple(self.simulate.get("signal"))]
+        needed = [*roles.columns, *labels, *as_tuple(self.simulate.get("signal"))]
         amounts = (self.evaluate.get(name) for name in ("gain", "loss"))
         needed += [amount for amount in amounts if isinstance(amount, str)]
         columns = [name for name in dict.fromkeys(needed) if name not in made]
-        text = [name for name in (*roles.text_columns, *truth) if name in columns]
+        labels = [name for name in labels if name not in (*roles.modelled, *roles.carried)]
+        text = [name for name in dict.fromkeys([*roles.text_columns, *labels]) if name in columns]
         if not self.refused_file:
             return read_table(self.file, options, columns=columns, text_columns=text)
         optional = [name for name in (roles.outcome, roles.trial) if name]
@@ -127,8 +130,13 @@ class Spec:
 
 
 def evaluate_spec(
-    spec: str | Path, data: pd.DataFrame | str | Path | None = None, *, progress: bool = True
-) -> Evaluation:
+    spec: str | Path,
+    data: pd.DataFrame | str | Path | None = None,
+    *,
+    scheduler: str | None = None,
+    checkpoints: str | Path | None = None,
+    progress: bool = True,
+) -> Evaluation | Segments:
     """Run the analysis that a TOML spec describes.
 
     Parameters
@@ -137,24 +145,35 @@ def evaluate_spec(
         The spec's path. Ready ones are in ``models/``.
     data
         A DataFrame, or a file to read instead of the spec's own.
-    progress
-        Whether to show notices and progress bars, on standard error.
+    scheduler, checkpoints, progress
+        As for :func:`evaluate`.
+
+    Returns
+    -------
+    Evaluation
+        Or :class:`Segments`, if the spec sets ``by``.
     """
     loaded = Spec.load(spec)
+    running = {"scheduler": scheduler, "checkpoints": checkpoints, "progress": progress}
     if isinstance(data, pd.DataFrame):
-        return run_spec(replace(loaded, refused_file=None), data, progress)
-    return run_spec(loaded.overridden_by(Spec(file=data)), None, progress)
+        return run_spec(replace(loaded, refused_file=None), data, running)
+    return run_spec(loaded.overridden_by(Spec(file=data)), None, running)
 
 
-def run_spec(spec: Spec, table: pd.DataFrame | None = None, progress: bool = True) -> Evaluation:
-    """Read the data and evaluate."""
+def run_spec(
+    spec: Spec, table: pd.DataFrame | None, running: Mapping[str, Any]
+) -> Evaluation | Segments:
+    """Read the data and evaluate. ``running`` says where, and whether to show progress."""
     from selective_eval.workflows.evaluate import evaluate
+    from selective_eval.workflows.segments import evaluate_segments
 
     table, roles = spec.table_and_roles(table)
-    options = {"sampler": spec.sampler, "priors": spec.priors, **spec.evaluate}
+    options = {"sampler": spec.sampler, "priors": spec.priors, **spec.evaluate, **running}
     if spec.simulate:
         options.setdefault("truth", f"true_{roles['outcome']}")
-    return evaluate(table, **roles, **options, progress=progress)
+    if "by" in options:
+        return evaluate_segments(table, **roles, **options)
+    return evaluate(table, **roles, **options)
 
 
 def _two_file_roles(roles: dict[str, Any]) -> dict[str, Any]:

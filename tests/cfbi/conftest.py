@@ -1,8 +1,9 @@
 import pytest
 
 from selective_eval import DecisionLog, default_priors, simulate_log
-from selective_eval.cfbi.fitting import fit_model
+from selective_eval.cfbi.fitting import Request, fit_models
 from selective_eval.cfbi.sampler import Sampler
+from selective_eval.parallel import Workers
 
 
 @pytest.fixture(scope="package")
@@ -22,4 +23,5 @@ def log(table):
 @pytest.fixture(scope="package", params=["cfbi", "cfbi-probit", "cfbi-flexible"])
 def fit(request, log):
     sampler = Sampler(chains=2, draws=400)
-    return fit_model(request.param, log, default_priors(request.param), sampler, seed=0)
+    wanted = Request(request.param, default_priors(request.param))
+    return fit_models(log, [wanted], sampler, 0, Workers())[0]

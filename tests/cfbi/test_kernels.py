@@ -20,7 +20,7 @@ STATES = [(1, 0), (-1, 1), (-1, -1), (1, 1), (1, -1), (-1, 0)]
 def one_case(kernel, a, b, state, shape):
     """The value, then the derivatives in a, in b and in the shape."""
     cases = (
-        np.zeros((0, 1)),
+        np.zeros((0, 1), dtype=np.float32),
         np.zeros((0, 1), dtype=np.int32),
         np.zeros(1, dtype=np.int32),
         np.ones(1),
@@ -154,17 +154,18 @@ def test_special_functions_match_scipy(x):
 @pytest.mark.parametrize("kernel", [probit, logistic, mixture])
 def test_the_fused_total_is_the_weighted_sum_over_cases(kernel):
     rng, n = np.random.default_rng(0), 700
-    numbers, levels = rng.normal(size=(2, n)), rng.integers(2, 5, (1, n), dtype=np.int32)
+    numbers = rng.standard_normal((6, n), dtype=np.float32)
+    levels = rng.integers(6, 9, (1, n), dtype=np.int32)
     decider, weights = rng.integers(0, 3, n, dtype=np.int32), rng.uniform(0.5, 2, n)
     runs = np.array([[0, 300, 1, 0], [300, 400, -1, 1], [400, n, -1, -1]], dtype=np.int32)
     shape = {probit: [0.4], logistic: [2.0, 1.0], mixture: np.r_[mixture_shape(0), 0.7, 1.2]}[
         kernel
     ]
-    parameters = (*(rng.normal(0, 0.5, size) for size in (3, 5, 1, 5)), np.array(shape))
+    parameters = (*(rng.normal(0, 0.5, size) for size in (3, 9, 1, 9)), np.array(shape))
 
     def plain(intercepts, refusal, level, failure, shape):
-        a = intercepts[decider] + refusal[:2] @ numbers + refusal[levels[0]]
-        b = level + failure[:2] @ numbers + failure[levels[0]]
+        a = intercepts[decider] + refusal[:6] @ numbers + refusal[levels[0]]
+        b = level + failure[:6] @ numbers + failure[levels[0]]
         cases = a, b, decider.astype(np.int64)
         return sum(
             (weights * kernel.pointwise(cases, (int(refused), int(failed)), shape))[
@@ -188,7 +189,8 @@ def test_probit_reproduces_the_published_selection_fit(public_data):
     table = table.assign(state=table["ys"] * (1 + table["yo"].fillna(0))).sort_values("state")
     ends = np.cumsum([0, *table["state"].value_counts(sort=False)])
     runs = np.c_[ends[:-1], ends[1:], [1, -1, -1], [0, -1, 1]].astype(np.int32)
-    numbers, zeros = np.array([table["xs"], table["xo"]]), np.zeros(len(table), dtype=np.int32)
+    numbers = np.array([table["xs"], table["xo"]], dtype=np.float32)
+    zeros = np.zeros(len(table), dtype=np.int32)
     cases = numbers, np.zeros((0, len(table)), dtype=np.int32), zeros, np.ones(len(table)), runs
 
     def loss(x):

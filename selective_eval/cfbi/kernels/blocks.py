@@ -80,11 +80,28 @@ def each_case(
     return values
 
 
+@template
+def _four_terms(numbers: Floats, first: int, start: int, stop: int) -> tuple[Floats, ...]:
+    return (
+        numbers[first, start:stop],
+        numbers[first + 1, start:stop],
+        numbers[first + 2, start:stop],
+        numbers[first + 3, start:stop],
+    )
+
+
 @kernel
 def _add_terms(
     predictor: Floats, slopes: Floats, numbers: Floats, levels: Ints, start: int, stop: int
 ) -> None:
-    for term in range(len(numbers)):
+    # Four terms in each pass keep several streams from memory going at once.
+    in_fours = len(numbers) // 4 * 4
+    for t in range(0, in_fours, 4):
+        w, x, y, z = _four_terms(numbers, t, start, stop)
+        sw, sx, sy, sz = slopes[t], slopes[t + 1], slopes[t + 2], slopes[t + 3]
+        for i in range(len(w)):
+            predictor[i] += sw * w[i] + sx * x[i] + sy * y[i] + sz * z[i]
+    for term in range(in_fours, len(numbers)):
         values, slope = numbers[term, start:stop], slopes[term]
         for i in range(len(values)):
             predictor[i] += slope * values[i]
@@ -98,7 +115,16 @@ def _add_terms(
 def _add_gradients(
     gradients: Floats, by_case: Floats, numbers: Floats, levels: Ints, start: int, stop: int
 ) -> None:
-    for term in range(len(numbers)):
+    in_fours = len(numbers) // 4 * 4
+    for t in range(0, in_fours, 4):
+        w, x, y, z = _four_terms(numbers, t, start, stop)
+        dw = dx = dy = dz = 0.0
+        for i in range(len(w)):
+            pull = by_case[i]
+            dw, dx, dy, dz = dw + pull * w[i], dx + pull * x[i], dy + pull * y[i], dz + pull * z[i]
+        for k, total in enumerate((dw, dx, dy, dz)):
+            gradients[t + k] += total
+    for term in range(in_fours, len(numbers)):
         values, total = numbers[term, start:stop], 0.0
         for i in range(len(values)):
             total += by_case[i] * values[i]

@@ -21,7 +21,7 @@ from selective_eval.cfbi.kernels.blocks import (
     each_case,
     total_over_cases,
 )
-from selective_eval.cfbi.kernels.compiling import kernel, scalar
+from selective_eval.cfbi.kernels.compiling import entry_point, kernel, scalar
 
 _REACH = 5.8
 # A case less likely than this may have its mass beyond the shared grid, and gets its own.
@@ -183,7 +183,7 @@ def total(parameters: tuple[Floats, ...], cases: tuple[Any, ...]) -> tuple[Any, 
     return total_over_cases(_prepare, _block, parameters, cases)
 
 
-@kernel
+@entry_point
 def pointwise(cases: tuple[Floats, Floats, Ints], state: tuple[int, int], shape: Floats) -> Floats:
     """The log-likelihood of one state, for each case."""
     return each_case(_prepare, _block, cases, state, shape)

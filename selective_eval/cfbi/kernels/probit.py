@@ -23,7 +23,7 @@ from selective_eval.cfbi.kernels.blocks import (
     each_case,
     total_over_cases,
 )
-from selective_eval.cfbi.kernels.compiling import kernel
+from selective_eval.cfbi.kernels.compiling import entry_point, kernel
 from selective_eval.cfbi.kernels.probit_tail import far_case
 
 # The quick formula is good to about 1e-15 in absolute terms, which is not enough below this.
@@ -131,7 +131,7 @@ def total(parameters: tuple[Floats, ...], cases: tuple[Any, ...]) -> tuple[Any, 
     return total_over_cases(_prepare, _block, parameters, cases)
 
 
-@kernel
+@entry_point
 def pointwise(cases: tuple[Floats, Floats, Ints], state: tuple[int, int], shape: Floats) -> Floats:
     """The log-likelihood of one state, for each case."""
     return each_case(_prepare, _block, cases, state, shape)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 
 from selective_eval.cfbi.data import ModelData
@@ -81,10 +82,17 @@ def observe(kernel: str, data: ModelData, equations: tuple[Tensor, ...], shape: 
         pm.Deterministic("failure_intercept", failure_intercept)[None],
         pm.Deterministic("failure_slope", failure_slope, dims="term"),
         shape,
-        pm.Data("numbers", data.design.numbers, borrow=True),
+        _unconverted("numbers", data.design.numbers),
         pm.Data("levels", data.design.levels),
         pm.Data("case_decider", data.decider),
         pm.Data("weights", data.weights),
         pm.Data("runs", data.runs),
     )
     pm.Potential("decisions_and_outcomes", total)
+
+
+def _unconverted(name: str, values: np.ndarray) -> Tensor:
+    """Like ``pm.Data``, which would copy single precision into double."""
+    data = pytensor.shared(values, name, borrow=True)
+    pm.modelcontext(None).register_data_var(data)
+    return data

@@ -1,0 +1,57 @@
+"""Connect joblib to a Dask cluster. Importing this needs the ``dask`` extra."""
+
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+
+from distributed import Client, KilledWorker
+from joblib._dask import DaskDistributedBackend
+
+from selective_eval.errors import InputError
+from selective_eval.parallel.tasks import source_hash
+
+LOST_WORKER = (KilledWorker, CancelledError)
+_PATIENCE = 10
+
+
+class _Backend(DaskDistributedBackend):
+    def effective_n_jobs(self, n_jobs: int) -> int:
+        """Told that a cluster has one core, joblib would quietly work on this machine."""
+        return max(2, sum(self.client.nthreads().values()))
+
+
+@contextmanager
+def cluster_backend(address: str) -> Iterator[DaskDistributedBackend]:
+    """Connect, and make sure that the cluster can do the work."""
+    with _connect(address) as client, warnings.catch_warnings():
+        # The data travel with each task, since a copy kept by one worker would be lost with it.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        _require_workers(client, address)
+        yield _Backend(client=client)
+
+
+def _connect(address: str) -> Client:
+    try:
+        return Client(address, timeout=_PATIENCE, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {address!r} ({error}). Give --scheduler the address "
+            "that `dask scheduler` prints, such as tcp://HOST:8786."
+        ) from error
+
+
+def _require_workers(client: Client, address: str) -> None:
+    try:
+        client.wait_for_workers(1, timeout=_PATIENCE)
+    except TimeoutError as error:
+        raise InputError(
+            f"The cluster at {address} has no workers. Start some with `dask worker {address}`."
+        ) from error
+    for worker, found in client.run(source_hash, on_error="return").items():
+        # A worker that cannot be reached is on its way out, and will get no tasks.
+        if found != source_hash() and not isinstance(found, OSError):
+            raise InputError(
+                f"The Dask worker at {worker} lacks this version of selective-eval. "
+                "Install the same version on the scheduler and on every worker."
+            )

@@ -1,0 +1,122 @@
+"""Decide where tasks run, and see that none is lost."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, cpu_count, delayed
+
+from selective_eval.arrays import Ints
+from selective_eval.errors import InputError
+from selective_eval.outputs import prepare_folder
+from selective_eval.parallel.board import counters_for
+from selective_eval.parallel.shift import DONE, Shift, current_shift
+from selective_eval.parallel.tasks import Task
+from selective_eval.progress import notify
+
+_MOST_LOSSES = 3
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where independent tasks run. No setting here changes a result.
+
+    Attributes
+    ----------
+    cores
+        How many of this machine's cores to use. By default, all.
+    scheduler
+        The address of a Dask scheduler, whose cluster then does the work.
+    checkpoints
+        A folder that keeps each finished task's result, and from which it is taken again.
+    """
+
+    cores: int | None = None
+    scheduler: str | None = None
+    checkpoints: str | Path | None = None
+    progress: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.scheduler, str | None):
+            raise InputError(
+                f"The scheduler is {self.scheduler!r}. Give its address, as in "
+                "scheduler=client.scheduler.address."
+            )
+        if self.scheduler is not None and not find_spec("distributed"):
+            raise InputError("--scheduler needs Dask. In the checkout, run: pip install '.[dask]'")
+
+    def run(self, tasks: Sequence[Task], label: str | None = None, *, brief: bool = False) -> list:
+        """Give the tasks' results, in their order.
+
+        ``brief`` tasks would be over before a new process had started, so here they get threads.
+        """
+        folder = None if self.checkpoints is None else prepare_folder(self.checkpoints, ())
+        recalled = {k: task.recall(folder) for k, task in enumerate(tasks) if folder}
+        results = {k: result for k, result in recalled.items() if result is not None}
+        if results and label:
+            notify(f"{len(results)} of {len(tasks)} are kept from an earlier run.", self.progress)
+        shown = label if self.progress and len(results) < len(tasks) else None
+        with counters_for([task.steps for task in tasks], shown) as counters:
+            counters[list(results), DONE] = [tasks[k].steps for k in results]
+            waiting = {k: task for k, task in enumerate(tasks) if k not in results}
+            for k, result in self._until_done(waiting, counters, brief):
+                results[k], counters[k, DONE] = result, tasks[k].steps
+                if folder:
+                    tasks[k].format.save(result, tasks[k].path_in(folder))
+        return [results[k] for k in range(len(tasks))]
+
+    def _until_done(
+        self, waiting: dict[int, Task], counters: Ints, brief: bool
+    ) -> Iterator[tuple[int, Any]]:
+        """Yield results as they come. After a loss, only unfinished tasks start again."""
+        # The pool keeps its size, or a lone task that had killed a worker would next run here.
+        losses, size = 0, len(waiting)
+        while waiting:
+            with self._pool(size, brief) as (pool, cores, lost_worker):
+                lines = np.zeros(counters.shape, np.int64) if self.scheduler else counters
+                calls = [
+                    delayed(_numbered)(k, Shift(cores, lines[k]), task)
+                    for k, task in waiting.items()
+                ]
+                try:
+                    for k, result in pool(calls):
+                        del waiting[k]
+                        yield k, result
+                except lost_worker as error:
+                    losses += 1
+                    _report_loss(losses, len(waiting), error)
+
+    @contextmanager
+    def _pool(self, tasks: int, brief: bool) -> Iterator[tuple[Callable[..., Any], int, Any]]:
+        """Give a pool, the cores of each task, and the errors that mean a worker has died."""
+        options = {"return_as": "generator_unordered", "batch_size": 1, "pre_dispatch": "all"}
+        if self.scheduler is not None:
+            from selective_eval.parallel.cluster import LOST_WORKER, cluster_backend
+
+            with cluster_backend(self.scheduler) as backend:
+                yield Parallel(-1, backend=backend, **options), 1, LOST_WORKER
+            return
+        # Inside a task, the cores are those that it was given, and no more processes start.
+        outer = current_shift()
+        cores = outer.cores if outer else self.cores or cpu_count()
+        jobs, backend = min(cores, tasks), "threading" if brief or outer else "loky"
+        pool = Parallel(jobs, backend=backend, max_nbytes=None, **options)
+        yield pool, cores // jobs, BrokenExecutor
+
+
+def _numbered(number: int, shift: Shift, task: Task) -> tuple[int, Any]:
+    return number, shift.work(task.call)
+
+
+def _report_loss(losses: int, unfinished: int, error: BaseException) -> None:
+    if losses >= _MOST_LOSSES:
+        raise InputError(
+            f"Workers died {losses} times, most likely for lack of memory. Give each more, or "
+            "use fewer with --cores. Checkpoints, if any were kept, still hold the finished fits."
+        ) from error
+    notify(f"A worker died. Starting the {unfinished} unfinished fits again.")

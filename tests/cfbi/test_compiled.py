@@ -1,0 +1,66 @@
+"""The compiled density is the model's own, however it is split up and wherever it comes from."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from selective_eval import default_priors
+from selective_eval.cfbi import shards
+from selective_eval.cfbi.data import ModelData
+from selective_eval.cfbi.problem import Problem
+from selective_eval.cfbi.whitening import Whitening
+
+
+@pytest.fixture(scope="module")
+def problem(log):
+    data = ModelData.of(log, splines=True)
+    return Problem("cfbi-probit", default_priors("cfbi-probit"), False, data)
+
+
+@pytest.fixture(scope="module")
+def position(problem):
+    return np.random.default_rng(0).normal(0, 0.3, problem.flat.size)
+
+
+def test_the_density_is_pymcs_own(problem, position):
+    model, places = problem.model(), problem.flat.places
+    point = {
+        model.rvs_to_values[rv].name: position[places[rv.name] if rv.ndim else places[rv.name][0]]
+        for rv in model.free_RVs
+    }
+    expected = model.compile_logp(mode="FAST_COMPILE")(point)
+    assert problem.flat.density()(position)[0] == pytest.approx(expected, rel=1e-12)
+
+
+def test_shards_add_up_to_the_whole_and_threads_change_no_digit(problem, position, monkeypatch):
+    whole = np.append(*problem.flat.density()(position))
+    monkeypatch.setattr(shards, "_FEWEST_CASES", 70)
+    assert len(shards.shards_of(problem.data.runs)) == 8
+    one, three = (np.append(*problem.flat.density(threads)(position)) for threads in (1, 3))
+    np.testing.assert_allclose(one, whole, rtol=1e-10, atol=1e-10)
+    np.testing.assert_array_equal(one, three)
+
+
+def test_another_process_with_other_sizes_compiles_nothing(problem, position):
+    script = """
+import selective_eval as se
+table = se.simulate_log(cases=333, deciders=3).assign(kind=list("abc") * 111)
+roles = dict(decision="accepted", outcome="failed", decider="decider", features=["x", "kind"])
+se.evaluate(table, **roles, methods="cfbi-probit", sampler=dict(draws=4, tune=1, chains=1))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "Fitting" in done.stderr
+    assert "Compiling" not in done.stderr
+
+
+def test_the_samplers_quick_whitening_is_the_plain_one(problem, position):
+    rng, size = np.random.default_rng(1), problem.flat.size
+    dense, local = rng.normal(0, 0.05, (size, size - 4)), np.array([7, 2, 3, 9])
+    whitening = Whitening(position, dense, local, rng.uniform(0.1, 0.3, 4))
+    rounded, quick = whitening.for_sampling(problem.flat.density())
+    y = rng.normal(size=size)
+    plain = rounded.pulled_back(problem.flat.density())(y)
+    np.testing.assert_allclose(np.append(*quick(y)), np.append(*plain), rtol=1e-10, atol=1e-10)
