@@ -1,7 +1,10 @@
 """Sample a model by NUTS, in coordinates where its posterior is nearly round."""
 
+import ctypes
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import nutpie
@@ -24,6 +27,7 @@ _DEPTH_WHEN_ROUND, _DEPTH = 6, 10
 _DRAWS_FOR_CURVATURE = 8
 _DRAWS_FOR_THE_MEAN = 100
 _PILOT = Sampler(chains=1, tune=40, draws=32)
+_THREAD = threading.local()
 
 Seeds = tuple[int, ...]
 
@@ -60,7 +64,7 @@ def nuts(problem: Problem, whitening: Whitening, sampler: Sampler, seeds: Seeds)
 
     compiled = from_pyfunc(
         size,
-        lambda: density,
+        partial(_in_lasting_thread, density),
         lambda *seeds: record,
         [np.dtype(float)],
         [(size,)],
@@ -104,6 +108,17 @@ def laplace(problem: Problem, whitening: Whitening, sampler: Sampler, seeds: See
 
     step = np.mean([density(y)[1] for y in mirrored(_DRAWS_FOR_THE_MEAN)], axis=0)
     return {"positions": whitening.positions(step + mirrored(sampler.draws))}
+
+
+def _in_lasting_thread(density: Density) -> Density:
+    """Keep Python's record of nutpie's thread, at the price of a few kilobytes for each chain.
+
+    Otherwise it is made and unmapped for every gradient, and each unmapping stalls all chains.
+    """
+    if not hasattr(_THREAD, "is_kept"):
+        ctypes.pythonapi.PyGILState_Ensure()
+        _THREAD.is_kept = True
+    return density
 
 
 def _density(flat: FlatModel) -> Density:

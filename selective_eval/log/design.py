@@ -50,12 +50,7 @@ class Design:
         """The cases by terms matrix: sparse when it is mostly zeros, and dense otherwise."""
         if not len(self.levels):
             return self.numbers.T
-        columns = self.levels.T.ravel() - len(self.numbers)
-        starts = np.arange(self.cases + 1) * len(self.levels)
-        shape = (self.cases, len(self.names) - len(self.numbers))
-        dummies = sparse.csr_array(
-            (np.ones(len(columns)), columns.astype(np.int32), starts.astype(np.int32)), shape=shape
-        )
+        dummies = self._dummies()
         if len(self.names) <= 3 * (len(self.numbers) + len(self.levels)):
             return np.hstack([self.numbers.T, dummies.toarray()])
         return sparse.hstack([sparse.csr_array(self.numbers.T), dummies], format="csr")
@@ -66,10 +61,10 @@ class Design:
         return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
     def times(self, slopes: Floats) -> Floats:
-        """Multiply slopes of shape (..., terms) into linear predictors of shape (..., cases)."""
-        predictors = slopes[..., : len(self.numbers)] @ self.numbers
-        for positions in self.levels:
-            predictors += slopes[..., positions]
+        """Multiply slopes of shape (draws, terms) into predictors of shape (draws, cases)."""
+        predictors = slopes[:, : len(self.numbers)] @ self.numbers
+        if len(self.levels):
+            predictors += (self._dummies() @ slopes[:, len(self.numbers) :].T).T
         return predictors
 
     def sums_of_squares(self, weights: Floats) -> Floats:
@@ -79,3 +74,11 @@ class Design:
         for positions in self.levels:
             sums += np.bincount(positions, weights, minlength=len(sums))
         return sums
+
+    def _dummies(self) -> sparse.csr_array:
+        columns = self.levels.T.ravel() - len(self.numbers)
+        starts = np.arange(self.cases + 1) * len(self.levels)
+        shape = (self.cases, len(self.names) - len(self.numbers))
+        return sparse.csr_array(
+            (np.ones(len(columns)), columns.astype(np.int32), starts.astype(np.int32)), shape=shape
+        )

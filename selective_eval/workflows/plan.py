@@ -12,7 +12,7 @@ from selective_eval.results.analysis import BOUNDS, IMPUTERS, METHODS, Analysis
 from selective_eval.results.check import Check
 
 LARGE_LOG = 20_000
-HUGE_LOG = 200_000
+HUGE_LOG = 100_000
 # Below this caseload the mode of the deciders' intercepts is a poor guide to their posterior.
 _LARGE_CASELOAD = 200
 _ASSUMED_RANGE, _EXPLORED_RANGE = (0.0, 0.6), (0.0, 0.9)

@@ -129,8 +129,11 @@ def _add_gradients(
         for i in range(len(values)):
             total += by_case[i] * values[i]
         gradients[term] += total
-    for column in range(len(levels)):
-        add_by_position(gradients, levels[column, start:stop], by_case)
+    # Case by case, neighbouring writes go to different columns and need not wait for each other.
+    for i in range(stop - start if len(levels) else 0):
+        pull, case = by_case[i], np.uint64(start + i)
+        for column in range(len(levels)):
+            gradients[np.uint64(levels[column, case])] += pull
 
 
 @kernel
