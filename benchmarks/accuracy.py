@@ -3,10 +3,11 @@
     python -m benchmarks.accuracy run --data DIR     resumable; runs land in benchmarks/runs/
     python -m benchmarks.accuracy table              writes the results and the docs' figure
 
-Several copies of ``run`` may work side by side, each with its own ``--share``, such as 1/2.
+`run` uses every core, or the Dask cluster given with --scheduler.
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from benchmarks.accuracy_tables import write_results
 from benchmarks.worlds import NEEDS_PUBLIC_DATA, WORLDS, World
 from selective_eval.baselines import BASELINES
 from selective_eval.outputs import write_csv
+from selective_eval.parallel import Task, Workers
 from selective_eval.policy.acceptance import acceptance_shares, failure_rates
 from selective_eval.results.analysis import BOUNDS, IMPUTERS, Analysis
 from selective_eval.workflows.check import log_checks
@@ -69,18 +71,26 @@ def _seeds_for(world: str, part: str, most: int) -> int:
     return 20 if world in KEY_WORLDS else 6
 
 
+def run_seed(name: str, seed: int, part: str, data: Path | None) -> pd.DataFrame:
+    return run_one(WORLDS[name](seed, data), part).assign(world=name, seed=seed)
+
+
 def run(options: argparse.Namespace) -> None:
-    mine, shares = map(int, options.share.split("/"))
     names = options.world or list(WORLDS)
     if options.data is None and set(names) & set(NEEDS_PUBLIC_DATA):
         raise SystemExit(f"--data is needed for the worlds {', '.join(NEEDS_PUBLIC_DATA)}.")
-    for seed in range(mine - 1, options.seeds, shares):
-        for part in ("headline", "others"):
-            for name in (n for n in names if seed < _seeds_for(n, part, options.seeds)):
-                path = RUNS / f"{name}.{seed}.{part}.csv"
-                if not path.exists():
-                    rows = run_one(WORLDS[name](seed, options.data), part)
-                    write_csv(path, rows.assign(world=name, seed=seed))
+    workers = Workers(options.cores, options.scheduler, progress=True)
+    for seed in range(options.seeds):
+        paths = {
+            (name, seed, part): RUNS / f"{name}.{seed}.{part}.csv"
+            for part in ("others", "headline")
+            for name in names
+            if seed < _seeds_for(name, part, options.seeds)
+        }
+        wanted = [key for key, path in paths.items() if not path.exists()]
+        tasks = [Task(partial(run_seed, *key, options.data), key) for key in wanted]
+        for key, rows in zip(wanted, workers.run(tasks, f"Seed {seed}"), strict=True):
+            write_csv(paths[key], rows)
 
 
 def main() -> None:
@@ -89,7 +99,8 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="the folder of public data sets")
     parser.add_argument("--world", action="append", choices=list(WORLDS))
     parser.add_argument("--seeds", type=int, default=50)
-    parser.add_argument("--share", default="1/1")
+    parser.add_argument("--cores", type=int)
+    parser.add_argument("--scheduler", metavar="ADDRESS")
     options = parser.parse_args()
     if options.action == "run":
         run(options)

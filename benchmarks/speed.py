@@ -1,71 +1,201 @@
-"""How fast the hidden-confounder models sample.
+"""How long fits and evaluations take. Run it on an idle machine with at least two cores.
 
-python -m benchmarks.speed literal     cfbi against its own form with one Z for each case
-python -m benchmarks.speed laplace     the large-log approximation against NUTS, on the curve
+    python -m benchmarks.speed [PART]... [--data DIR]
+
+Each part writes benchmarks/results/speed_PART.csv. It needs the extra `peers`.
 """
 
 import argparse
+import json
+import tempfile
 import time
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
 
 import arviz_stats
 import numpy as np
+import nutpie
 import pandas as pd
+import xarray as xr
 
 import selective_eval as se
-from selective_eval.cfbi.fitting import fit_model
+from benchmarks.measure import RESULTS, cost_of, empty_caches
+from selective_eval.cfbi.fitting import Request, fit_models
 from selective_eval.cfbi.sampler import Sampler
+from selective_eval.outputs import write_csv
+from selective_eval.parallel import Workers
+from selective_eval.results.arviz_seam import group_of
 from selective_eval.workflows.plan import HUGE_LOG
 
-ROLES = {"decision": "accepted", "outcome": "failed", "decider": "decider", "features": ["x"]}
-MAIN = [f"{e}_{part}" for e in ("refusal", "failure") for part in ("intercept", "slope", "loading")]
+ROLES = {"decision": "accepted", "outcome": "failed", "decider": "decider"}
+EVALUATE = ("-m", "selective_eval", "evaluate", "--quiet")
+FLAGS = (*(f"--{role}={column}" for role, column in ROLES.items()), "--score=score")
+FEATURES = [f"x{k:02}" for k in range(20)]
+MAIN = ["rho", "refusal_intercept", "refusal_slope", "failure_intercept", "failure_slope"]
+PUBLIC = {"seattle": "seattle_stops.csv.gz", "philadelphia": "philadelphia_bail.csv.gz"}
 
 
-def timed_fit(log: se.DecisionLog, sampler: Sampler) -> tuple[se.Fit, float]:
-    """CPU seconds from the log to a diagnosed fit, warm-up included and compiling excluded."""
-    priors = se.default_priors("cfbi")
-    fit_model("cfbi", log, priors, Sampler(4, 1, 1, literal=sampler.literal), seed=0)
-    start = time.process_time()
-    fit = fit_model("cfbi", log, priors, sampler, seed=0)
-    return fit, time.process_time() - start
+def wide_table(cases: int, deciders: int = 500) -> pd.DataFrame:
+    """A log from a probit model, with 20 features correlated 0.3 and a hidden correlation 0.5."""
+    rng = np.random.default_rng(0)
+    shared, z, noise = rng.standard_normal((3, cases))
+    x = 0.3**0.5 * shared[:, None] + 0.7**0.5 * rng.standard_normal((cases, len(FEATURES)))
+    score, decider = x @ rng.normal(0.03, 0.15, len(FEATURES)), np.arange(cases) % deciders
+    accepted = rng.normal(0, 0.6, deciders)[decider] + score + z < 0
+    failed = score - 0.5 + 0.5 * z + 0.75**0.5 * noise > 0
+    return pd.DataFrame(x, columns=FEATURES).assign(
+        decider=decider,
+        score=score,
+        accepted=accepted * 1,
+        failed=np.where(accepted, failed, np.nan),
+    )
 
 
-def literal() -> None:
-    log = se.DecisionLog(se.simulate_log(cases=5_000, deciders=50), **ROLES)
-    samplers = {
-        "integrated": Sampler(draws=1_000, chains=2, cores=1),
-        "literal": Sampler(draws=1_000, tune=500, chains=2, cores=1, literal=True),
+@dataclass(frozen=True)
+class TimedWorkers(Workers):
+    """Notes how long each round of tasks takes: the modes, the chains, and any second try."""
+
+    rounds: list[float] = field(default_factory=list)
+
+    def run(self, *arguments: Any, **options: Any) -> list:
+        begun = time.perf_counter()
+        results = super().run(*arguments, **options)
+        self.rounds.append(time.perf_counter() - begun)
+        return results
+
+
+def timed_fit(method: str, log: se.DecisionLog, sampler: Sampler) -> tuple[se.Fit, dict]:
+    """A fit, with the seconds of its chains, and of the whole way from the log to diagnostics."""
+    wall, cpu = time.perf_counter(), time.process_time()
+    request, workers = Request(method, se.default_priors(method)), TimedWorkers(sampler.cores)
+    (fit,) = fit_models(log, [request], sampler, 0, workers)
+    whole = {"wall": time.perf_counter() - wall, "cpu": time.process_time() - cpu}
+    return fit, whole | {"chains": sum(workers.rounds[1:])}
+
+
+def smallest_ess(posterior: xr.Dataset) -> float:
+    return min(float(values.min()) for values in arviz_stats.ess(posterior[MAIN]).values())
+
+
+def cores(folder: Path, data: Path | None) -> list[dict]:
+    """The same fit on one core and on two, in turn: the median of five times each."""
+    small = se.DecisionLog(se.simulate_log(), **ROLES, features="x")
+    large = se.DecisionLog(wide_table(70_000), **ROLES, features=FEATURES)
+    trials = [
+        (m, small, Sampler(1_000, chains=2)) for m in ("cfbi", "cfbi-probit", "cfbi-flexible")
+    ]
+    rows = []
+    for method, log, sampler in [*trials, ("cfbi-probit", large, Sampler(30, 10, chains=1))]:
+        timed_fit(method, small, Sampler(4, 1, 1))
+        times = [timed_fit(method, log, replace(sampler, cores=n))[1] for n in (1, 2) * 5]
+        one, two = (pd.DataFrame(times[k::2]).median() for k in (0, 1))
+        about = {"method": method, "cases": len(log), "chains": sampler.chains}
+        ratios = {"ratio": (two / one)["chains"], "ratio_of_whole_fit": (two / one)["wall"]}
+        rows.append(about | {"one_core": one["chains"], "two_cores": two["chains"]} | ratios)
+    return rows
+
+
+def start(folder: Path, data: Path | None) -> list[dict]:
+    """A default evaluation of 5,000 cases, first with empty caches, against importing PyMC."""
+    file = write_csv(folder / "log.csv", se.simulate_log())
+    command = (*EVALUATE, file, *FLAGS, "--features=x", "--out", folder)
+    caches = empty_caches(folder)
+    first = cost_of(*command, environment=caches).seconds
+    pairs = [
+        [cost_of(*one, environment=caches).seconds for one in (("-c", "import pymc"), command)]
+        for _ in range(3)
+    ]
+    importing, later = np.median(pairs, axis=0)
+    return [{"first": first, "later": later, "import_pymc": importing, "ratio": later / importing}]
+
+
+def exact(folder: Path, data: Path | None) -> list[dict]:
+    """CPU seconds to an ESS of 400 on 50,000 cases: warm-up, then draws in proportion."""
+    timed_fit("cfbi-probit", se.DecisionLog(se.simulate_log(), **ROLES), Sampler(4, 1, 1))
+    table = wide_table(50_000)
+    return [
+        {"splines": splines} | row
+        for splines in (False, True)
+        for row in _against_nutpie(
+            se.DecisionLog(table, **ROLES, features=FEATURES, splines=splines)
+        )
+    ]
+
+
+def _against_nutpie(log: se.DecisionLog) -> list[dict]:
+    warm_up = timed_fit("cfbi-probit", log, Sampler(4, chains=1, cores=1))[1]["cpu"]
+    fit, seconds = timed_fit("cfbi-probit", log, Sampler(1_000, chains=1, cores=1))
+    ours = warm_up, seconds["cpu"] - warm_up, smallest_ess(fit.posterior)
+    compiled, begun = nutpie.compile_pymc_model(fit.model()), time.process_time()
+    trace = nutpie.sample(compiled, chains=1, draws=1_000, seed=0, progress_bar=False)
+    total = time.process_time() - begun
+    steps = [int(trace[g]["n_steps"].sum()) for g in ("warmup_sample_stats", "sample_stats")]
+    plain = *(total * n / sum(steps) for n in steps), smallest_ess(group_of(trace, "posterior"))
+    return [
+        {"sampler": name, "warm_up": a, "drawing": b, "ess": ess, "to_400": a + b * 400 / ess}
+        for name, (a, b, ess) in {"ours": ours, "plain nutpie": plain}.items()
+    ]
+
+
+def scale(folder: Path, data: Path | None) -> list[dict]:
+    """A default evaluation, from Parquet to the report."""
+    rows = []
+    for cases in (100_000, 300_000, 1_000_000):
+        wide_table(cases).to_parquet(folder / "log.parquet")
+        features = f"--features={','.join(FEATURES)}"
+        rows.append({"cases": cases} | _evaluated(folder, folder / "log.parquet", *FLAGS, features))
+    return rows
+
+
+def laplace(folder: Path, data: Path | None) -> list[dict]:
+    """The approximation against NUTS, at the fewest cases and smallest caseloads that get it."""
+    deciders = HUGE_LOG // 200
+    tables = {
+        "probit": (wide_table(HUGE_LOG, deciders), FEATURES),
+        "sharp": (se.simulate_log(cases=HUGE_LOG, deciders=deciders, kind="independent"), ["x"]),
     }
-    rows, posteriors = {}, []
-    for name, sampler in samplers.items():
-        fit, seconds = timed_fit(log, sampler)
-        posteriors.append(fit.posterior[MAIN])
-        ess = min(float(values.min()) for values in arviz_stats.ess(posteriors[-1]).values())
-        rows[name] = {"smallest ESS": ess, "CPU seconds": seconds, "ESS per second": ess / seconds}
-    table = pd.DataFrame(rows).T
-    first, second = (posterior.mean(("chain", "draw")) for posterior in posteriors)
-    gaps = abs(first - second) / posteriors[0].std(("chain", "draw"))
-    print(table.round(2))
-    print(f"Ratio: {np.divide(*table['ESS per second']):.0f}")
-    print(f"Largest gap between means: {max(float(g.max()) for g in gaps.values()):.2f} sd")
+    rows = []
+    for world, (table, features) in tables.items():
+        options = {"features": features, "scores": "score", "methods": "cfbi-probit", **ROLES}
+        quick, slow = (
+            se.evaluate(table, **options, sampler=sampler, progress=False).posterior["failure_rate"]
+            for sampler in ({}, {"chains": 2, "exact": True})
+        )
+        draws = ("chain", "draw")
+        spread = slow.std(draws).where(slow.std(draws) > 0)
+        gap, ratio = abs(quick.mean(draws) - slow.mean(draws)) / spread, quick.std(draws) / spread
+        figures = {"gap": gap.max(), "least_sd_ratio": ratio.min(), "most_sd_ratio": ratio.max()}
+        rows.append({"world": world} | {name: float(value) for name, value in figures.items()})
+    return rows
 
 
-def laplace() -> None:
-    """Test it at the edge of where it is used: the fewest cases, in the smallest caseloads."""
-    table = se.simulate_log(cases=HUGE_LOG, deciders=HUGE_LOG // 200, kind="independent")
-    draws = {}
-    for exact in (False, True):
-        start, sampler = time.process_time(), {"chains": 2, "draws": 400, "exact": exact}
-        result = se.evaluate(table, **ROLES, scores="score", methods="cfbi-probit", sampler=sampler)
-        print(f"{'NUTS' if exact else 'Laplace'}: {time.process_time() - start:.0f} CPU seconds")
-        draws[exact] = result.posterior["failure_rate"].stack(sample=("chain", "draw"))
-    spread = draws[True].std("sample")
-    gap = abs(draws[False].mean("sample") - draws[True].mean("sample")) / spread
-    ratio = draws[False].std("sample") / spread
-    print(f"Largest gap on the curve: {float(gap.max()):.2f} sd")
-    print(f"Ratio of sds: {float(ratio.min()):.2f} to {float(ratio.max()):.2f}")
+def public(folder: Path, data: Path | None) -> list[dict]:
+    """The ready specs of the two large public logs, from the file to the report."""
+    if data is None:
+        raise SystemExit("--data is needed for the part `public`.")
+    specs = Path(__file__).parents[1] / "models"
+    return [
+        {"log": name} | _evaluated(folder, data / file, "--spec", specs / f"{name}.toml")
+        for name, file in PUBLIC.items()
+    ]
 
+
+def _evaluated(folder: Path, *arguments: object) -> dict:
+    cost = cost_of(*EVALUATE, *arguments, "--out", folder)
+    summary = json.loads((folder / "summary.json").read_text("utf-8"))
+    return vars(cost) | {name: summary[name] for name in ("cases", "approximate", "converged")}
+
+
+PARTS = {part.__name__: part for part in (cores, start, exact, scale, laplace, public)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["literal", "laplace"])
-    {"literal": literal, "laplace": laplace}[parser.parse_args().part]()
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}")
+    parser.add_argument("--data", type=Path, help="the folder of public data sets")
+    options = parser.parse_args()
+    for name in options.parts or PARTS:
+        with tempfile.TemporaryDirectory() as scratch:
+            results = pd.DataFrame(PARTS[name](Path(scratch), options.data)).round(3)
+        write_csv(RESULTS / f"speed_{name}.csv", results)
+        print(results.to_string(index=False), flush=True)

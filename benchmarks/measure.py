@@ -1,0 +1,50 @@
+"""Time a command as its user would see it, and keep the figures."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+RESULTS = Path(__file__).parent / "results"
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Wall time, and the most memory that a process and its children held at once."""
+
+    seconds: float
+    gigabytes: float
+
+
+def cost_of(*arguments: object, environment: Mapping[str, str] | None = None) -> Cost:
+    """Run Python with these arguments."""
+    start, peak = time.perf_counter(), 0
+    process = psutil.Popen(
+        [sys.executable, *map(str, arguments)],
+        env=os.environ | dict(environment or {}),
+        stdout=subprocess.DEVNULL,
+    )
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            family = (process, *process.children(recursive=True))
+            peak = max(peak, sum(member.memory_info().rss for member in family))
+        with suppress(psutil.TimeoutExpired):
+            process.wait(0.2)
+    if process.returncode:
+        raise SystemExit(f"This failed: python {' '.join(map(str, arguments))}")
+    return Cost(time.perf_counter() - start, peak / 1e9)
+
+
+def empty_caches(folder: Path) -> dict[str, str]:
+    """An environment in which nothing has been compiled yet."""
+    return {
+        "NUMBA_CACHE_DIR": str(folder / "numba"),
+        "PYTENSOR_FLAGS": f"base_compiledir={folder / 'pytensor'}",
+        "JAX_COMPILATION_CACHE_DIR": str(folder / "jax"),
+    }

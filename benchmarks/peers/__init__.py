@@ -1,0 +1,1 @@
+"""The published model in other tools, to compare ours with."""
