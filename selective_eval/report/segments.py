@@ -56,7 +56,7 @@ def _overview(segments: "Segments") -> pd.DataFrame:
             "Verdict": verdict.finding.replace("-", " "),
             "Failed checks": _failed_checks(evaluation),
             "Cases": f"{len(evaluation.log):,}",
-            "Deciders": _worded(evaluation, deciders_failures(evaluation)),
+            "As decided": _worded(evaluation, deciders_failures(evaluation)),
             "With the policy": _worded(evaluation, verdict.failure_rate),
         }
         for name, evaluation in segments.items()
