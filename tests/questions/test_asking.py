@@ -124,7 +124,7 @@ def test_bad_questions_are_refused(ask, message):
     ],
 )
 def test_bad_settings_are_found_before_any_fit(monkeypatch, options, message):
-    monkeypatch.setattr("selective_eval.workflows.evaluate.fit_all", None)
+    monkeypatch.setattr("selective_eval.workflows.study.fit_all", None)
     table = probit_table(400).assign(gappy=lambda t: t["failed"] + 1, negative=-1.0)
     with pytest.raises(se.InputError, match=message):
         quick(table, **options)
