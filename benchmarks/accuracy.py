@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 import selective_eval as se
-from benchmarks.accuracy_tables import write_results
+from benchmarks.accuracy_tables import FEW_SEEDS, write_results
 from benchmarks.worlds import NEEDS_PUBLIC_DATA, WORLDS, World
 from selective_eval.baselines import BASELINES
 from selective_eval.outputs import write_csv
@@ -67,7 +67,7 @@ def truly_better(world: World) -> bool:
 
 def _seeds_for(world: str, part: str, most: int) -> int:
     if part == "headline":
-        return 10 if world in SIDE_WORLDS else most
+        return FEW_SEEDS if world in SIDE_WORLDS else most
     return 20 if world in KEY_WORLDS else 6
 
 

@@ -11,6 +11,7 @@ from selective_eval.policy.accuracy import accuracy
 from selective_eval.report.figures import MUTED, new_figure, series_style
 
 ROOT = Path(__file__).parent.parent
+FEW_SEEDS = 10
 SHOWN = ("headline", "cfbi-probit", "cfbi", "kernel", "robust-range", "contraction-pooled")
 
 
@@ -40,7 +41,8 @@ def markdown(results: pd.DataFrame, runs: pd.DataFrame) -> str:
         said = (said["verdict"] == "better").groupby(said["truly_better"])
         counts = (f"{said.sum().get(k, 0)} of {said.size().get(k, 0)}" for k in (True, False))
         methods = ("headline", "cfbi-probit", "robust-range", "contraction-pooled")
-        lines.append([world, *(_cell(cells, world, m) for m in methods), ", ".join(counts)])
+        name = world + (" *" if cells.loc[(world, "headline"), "seeds"] <= FEW_SEEDS else "")
+        lines.append([name, *(_cell(cells, world, m) for m in methods), ", ".join(counts)])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
