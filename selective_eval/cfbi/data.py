@@ -45,10 +45,9 @@ class ModelData:
         refused, failed = refused[rows], failed[rows]
         starts = np.flatnonzero(np.diff(3 * refused + failed, prepend=99))
         runs = np.c_[starts, np.append(starts[1:], len(rows)), refused[starts], failed[starts]]
-        cases = log.cases[list(log.encoding.columns)].iloc[rows]
         return cls(
             # On a large log the kernels wait for memory, and seven digits of a term are plenty.
-            design=log.encoding.apply(cases, splines=splines, dtype=np.float32),
+            design=log._design_of(rows, splines=splines, dtype=np.float32),
             decider=log.decider[rows],
             deciders=log.deciders,
             weights=weights,

@@ -177,9 +177,7 @@ class Fit:
         family, log = FAMILIES[self.method], self.log
         if rows is None:
             return each_draw(family, self.posterior, self._design, log.decider)
-        # Encoding only these rows spares a large log its whole design.
-        cases = log.cases[list(log.encoding.columns)].iloc[rows]
-        design = log.encoding.apply(cases, splines=family.splines)
+        design = log._design_of(rows, splines=family.splines)
         return each_draw(family, self.posterior, design, log.decider[rows])
 
     def _thinned(self, thin: int) -> "Fit":

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from selective_eval.results.check import Check
+from selective_eval.results.check import Check, failed_names
 
 
 def split_names(values: Iterable[str]) -> tuple[str, ...]:
@@ -30,7 +30,7 @@ def running(out: Path | None, scheduler: str | None, quiet: bool) -> Iterator[di
 
 def exit_if_strict(checks: Iterable[Check], strict: bool) -> None:
     """Exit with status 3 if ``--strict`` was given and a check failed."""
-    failed = dict.fromkeys(check.name for check in checks if check.status == "fail")
+    failed = failed_names(checks)
     if strict and failed:
         click.echo(f"Failed checks: {', '.join(failed)}.", err=True)
         raise SystemExit(3)

@@ -172,6 +172,11 @@ class DecisionLog:
         """The kept rows as the user gave them, with all their columns."""
         return self._table.iloc[self._kept]
 
+    def _design_of(self, rows: Ints, *, splines: bool, dtype: type = float) -> Design:
+        """Encode only some cases, which spares a large log its whole design."""
+        cases = self.cases[list(self.encoding.columns)].iloc[rows]
+        return self.encoding.apply(cases, splines=splines, dtype=dtype)
+
     def _aligned(self, values: pd.Series, name: str) -> pd.Series:
         """Match a Series to the cases by index, never by position."""
         if values.index.equals(self._table.index):

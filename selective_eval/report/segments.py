@@ -8,6 +8,7 @@ import pandas as pd
 from selective_eval.report.page import render
 from selective_eval.report.reading import deciders_failures
 from selective_eval.report.words import FEWEST_ROWS_SHOWN, NOTHING, Words, per_thousand
+from selective_eval.results.check import failed_names
 from selective_eval.results.evaluation import Evaluation
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def _overview(segments: "Segments") -> pd.DataFrame:
             "Segment": name,
             "Policy": policy,
             "Verdict": verdict.finding.replace("-", " "),
-            "Failed checks": _failed_checks(evaluation),
+            "Failed checks": ", ".join(failed_names(evaluation.checks)) or "none",
             "Cases": f"{len(evaluation.log):,}",
             "As decided": _worded(evaluation, deciders_failures(evaluation)),
             "With the policy": _worded(evaluation, verdict.failure_rate),
@@ -62,11 +63,6 @@ def _overview(segments: "Segments") -> pd.DataFrame:
         for name, evaluation in segments.items()
         for policy, verdict in evaluation.verdicts.items()
     )
-
-
-def _failed_checks(evaluation: Evaluation) -> str:
-    failed = dict.fromkeys(check.name for check in evaluation.checks if check.status == "fail")
-    return ", ".join(failed) or "none"
 
 
 def _worded(evaluation: Evaluation, failure_rates: tuple[float, ...] | None) -> str:

@@ -1,5 +1,6 @@
 """The one record type that every check returns."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -29,3 +30,8 @@ class Check:
 
     def __str__(self) -> str:
         return f"[{self.status}] {self.name}: {self.message}"
+
+
+def failed_names(checks: Iterable[Check]) -> list[str]:
+    """The names of the checks that failed, each once."""
+    return list(dict.fromkeys(check.name for check in checks if check.status == "fail"))

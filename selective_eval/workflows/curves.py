@@ -11,6 +11,7 @@ from selective_eval.baselines import BASELINES, Options
 from selective_eval.policy.acceptance import acceptance_shares, failure_rates
 from selective_eval.policy.outcomes import Imputer, failure_draws, summarise
 from selective_eval.policy.policies import Policy
+from selective_eval.results.check import failed_names
 from selective_eval.results.curve import Curve
 from selective_eval.results.fitted import Fitted
 from selective_eval.robustness.bounds import robust_range, worst_case
@@ -64,7 +65,7 @@ def draws_by_fit(fitted: Fitted, points: Points) -> dict[Imputer, Floats]:
 
 def assignment_holds(fitted: Fitted) -> bool:
     """Whether there are deciders, and no sign that cases reached them other than at random."""
-    failed = {check.name for check in fitted.design_checks if check.status == "fail"}
+    failed = set(failed_names(fitted.design_checks))
     return fitted.log.roles.decider is not None and not failed & set(ASSIGNMENT_CHECKS)
 
 
