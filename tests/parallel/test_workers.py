@@ -146,3 +146,16 @@ def test_an_absent_or_empty_cluster_is_named(cluster, free_address, tmp_path, mo
     cluster(0)
     with pytest.raises(InputError, match="has no workers"):
         workers.run(tasks)
+
+
+@pytest.mark.parametrize("command", ["evaluate", "backtest"])
+def test_the_commands_go_to_the_scheduler(
+    command, run_cli, table, free_address, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("selective_eval.parallel.cluster._PATIENCE", 1)
+    table.to_csv(tmp_path / "log.csv", index=False)
+    flags = ["--decision", "accepted", "--outcome", "failed", "--features", "x"]
+    flags += ["--method", "cfbi-probit", "--scheduler", free_address, "--out", tmp_path / "out"]
+    done = run_cli(command, tmp_path / "log.csv", *flags)
+    assert done.status == 2
+    assert "No Dask scheduler answers" in done.stderr
