@@ -16,13 +16,14 @@ import pandas as pd
 import selective_eval as se
 from benchmarks.accuracy_tables import FEW_SEEDS, write_results
 from benchmarks.worlds import NEEDS_PUBLIC_DATA, WORLDS, World
-from selective_eval.baselines import BASELINES
-from selective_eval.outputs import write_csv
-from selective_eval.parallel import Task, Workers
-from selective_eval.policy.acceptance import acceptance_shares, failure_rates
-from selective_eval.results.analysis import BOUNDS, IMPUTERS, Analysis
-from selective_eval.workflows.check import log_checks
-from selective_eval.workflows.plan import make_plan
+from selective_eval.core.outputs import write_csv
+from selective_eval.evaluate.check import log_checks
+from selective_eval.evaluate.plan import make_plan
+from selective_eval.evaluate.settings import BOUNDS, IMPUTERS, Analysis
+from selective_eval.methods.registry import BASELINES
+from selective_eval.parallel.tasks import Task
+from selective_eval.parallel.workers import Workers
+from selective_eval.policy.ranking import acceptance_shares, failure_rates
 
 RUNS = Path(__file__).parent / "runs" / "accuracy"
 RATES = np.arange(1, 10) / 10

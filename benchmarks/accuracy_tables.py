@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.worlds import WORLDS
-from selective_eval.outputs import write_csv
-from selective_eval.policy.accuracy import accuracy
+from selective_eval.core.outputs import write_csv
 from selective_eval.report.figures import MUTED, new_figure, series_style
+from selective_eval.simulate.scoring import accuracy
 
 ROOT = Path(__file__).parent.parent
 FEW_SEEDS = 10

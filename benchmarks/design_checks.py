@@ -16,11 +16,12 @@ import pandas as pd
 from scipy.special import expit, ndtri
 
 from benchmarks.worlds import NEEDS_PUBLIC_DATA, WORLDS, World, variant
-from selective_eval.baselines import BASELINES, Options
-from selective_eval.log import DecisionLog
-from selective_eval.policy.acceptance import acceptance_shares, failure_rates
-from selective_eval.robustness.bounds import robust_range, worst_case
-from selective_eval.robustness.design import design_checks
+from selective_eval.checks.design import design_checks
+from selective_eval.log.decision_log import DecisionLog
+from selective_eval.methods.bounds import robust_range, worst_case
+from selective_eval.methods.method import Options
+from selective_eval.methods.registry import BASELINES
+from selective_eval.policy.ranking import acceptance_shares, failure_rates
 
 RATES = np.arange(1, 10) / 10
 RESULTS = Path(__file__).parent / "results"

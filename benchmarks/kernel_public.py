@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from benchmarks.kernel_shared import publish, timed
-from selective_eval.workflows.ope import ope
+from selective_eval import ope
 
 _REACH = ndtri(0.95)
 

@@ -9,8 +9,8 @@ from scipy.special import expit
 from scipy.stats import norm
 
 from benchmarks.kernel_shared import publish, resumable, score_intervals
+from selective_eval import ope
 from selective_eval.kernel import KernelSettings
-from selective_eval.workflows.ope import ope
 
 ROLES = {"context": "x", "action": "action", "reward": "reward", "draws": 1}
 ALWAYS = {"treat": lambda _: 1, "control": lambda _: 0}

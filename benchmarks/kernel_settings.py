@@ -12,8 +12,8 @@ from benchmarks.kernel_shared import publish, resumable, score_intervals
 from selective_eval.kernel import KernelSettings
 from selective_eval.kernel.estimators import ESTIMATORS, NEED_OUTCOMES
 from selective_eval.kernel.weighting import WEIGHTING, weighted_estimate
+from selective_eval.ope.study import Roles, prepare
 from selective_eval.simulate.bandits import lending, setting_a, setting_b
-from selective_eval.workflows.ope.study import Roles, prepare
 
 WORLDS = {"A": setting_a, "B": setting_b, "lending": lending}
 LEVEL, SEEDS = 0.95, 50

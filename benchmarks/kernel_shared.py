@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from selective_eval.outputs import to_json, write_csv, write_text
+from selective_eval.core.outputs import to_json, write_csv, write_text
 
 HERE = Path(__file__).parent
 

@@ -19,7 +19,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from selective_eval.tables import read_table
+from selective_eval.tables.read import read_table
 
 FORMS = ("csv", "csv.gz", "decimal-comma", "with-footer", "parquet", "stata", "jsonl", "xlsx")
 MOST_WORKBOOK_ROWS = 100_000  # Writing a larger one takes many minutes.

@@ -21,12 +21,12 @@ import xarray as xr
 
 import selective_eval as se
 from benchmarks.measure import RESULTS, cost_of, empty_caches
-from selective_eval.cfbi.fitting import Request, fit_models
-from selective_eval.cfbi.sampler import Sampler
-from selective_eval.outputs import write_csv
-from selective_eval.parallel import Workers
-from selective_eval.results.arviz_seam import group_of
-from selective_eval.workflows.plan import HUGE_LOG
+from selective_eval.cfbi.sampling.fitting import Request, fit_models
+from selective_eval.cfbi.sampling.settings import Sampler
+from selective_eval.core.arviz_seam import group_of
+from selective_eval.core.outputs import write_csv
+from selective_eval.evaluate.plan import HUGE_LOG
+from selective_eval.parallel.workers import Workers
 
 ROLES = {"decision": "accepted", "outcome": "failed", "decider": "decider"}
 EVALUATE = ("-m", "selective_eval", "evaluate", "--quiet")

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from selective_eval import outputs
-from selective_eval.errors import InputError
+from selective_eval.core import outputs
+from selective_eval.core.messages import InputError
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
 
@@ -47,7 +47,7 @@ def test_an_interrupt_keeps_the_earlier_result(earlier, monkeypatch):
 @posix_only
 def test_a_killed_process_keeps_the_earlier_result(earlier):
     code = (
-        "import os, signal, sys; from selective_eval import outputs;"
+        "import os, signal, sys; from selective_eval.core import outputs;"
         "os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL);"
         "outputs.write_text(sys.argv[1], 'later')"
     )

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from selective_eval.errors import InputError
-from selective_eval.results import storage
-from selective_eval.results.storage import Saved, read_saved, write_saved
+from selective_eval.core import storage
+from selective_eval.core.messages import InputError
+from selective_eval.core.storage import Saved, read_saved, write_saved
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from arviz_stats.base import array_stats
 import selective_eval as se
 from benchmarks.measure import RESULTS, cost_of, empty_caches
 from benchmarks.peers.contenders import CONTENDERS
-from selective_eval.outputs import write_csv, write_json
+from selective_eval.core.outputs import write_csv, write_json
 
 RUNS = Path(__file__).parents[1] / "runs" / "peers"
 STARTS = ("cold", "warm")

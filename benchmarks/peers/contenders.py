@@ -36,10 +36,10 @@ def arrays_of(table: pd.DataFrame) -> dict:
 
 def ours(table: pd.DataFrame, seed: int, folder: Path, literal: bool = False) -> Timed:
     import selective_eval as se
-    from selective_eval.cfbi.fitting import Request, fit_models
-    from selective_eval.cfbi.runner import Run
-    from selective_eval.cfbi.sampler import Sampler
-    from selective_eval.parallel import Workers
+    from selective_eval.cfbi.sampling.fitting import Request, fit_models
+    from selective_eval.cfbi.sampling.runner import Run
+    from selective_eval.cfbi.sampling.settings import Sampler
+    from selective_eval.parallel.workers import Workers
 
     log = se.DecisionLog(
         table, decision="accepted", outcome="failed", decider="decider", features="x"

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import xarray as xr
 
-from selective_eval.arrays import Ints
 from selective_eval.cfbi.equations import Draw
+from selective_eval.core.arrays import Ints
 
 
 @dataclass(frozen=True, eq=False)

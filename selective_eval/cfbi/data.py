@@ -8,10 +8,10 @@ import pandas as pd
 from scipy.special import ndtri
 from scipy.stats import norm
 
-from selective_eval.arrays import Floats, Ints
-from selective_eval.log import DecisionLog
+from selective_eval.core.arrays import Floats, Ints
+from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.design import Design
-from selective_eval.parallel import fingerprint
+from selective_eval.parallel.tasks import fingerprint
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from selective_eval.arrays import Floats, Ints
 from selective_eval.cfbi.families import Family
+from selective_eval.core.arrays import Floats, Ints
 from selective_eval.log.design import Design
 
 _NUMBERS_IN_A_BLOCK = 4_000_000

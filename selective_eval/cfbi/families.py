@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 from scipy.special import expit, log_expit, log_ndtr, ndtr, ndtri_exp
 
-from selective_eval.arrays import Floats, Ints
-from selective_eval.cfbi.kernels import logistic, mixture, probit
+from selective_eval.cfbi.likelihoods import logistic, mixture, probit
+from selective_eval.core.arrays import Floats, Ints
 
 # In ``cfbi-flexible``, the bulk of the hidden signal spans this many logits of refusal. With the
 # logistic noise, whose spread is 1.7, that makes one probit unit.

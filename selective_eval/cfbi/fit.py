@@ -9,20 +9,20 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from selective_eval.arrays import Floats, Ints
 from selective_eval.cfbi import predictive
 from selective_eval.cfbi.counterfactual import Counterfactual, abduct
 from selective_eval.cfbi.data import case_states
-from selective_eval.cfbi.diagnostics import Diagnostics
 from selective_eval.cfbi.equations import Draw, each_draw
 from selective_eval.cfbi.families import FAMILIES
 from selective_eval.cfbi.prediction import PREDICTED, predict_rows
 from selective_eval.cfbi.priors import Priors
-from selective_eval.errors import InputError, quoted
-from selective_eval.log import DecisionLog
+from selective_eval.cfbi.sampling.diagnostics import Diagnostics
+from selective_eval.core.arrays import Floats, Ints
+from selective_eval.core.arviz_seam import to_arviz
+from selective_eval.core.messages import InputError, quoted
+from selective_eval.core.options import as_tuple, require_count
+from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.design import Design
-from selective_eval.results.arviz_seam import to_arviz
-from selective_eval.settings import as_tuple, require_count
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,7 +73,7 @@ class Fit:
 
         Where ``rho`` was assumed it is free here; fix it with ``pymc.do(model, {"rho": 0.2})``.
         """
-        from selective_eval.cfbi.fitting import pymc_model
+        from selective_eval.cfbi.sampling.fitting import pymc_model
 
         return pymc_model(self.method, self.log, self.priors, self.literal)
 
@@ -149,7 +149,7 @@ class Fit:
         if posterior_predictive:
             groups["posterior_predictive"] = predictive.replicates(self, self.posterior)
         if prior_predictive:
-            from selective_eval.cfbi.fitting import prior_draws
+            from selective_eval.cfbi.sampling.fitting import prior_draws
 
             groups["prior"] = prior_draws(self, self.posterior.sizes["draw"])
             groups["prior_predictive"] = predictive.replicates(self, groups["prior"])

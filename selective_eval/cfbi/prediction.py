@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from selective_eval.arrays import Ints
 from selective_eval.cfbi.equations import each_draw
 from selective_eval.cfbi.families import FAMILIES
-from selective_eval.errors import InputError, quoted
-from selective_eval.log.labels import as_categories, label_key
+from selective_eval.core.arrays import Ints
+from selective_eval.core.messages import InputError, quoted
+from selective_eval.tables.labels import as_categories, label_key
 
 if TYPE_CHECKING:
     from selective_eval.cfbi.fit import Fit

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from math import inf
 
-from selective_eval.errors import InputError, quoted, unknown_name
-from selective_eval.settings import require_between
+from selective_eval.core.messages import InputError, quoted, unknown_name
+from selective_eval.core.options import require_between
 
 LARGEST_RHO = 0.999
 _ANY, _POSITIVE = (-inf, inf), (0.0, inf)

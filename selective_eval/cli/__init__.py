@@ -6,7 +6,7 @@ from importlib import import_module
 
 import click
 
-from selective_eval.errors import InputError, unknown_name
+from selective_eval.core.messages import InputError, unknown_name
 
 # Each is a function of that name in the module of that name.
 _COMMANDS = ("demo", "simulate", "check", "evaluate", "report", "backtest", "ope")

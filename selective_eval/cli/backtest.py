@@ -43,9 +43,9 @@ def backtest(
 
     Leave out --decision if every outcome in FILE is known.
     """
-    from selective_eval.outputs import prepare_folder
-    from selective_eval.results.backtest import OUTPUTS
-    from selective_eval.workflows.backtest_spec import backtest_spec
+    from selective_eval.core.outputs import prepare_folder
+    from selective_eval.evaluate.backtest_result import OUTPUTS
+    from selective_eval.evaluate.backtest_spec import backtest_spec
 
     spec = options.spec_from(sources, read_options, roles=roles, evaluate=policies, sampler=sampler)
     if out:

@@ -7,8 +7,8 @@ import click
 from selective_eval.cli import options
 from selective_eval.cli.common import exit_if_strict
 from selective_eval.cli.reading import reading_options
-from selective_eval.progress import notify
-from selective_eval.results.check import Check
+from selective_eval.core.messages import notify
+from selective_eval.core.records import Check
 
 
 @click.command()
@@ -27,9 +27,9 @@ def check(
     strict: bool,
 ) -> None:
     """Say what the log in FILE holds and whether its design is sound, without sampling."""
-    from selective_eval.outputs import to_json
+    from selective_eval.core.outputs import to_json
+    from selective_eval.evaluate.check import check as check_table
     from selective_eval.report.text import check_text
-    from selective_eval.workflows.check import check as check_table
 
     spec = options.spec_from(sources, read_options, roles=roles, evaluate=policies)
     table, all_roles = spec.table_and_roles()

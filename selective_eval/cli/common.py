@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from selective_eval.results.check import Check, failed_names
+from selective_eval.core.records import Check, failed_names
 
 
 def split_names(values: Iterable[str]) -> tuple[str, ...]:

@@ -14,9 +14,9 @@ from selective_eval.cli.evaluate import write_and_print
 @options.quiet
 def demo(out: Path, seed: int, quiet: bool) -> None:
     """Evaluate a score on a simulated log, and draw the true curve beside the estimate."""
-    from selective_eval.outputs import prepare_folder
-    from selective_eval.results.evaluation import OUTPUTS
-    from selective_eval.workflows.demo import demo as run_demo
+    from selective_eval.core.outputs import prepare_folder
+    from selective_eval.evaluate.demo import demo as run_demo
+    from selective_eval.evaluate.result import OUTPUTS
 
     prepare_folder(out, OUTPUTS)
     write_and_print(run_demo(seed=seed, progress=not quiet), out)

@@ -56,9 +56,9 @@ def evaluate(
     quiet: bool,
 ) -> None:
     """Estimate how each policy would have done on the decision log in FILE."""
-    from selective_eval.outputs import prepare_folder
-    from selective_eval.results.evaluation import output_names
-    from selective_eval.workflows.spec import run_spec
+    from selective_eval.core.outputs import prepare_folder
+    from selective_eval.evaluate.result import output_names
+    from selective_eval.evaluate.spec import run_spec
 
     spec = options.spec_from(sources, read_options, roles=roles, evaluate=analysis, sampler=sampler)
     outputs = output_names(spec.evaluate.get("imputations"))

@@ -9,7 +9,7 @@ import click
 
 from selective_eval.cli.common import exit_if_strict, split_names
 from selective_eval.cli.reading import reading_options
-from selective_eval.errors import InputError
+from selective_eval.core.messages import InputError
 from selective_eval.tables.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -100,11 +100,13 @@ def ope(
     **options: Any,
 ) -> None:
     """Value new policies from logged contexts, actions and rewards."""
+    from selective_eval.core.messages import notify
+    from selective_eval.core.outputs import prepare_folder
     from selective_eval.kernel.settings import KernelSettings
-    from selective_eval.outputs import prepare_folder
-    from selective_eval.progress import notify
-    from selective_eval.results.ope import OUTPUTS
-    from selective_eval.workflows.ope import ope as run
+    from selective_eval.ope.result import OUTPUTS
+    from selective_eval.ope.run import ope as run
+
+    pass
 
     options["measure"] = options["measure"] or None
     settings = KernelSettings(**{own.name: options.pop(own.name) for own in fields(KernelSettings)})
@@ -120,8 +122,8 @@ def ope(
 def _read_tables(
     log: Path, target: Path, outcomes: Path | None, roles: dict[str, Any], options: ReadOptions
 ) -> dict[str, Any]:
-    from selective_eval.workflows.ope.policies import MISNAMED_PROBABILITY
-    from selective_eval.workflows.ope.run import PROPENSITY_NAMES
+    from selective_eval.ope.policies import MISNAMED_PROBABILITY
+    from selective_eval.ope.run import PROPENSITY_NAMES
 
     action = [roles["action"]] if roles["action"] else []
     propensity = [roles["propensity"]] if roles["propensity"] else []
@@ -158,7 +160,7 @@ def _read(
     action: Sequence[str],
 ) -> "pd.DataFrame":
     """Read one file with those of the reading flags that concern its own columns."""
-    from selective_eval.tables import read_table
+    from selective_eval.tables.read import read_table
 
     def read(own: ReadOptions, text: Sequence[str]) -> "pd.DataFrame":
         others = [name for name in optional if name not in required]

@@ -139,7 +139,7 @@ sampler = grouped(
 
 def spec_from(sources: dict[str, Any], read_options: Any, **tables: dict[str, Any]) -> Any:
     """Lay the flags over the spec file, if there is one."""
-    from selective_eval.workflows.spec import Spec
+    from selective_eval.evaluate.spec import Spec
 
     flags = Spec(sources.get("file"), sources.get("refused_file"), read_options.to_dict(), **tables)
     return Spec.load(sources["spec"]).overridden_by(flags) if "spec" in sources else flags

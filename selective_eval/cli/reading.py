@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from selective_eval.cli.common import split_names
-from selective_eval.errors import InputError
+from selective_eval.core.messages import InputError
 from selective_eval.tables.options import DATE_ORDERS, ReadOptions, flag
 
 _SINGLE_VALUES = ("sheet", "delimiter", "decimal", "encoding", "header_row", "date_order")

@@ -12,8 +12,8 @@ from selective_eval.cli import options
 @options.out_folder
 def report(saved: Path, out: Path) -> None:
     """Write the report and the tables again from a SAVED result, without sampling."""
-    from selective_eval.outputs import prepare_folder
-    from selective_eval.results.loading import load
+    from selective_eval.core.outputs import prepare_folder
+    from selective_eval.loading import load
 
     result = load(saved)
     tables = (f"{name}.csv" for name in ("curve", "answers", "imputed", "values"))

@@ -7,8 +7,8 @@ import click
 
 from selective_eval.cli import options
 from selective_eval.cli.reading import reading_options
-from selective_eval.errors import InputError
-from selective_eval.settings import flag
+from selective_eval.core.messages import InputError
+from selective_eval.core.options import flag
 
 decider_options = (
     click.option("--deciders", type=int, help="Number of deciders."),
@@ -44,9 +44,10 @@ def simulate(
     read_options: Any,
 ) -> None:
     """Simulate a decision log with its truth, or deal the labelled cases in FILE to deciders."""
-    from selective_eval.outputs import prepare_folder, write_bytes, write_csv
-    from selective_eval.simulate import deal, simulate_log
-    from selective_eval.tables import read_table
+    from selective_eval.core.outputs import prepare_folder, write_bytes, write_csv
+    from selective_eval.simulate.dealing import deal
+    from selective_eval.simulate.paper import simulate_log
+    from selective_eval.tables.read import read_table
 
     for name in world if file else dealing | read_options.to_dict():
         raise InputError(f"{flag(name)} applies only {'without' if file else 'with'} a FILE.")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from selective_eval.arrays import Floats
-from selective_eval.errors import InputError, unknown_name
+from selective_eval.core.arrays import Floats
+from selective_eval.core.messages import InputError, unknown_name
 from selective_eval.kernel import fusion
 from selective_eval.kernel.counterfactual import Counterfactual
 from selective_eval.kernel.estimators import embedding_responses, median_distances

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from selective_eval.arrays import Floats
+from selective_eval.core.arrays import Floats
 from selective_eval.kernel.kernels import Kernel
 
 # In prior standard deviations of the reward surface, for each factor of e in frequency.

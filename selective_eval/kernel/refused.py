@@ -9,14 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selective_eval.arrays import Bools, Floats
-from selective_eval.errors import InputError
+from selective_eval.core.arrays import Bools, Floats
+from selective_eval.core.messages import InputError
+from selective_eval.core.records import Check
 from selective_eval.kernel.kernels import RBF, Kernel, Linear, Sum, blocks
 from selective_eval.kernel.likelihood import best_ridge
 from selective_eval.kernel.pivots import Basis, missed_variance, pivoted_basis
 from selective_eval.kernel.probabilities import fit_trend, into_unit_interval, trend_probabilities
 from selective_eval.kernel.support import WARNING_SHARE, separating_direction, share_outside
-from selective_eval.results.check import Check
 
 _MAX_RANK = 300
 _LENGTHSCALES = (0.5, 1.0, 2.0)

@@ -6,7 +6,7 @@ from numbers import Integral, Real
 
 import numpy as np
 
-from selective_eval.errors import InputError, unknown_name
+from selective_eval.core.messages import InputError, unknown_name
 from selective_eval.kernel.kernels import RBF, Kernel, Linear, Matern
 from selective_eval.kernel.regression import SOLVERS
 

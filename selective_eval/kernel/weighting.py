@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selective_eval.arrays import Floats
+from selective_eval.core.arrays import Floats
 from selective_eval.kernel.counterfactual import Counterfactual
 from selective_eval.kernel.estimators import Problem
 from selective_eval.kernel.gaussian import Gaussian

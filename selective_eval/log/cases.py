@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from selective_eval.errors import InputError, quoted, unknown_name
-from selective_eval.log.columns import as_feature, as_numbers, is_categorical, rows_where
-from selective_eval.log.labels import (
-    NEITHER,
-    YES,
-    Meaning,
-    as_categories,
-    read_meanings,
-    truth_key,
-)
+from selective_eval.core.messages import InputError, quoted
+from selective_eval.log.meanings import NEITHER, YES, Meaning, read_meanings
 from selective_eval.log.roles import Roles
+from selective_eval.tables.frames import (
+    as_feature,
+    as_numbers,
+    is_categorical,
+    rows_where,
+    select_columns,
+)
+from selective_eval.tables.labels import as_categories, truth_key
 
 MAX_DECIDERS = 100_000
 
@@ -77,24 +77,6 @@ def some_cases(cases: pd.DataFrame, rows: np.ndarray, roles: Roles) -> pd.DataFr
     for name in roles.modelled:
         _require_recorded_before_decision(cases[name], accepted)
     return cases
-
-
-def select_columns(table: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
-    """Take the named columns, each of which must be there exactly once."""
-    if not isinstance(table, pd.DataFrame):
-        raise InputError(
-            f"Expected a pandas DataFrame, not {type(table).__name__}. "
-            "To read a file, use selective_eval.read_table."
-        )
-    headers = [str(header) for header in table.columns]
-    for name in names:
-        if name not in headers:
-            raise unknown_name("column", name, headers)
-        if headers.count(name) > 1:
-            raise InputError(f"{headers.count(name)} columns are named {name!r}. Rename one.")
-    selected = table.iloc[:, [headers.index(name) for name in names]].set_axis(list(names), axis=1)
-    selected.attrs = {}
-    return selected
 
 
 def failure_codes(column: pd.Series, roles: Roles) -> np.ndarray:

@@ -1,20 +1,23 @@
 """A validated table of past decisions."""
 
-from functools import cached_property
-from typing import Any, NoReturn
+from collections.abc import Callable
+from functools import cached_property, wraps
+from typing import Any, NoReturn, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
-from selective_eval.arrays import Bools, Floats, Ints
-from selective_eval.errors import InputError
-from selective_eval.log.cases import Ledger, read_cases, select_columns, some_cases
+from selective_eval.core.arrays import Bools, Floats, Ints
+from selective_eval.core.messages import InputError
+from selective_eval.core.options import from_mapping
+from selective_eval.log.cases import Ledger, read_cases, some_cases
 from selective_eval.log.design import Design
 from selective_eval.log.encoding import Encoding, varies
 from selective_eval.log.ordering import case_fingerprints, shuffled_positions
 from selective_eval.log.roles import Roles
 from selective_eval.log.terms import cross
-from selective_eval.settings import from_mapping
+from selective_eval.tables.frames import select_columns
 
 
 class DecisionLog:
@@ -231,3 +234,19 @@ def _read_only(values: np.ndarray) -> np.ndarray:
     view = values.view()
     view.flags.writeable = False
     return view
+
+
+Result = TypeVar("Result")
+
+
+def once_per_log(compute: Callable[[DecisionLog], Result]) -> Callable[[DecisionLog], Result]:
+    """Remember a result for as long as its log lives. Logs are immutable, so it cannot go stale."""
+    results: WeakKeyDictionary[DecisionLog, Result] = WeakKeyDictionary()
+
+    @wraps(compute)
+    def remembered(log: DecisionLog) -> Result:
+        if log not in results:
+            results[log] = compute(log)
+        return results[log]
+
+    return remembered

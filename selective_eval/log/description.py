@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from selective_eval.log.columns import is_categorical
+from selective_eval.core.records import Check
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.results.check import Check
+from selective_eval.tables.frames import is_categorical
 
 _LARGE_SHARE_LEFT_OUT = 0.05
 # A smaller trial says less about the correlation than the assumed shape of the equations seems to.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from selective_eval.arrays import Bools, Floats, Ints
+from selective_eval.core.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +46,10 @@ class Design:
             levels=np.ascontiguousarray(self.levels[:, rows]),
         )
 
-    def matrix(self) -> Floats | sparse.csr_array:
-        """The cases by terms matrix: sparse when it is mostly zeros, and dense otherwise."""
+    def matrix(self, terms: Bools | None = None) -> Floats | sparse.csr_array:
+        """The matrix of cases by all or some ``terms``. It is sparse when it is mostly zeros."""
+        if terms is not None and not terms.all():
+            return self.matrix()[:, terms]
         if not len(self.levels):
             return self.numbers.T
         dummies = self._dummies()

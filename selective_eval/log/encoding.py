@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from selective_eval.arrays import Floats
-from selective_eval.errors import InputError
-from selective_eval.log.cases import select_columns
-from selective_eval.log.columns import is_categorical
+from selective_eval.core.arrays import Floats
+from selective_eval.core.messages import InputError
 from selective_eval.log.design import Design
 from selective_eval.log.roles import Roles
 from selective_eval.log.terms import CategoryTerm, NumericTerm
+from selective_eval.tables.frames import is_categorical, select_columns
 
 MAX_TERMS = 2_000
 _LARGEST_SPLINE = 4

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from selective_eval.arrays import Ints
-from selective_eval.log.columns import is_categorical
+from selective_eval.core.arrays import Ints
 from selective_eval.log.roles import Roles
+from selective_eval.tables.frames import is_categorical
 
 
 def case_fingerprints(cases: pd.DataFrame, roles: Roles) -> np.ndarray:

@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from selective_eval.errors import InputError, unknown_name
-from selective_eval.settings import as_tuple, flag, require_switch
+from selective_eval.core.messages import InputError, unknown_name
+from selective_eval.core.options import as_tuple, flag, require_switch
 
 _SINGLE_COLUMNS = ("decision", "outcome", "decider", "weight", "trial", "id")
 _COLUMN_LISTS = ("features", "strata", "groups", "decision_only", "outcome_only", "carried")

@@ -8,10 +8,10 @@ from scipy.interpolate import CubicSpline
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from selective_eval.arrays import Floats, Ints
-from selective_eval.errors import InputError, quoted
-from selective_eval.log.columns import as_numbers, rows_where
-from selective_eval.log.labels import as_categories, label_key
+from selective_eval.core.arrays import Floats, Ints
+from selective_eval.core.messages import InputError, quoted
+from selective_eval.tables.frames import as_numbers, rows_where
+from selective_eval.tables.labels import as_categories, label_key
 
 MISSING_LEVEL = "(missing)"
 _RANK_KNOTS = 201

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from distributed import Client, KilledWorker
 from joblib._dask import DaskDistributedBackend
 
-from selective_eval.errors import InputError
+from selective_eval.core.messages import InputError
 from selective_eval.parallel.tasks import source_hash
 
 LOST_WORKER = (KilledWorker, CancelledError)

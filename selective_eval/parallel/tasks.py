@@ -14,8 +14,8 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from selective_eval.outputs import write_bytes
-from selective_eval.progress import notify
+from selective_eval.core.messages import notify
+from selective_eval.core.outputs import write_bytes
 
 Arrays = Mapping[str, np.ndarray]
 _PREFIX = "finished-"

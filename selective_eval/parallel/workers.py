@@ -11,13 +11,12 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, cpu_count, delayed
 
-from selective_eval.arrays import Ints
-from selective_eval.errors import InputError
-from selective_eval.outputs import prepare_folder
-from selective_eval.parallel.board import counters_for
-from selective_eval.parallel.shift import DONE, Shift, current_shift
+from selective_eval.core.arrays import Ints
+from selective_eval.core.messages import InputError, notify
+from selective_eval.core.outputs import prepare_folder
+from selective_eval.parallel.context import DONE, Shift, current_shift
+from selective_eval.parallel.progress import counters_for
 from selective_eval.parallel.tasks import Task
-from selective_eval.progress import notify
 
 _MOST_LOSSES = 3
 

@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from selective_eval.arrays import Bools, Floats
-from selective_eval.log import DecisionLog
+from selective_eval.core.arrays import Bools, Floats
+from selective_eval.log.decision_log import DecisionLog
 
 FOLDS = 5
 

@@ -11,12 +11,12 @@ from scipy import sparse
 from scipy.special import logit, ndtr, ndtri
 from scipy.stats import rankdata
 
-from selective_eval.arrays import Bools, Floats
-from selective_eval.log import DecisionLog
-from selective_eval.log.columns import is_categorical
+from selective_eval.core.arrays import Bools, Floats
+from selective_eval.core.records import Check
+from selective_eval.log.decision_log import DecisionLog
 from selective_eval.policy.crossfit import logistic_probabilities
 from selective_eval.policy.policies import Policy
-from selective_eval.results.check import Check
+from selective_eval.tables.frames import is_categorical
 
 _UNEXPLAINED_SHARE = 1e-4
 _SIGNIFICANCE = 0.01

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from selective_eval.arrays import Floats
-from selective_eval.errors import InputError, quoted, unknown_name
-from selective_eval.log import DecisionLog
-from selective_eval.log.cases import select_columns
-from selective_eval.log.columns import as_numbers, rows_where
+from selective_eval.core.arrays import Floats
+from selective_eval.core.messages import InputError, quoted, unknown_name
+from selective_eval.core.options import as_tuple
+from selective_eval.log.decision_log import DecisionLog
 from selective_eval.policy.crossfit import cross_fitted
-from selective_eval.settings import as_tuple
+from selective_eval.tables.frames import as_numbers, rows_where, select_columns
 
 DEFAULT_POLICY = "logistic"
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from selective_eval.arrays import Floats, Ints
-from selective_eval.baselines.ranking import Ranking
-from selective_eval.log import DecisionLog
+from selective_eval.core.arrays import Floats, Ints
+from selective_eval.log.decision_log import DecisionLog
 from selective_eval.policy.policies import Policy
+from selective_eval.policy.ranking import Ranking
 from selective_eval.questions.question import Measures, Question
 from selective_eval.questions.sums import by_group, masses, share_of
 

@@ -5,15 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from selective_eval.arrays import Floats
-from selective_eval.errors import InputError
-from selective_eval.log import DecisionLog
-from selective_eval.log.cases import select_columns
-from selective_eval.log.columns import as_numbers, is_categorical, rows_where
-from selective_eval.log.labels import as_categories
+from selective_eval.core.arrays import Floats
+from selective_eval.core.messages import InputError
+from selective_eval.core.options import require_between
+from selective_eval.log.decision_log import DecisionLog
 from selective_eval.policy.information import check_late_policy
 from selective_eval.questions.profit import Stakes
-from selective_eval.settings import require_between
+from selective_eval.tables.frames import as_numbers, is_categorical, rows_where, select_columns
+from selective_eval.tables.labels import as_categories
 
 _SIGNIFICANCE = 0.01
 _MOST_LATE_LEVELS = 30

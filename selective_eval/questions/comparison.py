@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from selective_eval.arrays import Floats
-from selective_eval.log import DecisionLog
+from selective_eval.core.arrays import Floats
+from selective_eval.log.decision_log import DecisionLog
 from selective_eval.policy.policies import Policy
 from selective_eval.questions.question import DECIDERS, Measures, Question
 from selective_eval.questions.sums import along_ranking, masses, picks, share_of

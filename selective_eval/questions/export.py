@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from selective_eval.arrays import Floats
 from selective_eval.cfbi.fit import Fit
-from selective_eval.errors import InputError
-from selective_eval.policy.outcomes import imputed_blocks, summarise
+from selective_eval.core.arrays import Floats
+from selective_eval.core.messages import InputError
+from selective_eval.methods.imputer import imputed_blocks, summarise
+from selective_eval.methods.kernel_fit import KernelFit
 from selective_eval.questions.question import affordable, even_mean
-from selective_eval.results.kernel_fit import KernelFit
 
 _CASES_AT_ONCE = 20_000
 

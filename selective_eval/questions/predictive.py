@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from selective_eval.cfbi.fit import Fit
-from selective_eval.policy.outcomes import summarise
+from selective_eval.methods.imputer import summarise
 from selective_eval.policy.policies import Policy
 from selective_eval.questions.accuracy import score_bands
 from selective_eval.questions.sums import share_of

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from selective_eval.arrays import Bools, Floats
 from selective_eval.cfbi.fit import Fit
-from selective_eval.policy.outcomes import imputed_blocks, summarise
-from selective_eval.results.kernel_fit import KernelFit
+from selective_eval.core.arrays import Bools, Floats
+from selective_eval.methods.imputer import imputed_blocks, summarise
+from selective_eval.methods.kernel_fit import KernelFit
 
 # The baseline that stands for the decisions in the log.
 DECIDERS = "(deciders)"

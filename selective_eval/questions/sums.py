@@ -6,10 +6,10 @@ from functools import lru_cache
 import numpy as np
 from scipy import sparse
 
-from selective_eval.arrays import Floats, Ints
-from selective_eval.log import DecisionLog
-from selective_eval.policy.acceptance import acceptance_shares
+from selective_eval.core.arrays import Floats, Ints
+from selective_eval.log.decision_log import DecisionLog
 from selective_eval.policy.policies import Policy
+from selective_eval.policy.ranking import acceptance_shares
 
 
 def masses(log: DecisionLog) -> Floats:

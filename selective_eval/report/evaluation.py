@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from selective_eval.evaluate.result import Evaluation
 from selective_eval.report.page import render
 from selective_eval.report.reading import doubts, sweep_leads
 from selective_eval.report.sections import assumptions, comparison, opening, people, profit, record
 from selective_eval.report.sections.blocks import Block, aside, caution, heading, text
 from selective_eval.report.words import Words
-from selective_eval.results.evaluation import Evaluation
 
 # Every policy gets a verdict. Beyond this many, the details would bury it.
 _MOST_POLICIES_IN_DETAIL = 4

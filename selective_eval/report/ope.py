@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from selective_eval.ope.result import LOGGED, OpeResult
 from selective_eval.report import ope_charts
 from selective_eval.report.page import render
-from selective_eval.results.ope import LOGGED, OpeResult
 
 _METHODS = {
     "bayes-cfmp": "counts the uncertainty of both data sets, and the product of the two.",

@@ -5,8 +5,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from selective_eval.ope.result import LOGGED, OpeResult
 from selective_eval.report.figures import INK, literal, new_figure, series_style
-from selective_eval.results.ope import LOGGED, OpeResult
 
 MOST_CURVES = 4
 _MOST_WITNESSES = 6

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from selective_eval.errors import InputError
+from selective_eval.core.messages import InputError
+from selective_eval.evaluate.result import Evaluation
 from selective_eval.report.words import FEWEST_ROWS_SHOWN
-from selective_eval.results.evaluation import Evaluation
 
 MOST_DECIDERS_SHOWN = 30
 MOST_GROUPS_SHOWN = 12

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from selective_eval.core.records import failed_names
+from selective_eval.evaluate.result import Evaluation
 from selective_eval.report.page import render
 from selective_eval.report.reading import deciders_failures
 from selective_eval.report.words import FEWEST_ROWS_SHOWN, NOTHING, Words, per_thousand
-from selective_eval.results.check import failed_names
-from selective_eval.results.evaluation import Evaluation
 
 if TYPE_CHECKING:
-    from selective_eval.results.segments import Segments
+    from selective_eval.evaluate.segments_result import Segments
 
 _MANY_VERDICTS = "Each segment is judged alone, so among many, a few verdicts may be due to chance."
 

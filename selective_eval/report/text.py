@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from selective_eval.core.records import Check
 from selective_eval.report.reading import deciders_failures
 from selective_eval.report.words import Words, number
-from selective_eval.results.check import Check
 
 if TYPE_CHECKING:
-    from selective_eval.results.evaluation import Evaluation
+    from selective_eval.evaluate.result import Evaluation
 
 
 def evaluation_text(evaluation: "Evaluation") -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 if TYPE_CHECKING:
-    from selective_eval.results.evaluation import Evaluation
+    from selective_eval.evaluate.result import Evaluation
 
 NOTHING = "–"
 # A smaller group or caseload would all but show its cases, so the report leaves it out.

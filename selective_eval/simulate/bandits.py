@@ -14,8 +14,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
-from selective_eval.arrays import Floats
-from selective_eval.outputs import write_csv
+from selective_eval.core.arrays import Floats
+from selective_eval.core.outputs import write_csv
 
 OFFERS = ("none", "reminder", "payment-plan")
 _LENDING_CONTEXT = ("income", "utilisation", "tenure", "region", "channel", "homeowner")

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from selective_eval.errors import InputError
-from selective_eval.log.cases import select_columns
-from selective_eval.log.columns import as_numbers, rows_where
-from selective_eval.log.labels import as_categories
-from selective_eval.settings import require_between, require_count
+from selective_eval.core.messages import InputError
+from selective_eval.core.options import require_between, require_count
 from selective_eval.simulate.deciders import assign, decide, decider_names, draw_leniencies
+from selective_eval.tables.frames import as_numbers, rows_where, select_columns
+from selective_eval.tables.labels import as_categories
 
 
 def deal(

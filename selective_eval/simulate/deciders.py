@@ -7,9 +7,9 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from selective_eval.arrays import Bools, Floats, Ints
-from selective_eval.errors import InputError, unknown_name
-from selective_eval.settings import as_tuple, require_between, require_count
+from selective_eval.core.arrays import Bools, Floats, Ints
+from selective_eval.core.messages import InputError, unknown_name
+from selective_eval.core.options import as_tuple, require_between, require_count
 
 # The paper's deciders see the risk with noise of variance 0.1.
 PAPER_NOISE = 0.1**0.5

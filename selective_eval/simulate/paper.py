@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from selective_eval.settings import require_between, require_count
+from selective_eval.core.options import require_between, require_count
 from selective_eval.simulate.deciders import (
     PAPER_NOISE,
     assign,

@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
-from selective_eval.errors import InputError
+from selective_eval.core.messages import InputError
 from selective_eval.tables import limits
 from selective_eval.tables.names import folded
 from selective_eval.tables.raw import RawColumn, RawTable, column_from_cells

@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from selective_eval.arrays import Bools, Ints
-from selective_eval.errors import InputError, quoted
+from selective_eval.core.arrays import Bools, Ints
+from selective_eval.core.messages import InputError, quoted
 from selective_eval.tables.options import as_flag
 from selective_eval.tables.raw import RawTable
 

@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from selective_eval.arrays import Bools, Floats
-from selective_eval.errors import InputError, quoted
+from selective_eval.core.arrays import Bools, Floats
+from selective_eval.core.messages import InputError, quoted
 from selective_eval.tables import dates, missing, numbers
 from selective_eval.tables.cells import Cells, matches
 from selective_eval.tables.options import ReadOptions, as_flag

@@ -3,7 +3,7 @@
 import codecs
 import re
 
-from selective_eval.errors import InputError
+from selective_eval.core.messages import InputError
 
 # UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
 _BYTE_ORDER_MARKS = {

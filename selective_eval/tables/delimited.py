@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from selective_eval.arrays import Ints
-from selective_eval.errors import InputError
+from selective_eval.core.arrays import Ints
+from selective_eval.core.messages import InputError
 from selective_eval.tables import layout, limits
 from selective_eval.tables.dialect import Dialect, detect
 from selective_eval.tables.options import ReadOptions

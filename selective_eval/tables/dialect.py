@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, islice
 
-from selective_eval.errors import InputError
+from selective_eval.core.messages import InputError
 from selective_eval.tables import layout, limits
 from selective_eval.tables.names import count_present
 from selective_eval.tables.options import ReadOptions

@@ -1,6 +1,6 @@
 """The largest files that are read. Past a limit, reading stops before the memory is spent."""
 
-from selective_eval.errors import InputError
+from selective_eval.core.messages import InputError
 
 MAX_ROWS = 10_000_000
 MAX_COLUMNS = 20_000

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from selective_eval.arrays import Bools
-from selective_eval.errors import quoted
+from selective_eval.core.arrays import Bools
+from selective_eval.core.messages import quoted
 from selective_eval.tables.cells import Cells, is_among, matches
 from selective_eval.tables.options import as_flag
 

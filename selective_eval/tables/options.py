@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from selective_eval.errors import InputError, quoted, unknown_name
+from selective_eval.core.messages import InputError, quoted, unknown_name
 from selective_eval.tables.names import folded
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from selective_eval.arrays import Ints
+from selective_eval.core.arrays import Ints
 
 LARGEST_EXACT_INTEGER = 2**53
 

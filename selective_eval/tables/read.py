@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from selective_eval.errors import InputError, unknown_name
+from selective_eval.core.messages import InputError, unknown_name
 from selective_eval.tables import binary_formats, json_lines, numbers, selection
 from selective_eval.tables.columns import ColumnReader
 from selective_eval.tables.decoding import to_utf8

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from selective_eval.errors import InputError, unknown_name
+from selective_eval.core.messages import InputError, unknown_name
 from selective_eval.tables.layout import is_filled
 from selective_eval.tables.names import positions_of, tidy
 from selective_eval.tables.raw import RawTable

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from xml.etree import ElementTree
 
-from selective_eval.errors import InputError
+from selective_eval.core.messages import InputError
 from selective_eval.tables import limits
 
 _CHUNK_BYTES = 1 << 22

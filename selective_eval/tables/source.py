@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from selective_eval.errors import InputError, quoted
+from selective_eval.core.messages import InputError, quoted
 from selective_eval.tables import limits
 
 _CHUNK_BYTES = 1 << 22

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from selective_eval.errors import InputError, unknown_name
+from selective_eval.core.messages import InputError, unknown_name
 from selective_eval.tables import limits, missing
 from selective_eval.tables.names import folded, positions_of
 from selective_eval.tables.options import ReadOptions, as_flag

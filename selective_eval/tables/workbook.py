@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from selective_eval.errors import InputError, quoted, unknown_name
+from selective_eval.core.messages import InputError, quoted, unknown_name
 from selective_eval.tables import layout, limits
 from selective_eval.tables.names import count_present, positions_of
 from selective_eval.tables.options import ReadOptions

@@ -5,12 +5,13 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from selective_eval.baselines import BASELINES, Options, regressions
-from selective_eval.baselines.ranking import Ranking
-from selective_eval.errors import InputError
-from selective_eval.log import DecisionLog
-from selective_eval.policy.acceptance import acceptance_shares, failure_rates
-from selective_eval.simulate import simulate_log
+from selective_eval.core.messages import InputError
+from selective_eval.log.decision_log import DecisionLog
+from selective_eval.methods.baselines import failure_chances
+from selective_eval.methods.method import Options
+from selective_eval.methods.registry import BASELINES
+from selective_eval.policy.ranking import Ranking, acceptance_shares, failure_rates
+from selective_eval.simulate.paper import simulate_log
 
 NAN = np.nan
 
@@ -146,7 +147,7 @@ def test_doubly_robust_gives_no_interval_without_overlap():
 
 def test_a_second_policy_reuses_the_fit(ten):
     log = DecisionLog(ten, decision="accepted", outcome="failed", features=["score"])
-    assert regressions.failure_chances(log) is regressions.failure_chances(log)
+    assert failure_chances(log) is failure_chances(log)
 
 
 def test_assumptions_are_single_sentences_that_format():

@@ -1,9 +1,9 @@
 import pytest
 
 from selective_eval import DecisionLog, default_priors, simulate_log
-from selective_eval.cfbi.fitting import Request, fit_models
-from selective_eval.cfbi.sampler import Sampler
-from selective_eval.parallel import Workers
+from selective_eval.cfbi.sampling.fitting import Request, fit_models
+from selective_eval.cfbi.sampling.settings import Sampler
+from selective_eval.parallel.workers import Workers
 
 
 @pytest.fixture(scope="package")

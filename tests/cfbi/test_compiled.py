@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from selective_eval import default_priors
-from selective_eval.cfbi import shards
 from selective_eval.cfbi.data import ModelData
-from selective_eval.cfbi.problem import Problem
-from selective_eval.cfbi.whitening import Whitening
+from selective_eval.cfbi.sampling import shards
+from selective_eval.cfbi.sampling.problem import Problem
+from selective_eval.cfbi.sampling.whitening import Whitening
 
 
 @pytest.fixture(scope="module")

@@ -12,12 +12,12 @@ from arviz_stats.base import array_stats
 from scipy import stats
 
 from selective_eval import DecisionLog, InputError, default_priors
-from selective_eval.cfbi import fitting
 from selective_eval.cfbi.data import ModelData
-from selective_eval.cfbi.diagnostics import Diagnostics
-from selective_eval.cfbi.fitting import Request, fit_models
-from selective_eval.cfbi.sampler import Sampler
-from selective_eval.parallel import Workers
+from selective_eval.cfbi.sampling import fitting
+from selective_eval.cfbi.sampling.diagnostics import Diagnostics
+from selective_eval.cfbi.sampling.fitting import Request, fit_models
+from selective_eval.cfbi.sampling.settings import Sampler
+from selective_eval.parallel.workers import Workers
 
 DRAWS = ("chain", "draw")
 QUICK = Sampler(chains=2, draws=300)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import special as scipy_special
 from scipy.optimize import minimize
 
-from selective_eval.cfbi.kernels import logistic, mixture, probit, special
+from selective_eval.cfbi.likelihoods import logistic, mixture, probit, special
 
 mp.mp.dps = 30
 STATES = [(1, 0), (-1, 1), (-1, -1), (1, 1), (1, -1), (-1, 0)]

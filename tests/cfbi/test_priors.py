@@ -2,7 +2,7 @@ import pymc as pm
 import pytest
 
 from selective_eval import InputError, default_priors
-from selective_eval.cfbi.fitting import pymc_model
+from selective_eval.cfbi.sampling.fitting import pymc_model
 
 
 def test_priors_print_in_the_form_that_overrides_take():

@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose
 from sklearn.gaussian_process import kernels as reference
 
-from selective_eval.errors import InputError
+from selective_eval.core.messages import InputError
 from selective_eval.kernel import RBF, Delta, Kernel, Linear, Matern, MeanEmbedding, NuclearDominant
 from selective_eval.kernel.likelihood import best_kernel
 from selective_eval.kernel.regression import fit_regression

@@ -11,11 +11,11 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from selective_eval.errors import InputError
+from selective_eval import ope
+from selective_eval.core.messages import InputError
+from selective_eval.core.storage import read_saved
 from selective_eval.kernel import KernelSettings
-from selective_eval.results.ope import OpeResult
-from selective_eval.results.storage import read_saved
-from selective_eval.workflows.ope import ope
+from selective_eval.ope.result import OpeResult
 
 _RNG = np.random.default_rng(0)
 LOG = pd.DataFrame({"x": _RNG.normal(size=120).round(3), "action": np.arange(120) % 2, "p": 0.5})

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.special import expit
 
-from selective_eval.errors import InputError
+from selective_eval.core.messages import InputError
 from selective_eval.kernel.probabilities import into_unit_interval
 from selective_eval.kernel.refused import RefusedPosterior, fit_refused
 

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from selective_eval import DecisionLog, InputError, check
-from selective_eval.log import cases, columns, encoding
+from selective_eval.log import cases, encoding
+from selective_eval.tables import frames as columns
 
 ROLES = {"decision": "ok", "outcome": "bad", "decider": "who", "features": ["age", "home"]}
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from selective_eval import DecisionLog, InputError, simulate_log
+from selective_eval.core.outputs import to_json
 from selective_eval.log.encoding import Encoding
-from selective_eval.outputs import to_json
 
 FEATURES = ["x", "twin", "constant", "flag", "gappy", "region", "opened"]
 

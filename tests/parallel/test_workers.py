@@ -10,8 +10,11 @@ import pandas as pd
 import pytest
 
 from selective_eval import InputError, backtest, evaluate, simulate_log
-from selective_eval.cfbi import runner, sampling
-from selective_eval.parallel import Task, Workers, current_shift
+from selective_eval.cfbi.sampling import chains as sampling
+from selective_eval.cfbi.sampling import runner
+from selective_eval.parallel.context import current_shift
+from selective_eval.parallel.tasks import Task
+from selective_eval.parallel.workers import Workers
 
 ROLES = {"decision": "accepted", "outcome": "failed", "decider": "decider", "features": ["x"]}
 SWEEP = {"scores": "score", "methods": "cfbi-probit", "rho": (0, 0.6), "progress": False}

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from selective_eval.evaluate.assess import assess
 from selective_eval.report import evaluation as page
 from selective_eval.report.sections import blocks
 from selective_eval.report.words import number, per_thousand
-from selective_eval.workflows.assess import assess
 from tests.questions.worlds import cell, judged, probit_table, quick, undecided
 
 

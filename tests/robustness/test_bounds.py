@@ -8,11 +8,11 @@ from scipy.special import expit
 from scipy.stats import binomtest
 
 from benchmarks.design_checks import ALL_WORLDS, one_run, summary
-from selective_eval.baselines import Options
-from selective_eval.log import DecisionLog
-from selective_eval.robustness.bounds import robust_range, worst_case
-from selective_eval.robustness.reweighting import End
-from selective_eval.simulate import simulate_log
+from selective_eval.log.decision_log import DecisionLog
+from selective_eval.methods.bounds import robust_range, worst_case
+from selective_eval.methods.method import Options
+from selective_eval.methods.reweighting import End
+from selective_eval.simulate.paper import simulate_log
 
 RATES = np.array([0.2, 0.5, 0.8])
 

@@ -7,14 +7,15 @@ import pandas as pd
 import pytest
 
 from benchmarks.design_checks import ALL_WORLDS
-from selective_eval.log import DecisionLog
-from selective_eval.robustness.balance import check_balance
-from selective_eval.robustness.design import design_checks
-from selective_eval.robustness.dispersion import DeciderComparison
-from selective_eval.robustness.leakage import check_leakage
-from selective_eval.robustness.leniency import check_leniency_spread, lenient_rate
-from selective_eval.robustness.slope import check_leniency_slope
-from selective_eval.simulate import deal, simulate_log
+from selective_eval.checks.balance import check_balance
+from selective_eval.checks.design import design_checks
+from selective_eval.checks.leakage import check_leakage
+from selective_eval.checks.leniency import check_leniency_spread, lenient_rate
+from selective_eval.checks.slope import check_leniency_slope
+from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.dispersion import DeciderComparison
+from selective_eval.simulate.dealing import deal
+from selective_eval.simulate.paper import simulate_log
 
 
 def read(table, **roles):

@@ -9,11 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from selective_eval.baselines import BASELINES, Options
-from selective_eval.log import DecisionLog
-from selective_eval.robustness.bounds import robust_range, worst_case
-from selective_eval.robustness.design import design_checks
-from selective_eval.robustness.leniency import lenient_rate
+from selective_eval.checks.design import design_checks
+from selective_eval.checks.leniency import lenient_rate
+from selective_eval.log.decision_log import DecisionLog
+from selective_eval.methods.bounds import robust_range, worst_case
+from selective_eval.methods.method import Options
+from selective_eval.methods.registry import BASELINES
 
 RATES = np.array([0.01, 0.3, 0.5, 1.0])
 METHODS = {name: x.curve for name, x in BASELINES.items()}

@@ -2,8 +2,9 @@
 
 import pytest
 
-from selective_eval.errors import InputError
-from selective_eval.tables import ReadOptions, read_table
+from selective_eval.core.messages import InputError
+from selective_eval.tables.options import ReadOptions
+from selective_eval.tables.read import read_table
 
 _REQUEST = ("columns", "optional_columns", "text_columns")
 

@@ -10,8 +10,8 @@ import click
 import pytest
 
 from selective_eval.cli.reading import reading_options
-from selective_eval.errors import InputError
-from selective_eval.tables import ReadOptions
+from selective_eval.core.messages import InputError
+from selective_eval.tables.options import ReadOptions
 
 
 @click.command()

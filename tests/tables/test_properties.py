@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from selective_eval.errors import InputError
+from selective_eval.core.messages import InputError
 
 # Each example overwrites the same file, so the fixtures carry nothing over.
 examples = settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -3,8 +3,9 @@
 import pandas as pd
 import pytest
 
-from selective_eval.errors import InputError
-from selective_eval.tables import ReadOptions, read_stacked
+from selective_eval.core.messages import InputError
+from selective_eval.tables.options import ReadOptions
+from selective_eval.tables.stack import read_stacked
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import zipfile
 import pandas as pd
 import pytest
 
-from selective_eval.errors import InputError
-from selective_eval.tables import read_table
+from selective_eval.core.messages import InputError
+from selective_eval.tables.read import read_table
 
 CLEAN = "judge,income,failed\nMuñoz,1200.5,1\nLee,300.25,\nLee,80,0\n"
 EXPECTED = {

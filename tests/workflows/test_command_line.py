@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from selective_eval import evaluate_spec
-from selective_eval.workflows.spec import Spec
+from selective_eval.evaluate.spec import Spec
 
 ROLES = ["--decision", "accepted", "--outcome", "failed", "--features", "x", "--decider", "decider"]
 CHEAP = ["--method", "worst-case", "--method", "imputation", "--score", "score"]

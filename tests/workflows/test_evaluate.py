@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 from selective_eval import DecisionLog, InputError, evaluate, simulate_log
-from selective_eval.results.analysis import METHODS, Analysis
-from selective_eval.workflows import plan
-from selective_eval.workflows.check import log_checks
+from selective_eval.evaluate import plan
+from selective_eval.evaluate.check import log_checks
+from selective_eval.evaluate.settings import METHODS, Analysis
 
 QUICK = {"sampler": {"chains": 2, "draws": 250}, "progress": False}
 
@@ -76,7 +76,7 @@ def test_an_evaluation_is_immutable(evaluation):
 
 
 def test_further_scores_need_no_sampling_and_are_tested(evaluation, table, monkeypatch):
-    monkeypatch.setattr("selective_eval.cfbi.sampling.nuts", None)
+    monkeypatch.setattr("selective_eval.cfbi.sampling.chains.nuts", None)
     further = evaluation.with_scores(
         {"same": table["x"] * 3, "informed": table["x"] + table["true_z"]}
     )

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from selective_eval import check, evaluate, simulate_log
-from selective_eval.baselines import BASELINES
+from selective_eval.methods.registry import BASELINES
 
 
 def coarse_table(seed):

@@ -23,7 +23,7 @@ def test_a_segment_gets_the_result_of_its_own_rows(branches, roles, tmp_path, mo
     assert list(segments) == ["North/<b>", "south"]
     assert "no refused cases" in segments.skipped["x"]
     pd.testing.assert_frame_equal(segments["south"].curve, alone.curve)
-    monkeypatch.setattr("selective_eval.cfbi.sampling.nuts", None)
+    monkeypatch.setattr("selective_eval.cfbi.sampling.chains.nuts", None)
     again = evaluate_segments(branches, by="branch", checkpoints=tmp_path, **options)
     pd.testing.assert_frame_equal(again.curve, segments.curve)
     assert again["south"].with_scores("true_z").policies == ("score", "true_z")

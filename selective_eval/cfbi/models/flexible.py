@@ -9,11 +9,11 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from selective_eval.arrays import Floats
 from selective_eval.cfbi.data import ModelData
 from selective_eval.cfbi.families import FLEXIBLE_LOADING, FLEXIBLE_REFUSAL_UNIT
-from selective_eval.cfbi.kernels.mixture import CLASSES
-from selective_eval.cfbi.models.parts import (
+from selective_eval.cfbi.likelihoods.mixture import CLASSES
+from selective_eval.cfbi.priors import Priors
+from selective_eval.cfbi.sampling.builder import (
     LOGIT_UNIT,
     Tensor,
     decider_information,
@@ -25,7 +25,7 @@ from selective_eval.cfbi.models.parts import (
     term_scales,
     variable,
 )
-from selective_eval.cfbi.priors import Priors
+from selective_eval.core.arrays import Floats
 
 # Where the classes would lie if the signal were normal.
 _GRID = np.linspace(-3, 3, CLASSES)

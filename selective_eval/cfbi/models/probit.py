@@ -1,7 +1,8 @@
 """``cfbi-probit``: the published causal graph, with priors on what the data identify."""
 
 from selective_eval.cfbi.data import ModelData
-from selective_eval.cfbi.models.parts import (
+from selective_eval.cfbi.priors import Priors
+from selective_eval.cfbi.sampling.builder import (
     decider_intercepts,
     observe,
     precision_scale,
@@ -9,7 +10,6 @@ from selective_eval.cfbi.models.parts import (
     term_scales,
     variable,
 )
-from selective_eval.cfbi.priors import Priors
 
 
 def probit_model(data: ModelData, priors: Priors) -> None:

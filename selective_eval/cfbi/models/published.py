@@ -5,7 +5,8 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from selective_eval.cfbi.data import ModelData
-from selective_eval.cfbi.models.parts import (
+from selective_eval.cfbi.priors import Priors
+from selective_eval.cfbi.sampling.builder import (
     LOGIT_UNIT,
     Tensor,
     decider_information,
@@ -15,7 +16,6 @@ from selective_eval.cfbi.models.parts import (
     slopes,
     variable,
 )
-from selective_eval.cfbi.priors import Priors
 
 
 def integrated_model(data: ModelData, priors: Priors) -> None:

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from selective_eval.errors import InputError, unknown_name
+from selective_eval.core.messages import InputError, unknown_name
+from selective_eval.evaluate.result import Evaluation
 from selective_eval.questions.question import DECIDERS
 from selective_eval.report.charts import marks
 from selective_eval.report.figures import INK, MUTED, new_figure, series_style
 from selective_eval.report.reading import MOST_GROUPS_SHOWN, answer, largest, one_policy, rows_of
 from selective_eval.report.words import FEWEST_ROWS_SHOWN, Words, capitalised
-from selective_eval.results.evaluation import Evaluation
 
 SET_NAMES = {
     "both": "Accepted by both",

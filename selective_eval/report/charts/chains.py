@@ -8,8 +8,8 @@ from scipy import stats
 
 from selective_eval.cfbi.fit import Fit
 from selective_eval.cfbi.priors import Prior
-from selective_eval.errors import InputError
-from selective_eval.results.evaluation import Evaluation
+from selective_eval.core.messages import InputError
+from selective_eval.evaluate.result import Evaluation
 
 _MOST_PARAMETERS = 4
 

@@ -8,15 +8,15 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from selective_eval.errors import unknown_name
-from selective_eval.questions.asking import sweep_of
+from selective_eval.core.messages import unknown_name
+from selective_eval.core.options import as_tuple
+from selective_eval.evaluate.asking import sweep_of
+from selective_eval.evaluate.result import Evaluation
+from selective_eval.evaluate.settings import BOUNDS, IMPUTERS
 from selective_eval.report.charts import marks
 from selective_eval.report.figures import INK, MUTED, new_figure, series_style
 from selective_eval.report.reading import deciders_failures, one_policy, rows_of
 from selective_eval.report.words import Words
-from selective_eval.results.analysis import BOUNDS, IMPUTERS
-from selective_eval.results.evaluation import Evaluation
-from selective_eval.settings import as_tuple
 
 MOST_POLICIES = 6
 

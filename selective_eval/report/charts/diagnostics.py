@@ -5,6 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.stats import rankdata
 
+from selective_eval.evaluate.result import Evaluation
 from selective_eval.questions.predictive import predictive_check
 from selective_eval.report.charts import marks
 from selective_eval.report.charts.chains import (
@@ -16,7 +17,6 @@ from selective_eval.report.charts.chains import (
 from selective_eval.report.figures import INK, new_figure, series_style
 from selective_eval.report.reading import rows_of
 from selective_eval.report.words import Words, capitalised
-from selective_eval.results.evaluation import Evaluation
 
 MOST_PRIORS = 6
 _RANK_BINS = 10

@@ -5,14 +5,14 @@ from functools import partial
 
 import pandas as pd
 
-from selective_eval.baselines import BASELINES
+from selective_eval.evaluate.result import Evaluation
+from selective_eval.evaluate.settings import BOUNDS
+from selective_eval.methods.registry import BASELINES
 from selective_eval.report.charts import curves as charts
 from selective_eval.report.reading import answer, rows_of, sweep_leads
 from selective_eval.report.sections.blocks import Block, aside, chart, table, text
 from selective_eval.report.sections.cells import if_known, ranged
 from selective_eval.report.words import Words, capitalised, named, number, per_thousand, percent
-from selective_eval.results.analysis import BOUNDS
-from selective_eval.results.evaluation import Evaluation
 
 _RANDOM = "Cases reach deciders at random within strata"
 _ASSUMPTIONS = {

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from selective_eval.core.records import Check
 from selective_eval.report.figures import data_uri
-from selective_eval.results.check import Check
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from selective_eval.evaluate.result import Evaluation
 from selective_eval.questions.question import DECIDERS
 from selective_eval.report.charts import answers as charts
 from selective_eval.report.reading import answer, deciders_failures, rows_of
 from selective_eval.report.sections.blocks import Block, aside, chart, heading, table, text
 from selective_eval.report.sections.cells import if_known, ranged, whole
 from selective_eval.report.words import Words, capitalised, figures, named, per_thousand, percent
-from selective_eval.results.evaluation import Evaluation
 
 
 def against_deciders(evaluation: Evaluation, policy: str) -> Iterator[Block]:

@@ -5,15 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from selective_eval.core.records import Check, Verdict
+from selective_eval.evaluate.result import Evaluation
+from selective_eval.evaluate.settings import BOUNDS
 from selective_eval.report.charts import curves
 from selective_eval.report.reading import answer, deciders_failures, doubts, rows_of, sweep_leads
 from selective_eval.report.sections import blocks
 from selective_eval.report.sections.profit import recommended_cutoff
 from selective_eval.report.words import Words, figures, named, per_thousand, percent
-from selective_eval.results.analysis import BOUNDS
-from selective_eval.results.check import Check
-from selective_eval.results.evaluation import Evaluation
-from selective_eval.results.verdict import Verdict
 
 _TITLES = {
     "better": "✓ Better: {} beats today's decisions",

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from selective_eval.evaluate.result import Evaluation
 from selective_eval.questions.question import DECIDERS
 from selective_eval.report import reading
 from selective_eval.report.charts import answers as charts
@@ -20,7 +21,6 @@ from selective_eval.report.words import (
     per_thousand,
     percent,
 )
-from selective_eval.results.evaluation import Evaluation
 
 _MEASURES = {
     "auc": "AUC (0.5 is chance, 1 is perfect)",

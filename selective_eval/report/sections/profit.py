@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from selective_eval.evaluate.result import Evaluation
 from selective_eval.report.charts import answers as charts
 from selective_eval.report.reading import answer, rows_of, sweep_leads
 from selective_eval.report.sections.blocks import Block, aside, caution, chart, table, text
 from selective_eval.report.sections.cells import if_known, ranged
 from selective_eval.report.words import NOTHING, Words, capitalised, named, per_thousand, percent
-from selective_eval.results.evaluation import Evaluation
 
 _ROWS_OF_THE_CURVE = 10
 

@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 
 from selective_eval.cfbi.fit import Fit
+from selective_eval.evaluate.result import Evaluation
+from selective_eval.evaluate.settings import Analysis
+from selective_eval.evaluate.summary import cases_hash
 from selective_eval.log.description import describe_log
 from selective_eval.questions.predictive import MOST_CASES
 from selective_eval.questions.question import affordable
@@ -17,9 +20,6 @@ from selective_eval.report.sections import blocks
 from selective_eval.report.sections.blocks import Block, aside, chart, facts, heading, table, text
 from selective_eval.report.sections.cells import ranged, whole
 from selective_eval.report.words import Words, capitalised, named, number, percent
-from selective_eval.results.analysis import Analysis
-from selective_eval.results.evaluation import Evaluation
-from selective_eval.results.summary import cases_hash
 
 _GRAVEST_FIRST = ("fail", "warn", "not-testable", "pass")
 

@@ -1,0 +1,24 @@
+from . import plots as plots
+from .cfbi.fit import Fit as Fit
+from .cfbi.priors import default_priors as default_priors
+from .core.messages import InputError as InputError
+from .core.records import Check as Check
+from .evaluate.backtest import backtest as backtest
+from .evaluate.check import check as check
+from .evaluate.demo import demo as demo
+from .evaluate.result import Evaluation as Evaluation
+from .evaluate.run import evaluate as evaluate
+from .evaluate.segments import evaluate_segments as evaluate_segments
+from .evaluate.segments_result import Segments as Segments
+from .evaluate.spec import evaluate_spec as evaluate_spec
+from .loading import load as load
+from .log.decision_log import DecisionLog as DecisionLog
+from .ope.result import OpeResult as OpeResult
+from .ope.run import ope as ope
+from .simulate.dealing import deal as deal
+from .simulate.paper import simulate_log as simulate_log
+from .tables.options import ReadOptions as ReadOptions
+from .tables.read import read_table as read_table
+from .tables.stack import read_stacked as read_stacked
+
+__version__: str

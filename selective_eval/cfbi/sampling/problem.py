@@ -1,0 +1,60 @@
+"""A posterior to be sampled, in a form that can be sent to another machine."""
+
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields
+from functools import cached_property, partial
+from typing import Any
+
+import pymc as pm
+from numba.core.errors import NumbaPerformanceWarning
+
+from selective_eval.cfbi.data import ModelData
+from selective_eval.cfbi.models import build_model
+from selective_eval.cfbi.priors import Priors
+from selective_eval.cfbi.sampling.compiled import FlatModel
+from selective_eval.core.messages import notify
+
+_GRAPHS = threading.RLock()
+
+
+@contextmanager
+def working_on_graphs() -> Iterator[None]:
+    """Let one thread at a time use PyTensor, and hide advice that a user cannot act on."""
+    with _GRAPHS, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
+        warnings.filterwarnings("ignore", category=NumbaPerformanceWarning)
+        yield
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """One model, with its priors, on one log."""
+
+    method: str
+    priors: Priors
+    literal: bool
+    data: ModelData
+    progress: bool = field(default=False, kw_only=True)
+
+    @property
+    def structure(self) -> str:
+        """All that the compiled code depends on."""
+        return repr((self.method, [(n, vars(p)) for n, p in self.priors.items()], self.literal))
+
+    def model(self) -> pm.Model:
+        """Build the PyMC model."""
+        return build_model(self.method, self.data, self.priors, self.literal)
+
+    @cached_property
+    def flat(self) -> FlatModel:
+        """The compiled model."""
+        notice = f"Compiling {self.method} for this machine. It takes up to a minute, this once."
+        with working_on_graphs():
+            return FlatModel(self.model(), self.structure, partial(notify, notice, self.progress))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Compiled code stays behind."""
+        return {part.name: getattr(self, part.name) for part in fields(self)}

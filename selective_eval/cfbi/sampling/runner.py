@@ -1,0 +1,121 @@
+"""Run the sampler on several posteriors at once, and once more on any that falls short."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from selective_eval.cfbi.sampling import chains as sampling
+from selective_eval.cfbi.sampling.diagnostics import LEAST_ESS, Diagnostics
+from selective_eval.cfbi.sampling.problem import Problem, working_on_graphs
+from selective_eval.cfbi.sampling.settings import Sampler
+from selective_eval.cfbi.sampling.whitening import Whitening
+from selective_eval.core.arrays import Floats
+from selective_eval.core.messages import notify
+from selective_eval.parallel.tasks import Task
+from selective_eval.parallel.workers import Workers
+
+_LONGER = 4
+_CAREFUL_ACCEPT = 0.95
+# Cases times iterations, over all chains. Below this, starting processes would cost a good part
+# of the time that sampling takes.
+_WORTH_PROCESSES = 2e8
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One posterior to draw from, with the variables in ``fixed`` held by ``whitening``."""
+
+    name: str
+    problem: Problem
+    fixed: Mapping[str, float]
+    whitening: Whitening
+    sampler: Sampler
+    seed: int
+    approximate: bool
+    thin: int = 1
+
+    def tasks(self) -> list[Task]:
+        """One for each chain, or a single one for an approximation."""
+        problem, sampler = self.problem, replace(self.sampler, cores=None)
+        coordinates = [part.tobytes() for part in vars(self.whitening).values()]
+        identity = problem.structure, problem.data.fingerprint, coordinates, vars(sampler)
+        draw = sampling.laplace if self.approximate else sampling.nuts
+        return [
+            Task(
+                partial(draw, problem, self.whitening, sampler, (self.seed, chain)),
+                (*identity, self.approximate, self.seed, chain),
+                steps=sampler.tune + sampler.draws,
+            )
+            for chain in range(1 if self.approximate else sampler.chains)
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Draws and what is known of their quality. An approximation has no statistics."""
+
+    positions: Floats
+    posterior: xr.Dataset
+    stats: xr.Dataset
+    diagnostics: Diagnostics | None
+
+    @property
+    def deserves_another_try(self) -> bool:
+        """Someone who asked for a handful of draws wants speed, and could not pass anyway."""
+        found = self.diagnostics
+        return found is not None and not found.converged and found.draws >= 4 * LEAST_ESS
+
+
+def run_jobs(jobs: Sequence[Job], workers: Workers) -> dict[Job, Run]:
+    """Draw from every job's posterior."""
+    runs = _run_once(jobs, workers)
+    short = [job for job in jobs if runs[job].deserves_another_try]
+    for job in short:
+        found = f"Not converged yet: {job.name} ({runs[job].diagnostics})."
+        notify(f"{found} Sampling {_LONGER} times as long.", workers.progress)
+    again = _run_once([_longer(job, runs[job]) for job in short], workers)
+    return runs | dict(zip(short, again.values(), strict=True))
+
+
+def _run_once(jobs: Sequence[Job], workers: Workers) -> dict[Job, Run]:
+    tasks = {job: job.tasks() for job in jobs}
+    work = sum(
+        job.problem.data.design.cases * task.steps
+        for job in jobs
+        for task in tasks[job]
+        if not job.approximate
+    )
+    every = [task for job in jobs for task in tasks[job]]
+    chains = iter(workers.run(every, "Sampling" if work else None, brief=work < _WORTH_PROCESSES))
+    return {job: _gathered(job, [next(chains) for _ in tasks[job]]) for job in jobs}
+
+
+def _longer(job: Job, first: Run) -> Job:
+    """Run longer, in coordinates learnt from the first try, and thin back afterwards."""
+    usual, whitening = job.sampler, job.whitening
+    diverged = bool(first.stats["diverging"].any())
+    accept = max(usual.target_accept, _CAREFUL_ACCEPT) if diverged else usual.target_accept
+    longer = replace(usual, draws=_LONGER * usual.draws, tune=2 * usual.tune, target_accept=accept)
+    if whitening.dense.size:
+        whitening = sampling.along_draws(job.problem.flat, job.fixed, first.positions)
+    return replace(job, sampler=longer, whitening=whitening, thin=_LONGER)
+
+
+def _gathered(job: Job, chains: Sequence[Mapping[str, Any]]) -> Run:
+    stacked = {name: np.stack([chain[name] for chain in chains]) for name in chains[0]}
+    positions = stacked.pop("positions")[:, :: job.thin]
+    with working_on_graphs():
+        posterior = job.problem.flat.dataset(positions)
+    posterior = posterior.assign({n: xr.full_like(posterior[n], x) for n, x in job.fixed.items()})
+    if job.approximate:
+        return Run(positions, posterior, xr.Dataset(), None)
+    kept: dict[str, Any] = {name: values[:, :: job.thin] for name, values in stacked.items()}
+    # Thinning must hide no divergence.
+    kept["diverging"] = stacked["diverging"].reshape(len(chains), -1, job.thin).any(axis=2)
+    dims = ("chain", "draw")
+    stats = xr.Dataset({n: (dims, x) for n, x in kept.items()}, {d: posterior[d] for d in dims})
+    return Run(positions, posterior, stats, Diagnostics.of(posterior, stats))

@@ -1,0 +1,1 @@
+"""Checks on the design and on the fits, the sensitivity sweep's summary, and the verdict."""

@@ -1,0 +1,75 @@
+"""Checks on the fits: convergence, and whether the methods tell one story."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+
+import pandas as pd
+
+from selective_eval.cfbi.sampling.diagnostics import Diagnostics
+from selective_eval.core.records import Check
+
+
+def check_convergence(runs: Mapping[str, Diagnostics], approximate: bool) -> Check:
+    """Judge R-hat, ESS and divergences over every run of the sampler."""
+    details = {run: asdict(diagnostics) for run, diagnostics in runs.items()}
+    failed = "; ".join(f"{run} ({d})" for run, d in runs.items() if not d.converged)
+    doubtful = "; ".join(f"{run} ({d})" for run, d in runs.items() if not d.flawless)
+    remedy = "Raise --draws and --tune, or --target-accept if there are divergences."
+    if failed:
+        message = f"The sampler did not converge, so do not rely on {failed}. {remedy}"
+        return Check("convergence", "fail", message, details)
+    if doubtful:
+        message = f"The sampler converged, but interval ends may be rough for {doubtful}. {remedy}"
+        return Check("convergence", "warn", message, details)
+    if runs:
+        worst = max(diagnostics.r_hat for diagnostics in runs.values())
+        diverged = sum(diagnostics.divergences for diagnostics in runs.values())
+        message = f"The sampler converged (R-hat at most {worst:.3f}; divergences: {diverged})."
+        return Check("convergence", "pass", message, details)
+    reason = "The posterior is a Laplace approximation" if approximate else "No model was sampled"
+    return Check("convergence", "not-testable", f"{reason}, so there are no chains to check.")
+
+
+def check_models_agree(estimates: pd.DataFrame, headline: str | None, others: list[str]) -> Check:
+    """Warn where another hidden-confounder model's interval misses the headline's altogether."""
+    if headline is None or not others:
+        return Check("model-agreement", "not-testable", "There are not two models to compare.")
+    gaps = {other: _widest_gap(estimates, headline, other) for other in others}
+    apart = {other: gap for other, gap in gaps.items() if gap["gap"] > 0}
+    if not apart:
+        message = f"The intervals of {headline} overlap those of {' and '.join(others)} everywhere."
+        return Check("model-agreement", "pass", message, gaps)
+    places = "; ".join(f"{other} {_place(gap)}" for other, gap in apart.items())
+    message = (
+        f"The answer depends on the model. The interval of {headline} misses that of {places}. "
+        "Give more weight to the ranges that need no model."
+    )
+    return Check("model-agreement", "warn", message, gaps)
+
+
+def check_range_agrees(estimates: pd.DataFrame, headline: str | None, valid: bool) -> Check:
+    """Fail where the headline's interval lies wholly outside the robust range."""
+    if headline is None or not valid or "robust-range" not in set(estimates["method"]):
+        message = "It takes both a model and a valid robust range to compare the two."
+        return Check("range-agreement", "not-testable", message)
+    gap = _widest_gap(estimates, headline, "robust-range")
+    if gap["gap"] <= 0:
+        message = f"The intervals of {headline} agree with the robust range, which needs no model."
+        return Check("range-agreement", "pass", message, gap)
+    message = (
+        f"The interval of {headline} lies outside the robust range {_place(gap)}. Either the "
+        "model is wrong, or cases did not reach deciders at random."
+    )
+    return Check("range-agreement", "fail", message, gap)
+
+
+def _widest_gap(estimates: pd.DataFrame, first: str, second: str) -> dict:
+    keys = ["policy", "acceptance_rate"]
+    both = pd.merge(*(estimates[estimates["method"] == m] for m in (first, second)), on=keys)
+    gaps = pd.concat([both["lower_x"] - both["upper_y"], both["lower_y"] - both["upper_x"]], axis=1)
+    both["gap"] = gaps.max(axis=1).round(10)
+    return both.loc[both["gap"].idxmax(), [*keys, "gap"]].to_dict()
+
+
+def _place(gap: dict) -> str:
+    return f"for {gap['policy']!r} at {gap['acceptance_rate']:.0%} acceptance"

@@ -1,0 +1,117 @@
+"""Whether the deciders of a stratum saw the same kinds of case."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from selective_eval.checks.findings import FALSE_ALARM_RATE, chance_of, rounded
+from selective_eval.core.arrays import group_means
+from selective_eval.core.messages import quoted
+from selective_eval.core.records import Check
+from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.dispersion import DeciderComparison, Dispersion
+from selective_eval.log.encoding import varies
+from selective_eval.tables.frames import is_categorical
+
+# Deciders this far either side of the mean differ by 0.1 standard deviations, the usual limit
+# of a negligible difference.
+NEGLIGIBLE_IMBALANCE = 0.05
+_MOST_LEVELS_TESTED = 20
+
+
+def check_balance(log: DecisionLog) -> Check:
+    """Test each recorded column for differences between the deciders of a stratum.
+
+    It fails on a difference that is beyond chance and not negligible, and warns of one that is
+    beyond chance only. Columns declared to affect only the decision cannot bias an outcome, and
+    are passed over.
+    """
+    roles, comparison = log.roles, DeciderComparison(log)
+    if not comparison.possible:
+        return _not_testable("no two deciders can be compared within a stratum", "--decider")
+    exempt = {*roles.strata, *roles.decision_only}
+    names = [n for n in sorted(roles.modelled) if n not in exempt and varies(log.cases[n])]
+    if not names:
+        return _not_testable("the log has no feature that varies", "--features")
+    results = {name: _column_result(log, comparison, name, len(names)) for name in names}
+    real = [name for name in names if results[name].p_value < FALSE_ALARM_RATE]
+    real.sort(key=lambda name: -rounded(results[name].relative))
+    offenders = [name for name in real if results[name].relative >= NEGLIGIBLE_IMBALANCE]
+    details = {
+        "offenders": offenders,
+        "slight": real[len(offenders) :],
+        "columns": {
+            name: {"imbalance": rounded(result.relative), "p_value": rounded(result.p_value)}
+            for name, result in results.items()
+        },
+    }
+    if not real:
+        message = (
+            f"No recorded column ({len(names)} tested) differs between the deciders of a stratum "
+            "by more than chance. That fits random assignment, but cannot prove it for what was "
+            "not recorded."
+        )
+        return Check("balance", "pass", message, details)
+    worst = results[real[0]]
+    found = (
+        f"Deciders in the same stratum saw different cases, by {quoted(offenders or real)}. Their "
+        f"averages of {real[0]!r} spread by {worst.relative:.2f} of its standard deviation "
+        f"({chance_of(worst.p_value)})."
+    )
+    remedy = "Add to --strata whatever routes cases to deciders, such as the place or the shift."
+    if offenders:
+        meaning = "Assignment is not random, so no estimate that compares deciders can be trusted."
+        return Check("balance", "fail", f"{found} {meaning} {remedy}", details)
+    meaning = (
+        f"That is beyond chance but slight (under {NEGLIGIBLE_IMBALANCE:g}), so distrust only a "
+        "close verdict."
+    )
+    return Check("balance", "warn", f"{found} {meaning} {remedy}", details)
+
+
+def _not_testable(reason: str, flag: str) -> Check:
+    message = f"Random assignment cannot be checked, because {reason}. The check needs {flag}."
+    return Check("balance", "not-testable", message)
+
+
+def _column_result(
+    log: DecisionLog, comparison: DeciderComparison, name: str, columns: int
+) -> Dispersion:
+    """The column's largest real difference, or else its least likely, corrected by Bonferroni."""
+    raw = [comparison.dispersion(values) for values in _aspects(log, log.cases[name])]
+    results = [
+        Dispersion(x.between, x.overall, min(x.p_value * len(raw) * columns, 1.0)) for x in raw
+    ]
+    return min(results, key=lambda x: (max(rounded(x.p_value), FALSE_ALARM_RATE), -x.relative))
+
+
+def _aspects(log: DecisionLog, column: pd.Series) -> Iterator[np.ndarray]:
+    """A category's levels; or a number's rank, its distance from the middle, and its gaps."""
+    if is_categorical(column):
+        yield from _levels(column.cat.codes.to_numpy(np.int64) + 1)
+        return
+    missing = column.isna().to_numpy()
+    if missing.any():
+        yield missing
+    distinct = column.nunique()
+    if distinct > 1:
+        rank = column.rank(pct=True).fillna(0.0).to_numpy()
+        rank = rank - rank[~missing].mean()
+        # The distance from the middle finds the night shift, whose mean hour is near noon.
+        for values in (rank, np.abs(rank))[: distinct - 1]:
+            usual = group_means(log.stratum, values, log.weights * ~missing)
+            yield np.where(missing, usual[log.stratum], values)
+
+
+def _levels(codes: np.ndarray) -> Iterator[np.ndarray]:
+    """Mark each common level, and all the rare ones together."""
+    counts = np.bincount(codes)
+    ranked = np.sort(counts)[::-1]
+    common = counts > (ranked[_MOST_LEVELS_TESTED] if len(ranked) > _MOST_LEVELS_TESTED else 0)
+    if not common.any():
+        common = counts == ranked[0]
+    merged = np.where(common[codes], codes, -1)
+    levels = np.unique(merged)
+    for level in levels[: 1 if len(levels) == 2 else None]:
+        yield merged == level

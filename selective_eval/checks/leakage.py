@@ -1,0 +1,138 @@
+"""Whether one column gives away the decision or the outcome."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from selective_eval.checks.findings import rounded
+from selective_eval.core.arrays import Bools, Floats, Ints, group_means, ratio
+from selective_eval.core.messages import quoted
+from selective_eval.core.records import Check
+from selective_eval.log.decision_log import DecisionLog
+from selective_eval.tables.frames import is_categorical
+
+LEAKING_SHARE = 0.7
+_BINS = 50
+_CASES_PER_BIN = 20
+_FEWEST_OF_EACH_KIND = 10
+_SMALLEST_PURE_LEVEL = 0.05
+_EXPECTED_EXCEPTIONS = 25
+
+
+@dataclass(frozen=True, eq=False)
+class _Target:
+    """The decision or the outcome, on the rows where it is known."""
+
+    rows: Bools
+    values: Bools
+    weights: Floats
+    stratum: Ints
+
+
+def check_leakage(log: DecisionLog) -> Check:
+    """Predict the decision and the outcome from each column alone.
+
+    It fails when a column explains 70% of the variance of either, out of sample. It warns when a
+    common value of a column always goes with the same decision or the same outcome.
+    """
+    names = sorted(log.encoding.columns)
+    targets = _targets(log)
+    if not names or not targets:
+        reason = "too few cases of each kind" if names else "no feature that varies"
+        return Check("leakage", "not-testable", f"No leak can be sought: the log has {reason}.")
+    explained: dict[str, dict[str, float]] = {kind: {} for kind in targets}
+    pure: dict[str, list[str]] = {kind: [] for kind in targets}
+    for name in names:
+        value, band = _values_and_bands(log.cases[name])
+        for kind, target in targets.items():
+            # A score may well be the very rule that the deciders followed.
+            if kind == "decision" and name not in log.roles.modelled:
+                continue
+            explained[kind][name] = rounded(_explained_share(band[target.rows], target))
+            if _has_pure_value(value[target.rows], target):
+                pure[kind].append(name)
+    return _finding(explained, pure)
+
+
+def _finding(explained: dict[str, dict[str, float]], pure: dict[str, list[str]]) -> Check:
+    ranked = sorted(
+        ((share, name, kind) for kind in explained for name, share in explained[kind].items()),
+        key=lambda entry: -entry[0],
+    )
+    leaks = [entry for entry in ranked if entry[0] >= LEAKING_SHARE]
+    offenders = list(dict.fromkeys(name for _, name, _ in leaks))
+    details = {"offenders": offenders, "separating": pure, "explained": explained}
+    found = "; ".join(
+        f"{name!r} alone explains {share:.0%} of the variation in the {kind}"
+        for share, name, kind in leaks or ranked[:1]
+    )
+    remedy = (
+        "Remove from --features any column that was recorded after the decision. If it was known "
+        "before and acted as a rule, the cases that it rules out have no like among the accepted, "
+        "and a model can only guess at them."
+    )
+    if leaks:
+        return Check("leakage", "fail", f"Column {found}. {remedy}", details)
+    separating = [
+        f"A common value of {quoted(names)} always goes with the same {kind}."
+        for kind, names in pure.items()
+        if names
+    ]
+    if separating:
+        return Check("leakage", "warn", " ".join([*separating, remedy]), details)
+    message = f"No single column gives away the decision or the outcome. At most, {found}."
+    return Check("leakage", "pass", message, details)
+
+
+def _targets(log: DecisionLog) -> dict[str, _Target]:
+    known = {"decision": (log.weights > 0, log.accepted), "outcome": (log.labelled, log.failed)}
+    return {
+        kind: _Target(rows, values[rows], log.weights[rows], log.stratum[rows])
+        for kind, (rows, values) in known.items()
+        if np.bincount(values[rows], minlength=2).min() >= _FEWEST_OF_EACH_KIND
+    }
+
+
+def _values_and_bands(column: pd.Series) -> tuple[Ints, Ints]:
+    """Number a column's distinct values, and bands of them. A missing cell is 0 in both."""
+    if is_categorical(column):
+        value = column.cat.codes.to_numpy(np.int64) + 1
+        return value, value
+    value = np.unique(column.fillna(-np.inf).to_numpy(), return_inverse=True)[1]
+    value += not column.isna().any()
+    counts = np.bincount(value)[1:]
+    bins = np.clip(len(column) // _CASES_PER_BIN, 2, _BINS)
+    # A value that fills a band by itself, such as a zero balance, keeps that band to itself.
+    large = counts * bins >= counts.sum()
+    starts = large | np.append(True, large[:-1])
+    starts |= np.diff((np.cumsum(counts) - counts) * bins // counts.sum(), prepend=0) > 0
+    return value, np.append(0, np.cumsum(starts))[value]
+
+
+def _explained_share(band: Ints, target: _Target) -> float:
+    """The better of the column's predictions over the whole log and within strata."""
+    share = _gain(band, np.zeros_like(band), target)
+    if target.stratum.any():
+        within = pd.factorize(target.stratum * (band.max() + 1) + band)[0]
+        share = max(share, _gain(within, target.stratum, target))
+    return max(share, 0.0)
+
+
+def _gain(cell: Ints, stratum: Ints, target: _Target) -> float:
+    """The fall in squared error from predicting each case by the others in its cell."""
+    weights, values = target.weights, target.values
+    usual = group_means(stratum, values, weights)[stratum]
+    others = (np.bincount(cell, weights)[cell] - weights) * (np.bincount(cell)[cell] > 1)
+    predicted = ratio(np.bincount(cell, weights * values)[cell] - weights * values, others, usual)
+    return 1 - float(ratio(weights @ (values - predicted) ** 2, weights @ (values - usual) ** 2, 1))
+
+
+def _has_pure_value(value: Ints, target: _Target) -> bool:
+    """Find a common value with no exception, where the rest of its strata would give many."""
+    rows, positives = np.bincount(value), np.bincount(value, target.values)
+    usual = group_means(target.stratum, target.values, np.ones(len(value)))[target.stratum]
+    surprise = np.abs(positives - np.bincount(value, usual)).round(8)
+    uniform = (positives == 0) | (positives == rows)
+    common = np.bincount(value, target.weights) >= _SMALLEST_PURE_LEVEL * target.weights.sum()
+    return bool((uniform & common & (surprise >= _EXPECTED_EXCEPTIONS)).any())

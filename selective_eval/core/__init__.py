@@ -1,0 +1,1 @@
+"""What every other package shares. Nothing here knows of files of cases, logs or models."""

@@ -1,0 +1,31 @@
+"""What the user is told: the one error that bad input raises, and notices."""
+
+import sys
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """The data, a file or an option cannot be used. The message names the cause and the remedy."""
+
+
+def quoted(values: Iterable[object], limit: int = 8) -> str:
+    """List values for a message, and count those past ``limit``."""
+    texts = [repr(str(value)) for value in values]
+    more = f" and {len(texts) - limit:,} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + more
+
+
+def unknown_name(kind: str, name: object, known: Iterable[object]) -> InputError:
+    """Build the error for a misspelt column, method or key, with the nearest match."""
+    choices = [str(choice) for choice in known]
+    by_folded = {choice.casefold(): choice for choice in choices}
+    nearest = get_close_matches(str(name).casefold(), by_folded, n=1)
+    hint = f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+    return InputError(f"There is no {kind} {str(name)!r}.{hint} Choose from {quoted(choices, 20)}.")
+
+
+def notify(message: str, enabled: bool = True) -> None:
+    """Print one line of progress, or a notice."""
+    if enabled:
+        print(message, file=sys.stderr, flush=True)

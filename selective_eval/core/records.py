@@ -1,0 +1,82 @@
+"""The records in which checks, methods and the verdict give their findings."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from selective_eval.core.arrays import Floats
+
+Status = Literal["pass", "warn", "fail", "not-testable"]
+
+Finding = Literal["better", "worse", "better-under-assumption", "not-established"]
+
+
+@dataclass(frozen=True)
+class Check:
+    """The finding of one check on the data or on a fit.
+
+    Attributes
+    ----------
+    name
+        A stable identifier, such as ``"convergence"``.
+    status
+        ``"pass"``, ``"warn"``, ``"fail"`` or ``"not-testable"``.
+    message
+        What was found and what it means for the answer, in plain sentences.
+    details
+        The numbers behind the message, as JSON-ready data.
+    """
+
+    name: str
+    status: Status
+    message: str
+    details: dict[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return f"[{self.status}] {self.name}: {self.message}"
+
+
+def failed_names(checks: Iterable[Check]) -> list[str]:
+    """The names of the checks that failed, each once."""
+    return list(dict.fromkeys(check.name for check in checks if check.status == "fail"))
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """Failure rates at a list of acceptance rates. NaN marks a cell that a method cannot fill."""
+
+    estimate: Floats
+    lower: Floats
+    upper: Floats
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A policy against the incumbent deciders, at their acceptance rate.
+
+    Attributes
+    ----------
+    finding
+        ``"better"``, ``"worse"``, ``"better-under-assumption"`` or ``"not-established"``.
+    basis
+        What decided it: a method's name, or ``"checks"``.
+    reason
+        Why, with any assumption named, in plain sentences.
+    failure_rate, difference
+        The headline model's mean, lower end and upper end, for the policy and for the policy
+        minus the incumbent. None if no model ran.
+    break_even_rho, break_even_risk_ratio
+        Where in the sweep the policy stops beating the incumbent, if it does.
+    """
+
+    policy: str
+    finding: Finding
+    basis: str
+    reason: str
+    failure_rate: tuple[float, ...] | None = None
+    difference: tuple[float, ...] | None = None
+    break_even_rho: float | None = None
+    break_even_risk_ratio: float | None = None
+
+    def __str__(self) -> str:
+        return f"{self.policy}: {self.finding.replace('-', ' ')}. {self.reason}"

@@ -1,0 +1,116 @@
+"""The saved form of every result: one netCDF file of plain arrays and one JSON string."""
+
+import io
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from selective_eval.core.messages import InputError
+from selective_eval.core.outputs import to_json, write_bytes
+
+FORMAT_VERSION = 1
+_MARKER = "selective_eval_format"
+
+
+@dataclass(frozen=True)
+class Saved:
+    """What a file holds: the kind of result, datasets by group path, and JSON-ready metadata."""
+
+    kind: str
+    groups: Mapping[str, xr.Dataset]
+    metadata: Mapping[str, Any]
+
+
+def write_saved(path: str | Path, saved: Saved) -> Path:
+    """Write a result atomically."""
+    tree = xr.DataTree.from_dict({name: _compressed(data) for name, data in saved.groups.items()})
+    tree.attrs = {
+        _MARKER: FORMAT_VERSION,
+        "kind": saved.kind,
+        "written_by": f"selective-eval {version('selective-eval')}",
+        "metadata": to_json(dict(saved.metadata)),
+    }
+    # HDF5 can crash the process on a full disk, so it only ever writes to memory.
+    buffer = io.BytesIO()
+    tree.to_netcdf(buffer, engine="h5netcdf")
+    return write_bytes(path, buffer.getbuffer())
+
+
+def read_saved(path: str | Path) -> Saved:
+    """Read a whole result into memory. Nothing in the file is run."""
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Give the .nc file that a run wrote.")
+    try:
+        with xr.open_datatree(path, engine="h5netcdf") as tree:
+            _require_known_format(path, tree.attrs)
+            groups = {
+                node.path.lstrip("/"): node.to_dataset(inherit=False).load()
+                for node in tree.subtree
+                if not node.is_root and (node.has_data or node.is_leaf)
+            }
+            return Saved(tree.attrs["kind"], groups, json.loads(tree.attrs["metadata"]))
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
+        raise InputError(
+            f"{path} is not a whole selective-eval result: it is cut short, damaged or another "
+            f"kind of file ({error}). Copy it again, or repeat the run that wrote it."
+        ) from error
+
+
+def _require_known_format(path: Path, attrs: Mapping[Any, Any]) -> None:
+    if _MARKER not in attrs:
+        raise InputError(
+            f"{path} is a netCDF file, but selective-eval did not write it. "
+            "Give the .nc file that a run wrote."
+        )
+    if int(attrs[_MARKER]) > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {attrs[_MARKER]}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade selective-eval to open it."
+        )
+
+
+def _compressed(data: xr.Dataset) -> xr.Dataset:
+    """Compress numeric arrays, with a checksum so that damage is found on reading."""
+    data = data.drop_encoding()
+    for variable in data.data_vars.values():
+        if variable.dtype.kind in "fiub" and variable.ndim and variable.size:
+            variable.encoding = {"zlib": True, "complevel": 1, "fletcher32": True}
+    return data
+
+
+def frame_to_dataset(frame: pd.DataFrame) -> xr.Dataset:
+    """Store columns by position, with text as codes and levels. The index is not stored."""
+    variables, kinds = {}, []
+    for place, (name, column) in enumerate(frame.items()):
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufM":
+            variables[f"column_{place}"] = ("row", column.to_numpy())
+            kinds.append((name, "plain"))
+            continue
+        cells = column.astype("category").cat
+        levels = np.array([str(level) for level in cells.categories], dtype=object)
+        variables[f"column_{place}"] = ("row", cells.codes.to_numpy(np.int32))
+        variables[f"levels_{place}"] = (f"level_{place}", levels if len(levels) else np.zeros(0))
+        kinds.append((name, "category" if column.dtype == "category" else "text"))
+    return xr.Dataset(variables, attrs={"columns": to_json(kinds)})
+
+
+def dataset_to_frame(data: xr.Dataset) -> pd.DataFrame:
+    """Undo :func:`frame_to_dataset`."""
+    columns = {}
+    for place, (name, kind) in enumerate(json.loads(data.attrs["columns"])):
+        column = pd.Series(data[f"column_{place}"].values)
+        if kind != "plain":
+            levels = [str(level) for level in data[f"levels_{place}"].values]
+            column = pd.Series(pd.Categorical.from_codes(column, categories=levels))
+        columns[name] = column.astype(object).infer_objects() if kind == "text" else column
+    return pd.DataFrame(columns)

@@ -1,0 +1,70 @@
+"""Completed outcome vectors, draw by draw, and intervals for anything computed from them."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Protocol
+
+import numpy as np
+
+from selective_eval.core.arrays import Floats
+from selective_eval.log.decision_log import DecisionLog
+
+_NUMBERS_IN_A_BLOCK = 4_000_000
+
+
+class Imputer(Protocol):
+    """A model that can fill in the outcomes that a log lacks."""
+
+    @property
+    def method(self) -> str: ...
+
+    @property
+    def log(self) -> DecisionLog: ...
+
+    @property
+    def seed(self) -> int: ...
+
+    @property
+    def _layout(self) -> tuple[int, int]:
+        """The number of chains, and of draws in each."""
+
+    @property
+    def _rho_of_draws(self) -> Floats | None:
+        """The correlation that each draw assumes, if it was assumed and not estimated."""
+
+    def _failure_probabilities(self) -> Iterator[Floats]:
+        """For each draw, the failure probability of each case that is not ``log.labelled``."""
+
+
+def imputed_blocks(imputer: Imputer) -> Iterator[tuple[Floats, Floats]]:
+    """Stream the unlabelled cases' probabilities and drawn 0/1 outcomes, as (draws, cases).
+
+    The stream is the same each time, so that every question is asked of the same outcomes.
+    """
+    rng = np.random.default_rng([imputer.seed, 1])
+    draws = imputer._failure_probabilities()
+    size = max(1, _NUMBERS_IN_A_BLOCK // len(imputer.log))
+    while block := list(islice(draws, size)):
+        chances = np.array(block)
+        yield chances, (rng.random(chances.shape) < chances).astype(float)
+
+
+def failure_draws(imputer: Imputer, shares: Floats) -> Floats:
+    """Draw the failure rate of each row of acceptance ``shares``, with shape (draws, rows)."""
+    log = imputer.log
+    weights, unlabelled = log.weights / log.weights.sum(), ~log.labelled
+    observed = shares @ (weights * log.failed)
+    exposure = (shares[:, unlabelled] * weights[unlabelled]).T
+    return observed + np.concatenate([drawn @ exposure for _, drawn in imputed_blocks(imputer)])
+
+
+def summarise(draws: Floats, level: float, rho: Floats | None = None) -> tuple[Floats, ...]:
+    """Give the mean and the equal-tailed interval along the first axis.
+
+    Where each draw assumes some ``rho``, the interval is the envelope of those at each value.
+    """
+    tails = (1 - level) / 2, (1 + level) / 2
+    parts = [draws] if rho is None else [draws[rho == value] for value in np.unique(rho)]
+    # These plotting positions keep the nominal coverage even when the draws are few.
+    ends = np.array([np.quantile(part, tails, axis=0, method="weibull") for part in parts])
+    return draws.mean(axis=0), ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)

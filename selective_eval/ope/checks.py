@@ -1,0 +1,245 @@
+"""Say where an off-policy estimate rests on the prior, or on an assumption, and not on data."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from selective_eval.core.arrays import Floats
+from selective_eval.core.messages import quoted
+from selective_eval.core.records import Check, Status
+from selective_eval.kernel.gaussian import Gaussian
+from selective_eval.kernel.pivots import distinct_rows
+from selective_eval.kernel.regression import LowRank
+from selective_eval.kernel.support import WARNING_SHARE, robust_spread, share_outside
+from selective_eval.kernel.weighting import effective_sizes
+from selective_eval.ope.study import Study
+
+_FAILING_SHARE = 0.5
+_MOST_DUMMIES = 30
+_LOOSE_BOUND = 1.25
+_FEW_CASES = 50
+
+
+def run_checks(study: Study, estimates: Mapping[str, Gaussian]) -> tuple[Check, ...]:
+    """Run every check that applies."""
+    found = (
+        _support(study),
+        _actions_logged(study),
+        _reward_range(study),
+        _target_contexts(study),
+        _sample_size(study),
+        _low_rank(study),
+        _weights(study),
+        _agreement(study, estimates),
+        _assumptions(study),
+    )
+    return tuple(check for check in found if check is not None)
+
+
+def _by_share(
+    name: str, study: Study, shares: Floats, limit: float, subject: str, consequence: str
+) -> Check:
+    by_policy = dict(zip(study.policies, shares.tolist(), strict=True))
+    flagged = sorted((p for p in by_policy if by_policy[p] > limit), key=lambda p: -by_policy[p])
+    if not flagged:
+        message = f"{subject}: at most {shares.max():.0%} under any policy."
+        return Check(name, "pass", message, {"shares": by_policy})
+    listed = ", ".join(f"{_percent(by_policy[policy])} under {policy!r}" for policy in flagged[:5])
+    more = f", and some under {len(flagged) - 5} more policies" if len(flagged) > 5 else ""
+    status: Status = "fail" if shares.max() > _FAILING_SHARE else "warn"
+    return Check(name, status, f"{subject}: {listed}{more}. {consequence}", {"shares": by_policy})
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.01 else "less than 1%"
+
+
+def _support(study: Study) -> Check:
+    problem, targets = study.problem, study.problem.targets
+    logged, wanted = _standardised(study, problem.inputs), _standardised(study, targets.points)
+    unseen = np.zeros(len(wanted), bool)
+    for position, own in enumerate(study.inputs):
+        if own.levels is not None:
+            unseen |= targets.points[:, position] >= own.logged_levels
+    # A context counts as logged only together with the action that the target gives it.
+    discrete = study.actions is not None
+    logged_actions, actions = discrete * problem.inputs[:, -1], discrete * targets.points[:, -1]
+    outside = unseen @ targets.shares[:, :-1]
+    for action in np.unique(logged_actions):
+        cases, candidates = logged[logged_actions == action], (actions == action) & ~unseen
+        for policy, shares in enumerate(targets.shares.T[:-1]):
+            rows = candidates & (shares > 0)
+            if rows.any():
+                outside[policy] += shares[rows].sum() * share_outside(
+                    cases, wanted[rows], shares[rows]
+                )
+    consequence = "There the estimate is an extrapolation, and its interval can be too narrow."
+    subject = "Target cases outside the logged support"
+    return _by_share("support", study, outside, WARNING_SHARE, subject, consequence)
+
+
+def _standardised(study: Study, points: Floats) -> Floats:
+    parts = [np.empty((len(points), 0))]
+    for position, own in enumerate(study.inputs):
+        column = points[:, [position]]
+        if own.levels is None:
+            logged = study.problem.inputs[:, position]
+            parts.append((column - logged.mean()) / robust_spread(logged))
+        elif own is not study.actions and own.logged_levels <= _MOST_DUMMIES:
+            parts.append(1.0 * (column == np.arange(own.logged_levels)))
+    return np.hstack(parts)
+
+
+def _actions_logged(study: Study) -> Check | None:
+    actions, targets = study.actions, study.problem.targets
+    if actions is None or actions.levels is None:
+        return None
+    unseen = targets.points[:, -1] >= actions.logged_levels
+    names = [actions.levels[int(code)] for code in np.unique(targets.points[unseen, -1])]
+    if not names:
+        return Check("actions-logged", "pass", "Every action that a target takes was logged.")
+    subject = f"Cases given an action that was never logged ({quoted(names)})"
+    consequence = (
+        "Such an action keeps its prior variance, as if it were like the logged ones: "
+        f"{quoted(actions.levels[: actions.logged_levels])}."
+    )
+    shares = unseen @ targets.shares[:, :-1]
+    return _by_share("actions-logged", study, shares, 0.0, subject, consequence)
+
+
+def _reward_range(study: Study) -> Check | None:
+    problem = study.problem
+    if problem.second is None:
+        return None
+    low, high = problem.second[0].min(axis=0), problem.second[0].max(axis=0)
+    outside = np.any((problem.rewards < low) | (problem.rewards > high), axis=1)
+    shares = np.clip(outside @ problem.embedding.average.weights[:, :-1], 0.0, 1.0)
+    ranges = "; ".join(f"{a:.4g} to {b:.4g}" for a, b in zip(low, high, strict=True))
+    subject = f"Rewards outside the second data set's range ({ranges})"
+    consequence = "There the link to the outcome is extrapolated."
+    return _by_share("reward-range", study, shares, 0.05, subject, consequence)
+
+
+def _target_contexts(study: Study) -> Check | None:
+    """Catch a look-up table, whose contexts would count equally however common each one is."""
+    targets = study.problem.targets
+    counts = targets.context_shares * targets.sizes
+    logged = counts[:, -1]
+    if study.roles.action is None or len(distinct_rows(logged[logged > 0, None])[0]) == 1:
+        return None
+    tables = [
+        name
+        for name, own in zip(study.policies, counts.T, strict=False)
+        if np.allclose(own[own > 0], 1.0) and logged[own > 0].sum() > 1.5 * own.sum()
+    ]
+    if not tables:
+        return None
+    message = (
+        f"The target lists each context once for {quoted(tables)}, so all count equally, though "
+        "the log has some more often than others. For the logged mix, pass --logged-contexts."
+    )
+    return Check("target-contexts", "warn", message, {"policies": tables})
+
+
+def _sample_size(study: Study) -> Check:
+    problem = study.problem
+    samples = {"logged rows": problem.rewards[:, 0]}
+    if problem.second is not None:
+        samples["rows of the second data set"] = problem.second[1][:, 0]
+    # A rare event carries only as much information as there are events.
+    counts = {
+        name: int(len(values) - np.unique(values, return_counts=True)[1].max() + 1)
+        for name, values in samples.items()
+    }
+    fewest = min(counts, key=counts.__getitem__)
+    if counts[fewest] >= 30:
+        return Check("sample-size", "pass", "There are enough rows to fit the noise.", counts)
+    message = (
+        f"Only {counts[fewest] - 1} {fewest} differ from the commonest value. Hyperparameters are "
+        "then poorly known, and intervals can be too narrow."
+    )
+    return Check("sample-size", "warn", message, counts)
+
+
+def _low_rank(study: Study) -> Check:
+    ranks, ratios = [], []
+    for stage in study.problem.first_stages():
+        if isinstance(stage.regression, LowRank):
+            ranks.append(len(stage.regression.anchors))
+            ratios.append(
+                np.sqrt(stage.average.bound / np.diag(stage.average.covariance))[:-1].max()
+            )
+    if not ranks:
+        return Check("low-rank", "pass", "The log was solved exactly, with no approximation.")
+    ratio = float(max(ratios))
+    message = (
+        f"The log was approximated at rank {max(ranks):,}. By the error bound, its standard "
+        f"deviations are at most {ratio:.4g} times those used."
+    )
+    if ratio > _LOOSE_BOUND:
+        message += (
+            " That bound is loose. The intervals include an estimate of the missed variance; "
+            "raise --max-rank to see whether they move."
+        )
+    details = {"rank": max(ranks), "sd_bound_ratio": ratio}
+    return Check("low-rank", "warn" if ratio > _LOOSE_BOUND else "pass", message, details)
+
+
+def _weights(study: Study) -> Check | None:
+    if study.roles.propensity is None:
+        return None
+    if study.ratios is None:
+        message = "Weighting was skipped: sampled continuous actions give no target density."
+        return Check("importance-weights", "not-testable", message)
+    ratios, names = study.ratios[:, :-1], np.array(study.policies)
+    sizes, means = effective_sizes(ratios), ratios.mean(axis=0)
+    chance = 3 * ratios.std(axis=0) / np.sqrt(len(ratios))
+    findings = {
+        "Weighting cannot value {}, whose contexts are not all in the log. Give the policy at "
+        "the logged contexts, or as a table with no context columns.": np.isnan(means),
+        f"The effective sample size is below {_FEW_CASES} for {{}}, so weighted intervals are "
+        "unreliable.": sizes < _FEW_CASES,
+        "The weights of {} do not average 1: the propensities are wrong, or the logging policy "
+        "seldom or never takes those actions.": np.abs(means - 1) > np.maximum(chance, 0.1),
+    }
+    problems = [text.format(quoted(names[hit])) for text, hit in findings.items() if hit.any()]
+    details = {
+        "effective_sample_size": dict(zip(study.policies, sizes.tolist(), strict=True)),
+        "mean_weight": dict(zip(study.policies, means.tolist(), strict=True)),
+    }
+    if problems:
+        return Check("importance-weights", "warn", " ".join(problems), details)
+    message = f"The effective sample size is at least {sizes.min():,.0f} of {len(ratios):,} rows."
+    return Check("importance-weights", "pass", message, details)
+
+
+def _agreement(study: Study, estimates: Mapping[str, Gaussian]) -> Check | None:
+    """Doubly robust estimates need no smoothness, so a wide gap points at the kernel model."""
+    kernel = next((name for name in ("bayes-cfmp", "bayes-cfme") if name in estimates), None)
+    if kernel is None or "doubly-robust" not in estimates:
+        return None
+    ours, theirs = estimates[kernel], estimates["doubly-robust"]
+    gaps = (np.abs(ours.mean - theirs.mean) / np.maximum(ours.sd, theirs.sd))[:-1]
+    if np.isnan(gaps).all():
+        return None
+    apart = np.array(study.policies)[gaps > 2.5]
+    message = (
+        f"The {kernel} and doubly robust estimates differ by at most {np.nanmax(gaps):.1f} "
+        "standard deviations."
+    )
+    if len(apart):
+        message += f" For {quoted(apart)}, the kernel model or the propensities are in doubt."
+    return Check("methods-agree", "warn" if len(apart) else "pass", message)
+
+
+def _assumptions(study: Study) -> Check:
+    message = (
+        "The estimates assume that the context holds everything that influenced both the logged "
+        "action and the reward. If something was hidden, they can be confidently wrong."
+    )
+    if study.problem.second is not None:
+        message += (
+            " They also assume that the action affects the outcome only through the reward, by "
+            "the same link as in the second data set."
+        )
+    return Check("nothing-hidden", "not-testable", message)

@@ -1,0 +1,110 @@
+"""Tabulate the reward's distribution under each policy, and compare distributions."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from selective_eval.core.arrays import Floats
+from selective_eval.core.messages import InputError
+from selective_eval.kernel import distribution
+from selective_eval.ope.result import LOGGED
+from selective_eval.ope.study import Study
+
+_ENDS = ["value", "lower", "upper"]
+_ALL_PAIRS_UP_TO = 3
+
+
+@dataclass(frozen=True)
+class Questions:
+    """What to report of the reward. See `ope` for the meanings."""
+
+    level: float
+    quantiles: Sequence[float]
+    tail: float
+    thresholds: Sequence[float]
+    functions: Mapping[str, Callable[[Floats], Floats]]
+
+    def __post_init__(self) -> None:
+        shares = [("level", self.level), ("tail", self.tail)]
+        for name, share in [*shares, *(("quantile", share) for share in self.quantiles)]:
+            if not 0 < share < 1:
+                raise InputError(f"The {name} must lie between 0 and 1, such as 0.9, not {share}.")
+        if not np.isfinite(self.thresholds).all():
+            raise InputError(f"Thresholds must be finite numbers, not {self.thresholds}.")
+
+
+def pairs_to_compare(policies: Sequence[str], baseline: str | None) -> list[tuple[str, str]]:
+    """Set each policy against the baseline, or against the logging policy and a few others."""
+    if baseline is not None:
+        return [(name, baseline) for name in (*policies, LOGGED) if name != baseline]
+    others = list(combinations(policies, 2)) if len(policies) <= _ALL_PAIRS_UP_TO else []
+    return [(name, LOGGED) for name in policies] + others
+
+
+def reward_tables(
+    study: Study, questions: Questions, pairs: Sequence[tuple[str, str]]
+) -> dict[str, pd.DataFrame]:
+    """Return the statistics, CDF, embedding, witness and comparison tables of the first reward."""
+    problem, names, level = study.problem, [*study.policies, LOGGED], questions.level
+    stage, rewards = problem.embedding, problem.rewards[:, 0]
+    grid = distribution.reward_grid(rewards)
+    features = distribution.kernel_features(stage, rewards, grid, problem.reward_lengthscales[0])
+    embeddings = distribution.each_policy(stage, features, len(names))
+    bands = np.clip([np.c_[(each.mean, *each.interval(level))] for each in embeddings], 0.0, 1.0)
+    witnesses, comparisons = [], []
+    for policy, baseline in pairs:
+        contrast = np.array([(name == policy) - (name == baseline) for name in names], float)
+        found = distribution.witness(stage, features, contrast, level)
+        pair = {"policy": policy, "baseline": baseline}
+        ends = {"value": found.mean, "lower": found.lower, "upper": found.upper}
+        witnesses.append(pd.DataFrame({**pair, "reward": grid, **ends}))
+        tail = found.tail_probability
+        comparisons.append({**pair, "tail_probability": tail, "differs": tail < 1 - level})
+    curves = distribution.cdf(stage, rewards, grid, len(names), level)
+    return {
+        "statistics": _statistics(study, questions),
+        "cdf": _long(names, pd.DataFrame({"reward": grid}), curves),
+        "embedding": _long(names, pd.DataFrame({"reward": grid}), bands),
+        "witness": pd.concat(witnesses, ignore_index=True),
+        "comparisons": pd.DataFrame(comparisons),
+    }
+
+
+def _statistics(study: Study, questions: Questions) -> pd.DataFrame:
+    stage, rewards = study.problem.embedding, study.problem.rewards[:, 0]
+    names, level = [*study.policies, LOGGED], questions.level
+    known = [("mean", np.nan, rewards)]
+    for cut in questions.thresholds:
+        known.append(("probability-above", cut, (rewards > cut).astype(float)))
+    known += [(name, np.nan, _apply(name, f, rewards)) for name, f in questions.functions.items()]
+    values = np.column_stack([column for *_, column in known])
+    posteriors = distribution.each_policy(stage, stage.smooth(values), len(names))
+    means = np.array([np.c_[(each.mean, *each.interval(level))] for each in posteriors])
+    is_probability = np.isin(values, (0, 1)).all(axis=0)
+    means[:, is_probability] = np.clip(means[:, is_probability], 0.0, 1.0)
+
+    labels, parts = [(name, at) for name, at, _ in known], [means]
+    if len(questions.quantiles):
+        shares = np.array(questions.quantiles, float)
+        labels += [("quantile", share) for share in shares]
+        parts.append(distribution.quantiles(stage, rewards, shares, len(names), level))
+    labels += [("cvar-lowest", questions.tail), ("cvar-highest", questions.tail)]
+    parts.append(distribution.tail_means(stage, rewards, questions.tail, len(names), level))
+    return _long(names, pd.DataFrame(labels, columns=["statistic", "at"]), np.hstack(parts))
+
+
+def _apply(name: str, function: Callable[[Floats], Floats], rewards: Floats) -> Floats:
+    values = np.asarray(function(rewards.copy()), dtype=float)
+    if values.shape != rewards.shape or not np.isfinite(values).all():
+        raise InputError(f"The function {name!r} must return one finite number for each reward.")
+    return values
+
+
+def _long(policies: Sequence[str], labels: pd.DataFrame, ends: Floats) -> pd.DataFrame:
+    """Flatten an array of (policy, label, [value, lower, upper])."""
+    table = pd.DataFrame({"policy": policies}).merge(labels, how="cross")
+    table[_ENDS] = ends.reshape(-1, len(_ENDS))
+    return table

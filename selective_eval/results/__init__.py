@@ -1,1 +1,0 @@
-"""Result types and their saved form."""

@@ -1,1 +1,0 @@
-"""Bounds, sensitivity, design checks and the verdict."""

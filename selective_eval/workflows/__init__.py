@@ -1,1 +1,0 @@
-"""The analyses that users run, each calling the layers below it."""
