@@ -14,6 +14,7 @@ lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 data: $(VENV)/.installed
 	$(BIN)/selective-eval simulate --cases 2500 --deciders 25 --kind probabilistic --out data/judges.csv

@@ -17,10 +17,9 @@ import selective_eval as se
 from benchmarks.accuracy_tables import FEW_SEEDS, write_results
 from benchmarks.worlds import NEEDS_PUBLIC_DATA, WORLDS, World
 from selective_eval.core.outputs import write_csv
-from selective_eval.evaluate.check import log_checks
 from selective_eval.evaluate.plan import make_plan
-from selective_eval.evaluate.settings import BOUNDS, IMPUTERS, Analysis
-from selective_eval.methods.registry import BASELINES
+from selective_eval.evaluate.settings import Analysis
+from selective_eval.methods.registry import METHODS
 from selective_eval.parallel.tasks import Task
 from selective_eval.parallel.workers import Workers
 from selective_eval.policy.ranking import acceptance_shares, failure_rates
@@ -37,9 +36,10 @@ KEY_WORLDS = ("batch", "independent", "log-normal", "binary", "taiwan")
 def run_one(world: World, part: str) -> pd.DataFrame:
     """Run the headline model and the methods that need no sampling, or the other models."""
     log = se.DecisionLog(world.table, **world.roles)
-    headline = make_plan(log, Analysis(), log_checks(log)).headline
-    others = [m for m in IMPUTERS if m not in (headline, "cfbi-flexible")]
-    methods = [headline, *BOUNDS, *BASELINES] if part == "headline" else others
+    headline = make_plan(log, Analysis()).headline
+    others = [n for n, m in METHODS.items() if m.imputes and n not in (headline, "cfbi-flexible")]
+    direct = [name for name, method in METHODS.items() if not method.imputes]
+    methods = [headline, *direct] if part == "headline" else others
     result = se.evaluate(
         log, scores="score", rates=RATES, methods=methods, sampler=SAMPLER, progress=False
     )

@@ -19,8 +19,8 @@ from benchmarks.worlds import NEEDS_PUBLIC_DATA, WORLDS, World, variant
 from selective_eval.checks.design import design_checks
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.methods.bounds import robust_range, worst_case
-from selective_eval.methods.method import Options
-from selective_eval.methods.registry import BASELINES
+from selective_eval.methods.registry import METHODS
+from selective_eval.methods.settings import CurveSettings
 from selective_eval.policy.ranking import acceptance_shares, failure_rates
 
 RATES = np.arange(1, 10) / 10
@@ -69,7 +69,9 @@ def one_run(world: World) -> dict[str, float]:
     ones = np.ones(len(whole))
     shares = acceptance_shares(whole["score"].to_numpy(), ones, rates)
     truth = failure_rates(shares, whole["true_failed"].to_numpy(float), ones)
-    robust, worst = (method(log, risk, rates, Options()) for method in (robust_range, worst_case))
+    robust, worst = (
+        method(log, risk, rates, CurveSettings()) for method in (robust_range, worst_case)
+    )
     covered = (robust.lower - 1e-12 <= truth) & (truth <= robust.upper + 1e-12)
     failed = {check.name: check.status == "fail" for check in design_checks(log)}
     better = robust.upper[-1] < np.average(log.failed, weights=log.weights)
@@ -132,14 +134,14 @@ def large_log(
 def speed() -> pd.DataFrame:
     """CPU time and peak allocation of the bounds, the cheap baselines and the checks together."""
     rows = []
-    methods = [worst_case, robust_range, *(x.curve for x in BASELINES.values() if x.cheap)]
+    methods = [method.curve for method in METHODS.values() if method.curve and method.cheap]
     for size in ((5_000, 5, 50, 1), (58_000, 5, 1_350, 250), (1_000_000, 20, 500, 1)):
         log, score = large_log(*size)
         tracemalloc.start()
         started = time.process_time()
         design_checks(log)
         for method in methods:
-            method(log, score, RATES, Options())
+            method(log, score, RATES, CurveSettings())
         seconds, peak = time.process_time() - started, tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         rows.append((*size, seconds, peak // 2**20))

@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks.kernel_shared import HERE
 from selective_eval import ope
 from selective_eval.kernel import RBF, MeanEmbedding, NuclearDominant
-from selective_eval.report.figures import COLOURS, INK, new_figure
+from selective_eval.report.charts.marks import COLOURS, INK, new_figure
 from selective_eval.simulate.bandits import setting_a, setting_b
 
 METHODS = ("bayes-cfmp", "cfmp", "bayes-rcfme")

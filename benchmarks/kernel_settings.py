@@ -10,9 +10,9 @@ import pandas as pd
 
 from benchmarks.kernel_shared import publish, resumable, score_intervals
 from selective_eval.kernel import KernelSettings
-from selective_eval.kernel.estimators import ESTIMATORS, NEED_OUTCOMES
-from selective_eval.kernel.weighting import WEIGHTING, weighted_estimate
-from selective_eval.ope.study import Roles, prepare
+from selective_eval.ope.run import choose_methods, estimate
+from selective_eval.ope.settings import BanditRoles
+from selective_eval.ope.study import prepare
 from selective_eval.simulate.bandits import lending, setting_a, setting_b
 
 WORLDS = {"A": setting_a, "B": setting_b, "lending": lending}
@@ -24,12 +24,15 @@ def run(name, logged, second, seed):
     """Take the steps of `ope` with its defaults, up to the values."""
     world = WORLDS[name](logged, second, seed)
     propensity = "propensity" if "propensity" in world.log else None
-    options = (), None, False, False
-    roles = Roles(world.context, "action", ("reward",), "outcome", propensity, *options)
+    roles = BanditRoles(
+        context=world.context,
+        action="action",
+        reward="reward",
+        outcome="outcome",
+        propensity=propensity,
+    )
     study = prepare(world.log, world.target, world.outcomes, roles, KernelSettings(), [])
-    estimates = {method: ESTIMATORS[method](study.problem) for method in (*NEED_OUTCOMES, "cfme")}
-    for method in WEIGHTING if propensity else ():
-        estimates[method] = weighted_estimate(method, study.problem, study.ratios)
+    estimates = {m.name: estimate(study, m, progress=False) for m in choose_methods(study, ())}
     # The paper's intervals leave out the target's sampling error.
     for method in ("cfmp", "bayes-rcfme", "bayes-cfmp"):
         kept = {key: part for key, part in estimates[method].sources.items() if key != "target"}

@@ -21,11 +21,13 @@ import xarray as xr
 
 import selective_eval as se
 from benchmarks.measure import RESULTS, cost_of, empty_caches
-from selective_eval.cfbi.sampling.fitting import Request, fit_models
+from selective_eval.cfbi.model import Request
+from selective_eval.cfbi.sampling.fitting import fit_models
 from selective_eval.cfbi.sampling.settings import Sampler
 from selective_eval.core.arviz_seam import group_of
 from selective_eval.core.outputs import write_csv
 from selective_eval.evaluate.plan import HUGE_LOG
+from selective_eval.methods.registry import MODELS
 from selective_eval.parallel.workers import Workers
 
 ROLES = {"decision": "accepted", "outcome": "failed", "decider": "decider"}
@@ -68,7 +70,7 @@ class TimedWorkers(Workers):
 def timed_fit(method: str, log: se.DecisionLog, sampler: Sampler) -> tuple[se.Fit, dict]:
     """A fit, with the seconds of its chains, and of the whole way from the log to diagnostics."""
     wall, cpu = time.perf_counter(), time.process_time()
-    request, workers = Request(method, se.default_priors(method)), TimedWorkers(sampler.cores)
+    request, workers = Request(MODELS[method], MODELS[method].priors), TimedWorkers(sampler.cores)
     (fit,) = fit_models(log, [request], sampler, 0, workers)
     whole = {"wall": time.perf_counter() - wall, "cpu": time.process_time() - cpu}
     return fit, whole | {"chains": sum(workers.rounds[1:])}

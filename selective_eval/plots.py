@@ -4,9 +4,14 @@ Each returns a matplotlib figure, which a notebook shows and ``savefig`` saves. 
 pyplot's global state. Where a chart shows one policy, ``policy`` is by default the first.
 """
 
-from selective_eval.report.charts.answers import calibration, caseloads, fairness, profit, swaps
-from selective_eval.report.charts.curves import curve, ladder, sensitivity
-from selective_eval.report.charts.diagnostics import predictive, priors, traces
+from collections.abc import Sequence
+
+from matplotlib.figure import Figure
+
+from selective_eval.evaluate.outputs import findings_of, predictive_table
+from selective_eval.evaluate.result import Evaluation, assessment_of
+from selective_eval.report.charts import answers, curves, diagnostics
+from selective_eval.report.findings import Findings
 
 __all__ = [
     "calibration",
@@ -21,3 +26,156 @@ __all__ = [
     "swaps",
     "traces",
 ]
+
+
+def curve(
+    evaluation: Evaluation, policy: str | None = None, *, methods: Sequence[str] = ()
+) -> Figure:
+    """Plot the failure rate against the acceptance rate, beside the deciders' own.
+
+    Parameters
+    ----------
+    policy
+        By default the only one, or else the headline's curve for each of the first six.
+    methods
+        By default the headline, the tightest bounds and ``labelled-only``.
+
+    Examples
+    --------
+    >>> import selective_eval as se
+    >>> result = se.demo(progress=False)
+    >>> se.plots.curve(result).savefig("curve.png")
+    """
+    return curves.curve(_findings(evaluation), policy, methods=methods)
+
+
+def ladder(evaluation: Evaluation, policy: str | None = None) -> Figure:
+    """Plot each method's interval at the deciders' acceptance rate, weakest assumption first.
+
+    Examples
+    --------
+    >>> import selective_eval as se
+    >>> result = se.demo(progress=False)
+    >>> se.plots.ladder(result).savefig("ladder.png")
+    """
+    return curves.ladder(_findings(evaluation), policy)
+
+
+def sensitivity(evaluation: Evaluation, policy: str | None = None) -> Figure:
+    """Plot the difference from the deciders against the assumed hidden correlation.
+
+    Examples
+    --------
+    >>> import selective_eval as se
+    >>> result = se.demo(progress=False)
+    >>> se.plots.sensitivity(result).savefig("sensitivity.png")
+    """
+    assessment_of(evaluation).fitted.swept()  # An error, if there is no sweep.
+    return curves.sensitivity(_findings(evaluation), policy)
+
+
+def swaps(evaluation: Evaluation, policy: str | None = None) -> Figure:
+    """Plot the bad rates of the cases whose decision would change, and of the others.
+
+    Examples
+    --------
+    >>> import selective_eval as se
+    >>> result = se.demo(progress=False)
+    >>> se.plots.swaps(result).savefig("swaps.png")
+    """
+    return answers.swaps(_findings(evaluation, answered=True), policy)
+
+
+def profit(evaluation: Evaluation, policy: str | None = None) -> Figure:
+    """Plot profit against the acceptance rate, with the gain and loss given to ``evaluate``.
+
+    Examples
+    --------
+    >>> import selective_eval as se
+    >>> table = se.simulate_log(cases=500).assign(sex=["f", "m"] * 250)
+    >>> roles = dict(decision="accepted", outcome="failed", features="x")
+    >>> result = se.evaluate(table, **roles, gain=1, loss=2, methods="kernel", progress=False)
+    >>> se.plots.profit(result).savefig("profit.png")
+    """
+    return answers.profit(_findings(evaluation, answered=True), policy)
+
+
+def calibration(evaluation: Evaluation, policy: str | None = None) -> Figure:
+    """Plot the bad rate in each tenth of the score, for all cases and for the accepted alone.
+
+    Examples
+    --------
+    >>> import selective_eval as se
+    >>> result = se.demo(progress=False)
+    >>> se.plots.calibration(result).savefig("calibration.png")
+    """
+    return answers.calibration(_findings(evaluation, answered=True), policy)
+
+
+def fairness(
+    evaluation: Evaluation, policy: str | None = None, *, group: str | None = None
+) -> Figure:
+    """Plot acceptance and error rates by group. ``group`` is by default the log's first.
+
+    Examples
+    --------
+    >>> import selective_eval as se
+    >>> table = se.simulate_log(cases=500).assign(sex=["f", "m"] * 250)
+    >>> roles = dict(decision="accepted", outcome="failed", features="x")
+    >>> result = se.evaluate(table, **roles, groups="sex", methods="kernel", progress=False)
+    >>> se.plots.fairness(result).savefig("fairness.png")
+    """
+    return answers.fairness(_findings(evaluation, answered=True), policy, group=group)
+
+
+def caseloads(evaluation: Evaluation, policy: str | None = None) -> Figure:
+    """Plot each decider against the policy on the same caseload, by the decider's leniency.
+
+    Examples
+    --------
+    >>> import selective_eval as se
+    >>> result = se.demo(progress=False)
+    >>> se.plots.caseloads(result).savefig("caseloads.png")
+    """
+    return answers.caseloads(_findings(evaluation, answered=True), policy)
+
+
+def traces(evaluation: Evaluation, method: str | None = None) -> Figure:
+    """Plot each chain's draws and ranks. Of a sweep, the run with the highest R-hat is shown.
+
+    Examples
+    --------
+    >>> import selective_eval as se
+    >>> result = se.demo(progress=False)
+    >>> se.plots.traces(result).savefig("traces.png")
+    """
+    return diagnostics.traces(assessment_of(evaluation).fitted.sampled(method))
+
+
+def priors(evaluation: Evaluation, method: str | None = None) -> Figure:
+    """Plot the prior against the posterior, for up to six single parameters.
+
+    Examples
+    --------
+    >>> import selective_eval as se
+    >>> result = se.demo(progress=False)
+    >>> se.plots.priors(result).savefig("priors.png")
+    """
+    return diagnostics.priors(assessment_of(evaluation).fitted.sampled(method))
+
+
+def predictive(evaluation: Evaluation, method: str | None = None) -> Figure:
+    """Plot what the model would reproduce against what was observed, along the first policy.
+
+    Examples
+    --------
+    >>> import selective_eval as se
+    >>> result = se.demo(progress=False)
+    >>> se.plots.predictive(result).savefig("predictive.png")
+    """
+    rows, words = predictive_table(assessment_of(evaluation), method), _findings(evaluation).words
+    return diagnostics.predictive(diagnostics.worded_predictive(rows, words), words)
+
+
+def _findings(evaluation: Evaluation, answered: bool = False) -> Findings:
+    return findings_of(assessment_of(evaluation), answered=answered)

@@ -36,15 +36,17 @@ def arrays_of(table: pd.DataFrame) -> dict:
 
 def ours(table: pd.DataFrame, seed: int, folder: Path, literal: bool = False) -> Timed:
     import selective_eval as se
-    from selective_eval.cfbi.sampling.fitting import Request, fit_models
+    from selective_eval.cfbi.model import Request
+    from selective_eval.cfbi.sampling.fitting import fit_models
     from selective_eval.cfbi.sampling.runner import Run
     from selective_eval.cfbi.sampling.settings import Sampler
+    from selective_eval.methods.registry import MODELS
     from selective_eval.parallel.workers import Workers
 
     log = se.DecisionLog(
         table, decision="accepted", outcome="failed", decider="decider", features="x"
     )
-    wanted = [Request("cfbi", se.default_priors("cfbi"))]
+    wanted = [Request(MODELS["cfbi"], MODELS["cfbi"].priors, literal=literal)]
     fit_models(log, wanted, Sampler(4, 1, 1, literal=literal), seed, Workers())
     start, sampler = time.process_time(), Sampler(DRAWS, TUNE, CHAINS, literal=literal)
     # No peer gets a second, longer try, and its thinning would understate the literal form's ESS.

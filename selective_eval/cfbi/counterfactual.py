@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import xarray as xr
 
-from selective_eval.cfbi.equations import Draw
+from selective_eval.cfbi.model import Draw
 from selective_eval.core.arrays import Ints
 
 
@@ -42,7 +42,7 @@ class Counterfactual:
         """
         signals = self.z.values.reshape(-1, self.z.sizes["case"])
         chances = [
-            draw.family.failure_given_z(draw.b, z, draw.shape)
+            draw.model.failure_given_z(draw.b, z, draw.shape)
             for draw, z in zip(self._draws(), signals, strict=True)
         ]
         if_accepted = self.z.copy(data=np.reshape(chances, self.z.shape))
@@ -54,7 +54,7 @@ def abduct(
 ) -> Counterfactual:
     """Abduction: draw Z from p(z | decider, features, decision), once for each posterior draw."""
     rng = np.random.default_rng(seed)
-    signals = [d.family.draw_z(d.a, d.decider, refused, d.shape, rng) for d in draws()]
+    signals = [d.model.draw_z(d.a, d.decider, refused, d.shape, rng) for d in draws()]
     z = like.copy(data=np.reshape(signals, like.shape)).rename("z")
     return Counterfactual(
         z, xr.DataArray(refused < 0, {"case": like["case"]}, name="accepted"), draws

@@ -1,4 +1,4 @@
-"""A log's cases, arranged as the likelihood kernels read them."""
+"""A log's cases, arranged as the likelihoods read them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +10,7 @@ from scipy.stats import norm
 
 from selective_eval.core.arrays import Floats, Ints
 from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.derived import design_of_rows
 from selective_eval.log.design import Design
 from selective_eval.parallel.tasks import fingerprint
 
@@ -46,8 +47,8 @@ class ModelData:
         starts = np.flatnonzero(np.diff(3 * refused + failed, prepend=99))
         runs = np.c_[starts, np.append(starts[1:], len(rows)), refused[starts], failed[starts]]
         return cls(
-            # On a large log the kernels wait for memory, and seven digits of a term are plenty.
-            design=log._design_of(rows, splines=splines, dtype=np.float32),
+            # On a large log the likelihoods wait for memory, and seven digits of a term are plenty.
+            design=design_of_rows(log, rows, splines=splines, dtype=np.float32),
             decider=log.decider[rows],
             deciders=log.deciders,
             weights=weights,
@@ -60,6 +61,11 @@ class ModelData:
     def fingerprint(self) -> str:
         """A hash of everything that a fit sees."""
         return fingerprint(vars(self.design), self.decider, self.deciders, self.weights, self.runs)
+
+    @property
+    def decider_information(self) -> Floats:
+        """Roughly what each caseload tells about its decider's intercept."""
+        return np.bincount(self.decider, self.refusal_information, len(self.deciders)).astype(float)
 
     @property
     def families(self) -> list[str]:

@@ -2,27 +2,31 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from selective_eval.cfbi import predictive
 from selective_eval.cfbi.counterfactual import Counterfactual, abduct
 from selective_eval.cfbi.data import case_states
-from selective_eval.cfbi.equations import Draw, each_draw
-from selective_eval.cfbi.families import FAMILIES
+from selective_eval.cfbi.model import Draw, Request, each_draw
 from selective_eval.cfbi.prediction import PREDICTED, predict_rows
+from selective_eval.cfbi.predictive import (
+    case_labels,
+    observed_data,
+    pointwise_log_likelihood,
+    replicates,
+)
 from selective_eval.cfbi.priors import Priors
 from selective_eval.cfbi.sampling.diagnostics import Diagnostics
 from selective_eval.core.arrays import Floats, Ints
 from selective_eval.core.arviz_seam import to_arviz
+from selective_eval.core.kinds import as_tuple, require_count
 from selective_eval.core.messages import InputError, quoted
-from selective_eval.core.options import as_tuple, require_count
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.design import Design
+from selective_eval.log.derived import design_of_rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,42 +35,77 @@ class Fit:
 
     Attributes
     ----------
-    method
-        The model's name.
     posterior, sample_stats : xarray.Dataset
         The parameter draws and the sampler's statistics.
-    priors
-        The priors used.
     diagnostics
         R-hat, ESS and divergences, for each run of the sampler.
-    assumed_rho
-        Empty when the correlation was estimated. Otherwise the values at which it was fixed. The
-        posterior then holds an equal share of draws from each, and intervals are their envelope.
-    approximate
-        Whether the draws come from a Laplace approximation, which only very large logs get.
-    literal
-        Whether ``cfbi`` was sampled with one Z for each case.
     """
 
-    method: str
+    _request: Request
     log: DecisionLog
     posterior: xr.Dataset
     sample_stats: xr.Dataset
-    priors: Priors
     diagnostics: Mapping[str, Diagnostics]
     seed: int
-    assumed_rho: tuple[float, ...] = ()
-    approximate: bool = False
-    literal: bool = False
 
     def __repr__(self) -> str:
         lines = [f"{run}: {diagnostics}" for run, diagnostics in self.diagnostics.items()]
         return "\n".join([f"Fit of {self.method} to {self.log!r}", *lines])
 
     @property
+    def method(self) -> str:
+        """The model's name."""
+        return self._request.model.name
+
+    @property
+    def priors(self) -> Priors:
+        """The priors used."""
+        return self._request.priors
+
+    @property
+    def assumed_rho(self) -> tuple[float, ...]:
+        """The values at which the correlation was fixed, or none if it was estimated.
+
+        The posterior holds an equal share of draws from each, and intervals are their envelope.
+        """
+        return self._request.rhos
+
+    @property
+    def approximate(self) -> bool:
+        """Whether the draws come from a Laplace approximation, which only very large logs get."""
+        return self._request.approximate
+
+    @property
+    def literal(self) -> bool:
+        """Whether ``cfbi`` was sampled with one Z for each case."""
+        return self._request.literal
+
+    @property
+    def layout(self) -> tuple[int, int]:
+        """The number of chains, and of draws in each."""
+        return self.posterior.sizes["chain"], self.posterior.sizes["draw"]
+
+    @property
+    def rho_of_draws(self) -> Floats | None:
+        """The correlation that each draw assumes, chain after chain. None if it was estimated."""
+        return self.posterior["rho"].values.ravel() if self.assumed_rho else None
+
+    @property
     def converged(self) -> bool:
         """Whether every run of the sampler passed its diagnostics."""
         return all(diagnostics.converged for diagnostics in self.diagnostics.values())
+
+    def thinned(self, thin: int) -> "Fit":
+        """Keep every ``thin``-th draw."""
+        kept = {"draw": slice(None, None, require_count("thin", thin, 1))}
+        stats = self.sample_stats.isel(kept, missing_dims="ignore")
+        return replace(self, posterior=self.posterior.isel(kept), sample_stats=stats)
+
+    def failure_probabilities(self) -> Iterator[Floats]:
+        """Stream each draw's probabilities of failure for the cases whose outcome is unknown."""
+        rows = np.flatnonzero(~self.log.labelled)
+        refused = case_states(self.log)[0][rows]
+        return (draw.failure_given(refused) for draw in draws_for(self, rows))
 
     def model(self) -> Any:
         """Build the ``pymc.Model`` that was sampled.
@@ -75,7 +114,7 @@ class Fit:
         """
         from selective_eval.cfbi.sampling.fitting import pymc_model
 
-        return pymc_model(self.method, self.log, self.priors, self.literal)
+        return pymc_model(self._request, self.log)
 
     def abduct(self, cases: Sequence[Any] | None = None, *, thin: int = 1) -> Counterfactual:
         """Abduction: infer each case's hidden signal from its features, decider and decision.
@@ -90,9 +129,11 @@ class Fit:
             Use every ``thin``-th draw. The result holds 8 bytes for each draw of each case.
         """
         rows = np.flatnonzero(~self.log.accepted) if cases is None else self._positions(cases)
-        fit = self._thinned(thin)
-        like = fit._empty_draws(self._case_labels()[rows])
-        return abduct(partial(fit._draws, rows), case_states(self.log)[0][rows], like, self.seed)
+        fit = self.thinned(thin)
+        like = _empty_draws(fit, case_labels(self.log)[rows])
+        return abduct(
+            partial(draws_for, fit, rows), case_states(self.log)[0][rows], like, self.seed
+        )
 
     def predict(
         self, table: pd.DataFrame, *, new_deciders: bool = False, thin: int = 1
@@ -115,9 +156,11 @@ class Fit:
             accepted whatever its decider thought; and the same given what the decider would do,
             ``failure_if_decider_accepts`` and ``failure_if_decider_refuses``.
         """
-        fit = self._thinned(thin)
-        chances = predict_rows(fit, table, new_deciders)
-        like = fit._empty_draws(table.index.to_flat_index().to_numpy())
+        fit = self.thinned(thin)
+        chances = predict_rows(
+            self._request.model, self.log, fit.posterior, table, new_deciders, self.seed
+        )
+        like = _empty_draws(fit, table.index.to_flat_index().to_numpy())
         arrays = (like.copy(data=values.reshape(like.shape)) for values in chances)
         return xr.Dataset(dict(zip(PREDICTED, arrays, strict=True)))
 
@@ -136,61 +179,7 @@ class Fit:
         ``thin`` cuts down.
         """
         extras = log_likelihood, posterior_predictive, prior_predictive
-        return to_arviz(self._thinned(thin)._groups(*extras))
-
-    def _groups(
-        self, log_likelihood: bool, posterior_predictive: bool, prior_predictive: bool
-    ) -> dict[str, xr.Dataset]:
-        groups = {"posterior": self.posterior, "observed_data": predictive.observed_data(self)}
-        if not self.approximate:
-            groups["sample_stats"] = self.sample_stats
-        if log_likelihood:
-            groups["log_likelihood"] = predictive.log_likelihood(self)
-        if posterior_predictive:
-            groups["posterior_predictive"] = predictive.replicates(self, self.posterior)
-        if prior_predictive:
-            from selective_eval.cfbi.sampling.fitting import prior_draws
-
-            groups["prior"] = prior_draws(self, self.posterior.sizes["draw"])
-            groups["prior_predictive"] = predictive.replicates(self, groups["prior"])
-        return groups
-
-    @property
-    def _layout(self) -> tuple[int, int]:
-        return self.posterior.sizes["chain"], self.posterior.sizes["draw"]
-
-    @property
-    def _rho_of_draws(self) -> Floats | None:
-        return self.posterior["rho"].values.ravel() if self.assumed_rho else None
-
-    def _failure_probabilities(self) -> Iterator[Floats]:
-        """Stream each draw's probabilities for the cases whose outcome is unknown."""
-        rows = np.flatnonzero(~self.log.labelled)
-        refused = case_states(self.log)[0][rows]
-        return (draw.failure_given(refused) for draw in self._draws(rows))
-
-    @cached_property
-    def _design(self) -> Design:
-        return self.log._design if FAMILIES[self.method].splines else self.log._linear_design
-
-    def _draws(self, rows: Ints | None = None) -> Iterator[Draw]:
-        family, log = FAMILIES[self.method], self.log
-        if rows is None:
-            return each_draw(family, self.posterior, self._design, log.decider)
-        design = log._design_of(rows, splines=family.splines)
-        return each_draw(family, self.posterior, design, log.decider[rows])
-
-    def _thinned(self, thin: int) -> "Fit":
-        kept = {"draw": slice(None, None, require_count("thin", thin, 1))}
-        stats = self.sample_stats.isel(kept, missing_dims="ignore")
-        return replace(self, posterior=self.posterior.isel(kept), sample_stats=stats)
-
-    def _case_labels(self) -> np.ndarray:
-        return self.log.cases.index.to_flat_index().to_numpy()
-
-    def _empty_draws(self, labels: np.ndarray) -> xr.DataArray:
-        coords = {"chain": self.posterior["chain"], "draw": self.posterior["draw"], "case": labels}
-        return xr.DataArray(np.nan, coords, dims=tuple(coords))
+        return to_arviz(arviz_groups(self.thinned(thin), *extras))
 
     def _positions(self, cases: Sequence[Any]) -> Ints:
         labels = list(as_tuple(cases))
@@ -201,3 +190,65 @@ class Fit:
                 "Give labels from log.cases.index."
             )
         return positions.astype(np.int64)
+
+
+def draws_for(fit: Fit, rows: Ints) -> Iterator[Draw]:
+    """Stream a fit's equations for some of its log's cases."""
+    model, log = fit._request.model, fit.log
+    design = design_of_rows(log, rows, splines=model.splines)
+    return each_draw(model, fit.posterior, design, log.decider[rows])
+
+
+def arviz_groups(
+    fit: Fit, log_likelihood: bool, posterior_predictive: bool, prior_predictive: bool
+) -> dict[str, xr.Dataset]:
+    """The groups of :meth:`Fit.to_arviz`."""
+    model, log = fit._request.model, fit.log
+    groups = {"posterior": fit.posterior, "observed_data": observed_data(log)}
+    if not fit.approximate:
+        groups["sample_stats"] = fit.sample_stats
+    if log_likelihood:
+        groups["log_likelihood"] = pointwise_log_likelihood(model, log, fit.posterior)
+    if posterior_predictive:
+        groups["posterior_predictive"] = replicates(model, log, fit.posterior, fit.seed)
+    if prior_predictive:
+        from selective_eval.cfbi.sampling.fitting import prior_draws
+
+        groups["prior"] = prior_draws(fit._request, log, fit.posterior, fit.seed)
+        groups["prior_predictive"] = replicates(model, log, groups["prior"], fit.seed)
+    return groups
+
+
+def at_rho(sweep: Fit, rho: float) -> Fit:
+    """Keep a sweep's draws at one of its correlations."""
+    matches = np.isclose(sweep.posterior["rho"].values[0], rho, rtol=0, atol=1e-6)
+    if not matches.any():
+        swept = ", ".join(f"{value:g}" for value in sweep.assumed_rho)
+        raise InputError(f"rho is {rho:g}, and the sweep has only {swept}. Choose one of those.")
+    request = replace(sweep._request, rhos=(rho,))
+    return replace(sweep, _request=request, posterior=sweep.posterior.isel(draw=matches))
+
+
+def pool_runs(runs: Sequence[xr.Dataset]) -> xr.Dataset:
+    """Join a sweep's runs in a fixed shuffle, so that thinning keeps every run."""
+    joined = xr.concat(runs, "draw", data_vars="all")
+    order = _pooling_order(joined.sizes["draw"])
+    return joined.isel(draw=order).assign_coords(draw=np.arange(len(order)))
+
+
+def one_run(sweep: Fit, place: int) -> xr.Dataset:
+    """Take one run back out of a sweep, with its draws in the order in which they were made."""
+    in_order = np.argsort(_pooling_order(sweep.posterior.sizes["draw"]))
+    run = sweep.posterior.isel(draw=np.split(in_order, len(sweep.assumed_rho))[place])
+    if np.ptp(run["rho"].values):
+        raise InputError("The order of this sweep's draws is lost, so it has no traces.")
+    return run
+
+
+def _pooling_order(draws: int) -> Ints:
+    return np.random.default_rng(0).permutation(draws)
+
+
+def _empty_draws(fit: Fit, labels: np.ndarray) -> xr.DataArray:
+    coords = {"chain": fit.posterior["chain"], "draw": fit.posterior["draw"], "case": labels}
+    return xr.DataArray(np.nan, coords, dims=tuple(coords))

@@ -1,33 +1,35 @@
 """Predict for new rows, and for deciders who are not in the log."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from selective_eval.cfbi.equations import each_draw
-from selective_eval.cfbi.families import FAMILIES
+from selective_eval.cfbi.model import Model, each_draw
 from selective_eval.core.arrays import Ints
 from selective_eval.core.messages import InputError, quoted
+from selective_eval.log.decision_log import DecisionLog
 from selective_eval.tables.labels import as_categories, label_key
-
-if TYPE_CHECKING:
-    from selective_eval.cfbi.fit import Fit
 
 PREDICTED = ("refusal", "failure", "failure_if_decider_accepts", "failure_if_decider_refuses")
 
 
-def predict_rows(fit: "Fit", table: pd.DataFrame, new_deciders: bool) -> np.ndarray:
+def predict_rows(
+    model: Model,
+    log: DecisionLog,
+    posterior: xr.Dataset,
+    table: pd.DataFrame,
+    new_deciders: bool,
+    seed: int,
+) -> np.ndarray:
     """Give the four probabilities of ``PREDICTED``, with shape (4, draws, rows)."""
-    family = FAMILIES[fit.method]
-    design = fit.log.encoding.apply(table, splines=family.splines)
+    design = log.encoding.apply(table, splines=model.splines)
     if not len(table):
         raise InputError("There are no rows to predict for. Give a table with at least one.")
-    decider, newcomers = _decider_positions(fit, table, new_deciders)
-    posterior = _with_newcomers(fit, newcomers)
+    decider, newcomers = _decider_positions(log, table, new_deciders)
+    if newcomers:
+        posterior = _with_newcomers(model, posterior, newcomers, seed)
     chances = []
-    for draw in each_draw(family, posterior, design, decider):
+    for draw in each_draw(model, posterior, design, decider):
         refusal = np.exp(draw.log_chance(1, 0))
         if_accepted, if_refused = draw.failure_given(-1), draw.failure_given(1)
         overall = refusal * if_refused + (1 - refusal) * if_accepted
@@ -35,9 +37,9 @@ def predict_rows(fit: "Fit", table: pd.DataFrame, new_deciders: bool) -> np.ndar
     return np.swapaxes(chances, 0, 1)
 
 
-def _decider_positions(fit: "Fit", table: pd.DataFrame, allow_new: bool) -> tuple[Ints, int]:
+def _decider_positions(log: DecisionLog, table: pd.DataFrame, allow_new: bool) -> tuple[Ints, int]:
     """Number each row's decider, with unseen ones after those of the log, and count the unseen."""
-    name, known = fit.log.roles.decider, fit.log.deciders
+    name, known = log.roles.decider, log.deciders
     if name is None:
         return np.zeros(len(table), dtype=np.int64), 0
     blank = pd.Series(np.nan, index=table.index)
@@ -55,16 +57,14 @@ def _decider_positions(fit: "Fit", table: pd.DataFrame, allow_new: bool) -> tupl
     return np.array([places[label_key(label)] for label in labels])[given.cat.codes], len(unseen)
 
 
-def _with_newcomers(fit: "Fit", count: int) -> xr.Dataset:
+def _with_newcomers(model: Model, posterior: xr.Dataset, count: int, seed: int) -> xr.Dataset:
     """Extend the deciders' parameters by draws from their population."""
-    if not count:
-        return fit.posterior
-    rng, posterior = np.random.default_rng(fit.seed), fit.posterior.drop_vars("decider")
+    rng, posterior = np.random.default_rng(seed), posterior.drop_vars("decider")
     shape = (posterior.sizes["chain"], posterior.sizes["draw"], count)
-    first, second = (
-        xr.DataArray(rng.standard_normal(shape), dims=("chain", "draw", "decider"))
-        for _ in range(2)
-    )
-    drawn = FAMILIES[fit.method].new_deciders(posterior.drop_dims("decider"), first, second)
+
+    def noise() -> xr.DataArray:
+        return xr.DataArray(rng.standard_normal(shape), dims=("chain", "draw", "decider"))
+
+    drawn = model.new_deciders(posterior.drop_dims("decider"), noise)
     extended = {name: xr.concat([posterior[name], new], "decider") for name, new in drawn.items()}
     return posterior.drop_dims("decider").assign(extended)

@@ -4,9 +4,13 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from math import inf
+from typing import Any
 
+import numpy as np
+from scipy import stats
+
+from selective_eval.core.kinds import require_between
 from selective_eval.core.messages import InputError, quoted, unknown_name
-from selective_eval.core.options import require_between
 
 LARGEST_RHO = 0.999
 _ANY, _POSITIVE = (-inf, inf), (0.0, inf)
@@ -73,6 +77,11 @@ class Priors(Mapping[str, Prior]):
 
     entries: tuple[tuple[str, Prior], ...]
 
+    @classmethod
+    def parse(cls, texts: Mapping[str, str]) -> "Priors":
+        """Undo :meth:`to_dict`."""
+        return cls(tuple((name, Prior.parse(text)) for name, text in texts.items()))
+
     def __getitem__(self, name: str) -> Prior:
         return dict(self.entries)[name]
 
@@ -105,57 +114,32 @@ class Priors(Mapping[str, Prior]):
         return {name: repr(prior) for name, prior in self.entries}
 
 
-_SLOPES = {
-    "refusal_precision": "Gamma(alpha=3, beta=3)",
-    "failure_precision": "Gamma(alpha=3, beta=3)",
-}
-_IDENTIFIED = _SLOPES | {
-    "refusal_family_scale": "Exponential(lam=5)",
-    "failure_family_scale": "Exponential(lam=5)",
-    "decider_mean": "Normal(mu=0, sigma=1.5)",
-    "decider_scale": "HalfNormal(sigma=1)",
-    "failure_level": "Normal(mu=0, sigma=1.5)",
-    "rho": "Uniform(lower=-1, upper=1)",
-}
-_DEFAULTS = {
-    "cfbi": _SLOPES
-    | {
-        "loading_precision": "Gamma(alpha=3, beta=3)",
-        "decider_variance": "HalfNormal(sigma=1)",
-        "failure_intercept_variance": "HalfNormal(sigma=1)",
-    },
-    "cfbi-probit": _IDENTIFIED,
-    "cfbi-flexible": {
-        name: prior for name, prior in _IDENTIFIED.items() if name != "failure_precision"
+def scipy_twin(prior: Prior) -> Any:
+    """The same distribution as SciPy has it, with ``pdf`` and ``ppf``."""
+    p = dict(prior.parameters)
+    twins = {
+        "Normal": lambda: stats.norm(p["mu"], p["sigma"]),
+        "StudentT": lambda: stats.t(p["nu"], p["mu"], p["sigma"]),
+        "HalfNormal": lambda: stats.halfnorm(0, p["sigma"]),
+        "HalfStudentT": lambda: _HalfT(p["nu"], p["sigma"]),
+        "Exponential": lambda: stats.expon(0, 1 / p["lam"]),
+        "Gamma": lambda: stats.gamma(p["alpha"], 0, 1 / p["beta"]),
+        "Beta": lambda: stats.beta(p["alpha"], p["beta"]),
+        "LogNormal": lambda: stats.lognorm(p["sigma"], 0, np.exp(p["mu"])),
+        "Uniform": lambda: stats.uniform(p["lower"], p["upper"] - p["lower"]),
+        "TruncatedNormal": lambda: stats.truncnorm(
+            *((p[end] - p["mu"]) / p["sigma"] for end in ("lower", "upper")), p["mu"], p["sigma"]
+        ),
     }
-    | {
-        "proportion_gap": "Normal(mu=0, sigma=0.2)",
-        "slope_gap_scale": "LogNormal(mu=-2.3, sigma=1)",
-        # Further to the left, the signal can collapse to a point and leave only the deciders' whim.
-        "skew": "TruncatedNormal(mu=0, sigma=0.5, lower=-0.5, upper=1)",
-        "lumps": "Normal(mu=0, sigma=0.7)",
-        "bends": "Normal(mu=0, sigma=0.15)",
-        "tail_gap": "Normal(mu=0, sigma=0.15)",
-        "luck": "Beta(alpha=1, beta=3)",
-        "skill_scale": "HalfNormal(sigma=0.15)",
-    },
-}
+    return twins[prior.family]()
 
 
-def default_priors(model: str = "cfbi-probit") -> Priors:
-    """Give a model's default priors.
+class _HalfT:
+    def __init__(self, nu: float, sigma: float) -> None:
+        self._whole = stats.t(nu, 0, sigma)
 
-    Parameters
-    ----------
-    model
-        ``"cfbi"``, ``"cfbi-probit"`` or ``"cfbi-flexible"``.
+    def pdf(self, x: np.ndarray) -> np.ndarray:
+        return 2 * self._whole.pdf(x) * (x >= 0)
 
-    Returns
-    -------
-    Priors
-        A mapping that prints one prior a line. To override some, pass
-        ``priors={model: {name: "Normal(mu=0, sigma=1)"}}`` to :func:`evaluate`.
-    """
-    if model not in _DEFAULTS:
-        raise unknown_name("model", model, _DEFAULTS)
-    return Priors(tuple((name, Prior.parse(text)) for name, text in _DEFAULTS[model].items()))
+    def ppf(self, q: Any) -> np.ndarray:
+        return self._whole.ppf((1 + np.asarray(q)) / 2)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from selective_eval.cfbi.sampling.diagnostics import Diagnostics
 from selective_eval.core.records import Check
+from selective_eval.methods.registry import ROBUST_RANGE
 
 
 def check_convergence(runs: Mapping[str, Diagnostics], approximate: bool) -> Check:
@@ -49,10 +50,10 @@ def check_models_agree(estimates: pd.DataFrame, headline: str | None, others: li
 
 def check_range_agrees(estimates: pd.DataFrame, headline: str | None, valid: bool) -> Check:
     """Fail where the headline's interval lies wholly outside the robust range."""
-    if headline is None or not valid or "robust-range" not in set(estimates["method"]):
+    if headline is None or not valid or ROBUST_RANGE.name not in set(estimates["method"]):
         message = "It takes both a model and a valid robust range to compare the two."
         return Check("range-agreement", "not-testable", message)
-    gap = _widest_gap(estimates, headline, "robust-range")
+    gap = _widest_gap(estimates, headline, ROBUST_RANGE.name)
     if gap["gap"] <= 0:
         message = f"The intervals of {headline} agree with the robust range, which needs no model."
         return Check("range-agreement", "pass", message, gap)

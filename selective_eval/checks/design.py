@@ -1,4 +1,8 @@
-"""The checks on a log's design, which need neither a policy nor a fit."""
+"""The checks on a log that need neither a policy nor a fit."""
+
+from dataclasses import replace
+
+import numpy as np
 
 from selective_eval.checks.balance import check_balance
 from selective_eval.checks.leakage import check_leakage
@@ -7,8 +11,80 @@ from selective_eval.checks.slope import check_leniency_slope
 from selective_eval.core.records import Check
 from selective_eval.log.decision_log import DecisionLog
 
+_LARGE_SHARE_LEFT_OUT = 0.05
+# A smaller trial says less about the correlation than the assumed shape of the equations seems to.
+_SMALLEST_TELLING_TRIAL = 50
+
 
 def design_checks(log: DecisionLog) -> list[Check]:
     """Run ``leniency-spread``, ``balance``, ``leniency-slope`` and ``leakage``, in that order."""
     checks = (check_leniency_spread, check_balance, check_leniency_slope, check_leakage)
     return [check(log) for check in checks]
+
+
+def log_checks(log: DecisionLog) -> tuple[Check, ...]:
+    """Every check that needs no fit."""
+    checks = {check.name: check for check in (*design_checks(log), *reading_checks(log))}
+    spread, trial = checks["leniency-spread"], checks.get("trial")
+    if trial and trial.status == "pass" and spread.status in ("fail", "not-testable"):
+        message = "Deciders cannot show the hidden confounding in this log, but the trial does."
+        checks[spread.name] = replace(spread, status="not-testable", message=message)
+    return tuple(checks.values())
+
+
+def reading_checks(log: DecisionLog) -> list[Check]:
+    """Warn of gaps in the table that could bias the answer, and weigh any trial."""
+    checks = (_rows_left_out(log), _pending_outcomes(log), _missing_when_refused(log), _trial(log))
+    return [check for check in checks if check is not None]
+
+
+def _rows_left_out(log: DecisionLog) -> Check | None:
+    share = 1 - len(log) / log.ledger.rows_read
+    if share < _LARGE_SHARE_LEFT_OUT:
+        return None
+    message = f"{share:.0%} of the rows were left out. Every figure describes the others alone."
+    return Check("rows-left-out", "warn", message, dict(log.ledger.left_out))
+
+
+def _pending_outcomes(log: DecisionLog) -> Check | None:
+    pending = int((log.accepted & ~log.labelled).sum())
+    if not pending:
+        return None
+    message = (
+        f"{pending:,} accepted cases have no outcome yet in {log.roles.outcome!r}. They count as "
+        "neither successes nor refusals: the models take them to be like other accepted cases "
+        "with the same features, and the bounds assume nothing about them. If a blank means "
+        "success, fill it in."
+    )
+    return Check("pending-outcomes", "warn", message, {"pending": pending})
+
+
+def _missing_when_refused(log: DecisionLog) -> Check | None:
+    gaps = {name: log.cases[name].isna().to_numpy() for name in sorted(log.roles.modelled)}
+    counts = {n: int(gap.sum()) for n, gap in gaps.items() if not np.any(gap & log.accepted)}
+    counts = {name: count for name, count in counts.items() if count}
+    if not counts:
+        return None
+    listed = ", ".join(f"{name!r} ({count:,} cases)" for name, count in counts.items())
+    message = (
+        f"Missing only for refused cases: {listed}. No outcome shows what such a gap means for "
+        "risk, and it may have been left by the refusal itself. Fill it in or drop the feature."
+    )
+    return Check("missing-when-refused", "warn", message, counts)
+
+
+def _trial(log: DecisionLog) -> Check | None:
+    if log.roles.trial is None:
+        return None
+    size = int((log.labelled & ~log.accepted).sum())
+    found = f"{size:,} refused cases were accepted at random and have an outcome."
+    if size < _SMALLEST_TELLING_TRIAL:
+        message = (
+            f"{found} They are used, but it takes {_SMALLEST_TELLING_TRIAL} to learn the hidden "
+            "confounding from a trial alone."
+        )
+        return Check("trial", "warn", message, {"cases": size})
+    message = (
+        f"{found} The hidden confounding is learnt from them, even if deciders cannot show it."
+    )
+    return Check("trial", "pass", message, {"cases": size})

@@ -4,9 +4,10 @@ import numpy as np
 
 from selective_eval.checks.findings import FALSE_ALARM_RATE, chance_of, rounded
 from selective_eval.core.arrays import group_means, ratio, share_above
+from selective_eval.core.caching import once_per_argument
 from selective_eval.core.records import Check, Status
 from selective_eval.log.caseloads import LENIENT_SHARE, caseloads
-from selective_eval.log.decision_log import DecisionLog, once_per_log
+from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.dispersion import DeciderComparison, Dispersion
 
 # Leniencies spread evenly over 20 points have a standard deviation just below this.
@@ -79,6 +80,6 @@ def check_leniency_spread(log: DecisionLog) -> Check:
     return Check("leniency-spread", status, message, {k: rounded(v) for k, v in details.items()})
 
 
-@once_per_log
+@once_per_argument
 def _leniency_spread(log: DecisionLog) -> Dispersion:
     return DeciderComparison(log).dispersion(log.accepted)

@@ -1,10 +1,12 @@
-"""Catch a score that was given upside down."""
+"""Checks on a policy: is it upside down, and does it know something that the fit did not?"""
 
 import numpy as np
 from scipy.stats import mannwhitneyu
 
+from selective_eval.core.arrays import Floats
 from selective_eval.core.records import Check
 from selective_eval.log.decision_log import DecisionLog
+from selective_eval.policy.information import INFORMATION_ALARM_RATE, information_p_value
 from selective_eval.policy.policies import Policy
 
 _REMEDIES = {
@@ -28,3 +30,18 @@ def check_direction(log: DecisionLog, policy: Policy) -> Check | None:
         f"out worse (AUC {auc:.2f}). {_REMEDIES[policy.kind]}"
     )
     return Check("score-direction", "warn", message, {"policy": policy.name, "auc": auc})
+
+
+def check_late_policy(log: DecisionLog, name: str, risk: Floats) -> Check:
+    """Fail a policy added after the fit, if it predicts decisions or outcomes beyond it."""
+    chance = information_p_value(log, risk)
+    details = {"policy": name, "p_value": chance}
+    if chance >= INFORMATION_ALARM_RATE:
+        message = f"{name!r} was added after the fit, and shows no information that the fit lacks."
+        return Check("score-information", "pass", message, details)
+    message = (
+        f"{name!r} was added after the fit, and knows something that the models did not "
+        f"(p = {chance:.1g}), so their figures for it are biased. Refit: evaluate again with it "
+        "among the scores."
+    )
+    return Check("score-information", "fail", message, details)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from selective_eval.cfbi.fit import Fit
+from selective_eval.cfbi.fit import Fit, draws_for
 from selective_eval.core.arrays import Floats
 from selective_eval.methods.imputer import summarise
 
@@ -21,13 +21,16 @@ def risk_ratios(fit: Fit) -> Floats:
     rows = np.flatnonzero(~fit.log.accepted)
     weights = fit.log.weights[rows]
     return np.array(
-        [(weights @ d.failure_given(1)) / (weights @ d.failure_given(-1)) for d in fit._draws(rows)]
+        [
+            (weights @ d.failure_given(1)) / (weights @ d.failure_given(-1))
+            for d in draws_for(fit, rows)
+        ]
     )
 
 
-def thinned_for_ratios(fit: Fit) -> Fit:
+def _thinned_for_ratios(fit: Fit) -> Fit:
     """A few draws give the mean ratio well enough."""
-    return fit._thinned(max(1, fit._layout[0] * fit._layout[1] // _DRAWS_FOR_A_RATIO))
+    return fit.thinned(max(1, fit.layout[0] * fit.layout[1] // _DRAWS_FOR_A_RATIO))
 
 
 def sensitivity_table(
@@ -37,7 +40,7 @@ def sensitivity_table(
 
     ``failures`` has shape (draws, policies), and ``incumbent`` has one entry for each draw.
     """
-    rho, few = sweep.posterior["rho"].values.ravel(), thinned_for_ratios(sweep)
+    rho, few = sweep.posterior["rho"].values.ravel(), _thinned_for_ratios(sweep)
     ratios = pd.Series(risk_ratios(few)).groupby(few.posterior["rho"].values.ravel()).mean()
     rows = []
     for policy, draws in zip(policies, failures.T, strict=True):

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from selective_eval.checks.sensitivity import crossing
-from selective_eval.core.records import Check, Finding, Verdict
+from selective_eval.core.records import Check, Finding, Verdict, failed_for
+from selective_eval.methods.registry import ROBUST_RANGE, SWEPT, WORST_CASE, Method
 
 ASSIGNMENT_CHECKS = ("balance", "leniency-slope")
 _MODEL_CHECKS = ("convergence", "range-agreement", "score-information")
@@ -35,7 +36,7 @@ class Evidence:
     incumbent: tuple[float, float]
     worst_case: tuple[float, float]
     robust_range: tuple[float, float] | None
-    headline: str | None
+    headline: Method | None
     identified: bool
     converged: bool
     failure_rate: tuple[float, ...] | None
@@ -45,12 +46,7 @@ class Evidence:
 
 def reach_verdict(evidence: Evidence, checks: Sequence[Check]) -> Verdict:
     """Say "better" only on evidence that needs no model of what the deciders saw."""
-    failed = [
-        check.name
-        for check in checks
-        if check.status == "fail"
-        and check.details.get("policy", evidence.policy) == evidence.policy
-    ]
+    failed = failed_for(checks, evidence.policy)
     if evidence.converged:
         failed = [name for name in failed if name != "convergence"]
     certain = _from_worst_case(evidence)
@@ -90,26 +86,32 @@ def _side(bounds: tuple[float, float] | None, incumbent: tuple[float, float]) ->
 def _from_worst_case(evidence: Evidence) -> _Ruling | None:
     side = _side(evidence.worst_case, evidence.incumbent)
     reason = "For the cases in the log, this holds however the unknown outcomes would have gone."
-    return (side, "worst-case", reason) if side else None
+    return (side, WORST_CASE.name, reason) if side else None
 
 
 def _from_robust_range(evidence: Evidence) -> _Ruling | None:
     side = _side(evidence.robust_range, evidence.incumbent)
     reason = "This needs no model, only that cases reached deciders at random within strata."
-    return (side, "robust-range", reason) if side else None
+    return (side, ROBUST_RANGE.name, reason) if side else None
 
 
 def _from_model(evidence: Evidence) -> _Ruling:
-    model = evidence.headline
-    if model is None or evidence.difference is None:
-        return "not-established", "worst-case", "The bounds allow either answer, and no model ran."
-    if model == "cfbi-probit" and not evidence.identified:
+    method = evidence.headline
+    if method is None or evidence.difference is None:
+        return (
+            "not-established",
+            WORST_CASE.name,
+            "The bounds allow either answer, and no model ran.",
+        )
+    model = method.name
+    if method is SWEPT and not evidence.identified:
         return _from_sweep(evidence.sweep)
-    if model == "cfbi" and not evidence.identified:
-        return "not-established", model, "This log cannot identify cfbi. Run cfbi-probit instead."
+    if method.needs_identification and not evidence.identified:
+        reason = f"This log cannot identify {model}. Run {SWEPT.name} instead."
+        return "not-established", model, reason
     assumption = (
         "deciders knew nothing beyond the recorded features"
-        if model == "kernel"
+        if method.nothing_hidden
         else f"the {model} model is right about the cases that even lenient deciders refuse"
     )
     _, lower, upper = evidence.difference
@@ -121,7 +123,7 @@ def _from_model(evidence: Evidence) -> _Ruling:
 
 
 def _from_sweep(sweep: pd.DataFrame) -> _Ruling:
-    model, first, last = "cfbi-probit", sweep.iloc[0], sweep.iloc[-1]
+    model, first, last = SWEPT.name, sweep.iloc[0], sweep.iloc[-1]
     span = f"a hidden correlation from {first['rho']:g} to {last['rho']:g}"
     if (sweep["difference_lower"] > 0).all():
         return "worse", model, f"It is worse under every assumption tried: {span}."

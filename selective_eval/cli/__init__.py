@@ -8,8 +8,16 @@ import click
 
 from selective_eval.core.messages import InputError, unknown_name
 
-# Each is a function of that name in the module of that name.
-_COMMANDS = ("demo", "simulate", "check", "evaluate", "report", "backtest", "ope")
+# Each command, and the module that has a function of its name.
+_COMMANDS = {
+    "demo": "evaluate",
+    "simulate": "simulate",
+    "check": "evaluate",
+    "evaluate": "evaluate",
+    "report": "evaluate",
+    "backtest": "evaluate",
+    "ope": "ope",
+}
 
 
 class _Commands(click.Group):
@@ -21,7 +29,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in _COMMANDS:
             raise unknown_name("command", cmd_name, _COMMANDS)
-        return getattr(import_module(f"selective_eval.cli.{cmd_name}"), cmd_name)
+        return getattr(import_module(f"selective_eval.cli.{_COMMANDS[cmd_name]}"), cmd_name)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

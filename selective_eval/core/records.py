@@ -6,8 +6,20 @@ from typing import Any, Literal
 
 from selective_eval.core.arrays import Floats
 
+# What stands for the decisions in the log, in `evaluate` and in `ope`.
+DECIDERS, LOGGED = "(deciders)", "(logged)"
+
 Status = Literal["pass", "warn", "fail", "not-testable"]
 
+Caveat = Literal[
+    "unconverged",
+    "approximate",
+    "swept",
+    "unidentified",
+    "nothing-hidden",
+    "no-decider",
+    "withdrawn",
+]
 Finding = Literal["better", "worse", "better-under-assumption", "not-established"]
 
 
@@ -34,11 +46,6 @@ class Check:
 
     def __str__(self) -> str:
         return f"[{self.status}] {self.name}: {self.message}"
-
-
-def failed_names(checks: Iterable[Check]) -> list[str]:
-    """The names of the checks that failed, each once."""
-    return list(dict.fromkeys(check.name for check in checks if check.status == "fail"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,3 +87,13 @@ class Verdict:
 
     def __str__(self) -> str:
         return f"{self.policy}: {self.finding.replace('-', ' ')}. {self.reason}"
+
+
+def failed_names(checks: Iterable[Check]) -> list[str]:
+    """The names of the checks that failed, each once."""
+    return list(dict.fromkeys(check.name for check in checks if check.status == "fail"))
+
+
+def failed_for(checks: Iterable[Check], *policies: str) -> list[str]:
+    """The names of the failed checks that bear on all policies, or on one of these."""
+    return failed_names(c for c in checks if c.details.get("policy") in (None, *policies))

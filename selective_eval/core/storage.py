@@ -15,7 +15,7 @@ import xarray as xr
 from selective_eval.core.messages import InputError
 from selective_eval.core.outputs import to_json, write_bytes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MARKER = "selective_eval_format"
 
 
@@ -26,13 +26,14 @@ class Saved:
     kind: str
     groups: Mapping[str, xr.Dataset]
     metadata: Mapping[str, Any]
+    version: int = FORMAT_VERSION
 
 
 def write_saved(path: str | Path, saved: Saved) -> Path:
     """Write a result atomically."""
     tree = xr.DataTree.from_dict({name: _compressed(data) for name, data in saved.groups.items()})
     tree.attrs = {
-        _MARKER: FORMAT_VERSION,
+        _MARKER: saved.version,
         "kind": saved.kind,
         "written_by": f"selective-eval {version('selective-eval')}",
         "metadata": to_json(dict(saved.metadata)),
@@ -56,7 +57,8 @@ def read_saved(path: str | Path) -> Saved:
                 for node in tree.subtree
                 if not node.is_root and (node.has_data or node.is_leaf)
             }
-            return Saved(tree.attrs["kind"], groups, json.loads(tree.attrs["metadata"]))
+            metadata = json.loads(tree.attrs["metadata"])
+            return Saved(tree.attrs["kind"], groups, metadata, int(tree.attrs[_MARKER]))
     except InputError:
         raise
     except (OSError, ValueError, KeyError, RuntimeError) as error:

@@ -1,26 +1,36 @@
-"""Put questions to an evaluation's fits, and gather the answers."""
+"""Choose the questions that a study allows, measure them on its fits, and tabulate the answers."""
 
 from collections.abc import Sequence
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
-from selective_eval.cfbi.fit import Fit
+from selective_eval.core.caching import once_per_argument
+from selective_eval.core.kinds import as_tuple, numbers_between, require_rate
 from selective_eval.core.messages import InputError, notify
-from selective_eval.methods.kernel_fit import KernelFit
-from selective_eval.questions import accuracy
+from selective_eval.core.records import failed_for
+from selective_eval.evaluate.assess import Assessment
+from selective_eval.evaluate.study import Study
+from selective_eval.log.derived import deciders_rate
+from selective_eval.methods.imputer import Imputer
+from selective_eval.methods.registry import METHODS
+from selective_eval.policy.policies import Policy
+from selective_eval.questions.accuracy import calibration, discrimination
 from selective_eval.questions.columns import read_group, read_stakes
 from selective_eval.questions.comparison import comparison, swap_sets
 from selective_eval.questions.deciders import own_caseloads
 from selective_eval.questions.fairness import group_rates
 from selective_eval.questions.profit import choose_cutoffs, profit_curve
-from selective_eval.questions.question import Measured, Question, put
-from selective_eval.questions.sums import deciders_rate, usual_rate
+from selective_eval.questions.question import (
+    Answers,
+    Measured,
+    Question,
+    measure_questions,
+    thinned_for_answers,
+)
+from selective_eval.questions.sums import usual_rate
 from selective_eval.questions.trial import default_widths, trial_sizes
-
-if TYPE_CHECKING:
-    from selective_eval.evaluate.result import Evaluation
 
 ANSWER_COLUMNS = (
     *("question", "policy", "baseline", "group", "subject", "acceptance_rate", "width"),
@@ -29,120 +39,169 @@ ANSWER_COLUMNS = (
     *("reference", "leniency", "leniency_lower", "leniency_upper", "note"),
 )
 _MOST_POLICIES_IN_PAIRS = 6
+Amount: TypeAlias = float | str | pd.Series | None
 
 
 def ask(
-    evaluation: "Evaluation", questions: Sequence[Question], method: str | None, sweep: bool
+    found: Assessment, questions: Sequence[Question], method: str | None, sweep: bool
 ) -> pd.DataFrame:
     """Answer under one model, or at each correlation of the sweep."""
-    if sweep and method not in (None, "cfbi-probit"):
-        raise InputError(f"The sweep is of cfbi-probit, not {method}. Give method or sweep.")
-    fit = sweep_of(evaluation) if sweep else evaluation._imputer(method)
+    fit = found.fitted.swept(method) if sweep else found.fitted.imputer(method)
     for note in dict.fromkeys(question.note for question in questions if question.note):
         notify(note)
-    tables = [_tabulated(evaluation, fit, measured, sweep) for measured in put(questions, fit)]
+    tables = [_tabulated(found, fit, one, sweep) for one in measure_questions(questions, fit)]
     return pd.concat(tables, ignore_index=True)
 
 
 def ask_cutoffs(
-    evaluation: "Evaluation", questions: Sequence[Question], method: str | None
+    found: Assessment, questions: Sequence[Question], method: str | None
 ) -> pd.DataFrame:
     """Choose cut-offs from the profit under one model, and from its regret across the sweep."""
-    overall, swept = _overall_and_swept(evaluation, questions, method)
+    overall, swept = _overall_and_swept(found, questions, method)
     return choose_cutoffs(pd.concat(overall), pd.concat(swept) if swept else None)
 
 
-def ask_everything(evaluation: "Evaluation") -> pd.DataFrame:
+@once_per_argument
+def all_answers(found: Assessment) -> Answers:
     """Answer every question that the settings allow, streaming each fit once."""
-    if evaluation.headline is None:
-        return pd.DataFrame(columns=ANSWER_COLUMNS)
-    questions = _standard_questions(evaluation)
-    overall, swept = _overall_and_swept(evaluation, questions, None)
+    if not found.fitted.fits:
+        return Answers(pd.DataFrame(columns=ANSWER_COLUMNS))
+    questions, bias = _standard_questions(found), ""
+    overall, swept = _overall_and_swept(found, questions, None)
     named = zip([*questions, *questions], [*overall, *swept], strict=False)
     tables = [table.assign(question=question.name) for question, table in named]
-    profits = [place for place, question in enumerate(questions) if question.name == "profit"]
-    for place in profits:
-        cutoffs = choose_cutoffs(overall[place], swept[place] if swept else None)
-        tables.append(cutoffs.assign(question="cutoffs"))
-    return pd.concat(tables, ignore_index=True).reindex(columns=ANSWER_COLUMNS)
+    for place, question in enumerate(questions):
+        if question.name == "profit":
+            cutoffs = choose_cutoffs(overall[place], swept[place] if swept else None)
+            tables.append(cutoffs.assign(question="cutoffs"))
+            bias = question.note
+    table = pd.concat(tables, ignore_index=True).reindex(columns=ANSWER_COLUMNS)
+    chains, draws = thinned_for_answers(found.fitted.imputer(None)).layout
+    return Answers(table, bias, chains * draws)
 
 
-def sweep_of(evaluation: "Evaluation") -> Fit:
-    """The sensitivity sweep, or an error that says how to get one."""
-    if evaluation._fitted.sweep is None:
-        raise InputError("This evaluation has no sweep. Evaluate again with --rho, such as 0,0.6.")
-    return evaluation._fitted.sweep
+def comparison_questions(
+    study: Study, policy: str | None, baseline: str | None, rate: float | None
+) -> list[Question]:
+    """Each policy against the deciders at their rate, or against another policy at any."""
+    if baseline is None and rate is not None:
+        raise InputError("The deciders have one acceptance rate. Drop rate, or give baseline.")
+    policies, other = _against(study, policy, baseline)
+    volume = (other and _operating_rate(study, rate)) or deciders_rate(study.log)
+    return [comparison(study.log, one, other, volume) for one in policies]
+
+
+def swap_questions(
+    study: Study, policy: str | None, baseline: str | None, rate: float | None
+) -> list[Question]:
+    """Each policy's swap sets."""
+    log, (policies, other), rate = (
+        study.log,
+        _against(study, policy, baseline),
+        _operating_rate(study, rate),
+    )
+    return [swap_sets(log, one, other, usual_rate(log, one, rate)) for one in policies]
+
+
+def profit_questions(
+    study: Study, policy: str | None, gain: Amount, loss: Amount
+) -> list[Question]:
+    """Each policy's profit curve, with the study's amounts where none are given."""
+    gain = study.analysis.gain if gain is None else gain
+    loss = study.analysis.loss if loss is None else loss
+    stakes = read_stakes(study.log, gain, loss)
+    return [profit_curve(study.log, one, stakes) for one in study.chosen(policy)]
 
 
 def fairness_questions(
-    evaluation: "Evaluation", policies: Sequence[Any], groups: Sequence[Any], rate: float | None
+    study: Study, policy: str | None, groups: Any, rate: float | None
 ) -> list[Question]:
     """For each column of groups, the deciders and then each policy."""
-    log = evaluation.log
+    log, policies, rate = study.log, study.chosen(policy), _operating_rate(study, rate)
+    given = (groups,) if isinstance(groups, pd.Series) else as_tuple(groups) or log.roles.groups
+    if not given:
+        raise InputError("There are no groups to compare. Name their column with --group.")
     rates = [(None, deciders_rate(log)), *((p, usual_rate(log, p, rate)) for p in policies)]
-    columns = [read_group(log, group) for group in groups]
-    return [group_rates(log, *policy, *column) for column in columns for policy in rates]
+    columns = [read_group(log, group) for group in given]
+    return [group_rates(log, *one, *column) for column in columns for one in rates]
 
 
-def trial_question(evaluation: "Evaluation", policy: Any, widths: Sequence[float]) -> Question:
-    """Size a trial for the given widths, or else for the settings', or else for default ones."""
-    analysis = evaluation._fitted.analysis
-    if not widths and analysis.target_width:
-        widths = [analysis.target_width]
-    widths = widths or default_widths(evaluation.verdicts[policy.name].difference)
-    return trial_sizes(evaluation.log, policy, widths, analysis.level)
+def caseload_questions(study: Study, policy: str | None) -> list[Question]:
+    """Each policy against each decider."""
+    if study.log.roles.decider is None:
+        raise InputError("The log names no deciders. Give their column with --decider.")
+    return [own_caseloads(study.log, one, study.analysis.level) for one in study.chosen(policy)]
 
 
-def _standard_questions(evaluation: "Evaluation") -> list[Question]:
-    log, analysis, policies = evaluation.log, evaluation._fitted.analysis, evaluation._policies
-    rate = analysis.operating_rate
-    stakes = None if analysis.gain is None else read_stakes(log, analysis.gain, analysis.loss)
-    questions = fairness_questions(evaluation, policies, log.roles.groups, rate)
-    for policy in policies:
+def trial_questions(found: Assessment, policy: str | None, width: Any) -> list[Question]:
+    """Size a trial for the given widths, or else for the study's, or else for default ones."""
+    study, questions = found.fitted.study, []
+    given = numbers_between(0, 1).check("width", width) or as_tuple(study.analysis.target_width)
+    for one in study.chosen(policy):
+        widths = given or default_widths(found.verdicts[one.name].difference)
+        questions.append(trial_sizes(study.log, one, list(widths), study.analysis.level))
+    return questions
+
+
+def _standard_questions(found: Assessment) -> list[Question]:
+    study = found.fitted.study
+    log, policies = study.log, study.policies
+    questions = fairness_questions(study, None, None, None) if log.roles.groups else []
+    profits = [] if study.analysis.gain is None else profit_questions(study, None, None, None)
+    for place, policy in enumerate(policies):
         questions += [
-            comparison(log, policy, None, deciders_rate(log)),
-            swap_sets(log, policy, None, usual_rate(log, policy, rate)),
-            accuracy.discrimination(log, policy),
-            accuracy.calibration(log, policy),
-            trial_question(evaluation, policy, ()),
+            *comparison_questions(study, policy.name, None, None),
+            *swap_questions(study, policy.name, None, None),
+            discrimination(log, policy),
+            calibration(log, policy),
+            *trial_questions(found, policy.name, None),
+            *profits[place : place + 1],
+            *(caseload_questions(study, policy.name) if log.roles.decider else ()),
         ]
-        questions += [profit_curve(log, policy, stakes)] if stakes else []
-        questions += [own_caseloads(log, policy, analysis.level)] if log.roles.decider else []
     pairs = list(combinations(policies, 2))
     if len(policies) > _MOST_POLICIES_IN_PAIRS:
         pairs = pairs[: len(policies) - 1]
-    return questions + [comparison(log, b, a, rate or deciders_rate(log)) for a, b in pairs]
+    for baseline, policy in pairs:
+        questions += comparison_questions(study, policy.name, baseline.name, None)
+    return questions
+
+
+def _against(
+    study: Study, name: str | None, baseline: str | None
+) -> tuple[list[Policy], Policy | None]:
+    other = None if baseline is None else study.chosen(baseline)[0]
+    policies = [policy for policy in study.chosen(name) if policy is not other]
+    if not policies:
+        raise InputError(f"{baseline!r} cannot be its own baseline. Name another policy.")
+    return policies, other
+
+
+def _operating_rate(study: Study, rate: float | None) -> float | None:
+    return study.analysis.operating_rate if rate is None else require_rate("rate", rate)
 
 
 def _overall_and_swept(
-    evaluation: "Evaluation", questions: Sequence[Question], method: str | None
+    found: Assessment, questions: Sequence[Question], method: str | None
 ) -> tuple[list[pd.DataFrame], list[pd.DataFrame]]:
-    fit, sweep = evaluation._imputer(method), evaluation._fitted.sweep
-    measured = put(questions, fit)
-    overall = [_tabulated(evaluation, fit, one, False) for one in measured]
+    fit, sweep = found.fitted.imputer(method), found.fitted.sweep
+    measured = measure_questions(questions, fit)
+    overall = [_tabulated(found, fit, one, False) for one in measured]
     if sweep is None:
         return overall, []
-    measured = measured if sweep is fit else put(questions, sweep)
-    return overall, [_tabulated(evaluation, sweep, one, True) for one in measured]
+    measured = measured if sweep is fit else measure_questions(questions, sweep)
+    return overall, [_tabulated(found, sweep, one, True) for one in measured]
 
 
-def _tabulated(
-    evaluation: "Evaluation", fit: Fit | KernelFit, measured: Measured, by_rho: bool
-) -> pd.DataFrame:
-    fitted = evaluation._fitted
-    table = (measured.by_rho if by_rho else measured.overall)(fitted.analysis.level, fitted.truth)
-    names = set(table.filter(["policy", "baseline"]).iloc[0])
-    failed = [
-        check.name
-        for check in evaluation.checks
-        if check.status == "fail" and check.details.get("policy") in (None, *names)
-    ]
+def _tabulated(found: Assessment, fit: Imputer, measured: Measured, by_rho: bool) -> pd.DataFrame:
+    study = found.fitted.study
+    table = (measured.by_rho if by_rho else measured.overall)(study.analysis.level, study.truth)
+    failed = failed_for(found.checks, *table.filter(["policy", "baseline"]).iloc[0])
     notes = {
         measured.question.note: measured.question.note,
-        f"failed checks: {', '.join(dict.fromkeys(failed))}": failed,
+        f"failed checks: {', '.join(failed)}": failed,
         "envelope over the sweep": measured.rho is not None and not by_rho,
-        "unidentified": fit.method in ("cfbi", "cfbi-flexible") and not fitted.identified,
-        "assumes that nothing is hidden": fit.method == "kernel",
-        "Laplace approximation": getattr(fit, "approximate", False),
+        "unidentified": found.fitted.plan.leaves_unidentified(fit.method),
+        "assumes that nothing is hidden": METHODS[fit.method].nothing_hidden,
+        "Laplace approximation": fit.approximate,
     }
     return table.assign(method=fit.method, note="; ".join(n for n, holds in notes.items() if holds))

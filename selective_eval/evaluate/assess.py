@@ -1,19 +1,18 @@
-"""From fits and policies to an evaluation. Nothing here samples."""
+"""From fits to findings: the curves, the checks and the verdicts. Nothing here samples."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from selective_eval.checks import agreement
-from selective_eval.checks.policies import check_direction
+from selective_eval.checks.policies import check_direction, check_late_policy
 from selective_eval.checks.sensitivity import SENSITIVITY_COLUMNS, sensitivity_table
 from selective_eval.checks.verdict import Evidence, reach_verdict
 from selective_eval.core.arrays import Floats
-from selective_eval.core.messages import InputError
-from selective_eval.core.records import Check
+from selective_eval.core.records import Check, Verdict
 from selective_eval.evaluate.curves import (
     Points,
     assignment_holds,
@@ -21,50 +20,53 @@ from selective_eval.evaluate.curves import (
     draws_by_fit,
     estimates_table,
 )
-from selective_eval.evaluate.fitted import Fitted
-from selective_eval.evaluate.result import Evaluation
-from selective_eval.evaluate.settings import MODELS
+from selective_eval.evaluate.fit import Fitted
+from selective_eval.log.derived import deciders_failure_bounds
 from selective_eval.methods.imputer import Imputer, summarise
-from selective_eval.policy.information import check_late_policy
-from selective_eval.policy.policies import Policy, read_policies
+from selective_eval.methods.kernel_fit import KernelFit
+from selective_eval.methods.registry import METHODS, MODELS, ROBUST_RANGE, WORST_CASE
 
 
-def assess(fitted: Fitted, policies: Sequence[Policy], late: tuple[str, ...] = ()) -> Evaluation:
-    """Score the policies. ``late`` names those that were not known when the models were fitted."""
-    points = Points.of(fitted, policies)
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """All that an :class:`Evaluation` holds.
+
+    Attributes
+    ----------
+    estimates
+        Every method's curve. The column ``at`` tells the grid from the deciders' rate and from a
+        rule's own.
+    failure_draws
+        For each imputing method, the draws of the failure rate on the grid.
+    """
+
+    fitted: Fitted
+    checks: tuple[Check, ...]
+    verdicts: Mapping[str, Verdict]
+    estimates: pd.DataFrame
+    failure_draws: Mapping[str, xr.DataArray]
+    sensitivity: pd.DataFrame
+
+    def estimates_at(self, place: str) -> pd.DataFrame:
+        """The estimates on the ``"grid"``, the ``"incumbent"`` rate, or a rule's ``"own"``."""
+        rows = self.estimates[self.estimates["at"] == place]
+        return rows.drop(columns="at").reset_index(drop=True)
+
+
+def assess(fitted: Fitted) -> Assessment:
+    """Score the study's policies."""
+    points = Points.of(fitted.study)
     draws = draws_by_fit(fitted, points)
-    estimates = estimates_table(fitted, policies, points, draws)
-    sensitivity = _sensitivity(fitted, policies, points, draws)
-    checks = _checks(fitted, policies, late, estimates)
-    evidence = _evidence(fitted, policies, points, draws, sensitivity)
-    return Evaluation(
-        checks=checks,
-        _fitted=fitted,
-        _policies=tuple(policies),
-        _late=late,
-        _estimates=estimates,
-        _failure_draws={m: _labelled(fit, draws[fit], points) for m, fit in fitted.fits.items()},
-        _sensitivity=sensitivity,
-        _verdicts=tuple(reach_verdict(one, checks) for one in evidence),
-    )
-
-
-def assess_further(
-    evaluation: Evaluation, scores: Any, rules: Any, higher_is_safer: Sequence[str]
-) -> Evaluation:
-    """Add policies to an evaluation."""
-    added = read_policies(evaluation.log, scores, rules, higher_is_safer)
-    if not added:
-        raise InputError("There is no policy to add. Give scores or rules.")
-    for policy in added:
-        if policy.name in evaluation.policies:
-            raise InputError(f"There is already a policy {policy.name!r}. Name this one in a dict.")
-    late = (*evaluation._late, *(policy.name for policy in added))
-    return assess(evaluation._fitted, [*evaluation._policies, *added], late)
+    estimates = estimates_table(fitted, points, draws)
+    sensitivity, checks = _sensitivity(fitted, points, draws), _checks(fitted, estimates)
+    evidence = _evidence(fitted, points, draws, sensitivity)
+    verdicts = {one.policy: reach_verdict(one, checks) for one in evidence}
+    labelled = {name: _labelled(fit, draws[fit], points) for name, fit in fitted.fits.items()}
+    return Assessment(fitted, checks, verdicts, estimates, labelled, sensitivity)
 
 
 def _labelled(fit: Imputer, draws: Floats, points: Points) -> xr.DataArray:
-    grid, (chains, length) = points.table.iloc[points.at("grid")], fit._layout
+    grid, (chains, length) = points.table.iloc[points.at("grid")], fit.layout
     coords = {
         "chain": np.arange(chains),
         "draw": np.arange(length),
@@ -75,70 +77,56 @@ def _labelled(fit: Imputer, draws: Floats, points: Points) -> xr.DataArray:
     return xr.DataArray(values, coords, dims=tuple(coords))
 
 
-def _sensitivity(
-    fitted: Fitted, policies: Sequence[Policy], points: Points, draws: dict[Imputer, Floats]
-) -> pd.DataFrame:
+def _sensitivity(fitted: Fitted, points: Points, draws: dict[Imputer, Floats]) -> pd.DataFrame:
     if fitted.sweep is None:
         return pd.DataFrame(columns=SENSITIVITY_COLUMNS, dtype=float)
-    swept, names = draws[fitted.sweep], [policy.name for policy in policies]
+    swept, names = draws[fitted.sweep], [policy.name for policy in fitted.study.policies]
     own, incumbent = swept[:, points.at("incumbent")], swept[:, -1]
-    return sensitivity_table(fitted.sweep, names, own, incumbent, fitted.analysis.level)
+    return sensitivity_table(fitted.sweep, names, own, incumbent, fitted.study.analysis.level)
 
 
-def _checks(
-    fitted: Fitted, policies: Sequence[Policy], late: tuple[str, ...], estimates: pd.DataFrame
-) -> tuple[Check, ...]:
-    log, headline = fitted.log, fitted.headline
-    rivals = [m for m in MODELS if m in fitted.fits and m != headline and fitted.identified]
-    checks = [
-        *fitted.design_checks,
+def _checks(fitted: Fitted, estimates: pd.DataFrame) -> tuple[Check, ...]:
+    log, policies, plan = fitted.study.log, fitted.study.policies, fitted.plan
+    rivals = [m for m in MODELS if m in fitted.fits and m != plan.headline and plan.identified]
+    kernel_fits = [fit for fit in fitted.fits.values() if isinstance(fit, KernelFit)]
+    return (
+        *plan.checks,
         agreement.check_convergence(fitted.runs, any(fit.approximate for fit in fitted.models)),
-        agreement.check_models_agree(estimates, headline, rivals),
-        agreement.check_range_agrees(estimates, headline, assignment_holds(fitted)),
-        *(check_late_policy(log, p.name, p.risk) for p in policies if p.name in late),
+        agreement.check_models_agree(estimates, plan.headline, rivals),
+        agreement.check_range_agrees(estimates, plan.headline, assignment_holds(fitted)),
+        *(check_late_policy(log, policy.name, policy.risk) for policy in policies if policy.late),
         *(check for policy in policies if (check := check_direction(log, policy))),
-    ]
-    kernel = fitted.fits.get("kernel")
-    return (*checks, *(kernel.posterior.checks() if kernel else ()))
+        *(check for fit in kernel_fits for check in fit.posterior.checks()),
+    )
 
 
 def _evidence(
-    fitted: Fitted,
-    policies: Sequence[Policy],
-    points: Points,
-    draws: dict[Imputer, Floats],
-    sensitivity: pd.DataFrame,
+    fitted: Fitted, points: Points, draws: dict[Imputer, Floats], sensitivity: pd.DataFrame
 ) -> list[Evidence]:
-    """Gather each policy's figures at the incumbent's rate, with the bounds in any case."""
-    log, places, level = fitted.log, points.at("incumbent"), fitted.analysis.level
+    """Gather each policy's figures at the deciders' rate. The bounds run even if not asked for."""
+    study, places = fitted.study, points.at("incumbent")
     only = Points(points.table.iloc[places], points.shares[places])
-    worst, robust = (
-        direct_curve(fitted, m, policies, only) for m in ("worst-case", "robust-range")
-    )
-    known, pending = (
-        float(np.average(log.accepted & rows, weights=log.weights))
-        for rows in (log.failed, ~log.labelled)
-    )
+    worst, robust = (direct_curve(fitted, method, only) for method in (WORST_CASE, ROBUST_RANGE))
+    fit = fitted.imputer(None) if fitted.fits else None
 
     def by_headline(place: int, less_incumbent: bool) -> tuple[float, ...] | None:
-        if fitted.headline is None:
+        if fit is None:
             return None
-        fit = fitted.fits[fitted.headline]
-        values = draws[fit][:, place] - less_incumbent * draws[fit][:, -1]
-        return tuple(map(float, summarise(values, level, fit._rho_of_draws)))
+        values = draws[fit][:, place] - (draws[fit][:, -1] if less_incumbent else 0)
+        return tuple(map(float, summarise(values, study.analysis.level, fit.rho_of_draws)))
 
     return [
         Evidence(
             policy=policy.name,
-            incumbent=(known, known + pending),
+            incumbent=deciders_failure_bounds(study.log),
             worst_case=(worst.lower[k], worst.upper[k]),
             robust_range=(robust.lower[k], robust.upper[k]) if assignment_holds(fitted) else None,
-            headline=fitted.headline,
-            identified=fitted.identified,
-            converged=getattr(fitted.fits.get(str(fitted.headline)), "converged", True),
+            headline=METHODS[fit.method] if fit else None,
+            identified=fitted.plan.identified,
+            converged=fit is None or fit.converged,
             failure_rate=by_headline(places[k], less_incumbent=False),
             difference=by_headline(places[k], less_incumbent=True),
             sweep=sensitivity[sensitivity["policy"] == policy.name],
         )
-        for k, policy in enumerate(policies)
+        for k, policy in enumerate(study.policies)
     ]

@@ -1,7 +1,7 @@
 """Try every method where the truth is known: on the user's own labelled rows."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,22 +11,33 @@ import pandas as pd
 from scipy.special import logit
 
 from selective_eval.core.arrays import Floats
+from selective_eval.core.kinds import as_tuple
 from selective_eval.core.messages import InputError, notify
-from selective_eval.core.options import as_tuple, from_mapping, require_between, require_count
-from selective_eval.evaluate.backtest_result import Backtest
+from selective_eval.core.options import from_mapping, options_of, take, with_keywords
+from selective_eval.core.outputs import prepare_folder, write_csv
 from selective_eval.evaluate.fit import announce_compiling
 from selective_eval.evaluate.plan import LARGE_LOG
-from selective_eval.evaluate.settings import METHODS, Analysis
+from selective_eval.evaluate.run import run_study
+from selective_eval.evaluate.settings import (
+    BACKTEST_OPTIONS,
+    Analysis,
+    BacktestDesign,
+    Candidates,
+    Running,
+)
 from selective_eval.evaluate.study import Study
 from selective_eval.log.cases import failure_codes
-from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.decision_log import DecisionLog, user_table
+from selective_eval.log.derived import full_design
 from selective_eval.log.meanings import NEITHER, YES
 from selective_eval.log.roles import Roles
+from selective_eval.methods.registry import METHODS
 from selective_eval.parallel.tasks import TABLE, Task
 from selective_eval.parallel.workers import Workers
 from selective_eval.policy.crossfit import cross_fitted
 from selective_eval.policy.policies import column_names
 from selective_eval.simulate.deciders import assign, decide, draw_leniencies
+from selective_eval.simulate.scoring import accuracy
 from selective_eval.tables.frames import select_columns
 
 _DECISION, _DECIDER, _TRUTH = "(simulated decision)", "(simulated decider)", "(true outcome)"
@@ -36,98 +47,130 @@ _KEPT_ROLES = (
     *("failure", "success", "wanted", "categorical", "splines", "carried", "drop_incomplete"),
 )
 _FEWEST_ROWS = 200
+OUTPUTS = ("backtest.csv", "backtest_curves.csv")
 
 
-def backtest(
-    table: pd.DataFrame,
-    *,
-    scores: Sequence[str] = (),
-    higher_is_safer: Sequence[str] = (),
-    hidden: Sequence[str] = (),
-    insight: float | None = None,
-    deciders: int | None = None,
-    kind: str = "independent",
-    leniency: Sequence[float] = (0.1, 0.9),
-    repeats: int = 10,
-    rates: Sequence[float] = (0.1, 0.3, 0.5, 0.7, 0.9),
-    methods: Sequence[str] = (),
-    level: float = 0.9,
-    priors: Mapping[str, Mapping[str, Any]] | None = None,
-    sampler: Mapping[str, Any] | None = None,
-    seed: int = 0,
-    scheduler: str | None = None,
-    checkpoints: str | Path | None = None,
-    progress: bool = True,
-    **roles: Any,
-) -> Backtest:
+@dataclass(frozen=True, eq=False, repr=False)
+class Backtest:
+    """How each method did on simulated logs whose hidden outcomes are known.
+
+    Attributes
+    ----------
+    level
+        The coverage that the intervals claim.
+    design
+        The rows used and the simulated deciders.
+    """
+
+    _curves: pd.DataFrame
+    level: float
+    design: Mapping[str, Any]
+
+    @property
+    def curves(self) -> pd.DataFrame:
+        """Every repeat's curve, beside the truth and whether its method converged."""
+        return self._curves.copy()
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Each method's error, bias, coverage, width and interval score, for each policy."""
+        table = accuracy(self._curves, ["policy", "method"], self.level)
+        stuck = self._curves[~self._curves["converged"]]
+        counts = stuck.groupby("method")["repeat"].nunique()
+        return table.assign(unconverged=table["method"].map(counts).fillna(0).astype(int))
+
+    def write(self, folder: str | Path) -> Path:
+        """Write ``backtest.csv`` and ``backtest_curves.csv``."""
+        folder = prepare_folder(folder, OUTPUTS)
+        for name, table in zip(OUTPUTS, (self.table, self._curves), strict=True):
+            write_csv(folder / name, table)
+        return folder
+
+    def __repr__(self) -> str:
+        design = self.design
+        return (
+            f"Backtest on {design['rows']:,} labelled rows of {design['rows_read']:,}: "
+            f"{design['repeats']} logs, each with {design['deciders']} {design['kind']} deciders.\n"
+            f"Coverage should be near {self.level:g}. A negative bias understates failures.\n"
+            + self.table.to_string(index=False, float_format="{:.4f}".format, na_rep="")
+        )
+
+
+@with_keywords(*BACKTEST_OPTIONS, *options_of(Running))
+def backtest(table: pd.DataFrame, **options: Any) -> Backtest:
     """Simulate deciders on labelled rows, hide what they refuse, and score every method.
+
+    The scores are columns. The sampler has two chains by default.
 
     Parameters
     ----------
     table
-        A decision log, of which the labelled rows are used; or, with no ``decision`` among the
-        ``roles``, a table whose outcomes are known.
-    scores, higher_is_safer
-        Columns to evaluate, as for :func:`evaluate`.
-    hidden
-        Columns that the simulated deciders see beside the features, and the methods do not.
-    insight
-        The deciders also see a private signal: the outcome times ``insight``, plus standard
-        normal noise. By default 1 (an AUC of 0.76), or 0 if ``hidden`` is given.
-    deciders, kind, leniency
-        As for :func:`simulate_log`. By default there is a decider for each 100 rows, up to 50.
-    repeats
-        How many logs to simulate.
-    rates, methods, level, priors, sampler, seed, scheduler, checkpoints, progress
-        As for :func:`evaluate`, but with two chains by default.
+        A decision log with its roles as keywords, of which the labelled rows are used; or, with
+        no ``decision`` among the roles, a table whose outcomes are known.
 
     Returns
     -------
     Backtest
+
+    Examples
+    --------
+    >>> import selective_eval as se
+    >>> loans, roles = se.simulate_log(cases=1_000), dict(outcome="true_failed", features="x")
+    >>> result = se.backtest(loans, **roles, methods="imputation", repeats=1, progress=False)
+    >>> bool(result.table["bias"].item() < 0)  # it understates the failures
+    True
     """
-    hidden, repeats = as_tuple(hidden), require_count("--repeats", repeats, 1)
-    insight = float(not hidden) if insight is None else require_between("--insight", insight, -9, 9)
-    roles["carried"] = [*as_tuple(roles.get("carried")), *column_names(scores)]
-    rows, kept = _labelled_rows(table, roles, hidden)
-    deciders = int(np.clip(len(rows) // 100, 5, 50)) if deciders is None else deciders
-    log_odds, failed = _recorded_risk(rows, kept, hidden)
-    analysis = Analysis(
-        rates=as_tuple(rates),
+    given = {f.name: options.pop(f.name) for f in BACKTEST_OPTIONS if f.name in options}
+    given["sampler"] = {"chains": 2, **(given.get("sampler") or {})}
+    design, candidates = take(BacktestDesign, given), replace(take(Candidates, given), truth=_TRUTH)
+    analysis = take(Analysis, given | {"rates": design.rates})
+    workers = take(Running, options).workers(analysis.sampler)
+    options["carried"] = [*as_tuple(options.get("carried")), *column_names(candidates.scores)]
+    rows, roles = _labelled_rows(table, options, design.hidden)
+    if not analysis.methods and len(rows) <= LARGE_LOG:
         # Naming the methods leaves out the sweep, which has no truth to be scored against.
-        methods=as_tuple(methods) or (METHODS if len(rows) <= LARGE_LOG else ()),
-        level=level,
-        seed=seed,
-        priors=priors or {},
-        sampler={"chains": 2, **(sampler or {})},  # type: ignore[arg-type]
+        analysis = replace(analysis, methods=tuple(METHODS))
+    design = replace(
+        design,
+        insight=float(not design.hidden) if design.insight is None else design.insight,
+        deciders=design.deciders or int(np.clip(len(rows) // 100, 5, 50)),
     )
-    workers = Workers(analysis.sampler.cores, scheduler, checkpoints, progress)
-    kept |= {"decision": _DECISION, "decider": _DECIDER}
-    tasks = []
-    for repeat in range(repeats):
+    tasks, simulated_roles = [], roles | {"decision": _DECISION, "decider": _DECIDER}
+    for dealt in _simulated_logs(rows, roles, design, analysis.seed):
+        study = Study.of(dealt, simulated_roles, candidates, analysis, False)
+        study = study.part(np.ones(len(study.log), dtype=bool), "the outcome is known")
+        tasks.append(Task(partial(_curve, study), study.fingerprint, format=TABLE))
+    announce_compiling(analysis.methods, workers.progress)
+    curves = workers.run(tasks, f"{design.repeats} backtests on {len(rows):,} labelled rows")
+    curves = [curve.assign(repeat=repeat) for repeat, curve in enumerate(curves)]
+    about = {"rows": len(rows), "rows_read": len(table), **asdict(design)}
+    return Backtest(pd.concat(curves, ignore_index=True), analysis.level, about)
+
+
+def _simulated_logs(
+    rows: pd.DataFrame, roles: dict[str, Any], design: BacktestDesign, seed: int
+) -> Iterator[pd.DataFrame]:
+    insight, deciders = design.insight, design.deciders
+    assert insight is not None and deciders is not None
+    log_odds, failed = _recorded_risk(rows, roles, design.hidden)
+    for repeat in range(design.repeats):
         rng = np.random.default_rng([seed, repeat])
         # The private signal's log-likelihood ratio, so that deciders weigh it as they should.
         signal = log_odds + insight * (insight * (failed - 0.5) + rng.standard_normal(len(rows)))
         decider = assign(len(rows), deciders, rng)
-        accepted = decide(kind, signal, decider, draw_leniencies(leniency, deciders, rng), rng)
-        dealt = rows.assign(
-            **{_DECISION: accepted, _DECIDER: decider, _TRUTH: rows[kept["outcome"]]}
+        leniencies = draw_leniencies(design.leniency, deciders, rng)
+        accepted = decide(design.kind, signal, decider, leniencies, rng)
+        yield rows.assign(
+            **{_DECISION: accepted, _DECIDER: decider, _TRUTH: rows[roles["outcome"]]}
         )
-        study = Study.of(dealt, kept, (scores, None, higher_is_safer), analysis, _TRUTH, False)
-        study = study.part(np.ones(len(study.log), dtype=bool), "the outcome is known")
-        tasks.append(Task(partial(_curve, study), study.fingerprint, format=TABLE))
-    announce_compiling(analysis.methods, progress)
-    curves = workers.run(tasks, f"{repeats} backtests on {len(rows):,} labelled rows")
-    curves = [curve.assign(repeat=repeat) for repeat, curve in enumerate(curves)]
-    design = {"rows": len(rows), "rows_read": len(table), "deciders": deciders, "kind": kind}
-    design |= {"leniency": as_tuple(leniency), "hidden": hidden, "insight": insight}
-    return Backtest(pd.concat(curves, ignore_index=True), level, design | {"repeats": repeats})
 
 
 def _curve(study: Study) -> pd.DataFrame:
-    evaluation = study.with_a_policy().run(Workers())
+    evaluation = run_study(study.with_a_policy(), Workers())
     for check in evaluation.checks:
         notify(str(check), check.name == "convergence" and check.status == "fail")
-    return evaluation.curve
+    stuck = [name for name, fit in evaluation.fits.items() if not fit.converged]
+    return evaluation.curve.assign(converged=lambda curve: ~curve["method"].isin(stuck))
 
 
 def _labelled_rows(
@@ -137,7 +180,7 @@ def _labelled_rows(
     kept = {name: value for name, value in asdict(parsed).items() if name in _KEPT_ROLES}
     if "decision" in roles:
         log = DecisionLog(table, **roles)
-        rows = log._rows[log.labelled]
+        rows = user_table(log).rows[log.labelled]
     else:
         codes = failure_codes(select_columns(table, (parsed.outcome,))[parsed.outcome], parsed)
         rows = table[codes != NEITHER]
@@ -158,6 +201,6 @@ def _recorded_risk(
     twice = pd.concat([rows.assign(**{_DECISION: side}) for side in (1, 0)], ignore_index=True)
     seen = roles | {"features": (*roles["features"], *hidden), "carried": (), "weight": None}
     log = DecisionLog(twice, decision=_DECISION, **seen)
-    chances = cross_fitted(log, log._design.matrix(), log.failed, log.labelled)[: len(rows)]
+    chances = cross_fitted(log, full_design(log).matrix(), log.failed, log.labelled)[: len(rows)]
     failed = failure_codes(rows[roles["outcome"]], log.roles) == YES
     return logit(np.clip(chances, 1e-9, 1 - 1e-9)), failed.astype(float)

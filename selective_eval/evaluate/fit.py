@@ -1,88 +1,136 @@
-"""Check a log, plan the run, and fit the models."""
+"""Carry out a plan: fit every method that imputes."""
 
 import platform
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from importlib.metadata import version
-from typing import Any
 
 from selective_eval.cfbi.fit import Fit
 from selective_eval.cfbi.likelihoods.compiling import cache_folder
-from selective_eval.core.arrays import Bools
-from selective_eval.core.messages import notify
-from selective_eval.evaluate.check import log_checks
-from selective_eval.evaluate.fitted import Fitted
+from selective_eval.cfbi.model import Request
+from selective_eval.cfbi.sampling.diagnostics import Diagnostics
+from selective_eval.core.messages import InputError, notify, unknown_name
 from selective_eval.evaluate.plan import Plan, make_plan
-from selective_eval.evaluate.settings import MODELS, Analysis
-from selective_eval.log.decision_log import DecisionLog
-from selective_eval.methods.kernel_fit import KernelFit
+from selective_eval.evaluate.settings import Analysis
+from selective_eval.evaluate.study import Study
+from selective_eval.methods.imputer import Imputer
+from selective_eval.methods.registry import METHODS, MODELS, SWEPT
 from selective_eval.parallel.workers import Workers
 from selective_eval.policy.information import with_policies_as_terms
-from selective_eval.policy.policies import Policy
 
 _LIBRARIES = ("selective-eval", "pymc", "nutpie", "numba", "numpy", "pandas", "arviz")
 
 
-def fit_all(
-    log: DecisionLog,
-    policies: list[Policy],
-    analysis: Analysis,
-    truth: Bools | None,
-    workers: Workers,
-) -> Fitted:
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """A study, its plan and the fits, before any policy is scored against them.
+
+    Attributes
+    ----------
+    sweep
+        The fit at assumed correlations. Where the log is unidentified, it is also among ``fits``.
+    versions
+        Of Python and the libraries that did the sampling.
+    """
+
+    study: Study
+    plan: Plan
+    fits: Mapping[str, Imputer]
+    sweep: Fit | None
+    versions: Mapping[str, str]
+
+    @property
+    def models(self) -> list[Fit]:
+        """The hidden-confounder fits, the sweep included, each once."""
+        fits = dict.fromkeys([*self.fits.values(), self.sweep])
+        return [fit for fit in fits if isinstance(fit, Fit)]
+
+    @property
+    def runs(self) -> dict[str, Diagnostics]:
+        """The diagnostics of every run of the sampler."""
+        return {run: d for fit in self.models for run, d in fit.diagnostics.items()}
+
+    def imputer(self, method: str | None) -> Imputer:
+        """The fit of one method, or else the headline's."""
+        if not self.fits:
+            raise InputError(f"No model ran, so there are no draws. Add the method {SWEPT.name!r}.")
+        if method is not None and method not in self.fits:
+            raise unknown_name("fitted model", method, self.fits)
+        return self.fits[method or str(self.plan.headline)]
+
+    def sampled(self, method: str | None) -> Fit:
+        """The same, where it must have parameters and a likelihood of the decisions."""
+        fit = self.imputer(method)
+        if not isinstance(fit, Fit):
+            raise InputError(
+                f"The {fit.method} method is not sampled, and has no likelihood of decisions. "
+                "Choose a cfbi model."
+            )
+        return fit
+
+    def swept(self, method: str | None = None) -> Fit:
+        """The sweep, or an error that says how to get one."""
+        if method not in (None, SWEPT.name):
+            raise InputError(f"The sweep is of {SWEPT.name}, not {method}. Leave out the method.")
+        if self.sweep is None:
+            raise InputError(
+                "This evaluation has no sweep. Evaluate again with --rho, such as 0,0.6."
+            )
+        return self.sweep
+
+
+def fit_all(study: Study, workers: Workers) -> Fitted:
     """Do all the sampling that an evaluation needs."""
-    progress = workers.progress
-    log = with_policies_as_terms(log, policies)
-    checks = log_checks(log)
-    plan = make_plan(log, analysis, checks)
+    study = replace(study, log=with_policies_as_terms(study.log, study.policies))
+    analysis, plan = study.analysis, make_plan(study.log, study.analysis)
     for name, reason in plan.skipped.items():
-        notify(f"Skipped: {name}. {reason}", progress)
-    fits, sweep = _fit_models(log, analysis, plan, workers)
-    if "kernel" in plan.methods:
-        notify("Fitting kernel.", progress)
-        layout = analysis.sampler.chains, analysis.sampler.draws
-        fits["kernel"] = KernelFit.of(log, analysis.seed, layout)
-    return Fitted(
-        log=log,
-        analysis=analysis,
-        methods=plan.methods,
-        skipped=plan.skipped,
-        headline=plan.headline,
-        identified=plan.identified,
-        design_checks=checks,
-        fits=fits,
-        sweep=sweep,
-        truth=truth,
-        versions={"python": platform.python_version(), **{n: version(n) for n in _LIBRARIES}},
-    )
+        notify(f"Skipped: {name}. {reason}", workers.progress)
+    fits, sweep = _sample_models(study, plan, workers)
+    layout = analysis.sampler.chains, analysis.sampler.draws
+    for name in plan.methods:
+        if fit := METHODS[name].fit:
+            notify(f"Fitting {name}.", workers.progress)
+            fits[name] = fit(name, study.log, analysis.seed, layout)
+    versions = {"python": platform.python_version(), **{n: version(n) for n in _LIBRARIES}}
+    return Fitted(study, plan, fits, sweep, versions)
 
 
-def _fit_models(
-    log: DecisionLog, analysis: Analysis, plan: Plan, workers: Workers
-) -> tuple[dict[str, Any], Fit | None]:
-    models = [method for method in plan.methods if method in MODELS]
-    if not models and not plan.rhos:
+def announce_compiling(methods: Sequence[str], progress: bool) -> None:
+    """Tell the user that models must compile, since workers cannot print."""
+    samples = not methods or set(methods) & set(MODELS)
+    if samples and not any(cache_folder().glob("*/density.*")):
+        notify("Compiling for this machine first. It takes a few minutes, this once.", progress)
+
+
+def _sample_models(
+    study: Study, plan: Plan, workers: Workers
+) -> tuple[dict[str, Imputer], Fit | None]:
+    analysis = study.analysis
+    requests = {name: _request(name, analysis, plan) for name in plan.methods if name in MODELS}
+    sweep = replace(_request(SWEPT.name, analysis, plan), rhos=plan.rhos)
+    if SWEPT.name in requests and not plan.identified:
+        requests[SWEPT.name] = sweep
+    wanted = list(requests.values())
+    if plan.rhos and sweep not in wanted:
+        wanted.append(sweep)
+    if not wanted:
         notify("No model is sampled, so the cluster is not used.", bool(workers.scheduler))
         return {}, None
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
-        from selective_eval.cfbi.sampling.fitting import Request, fit_models
+        from selective_eval.cfbi.sampling.fitting import fit_models
 
-    requests = {
-        m: Request(m, analysis.priors_of(m), approximate=plan.approximate and m == "cfbi-probit")
-        for m in models
-    }
-    sweep = Request("cfbi-probit", analysis.priors_of("cfbi-probit"), plan.rhos, plan.approximate)
-    if "cfbi-probit" in requests and not plan.identified:
-        requests["cfbi-probit"] = sweep
-    wanted = list(dict.fromkeys([*requests.values(), *[sweep] * bool(plan.rhos)]))
-    found = fit_models(log, wanted, analysis.sampler, analysis.seed, workers)
+    found = fit_models(study.log, wanted, analysis.sampler, analysis.seed, workers)
     fits = dict(zip(wanted, found, strict=True))
-    return {m: fits[request] for m, request in requests.items()}, fits[sweep] if plan.rhos else None
+    return {name: fits[one] for name, one in requests.items()}, fits[sweep] if plan.rhos else None
 
 
-def announce_compiling(methods: Sequence[str], progress: bool) -> None:
-    """Speak for tasks that will have to compile, since they run in silence."""
-    samples = not methods or set(methods) & set(MODELS)
-    if samples and not any(cache_folder().glob("*/density.*")):
-        notify("Compiling for this machine first. It takes a few minutes, this once.", progress)
+def _request(name: str, analysis: Analysis, plan: Plan) -> Request:
+    model = MODELS[name]
+    return Request(
+        model,
+        model.priors.overridden(analysis.priors.get(name, {})),
+        approximate=plan.approximate and METHODS[name].approximable,
+        literal=analysis.sampler.literal and model.build_literal is not None,
+    )

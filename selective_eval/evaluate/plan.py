@@ -1,15 +1,16 @@
 """Decide, from the log and its design checks, what an evaluation will run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from selective_eval.checks.design import log_checks
 from selective_eval.core.messages import InputError
 from selective_eval.core.records import Check
-from selective_eval.evaluate.settings import BOUNDS, IMPUTERS, METHODS, Analysis
+from selective_eval.evaluate.settings import Analysis
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.methods.registry import BASELINES
+from selective_eval.methods.registry import METHODS, MODELS, SWEPT
 
 LARGE_LOG = 20_000
 HUGE_LOG = 100_000
@@ -24,36 +25,41 @@ class Plan:
 
     Attributes
     ----------
+    checks
+        The checks on the log, from which the rest follows.
+    headline
+        The imputing method that the verdict and the report lead with.
     identified
         Whether the data can estimate the hidden correlation. If not, ``cfbi-probit`` is the sweep.
     rhos
         The fixed correlations of the sweep. Empty for no sweep.
     approximate
-        Whether ``cfbi-probit`` takes the Laplace approximation.
+        Whether the models that can take the Laplace approximation do.
     """
 
+    checks: tuple[Check, ...]
     methods: tuple[str, ...]
-    skipped: dict[str, str]
+    skipped: Mapping[str, str]
+    headline: str | None
     identified: bool
     rhos: tuple[float, ...]
     approximate: bool
 
-    @property
-    def headline(self) -> str | None:
-        """The imputing model that the report leads with."""
-        order = IMPUTERS if self.identified else ("cfbi-probit", *IMPUTERS)
-        return next((method for method in order if method in self.methods), None)
+    def leaves_unidentified(self, method: str) -> bool:
+        """Whether a method's figures on this log only echo its priors."""
+        return METHODS[method].needs_identification and not self.identified
 
 
-def make_plan(log: DecisionLog, analysis: Analysis, checks: Sequence[Check]) -> Plan:
+def make_plan(log: DecisionLog, analysis: Analysis) -> Plan:
     """Apply the defaults, and account for every option that nothing will use."""
+    checks = log_checks(log)
     statuses = {check.name: check.status for check in checks}
     deciders_differ = statuses["leniency-spread"] in ("pass", "warn")
     identified = deciders_differ or statuses.get("trial") == "pass"
     skipped = {} if analysis.methods else _skipped_by_default(log, deciders_differ)
     methods = tuple(m for m in METHODS if m in (analysis.methods or METHODS) and m not in skipped)
     rhos = _spread_out(analysis.rho)
-    if not rhos and not identified and "cfbi-probit" in methods:
+    if not rhos and not identified and SWEPT.name in methods:
         rhos = _spread_out(_ASSUMED_RANGE)
     elif not rhos and not analysis.methods and len(log) <= LARGE_LOG:
         rhos = _spread_out(_EXPLORED_RANGE)
@@ -62,19 +68,25 @@ def make_plan(log: DecisionLog, analysis: Analysis, checks: Sequence[Check]) -> 
     _require_feasible(analysis, methods, identified)
     skipped |= _unused_settings(analysis, methods, bool(rhos))
     approximate = not analysis.sampler.exact and _suits_laplace(log)
-    return Plan(methods, skipped, identified, rhos, approximate)
+    headline = _headline(methods, identified)
+    return Plan(checks, methods, skipped, headline, identified, rhos, approximate)
+
+
+def _headline(methods: tuple[str, ...], identified: bool) -> str | None:
+    if SWEPT.name in methods and not identified:
+        return SWEPT.name
+    return next((name for name in methods if METHODS[name].imputes), None)
 
 
 def _skipped_by_default(log: DecisionLog, deciders_differ: bool) -> dict[str, str]:
-    skipped: dict[str, str] = {}
-    if len(log) > LARGE_LOG:
-        kept = {"cfbi-probit", *BOUNDS, *(name for name, b in BASELINES.items() if b.cheap)}
-        skipped |= {m: _too_large(f"--method {m}") for m in METHODS if m not in kept}
-    if not deciders_differ:
-        skipped["cfbi-flexible"] = "It needs deciders who differ clearly in leniency."
-    if log.roles.decider is None:
-        needy = (name for name, baseline in BASELINES.items() if baseline.needs_decider)
-        skipped |= dict.fromkeys(needy, "It needs a decider column.")
+    skipped = {}
+    for name, method in METHODS.items():
+        if method.needs_decider and log.roles.decider is None:
+            skipped[name] = "It needs a decider column."
+        elif method.needs_leniency_spread and not deciders_differ:
+            skipped[name] = "It needs deciders who differ clearly in leniency."
+        elif not method.cheap and len(log) > LARGE_LOG:
+            skipped[name] = _too_large(f"--method {name}")
     return skipped
 
 
@@ -95,21 +107,25 @@ def _suits_laplace(log: DecisionLog) -> bool:
 
 def _unused_settings(analysis: Analysis, methods: tuple[str, ...], swept: bool) -> dict[str, str]:
     """Name what was set for a method that will not run, as happens when flags narrow a spec."""
-    running, usual = {*methods, *["cfbi-probit"] * swept}, Analysis()
-    unused = {
-        f"priors of {m}": "That model is not run." for m in analysis.priors if m not in running
-    }
-    if analysis.sampler != usual.sampler and not running & set(IMPUTERS):
+    running, usual = {METHODS[name] for name in methods}, Analysis()
+    if swept:
+        running.add(SWEPT)
+    idle = [name for name in analysis.priors if METHODS[name] not in running]
+    unused = {f"priors of {name}": "That model is not run." for name in idle}
+    if analysis.sampler != usual.sampler and not any(method.imputes for method in running):
         unused["sampler settings"] = "No model is run."
-    if analysis.parcelling_factor != usual.parcelling_factor and "parcelling" not in running:
-        unused["parcelling factor"] = "That method is not run."
+    for method in METHODS.values():
+        for setting in () if method in running else method.settings:
+            if getattr(analysis, setting) != getattr(usual, setting):
+                unused[setting.replace("_", " ")] = "That method is not run."
     return unused
 
 
 def _require_feasible(analysis: Analysis, methods: tuple[str, ...], identified: bool) -> None:
-    if analysis.sampler.literal and "cfbi" not in methods:
+    models = [MODELS[name] for name in methods if name in MODELS]
+    if analysis.sampler.literal and not any(model.build_literal for model in models):
         raise InputError("--literal applies to cfbi, which will not run. Add --method cfbi.")
-    if "rho" in analysis.priors.get("cfbi-probit", {}) and not identified:
+    if "rho" in analysis.priors.get(SWEPT.name, {}) and not identified:
         raise InputError(
             "This log cannot estimate rho, so it is fixed at stated values and has no prior. "
             "Give its range with --rho instead."

@@ -1,129 +1,126 @@
-"""The result of evaluating policies on a decision log."""
+"""The result of evaluating policies on a decision log: the public face of an assessment."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
-from selective_eval.cfbi.fit import Fit
+from selective_eval.cfbi.fit import Fit, arviz_groups, at_rho
 from selective_eval.core import arviz_seam
-from selective_eval.core.messages import InputError, notify, unknown_name
-from selective_eval.core.outputs import prepare_folder, write_csv, write_json, write_text
+from selective_eval.core.kinds import require_count
+from selective_eval.core.outputs import prepare_folder, write_text
 from selective_eval.core.records import Check, Verdict
-from selective_eval.evaluate.asked import Questions
-from selective_eval.evaluate.fitted import Fitted
+from selective_eval.evaluate import asking
+from selective_eval.evaluate.asking import Amount
+from selective_eval.evaluate.assess import Assessment, assess
+from selective_eval.evaluate.outputs import (
+    SAVED,
+    findings_of,
+    output_names,
+    report_page,
+    summary_of,
+    write_readable,
+)
+from selective_eval.evaluate.saved import save_assessment
+from selective_eval.evaluate.study import Study
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.methods.kernel_fit import KernelFit
-from selective_eval.policy.policies import Policy
-
-OUTPUTS = ("evaluation.nc", "curve.csv", "summary.json", "answers.csv", "report.html")
-IMPUTED = "imputed.csv"
-
-
-def output_names(imputations: object) -> tuple[str, ...]:
-    """The files that an evaluation writes."""
-    return (*OUTPUTS, IMPUTED) if imputations else OUTPUTS
+from selective_eval.log.description import describe_deciders, incumbent_rates
+from selective_eval.questions.accuracy import calibration, discrimination
+from selective_eval.questions.export import imputed_cases
+from selective_eval.report.text import evaluation_text
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation(Questions):
+class Evaluation:
     """How each policy would have done. Made by :func:`evaluate` or :func:`load`, and immutable.
 
-    :meth:`compare`, :meth:`swaps`, :meth:`cutoffs` and the other questions are answered on demand.
-    Each takes ``policy`` (by default, each in turn), ``method`` (by default, the headline) and
-    ``sweep=True`` for the answer at each assumed hidden correlation.
+    :meth:`compare`, :meth:`swaps` and the other questions are answered on demand, from the saved
+    draws. Each gives a DataFrame with a row for each ``quantity``, and its ``estimate``, ``lower``
+    and ``upper``. Each takes ``policy`` (by default, each in turn), ``method`` (by default, the
+    headline) and ``sweep=True`` for the answer at each assumed correlation, in the column ``rho``.
 
-    Attributes
-    ----------
-    checks : tuple of Check
-        Every check on the data, the design and the fits.
+    Examples
+    --------
+    >>> import selective_eval as se
+    >>> result = se.demo(progress=False)
+    >>> result.swaps()["subject"].tolist()
+    ['both', 'swap-in', 'swap-out', 'neither']
+    >>> result.cutoffs(gain=1, loss=2)["subject"].unique().tolist()
+    ['best', 'least-regret']
     """
 
-    checks: tuple[Check, ...]
-    _fitted: Fitted
-    _policies: tuple[Policy, ...]
-    _late: tuple[str, ...]
-    _estimates: pd.DataFrame
-    _failure_draws: Mapping[str, xr.DataArray]
-    _sensitivity: pd.DataFrame
-    _verdicts: tuple[Verdict, ...]
+    _found: Assessment
 
     @property
     def log(self) -> DecisionLog:
         """The log that was evaluated."""
-        return self._fitted.log
+        return self._study.log
 
     @property
     def policies(self) -> tuple[str, ...]:
         """The policies' names."""
-        return tuple(policy.name for policy in self._policies)
+        return tuple(self._found.verdicts)
 
     @property
     def headline(self) -> str | None:
         """The model that the verdict and the report lead with."""
-        return self._fitted.headline
+        return self._found.fitted.plan.headline
 
     @property
-    def fits(self) -> Mapping[str, Fit | KernelFit]:
-        """Each imputing model's fit, by method."""
-        return MappingProxyType(dict(self._fitted.fits))
+    def fits(self) -> Mapping[str, Any]:
+        """Each imputing method's fit. That of a hidden-confounder model is a :class:`Fit`."""
+        return MappingProxyType(dict(self._found.fitted.fits))
 
     @property
     def converged(self) -> bool:
         """Whether every run of the sampler passed its diagnostics."""
-        return all(fit.converged for fit in self._fitted.models)
+        return all(fit.converged for fit in self._found.fitted.models)
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        """Every check on the data, the design and the fits."""
+        return self._found.checks
 
     @property
     def verdicts(self) -> Mapping[str, Verdict]:
         """Each policy against the deciders in the log, at their acceptance rate."""
-        return MappingProxyType({verdict.policy: verdict for verdict in self._verdicts})
+        return MappingProxyType(self._found.verdicts)
 
     @property
     def curve(self) -> pd.DataFrame:
         """Each method's failure rate and interval, by policy and acceptance rate."""
-        return self._estimates_at("grid")
+        return self._found.estimates_at("grid")
 
     @property
     def at_incumbent_rate(self) -> pd.DataFrame:
         """The same columns as :attr:`curve`, at the deciders' own acceptance rate."""
-        return self._estimates_at("incumbent")
+        return self._found.estimates_at("incumbent")
 
     @property
     def sensitivity(self) -> pd.DataFrame:
         """Each policy at the deciders' acceptance rate, for each assumed hidden correlation."""
-        return self._sensitivity.copy()
+        return self._found.sensitivity.copy()
 
     @property
     def incumbent(self) -> dict[str, float]:
         """The deciders' own acceptance, failure and bad rates, counting known failures."""
-        log = self.log
-        accepted = float(np.average(log.accepted, weights=log.weights))
-        failed = float(np.average(log.accepted & log.failed, weights=log.weights))
-        return {"acceptance_rate": accepted, "failure_rate": failed, "bad_rate": failed / accepted}
+        return incumbent_rates(self.log)
 
     @property
     def deciders(self) -> pd.DataFrame:
         """Each decider's caseload, and raw acceptance and failure rates over it."""
-        log = self.log
-        total, accepted, failed = (
-            np.bincount(log.decider, log.weights * counted)
-            for counted in (1, log.accepted, log.accepted & log.failed)
-        )
-        rates = {"acceptance_rate": accepted / total, "failure_rate": failed / total}
-        return pd.DataFrame({"decider": log.deciders, "cases": np.bincount(log.decider), **rates})
+        return describe_deciders(self.log)
 
     @property
     def posterior(self) -> xr.Dataset:
         """The headline model's parameters, with ``failure_rate`` and ``bad_rate``."""
-        method = self._imputer(None).method
-        fit = self._fitted.fits[method]
+        fit = self._found.fitted.imputer(None)
         parameters = fit.posterior if isinstance(fit, Fit) else xr.Dataset()
-        return parameters.assign(self._rates(method)).copy(deep=True)
+        return parameters.assign(self._rates(fit.method)).copy(deep=True)
 
     def to_arviz(
         self,
@@ -139,18 +136,14 @@ class Evaluation(Questions):
         The posterior holds the parameters, and ``failure_rate`` and ``bad_rate`` by ``policy``
         and ``acceptance_rate``. :meth:`Fit.to_arviz` describes the optional groups.
         """
-        fit, extras = (
-            self._imputer(method),
+        fitted, extras = (
+            self._found.fitted,
             (log_likelihood, posterior_predictive, prior_predictive),
         )
+        fit = fitted.sampled(method) if any(extras) else fitted.imputer(method)
+        groups = {"posterior": xr.Dataset()}
         if isinstance(fit, Fit):
-            groups = fit._thinned(thin)._groups(*extras)
-        elif any(extras):
-            raise InputError(
-                "The kernel method has no likelihood of decisions. Choose a cfbi model."
-            )
-        else:
-            groups = {"posterior": xr.Dataset()}
+            groups = arviz_groups(fit.thinned(thin), *extras)
         rates = self._rates(fit.method).isel(draw=slice(None, None, thin))
         return arviz_seam.to_arviz(groups | {"posterior": groups["posterior"].assign(rates)})
 
@@ -161,69 +154,230 @@ class Evaluation(Questions):
 
         A policy that knows something the fit did not fails the ``score-information`` check.
         """
-        from selective_eval.evaluate.assess import assess_further
+        study = self._study.with_late_policies(scores, rules, higher_is_safer)
+        return Evaluation(assess(replace(self._found.fitted, study=study)))
 
-        return assess_further(self, scores, rules, higher_is_safer)
+    def compare(
+        self,
+        policy: str | None = None,
+        baseline: str | None = None,
+        *,
+        rate: float | None = None,
+        method: str | None = None,
+        sweep: bool = False,
+    ) -> pd.DataFrame:
+        """Is a policy better than the deciders, or than the policy ``baseline``?
+
+        Two policies can be compared at any acceptance ``rate``.
+
+        Returns
+        -------
+        pandas.DataFrame
+            ``failure_rate``, ``baseline_failure_rate`` and their paired ``difference`` at equal
+            volume; ``extra_acceptance`` at equal failures; ``saved_acceptance`` at equal successes.
+        """
+        questions = asking.comparison_questions(self._study, policy, baseline, rate)
+        return asking.ask(self._found, questions, method, sweep)
+
+    def swaps(
+        self,
+        policy: str | None = None,
+        baseline: str | None = None,
+        *,
+        rate: float | None = None,
+        method: str | None = None,
+        sweep: bool = False,
+    ) -> pd.DataFrame:
+        """Whose decision changes, if a policy at ``rate`` replaces the deciders or ``baseline``?
+
+        Returns
+        -------
+        pandas.DataFrame
+            The size and ``bad_rate`` of ``both``, ``swap-in``, ``swap-out`` and ``neither``.
+        """
+        questions = asking.swap_questions(self._study, policy, baseline, rate)
+        return asking.ask(self._found, questions, method, sweep)
+
+    def profit(
+        self,
+        policy: str | None = None,
+        *,
+        gain: Amount = None,
+        loss: Amount = None,
+        method: str | None = None,
+        sweep: bool = False,
+    ) -> pd.DataFrame:
+        """What would each cut-off earn?
+
+        ``gain`` comes from an accepted case that succeeds, and ``loss`` from one that fails. Each
+        is a positive number, a column's name or a Series, and by default as in :func:`evaluate`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            At each ``threshold``: ``profit`` for each case in the log, ``extra_profit`` over the
+            deciders, and ``bad_rate``.
+        """
+        questions = asking.profit_questions(self._study, policy, gain, loss)
+        return asking.ask(self._found, questions, method, sweep)
+
+    def cutoffs(
+        self,
+        policy: str | None = None,
+        *,
+        gain: Amount = None,
+        loss: Amount = None,
+        method: str | None = None,
+    ) -> pd.DataFrame:
+        """Where should the cut-off be?
+
+        Returns
+        -------
+        pandas.DataFrame
+            The rows of :meth:`profit` at the ``best`` cut-off and, if there is a sweep, at the one
+            of ``least-regret`` across it.
+        """
+        questions = asking.profit_questions(self._study, policy, gain, loss)
+        return asking.ask_cutoffs(self._found, questions, method)
+
+    def accuracy(
+        self, policy: str | None = None, *, method: str | None = None, sweep: bool = False
+    ) -> pd.DataFrame:
+        """How well does a score rank all cases?
+
+        Returns
+        -------
+        pandas.DataFrame
+            ``auc``, ``gini``, ``ks`` and ``brier``, beside their ``accepted_only`` values.
+        """
+        questions = [discrimination(self.log, one) for one in self._study.chosen(policy)]
+        return asking.ask(self._found, questions, method, sweep)
+
+    def calibration(
+        self, policy: str | None = None, *, method: str | None = None, sweep: bool = False
+    ) -> pd.DataFrame:
+        """How many would fail in each tenth of a score?
+
+        Returns
+        -------
+        pandas.DataFrame
+            Each band's ``bad_rate``, beside its ``accepted_only`` and ``predicted`` values.
+        """
+        questions = [calibration(self.log, one) for one in self._study.chosen(policy)]
+        return asking.ask(self._found, questions, method, sweep)
+
+    def fairness(
+        self,
+        policy: str | None = None,
+        *,
+        groups: str | pd.Series | Sequence[str | pd.Series] | None = None,
+        rate: float | None = None,
+        method: str | None = None,
+        sweep: bool = False,
+    ) -> pd.DataFrame:
+        """How do a policy at ``rate`` and the deciders treat each group?
+
+        ``groups`` are by default the log's. Any other is tested, and if it knows something that
+        the models did not, ``note`` says that the answer is biased.
+
+        Returns
+        -------
+        pandas.DataFrame
+            ``accepted``, ``failure_rate``, ``bad_rate``, ``good_refused`` and ``bad_accepted``, and
+            each one's ``_gap`` from the largest group.
+        """
+        questions = asking.fairness_questions(self._study, policy, groups, rate)
+        return asking.ask(self._found, questions, method, sweep)
+
+    def caseloads(
+        self, policy: str | None = None, *, method: str | None = None, sweep: bool = False
+    ) -> pd.DataFrame:
+        """How does each decider do, against a policy that accepts as many of the same cases?
+
+        Returns
+        -------
+        pandas.DataFrame
+            Partially pooled ``leniency``, and the first three quantities of :meth:`compare`.
+        """
+        questions = asking.caseload_questions(self._study, policy)
+        return asking.ask(self._found, questions, method, sweep)
+
+    def trial_size(
+        self,
+        policy: str | None = None,
+        *,
+        width: float | Sequence[float] | None = None,
+        method: str | None = None,
+        sweep: bool = False,
+    ) -> pd.DataFrame:
+        """How many refused cases must be accepted at random, to know the difference to ``width``?
+
+        ``width`` is that of the whole interval, as a failure rate: 0.01 is 10 in 1,000 cases.
+
+        Returns
+        -------
+        pandas.DataFrame
+            ``trial_cases`` among the refused cases that the policy would accept, the
+            ``trial_failures`` among them, and ``untargeted_cases`` among all refused cases.
+        """
+        questions = asking.trial_questions(self._found, policy, width)
+        return asking.ask(self._found, questions, method, sweep)
+
+    def impute(
+        self, imputations: int = 20, *, method: str | None = None, rho: float | None = None
+    ) -> pd.DataFrame:
+        """Fill in the unknown outcomes, under one model or at one ``rho`` of the sweep.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Under the table's index: the id, ``labelled``, ``failure_probability`` with ``lower``
+            and ``upper``, and the 0/1 imputations ``failed_1``, ``failed_2`` and so on.
+        """
+        fitted, count = self._found.fitted, require_count("imputations", imputations, 1)
+        fit = fitted.imputer(method) if rho is None else at_rho(fitted.swept(method), rho)
+        return imputed_cases(fit, count, self._study.analysis.level)
+
+    def answers(self) -> pd.DataFrame:
+        """Give ``answers.csv``: every answer in the report, and each across the sweep."""
+        return asking.all_answers(self._found).table.copy()
 
     def summary(self) -> dict[str, Any]:
         """Give the contents of ``summary.json``."""
-        from selective_eval.evaluate.summary import summary_of
-
-        return summary_of(self)
+        return summary_of(self._found)
 
     def save(self, path: str | Path) -> Path:
         """Write one netCDF file, which :func:`load` opens."""
-        from selective_eval.evaluate.saved import save_evaluation
-
-        return save_evaluation(self, path)
+        return save_assessment(self._found, path)
 
     def report(self, path: str | Path) -> Path:
         """Write the self-contained HTML report."""
-        from selective_eval.report.evaluation import evaluation_page
-
-        return write_text(path, evaluation_page(self))
+        return write_text(path, report_page(self._found))
 
     def write(self, folder: str | Path) -> Path:
         """Write ``evaluation.nc``, ``curve.csv``, ``summary.json``, ``answers.csv`` and the report.
 
         If imputations were asked for, ``imputed.csv`` holds them.
         """
-        folder = prepare_folder(folder, output_names(self._fitted.analysis.imputations))
+        folder = prepare_folder(folder, output_names(self._study.analysis.imputations))
         # The fit goes first, so that nothing that fails afterwards can cost it.
-        self.save(folder / "evaluation.nc")
-        self._write_readable(folder)
+        self.save(folder / SAVED)
+        write_readable(self._found, folder)
         return folder
 
     def __repr__(self) -> str:
-        from selective_eval.report.text import evaluation_text
+        return evaluation_text(findings_of(self._found))
 
-        return evaluation_text(self)
-
-    def _write_readable(self, folder: Path) -> None:
-        write_csv(folder / "curve.csv", self.curve)
-        write_json(folder / "summary.json", self.summary())
-        write_csv(folder / "answers.csv", self._answers)
-        self.report(folder / "report.html")
-        if imputations := self._fitted.analysis.imputations:
-            cases = self.impute(imputations)
-            keyed = cases if self.log.roles.id else cases.reset_index(allow_duplicates=True)
-            write_csv(folder / IMPUTED, keyed)
-        elif (folder / IMPUTED).exists():
-            notify(f"{folder / IMPUTED} is from an earlier run. Renew it with --imputations.")
-
-    def _estimates_at(self, place: str) -> pd.DataFrame:
-        rows = self._estimates[self._estimates["at"] == place]
-        return rows.drop(columns="at").reset_index(drop=True)
-
-    def _imputer(self, method: str | None) -> Fit | KernelFit:
-        fits = self._fitted.fits
-        if not fits:
-            raise InputError("No model ran, so there are no draws. Add the method 'cfbi-probit'.")
-        if method is not None and method not in fits:
-            raise unknown_name("fitted model", method, fits)
-        return fits[method or str(self.headline)]
+    @property
+    def _study(self) -> Study:
+        return self._found.fitted.study
 
     def _rates(self, method: str) -> xr.Dataset:
-        failures = self._failure_draws[method]
+        failures = self._found.failure_draws[method]
         bad = failures / failures["acceptance_rate"]
         return xr.Dataset({"failure_rate": failures, "bad_rate": bad})
+
+
+def assessment_of(evaluation: Evaluation) -> Assessment:
+    """What an evaluation holds, for the rest of this package."""
+    return evaluation._found

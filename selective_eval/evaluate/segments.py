@@ -1,7 +1,8 @@
-"""One evaluation for each segment of a log."""
+"""One evaluation for each segment of a log, and their overview."""
 
-from collections.abc import Sequence
-from dataclasses import fields
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,78 +12,202 @@ import pandas as pd
 
 from selective_eval.core.arrays import Bools
 from selective_eval.core.messages import InputError, notify
-from selective_eval.evaluate.check import log_checks
+from selective_eval.core.options import options_of, take, with_keywords
+from selective_eval.core.outputs import prepare_folder, write_csv, write_json, write_text
+from selective_eval.core.records import Check
+from selective_eval.core.storage import read_saved
 from selective_eval.evaluate.fit import announce_compiling
+from selective_eval.evaluate.outputs import SAVED, findings_of, write_readable
 from selective_eval.evaluate.plan import make_plan
-from selective_eval.evaluate.result import Evaluation
-from selective_eval.evaluate.segments_result import Segments
-from selective_eval.evaluate.settings import Analysis
+from selective_eval.evaluate.result import Evaluation, assessment_of
+from selective_eval.evaluate.run import run_study
+from selective_eval.evaluate.saved import assessment_from_saved
+from selective_eval.evaluate.settings import (
+    EVALUATE_OPTIONS,
+    Analysis,
+    Candidates,
+    Running,
+    Segmenting,
+)
 from selective_eval.evaluate.study import Study
-from selective_eval.loading import load
-from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.cases import Ledger
+from selective_eval.log.decision_log import DecisionLog, UserTable, set_user_table, user_table
 from selective_eval.log.terms import MISSING_LEVEL
 from selective_eval.parallel.tasks import Format, Task
 from selective_eval.parallel.workers import Workers
-from selective_eval.tables.frames import select_columns
+from selective_eval.report.findings import Findings
 from selective_eval.tables.labels import as_categories
 
 MAX_SEGMENTS = 500
-_EVALUATION = Format(".nc", Evaluation.save, load)
+_EVALUATION = Format(
+    ".nc", Evaluation.save, lambda path: Evaluation(assessment_from_saved(read_saved(path)))
+)
+OUTPUTS = ("curve.csv", "summary.json", "report.html")
 
 
-def evaluate_segments(
-    table: pd.DataFrame | DecisionLog,
-    *,
-    by: str,
-    scores: Any = None,
-    rules: Any = None,
-    higher_is_safer: Sequence[str] = (),
-    truth: str | None = None,
-    scheduler: str | None = None,
-    checkpoints: str | Path | None = None,
-    progress: bool = True,
-    **options: Any,
-) -> Segments:
+@dataclass(frozen=True, eq=False, repr=False)
+class Segments(Mapping[str, Evaluation]):
+    """Each segment's :class:`Evaluation`, by its name. Made by :func:`evaluate_segments`.
+
+    Attributes
+    ----------
+    by
+        The column whose values make the segments.
+    skipped
+        For each segment that could not be evaluated, the reason.
+    """
+
+    by: str
+    skipped: Mapping[str, str]
+    _evaluations: Mapping[str, Evaluation]
+    _cases: Mapping[str, int]
+    _ledger: Ledger
+
+    def __getitem__(self, name: str) -> Evaluation:
+        return self._evaluations[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._evaluations)
+
+    def __len__(self) -> int:
+        return len(self._evaluations)
+
+    def __repr__(self) -> str:
+        from selective_eval.report.segments import segments_text
+
+        return segments_text(self._findings(), self.skipped)
+
+    @property
+    def curve(self) -> pd.DataFrame:
+        """Every segment's :attr:`Evaluation.curve`, with a column ``segment``."""
+        curves = [evaluation.curve.assign(segment=name) for name, evaluation in self.items()]
+        return pd.concat(curves, ignore_index=True)
+
+    @property
+    def converged(self) -> bool:
+        """Whether the sampler converged in every segment."""
+        return all(evaluation.converged for evaluation in self.values())
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        """Every check, with its ``segment`` among the details. A skipped segment fails one."""
+        skipped = (
+            Check("segment", "fail", f"{name!r} was not evaluated. {reason}", {"segment": name})
+            for name, reason in self.skipped.items()
+        )
+        within = (
+            replace(check, details={**check.details, "segment": name})
+            for name, evaluation in self.items()
+            for check in evaluation.checks
+        )
+        return (*skipped, *within)
+
+    def summary(self) -> dict[str, Any]:
+        """Give the contents of ``summary.json``."""
+        segments = {
+            name: {
+                "cases": self._cases[name],
+                "folder": folder,
+                "converged": self[name].converged,
+                "verdicts": [asdict(verdict) for verdict in self[name].verdicts.values()],
+            }
+            for name, folder in self._folders.items()
+        }
+        return {
+            "by": self.by,
+            "converged": self.converged,
+            "checks": [asdict(check) for check in self.checks],
+            "segments": segments,
+            "skipped": {n: {"cases": self._cases[n], "reason": r} for n, r in self.skipped.items()},
+            "rows_read": self._ledger.rows_read,
+            "left_out": self._ledger.left_out,
+            "notices": self._ledger.notices,
+        }
+
+    def write(self, folder: str | Path) -> Path:
+        """Write each segment's files under ``segments/``, and an overview of them all."""
+        from selective_eval.report.segments import segments_page
+
+        folder = prepare_folder(folder, OUTPUTS)
+        # All the fits go first, so that nothing that fails afterwards can cost one.
+        for name, place in self._folders.items():
+            self[name].save(folder / place / SAVED)
+        for name, place in self._folders.items():
+            write_readable(assessment_of(self[name]), folder / place)
+        write_csv(folder / "curve.csv", self.curve)
+        write_json(folder / "summary.json", self.summary())
+        skipped = {name: (self._cases[name], reason) for name, reason in self.skipped.items()}
+        page = segments_page(
+            self.by, self._findings(), self._folders, skipped, self._ledger.notices
+        )
+        write_text(folder / "report.html", page)
+        for path in {folder / SAVED, *(folder / "segments").iterdir()}:
+            is_ours = path.relative_to(folder).as_posix() in self._folders.values()
+            notify(f"{path} is from an earlier run.", path.exists() and not is_ours)
+        return folder
+
+    def _findings(self) -> dict[str, Findings]:
+        return {name: findings_of(assessment_of(one)) for name, one in self.items()}
+
+    @property
+    def _folders(self) -> dict[str, str]:
+        """Numbers keep apart the names that are alike once made safe for a file system."""
+        width = len(str(len(self)))
+        return {
+            name: f"segments/{k:0{width}}-{re.sub(r'[^A-Za-z0-9]+', '-', name)[:40]}".rstrip("-")
+            for k, name in enumerate(self, start=1)
+        }
+
+
+@with_keywords(*options_of(Segmenting), *EVALUATE_OPTIONS, *options_of(Running))
+def evaluate_segments(table: pd.DataFrame | DecisionLog, **options: Any) -> Segments:
     """Evaluate the policies in each segment of a log, with a separate fit for each.
 
     Parameters
     ----------
-    by
-        The column whose values make the segments. Cases with no value form one too.
-    table, scores, rules, higher_is_safer, truth, scheduler, checkpoints, progress, **options
-        As for :func:`evaluate`, with its other settings and the roles among the ``options``.
+    table
+        As for :func:`evaluate`.
 
     Returns
     -------
     Segments
         Each segment's :class:`Evaluation`, and the reason for any that could not be evaluated.
+
+    Examples
+    --------
+    >>> import selective_eval as se
+    >>> table = se.simulate_log(cases=1_500, deciders=15)
+    >>> roles = dict(decision="accepted", outcome="failed", decider="decider", features="x")
+    >>> table["region"] = ["north", "south"] * 750
+    >>> list(se.evaluate_segments(table, by="region", **roles, methods="kernel", progress=False))
+    ['north', 'south']
     """
-    settings = {f.name: options.pop(f.name) for f in fields(Analysis) if f.name in options}
-    analysis = Analysis(**{name: value for name, value in settings.items() if value is not None})
-    workers = Workers(analysis.sampler.cores, scheduler, checkpoints, progress)
-    whole = Study.of(table, options, (scores, rules, higher_is_safer), analysis, truth, progress)
+    for declared in options_of(Analysis):
+        if options.get(declared.name, ()) is None:  # None asks for the default.
+            del options[declared.name]
+    by = take(Segmenting, options).by
+    analysis, candidates = take(Analysis, options), take(Candidates, options)
+    workers = take(Running, options).workers(analysis.sampler)
+    whole = Study.of(table, options, candidates, analysis, workers.progress)
     rows = _rows_of_segments(whole.log, by)
     studies, skipped = _studies(whole, by, rows)
-    announce_compiling(analysis.methods, progress)
-    tasks = [Task(partial(_run, s), s.fingerprint, format=_EVALUATION) for s in studies.values()]
+    announce_compiling(analysis.methods, workers.progress)
+    tasks = [
+        Task(partial(run_study, study, Workers()), study.fingerprint, format=_EVALUATION)
+        for study in studies.values()
+    ]
     evaluations = dict(zip(studies, workers.run(tasks, "Segments"), strict=True))
     for name, evaluation in evaluations.items():
-        evaluation.log._rejoin(whole.log._rows[rows[name]])
+        set_user_table(evaluation.log, UserTable.whole(user_table(whole.log).rows[rows[name]]))
         notify(f"The sampler did not converge in the segment {name!r}.", not evaluation.converged)
     cases = {name: int(chosen.sum()) for name, chosen in rows.items()}
     return Segments(by, skipped, evaluations, cases, whole.log.ledger)
 
 
-def _run(study: Study) -> Evaluation:
-    return study.run(Workers())
-
-
 def _rows_of_segments(log: DecisionLog, by: str) -> dict[str, Bools]:
-    if not isinstance(by, str):
-        raise InputError(f"--by takes the name of one column, not {by!r}.")
     if by in (log.roles.decision, log.roles.outcome):
         raise InputError(f"{by!r} is the decision or the outcome. Give --by another column.")
-    labels = as_categories(select_columns(log._rows, (by,))[by])
+    labels = as_categories(user_table(log).column(by))
     names, codes = [*labels.cat.categories, MISSING_LEVEL], labels.cat.codes.to_numpy()
     if len(names) - 1 > MAX_SEGMENTS:
         raise InputError(
@@ -101,7 +226,7 @@ def _studies(
     for name, chosen in rows.items():
         try:
             study = whole.part(chosen, f"{by!r} is {name!r}")
-            make_plan(study.log, study.analysis, log_checks(study.log))
+            make_plan(study.log, study.analysis)
             studies[name] = study.with_a_policy()
         except InputError as error:
             skipped[name] = str(error)

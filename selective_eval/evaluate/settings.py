@@ -1,89 +1,189 @@
-"""The choices that define an evaluation, apart from the data."""
+"""The options of ``evaluate``. The roles of the columns are in ``log/roles.py``."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from numbers import Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from selective_eval.cfbi.priors import Priors, default_priors
 from selective_eval.cfbi.sampling.settings import Sampler
-from selective_eval.core.messages import InputError, unknown_name
-from selective_eval.core.options import as_tuple, flag, from_mapping, require_between, require_count
-from selective_eval.methods.registry import BASELINES
+from selective_eval.core.kinds import (
+    COLUMN,
+    COLUMNS,
+    NAMES,
+    POSITIVE,
+    SHARE,
+    SWITCH,
+    Kind,
+    as_tuple,
+    last_text,
+    number_between,
+    numbers_between,
+    one_of,
+    require_rate,
+    split_names,
+    split_numbers,
+    unchecked,
+    whole_number,
+)
+from selective_eval.core.messages import InputError
+from selective_eval.core.options import (
+    Options,
+    flag,
+    from_mapping,
+    option,
+    option_like,
+    options_of,
+    seed_option,
+)
+from selective_eval.methods.settings import CurveSettings
+from selective_eval.simulate.settings import Panel
 
-# In order of preference for the headline.
-MODELS = ("cfbi-flexible", "cfbi-probit", "cfbi")
-IMPUTERS = (*MODELS, "kernel")
-BOUNDS = ("robust-range", "worst-case")
-METHODS = (*IMPUTERS, *BOUNDS, *BASELINES)
-DEFAULT_RATES = tuple(step / 20 for step in range(1, 20))
+if TYPE_CHECKING:
+    from selective_eval.parallel.workers import Workers
+
 _LARGEST_ASSUMED_RHO = 0.995
+_POLICIES = Kind(unchecked, split_names, "COL")
+
+
+# The registry imports every method, which ``--help`` should not wait for.
+def _methods(name: str, given: Any) -> tuple[str, ...]:
+    from selective_eval.methods.registry import METHODS
+
+    return tuple(one_of("method", METHODS).check(name, m) for m in NAMES.check(name, given))
+
+
+def _priors(name: str, given: Any) -> dict[str, dict[str, str]]:
+    from selective_eval.methods.registry import default_priors
+
+    given = given or {}
+    if not isinstance(given, Mapping):
+        raise InputError(f"Give priors as {{model: {{name: prior}}}}, not as {given!r}.")
+    merged = {model: default_priors(model).overridden(priors) for model, priors in given.items()}
+    return {model: {key: repr(merged[model][key]) for key in given[model]} for model in given}
+
+
+def _sampler(name: str, given: Any) -> Sampler:
+    if isinstance(given, Sampler):
+        return given
+    return from_mapping(Sampler, given or {}, "sampler setting")
+
+
+def _rates(name: str, given: Any) -> tuple[float, ...]:
+    if not as_tuple(given):
+        raise InputError(f"{name} is empty. Give acceptance rates such as 0.1,0.5.")
+    return tuple(sorted({require_rate(name, rate) for rate in as_tuple(given)}))
+
+
+def _correlations(name: str, given: Any) -> tuple[float, ...]:
+    allowed = numbers_between(-_LARGEST_ASSUMED_RHO, _LARGEST_ASSUMED_RHO)
+    return tuple(sorted(set(allowed.check(name, given))))
+
+
+def _amount(name: str, given: Any) -> float | str:
+    if not isinstance(given, str | Real):
+        raise InputError(f"{name} is a {type(given).__name__}. Give a number or a column's name.")
+    return given if isinstance(given, str) else POSITIVE.check(name, given)
+
+
+def _number_or_column(texts: Sequence[str]) -> float | str:
+    try:
+        return float(texts[-1])
+    except ValueError:
+        return texts[-1]
+
+
+_AMOUNT = Kind(_amount, _number_or_column, "N|COL")
 
 
 @dataclass(frozen=True)
-class Analysis:
-    """The settings of :func:`evaluate`, validated. Empty ones are chosen from the log."""
+class Candidates(Options):
+    """The policies to try, as the user gave them, and any truth to score the estimates against."""
 
-    rates: tuple[float, ...] = DEFAULT_RATES
-    methods: tuple[str, ...] = ()
-    level: float = 0.9
-    seed: int = 0
-    rho: tuple[float, ...] = ()
-    parcelling_factor: float = 2.0
-    sampler: Sampler = field(default_factory=Sampler)
-    priors: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    gain: float | str | None = None
-    loss: float | str | None = None
-    operating_rate: float | None = None
-    target_width: float | None = None
-    imputations: int = 0
+    scores: Any = option(
+        _POLICIES,
+        "Risk scores to evaluate. The default is a logistic model of the features.",
+        None,
+        flag="--score",
+    )
+    rules: Any = option(
+        _POLICIES, "Policies that say 1 to accept and 0 to refuse.", None, flag="--rule"
+    )
+    higher_is_safer: tuple[str, ...] = option(
+        COLUMNS, "The scores on which a higher value means less risk.", ()
+    )
+    truth: str | None = option(
+        COLUMN, "In a simulation, every case's true outcome. It adds the true curve.", None
+    )
+
+
+@dataclass(frozen=True)
+class Analysis(CurveSettings):
+    """The choices that define an evaluation, apart from the data. They are saved with it."""
+
+    rates: tuple[float, ...] = option(
+        Kind(_rates, split_numbers, "A,B"),
+        "The acceptance rates of the curve. By default 0.05 to 0.95.",
+        tuple(step / 20 for step in range(1, 20)),
+    )
+    methods: tuple[str, ...] = option(
+        replace(NAMES, check=_methods),
+        "The methods to run. By default, all that suit the log's size and design.",
+        (),
+        flag="--method",
+    )
+    seed: int = seed_option()
+    rho: tuple[float, ...] = option(
+        Kind(_correlations, split_numbers, "A,B"),
+        "Hidden correlations to sweep: the two ends of a range, or any other number of values. "
+        "Where the log cannot estimate it, 0 to 0.6.",
+        (),
+    )
+    sampler: Sampler = option(
+        Kind(_sampler),
+        f"A dict with any of: {', '.join(f.name for f in fields(Sampler))}.",
+        {},
+        flag=False,
+    )
+    priors: Mapping[str, Mapping[str, str]] = option(
+        Kind(_priors),
+        'Overrides, as {model: {name: "Normal(mu=0, sigma=1)"}}. See default_priors.',
+        {},
+        flag=False,
+    )
+    gain: float | str | None = option(
+        _AMOUNT, "What an accepted case earns if it succeeds: a number or a column.", None
+    )
+    loss: float | str | None = option(
+        _AMOUNT,
+        "What it costs if it fails, also positive. With both, the report recommends a cut-off.",
+        None,
+    )
+    operating_rate: float | None = option(
+        SHARE,
+        "The acceptance rate for swap sets, groups and pairs of policies. By default the "
+        "deciders', or a rule's own.",
+        None,
+    )
+    target_width: float | None = option(
+        SHARE, "Size a trial for an interval this wide, as a failure rate.", None
+    )
+    imputations: int = option(
+        whole_number(0), "How many imputed sets of outcomes to write to imputed.csv.", 0
+    )
 
     def __post_init__(self) -> None:
-        sampler = self.sampler
-        cleaned = {
-            "rates": _rates(self.rates),
-            "methods": tuple(dict.fromkeys(as_tuple(self.methods))),
-            "level": require_between("--level", self.level, 0, 1),
-            "seed": require_count("--seed", self.seed, 0),
-            "rho": _correlations(self.rho),
-            "parcelling_factor": require_between(
-                "--parcelling-factor", self.parcelling_factor, 0, np.inf
-            ),
-            "sampler": sampler
-            if isinstance(sampler, Sampler)
-            else from_mapping(Sampler, sampler, "sampler setting"),
-            "priors": _overrides(self.priors),
-            "gain": _amount("--gain", self.gain),
-            "loss": _amount("--loss", self.loss),
-            "operating_rate": _optional_share("--operating-rate", self.operating_rate),
-            "target_width": _optional_share("--target-width", self.target_width),
-            "imputations": require_count("--imputations", self.imputations, 0),
-        }
-        for name, value in cleaned.items():
-            object.__setattr__(self, name, value)
-        for method in self.methods:
-            if method not in METHODS:
-                raise unknown_name("method", method, METHODS)
+        from selective_eval.methods.registry import METHODS, SWEPT
+
+        super().__post_init__()
         if self.seed >= 2**32:
             raise InputError(f"--seed is {self.seed}. Give a whole number below 2**32.")
-        self._require_answerable_questions()
-
-    def priors_of(self, model: str) -> Priors:
-        """A model's default priors, with the overrides."""
-        return default_priors(model).overridden(self.priors.get(model, {}))
-
-    def to_dict(self) -> dict[str, Any]:
-        """Give the settings as JSON-ready data."""
-        return asdict(self)
-
-    def _require_answerable_questions(self) -> None:
         if (self.gain is None) != (self.loss is None):
             raise InputError("Profit needs both --gain and --loss, each a number or a column.")
-        asked = ("gain", "operating_rate", "target_width", "imputations")
-        for name in (name for name in asked if getattr(self, name)):
-            if self.methods and not set(self.methods) & set(IMPUTERS):
-                raise InputError(f"{flag(name)} needs a model. Add --method cfbi-probit.")
+        imputes = not self.methods or any(METHODS[name].imputes for name in self.methods)
+        for name in ("gain", "operating_rate", "target_width", "imputations"):
+            if getattr(self, name) and not imputes:
+                raise InputError(f"{flag(name)} needs a model. Add --method {SWEPT.name}.")
         if self.imputations > self.sampler.draws:
             raise InputError(
                 f"--imputations is {self.imputations:,}, and a chain has {self.sampler.draws:,} "
@@ -91,34 +191,71 @@ class Analysis:
             )
 
 
-def _amount(name: str, given: Any) -> float | str | None:
-    if given is None or isinstance(given, str):
-        return given
-    if not np.isscalar(given):
-        raise InputError(f"{name} is a {type(given).__name__}. Give a number or a column's name.")
-    return require_between(name, given, 0, np.inf)
+@dataclass(frozen=True)
+class Running(Options):
+    """Where the fits run, and what is shown meanwhile. Nothing here changes a result."""
+
+    scheduler: str | None = option(
+        Kind(unchecked, last_text, "ADDRESS"),
+        "The address of a Dask scheduler, whose cluster then runs the fits.",
+        None,
+    )
+    checkpoints: str | Path | None = option(
+        Kind(unchecked),
+        "A folder that keeps each finished fit. After an interruption, the same call takes them "
+        "up.",
+        None,
+        flag=False,
+    )
+    progress: bool = option(
+        SWITCH, "Whether to show notices and progress bars, on standard error.", True, flag=False
+    )
+
+    def workers(self, sampler: Sampler) -> "Workers":
+        """The workers, with the cores that the sampler allows."""
+        from selective_eval.parallel.workers import Workers
+
+        return Workers(sampler.cores, self.scheduler, self.checkpoints, self.progress)
 
 
-def _optional_share(name: str, given: Any) -> float | None:
-    return None if given is None else require_between(name, given, 0, 1)
+@dataclass(frozen=True)
+class Segmenting(Options):
+    """How a log is split into segments."""
+
+    by: str = option(
+        COLUMN, "Evaluate each value of this column separately. Cases with none form a segment too."
+    )
 
 
-def _rates(given: Any) -> tuple[float, ...]:
-    rates = {
-        1.0 if rate == 1 else require_between("--rates", rate, 0, 1) for rate in as_tuple(given)
-    }
-    if not rates:
-        raise InputError("--rates is empty. Give acceptance rates such as 0.1,0.5.")
-    return tuple(sorted(rates))
+@dataclass(frozen=True)
+class BacktestDesign(Options):
+    """The logs that a backtest simulates."""
+
+    hidden: tuple[str, ...] = option(
+        COLUMNS, "Columns that the simulated deciders see, and the methods do not.", ()
+    )
+    insight: float | None = option(
+        number_between(-9, 9),
+        "Deciders also see the outcome times this, plus standard normal noise. By default 1 (an "
+        "AUC of 0.76), or 0 with hidden columns.",
+        None,
+    )
+    deciders: int | None = option(
+        whole_number(1), "The number of deciders. By default one for each 100 rows, up to 50.", None
+    )
+    kind: str = option_like(Panel, "kind", "independent")
+    leniency: tuple[float, ...] = option_like(Panel, "leniency", Panel.leniency)
+    repeats: int = option(whole_number(1), "How many logs to simulate.", 10)
+    rates: tuple[float, ...] = option(
+        Kind(_rates, split_numbers, "A,B"),
+        "The acceptance rates to score.",
+        (0.1, 0.3, 0.5, 0.7, 0.9),
+    )
 
 
-def _correlations(given: Any) -> tuple[float, ...]:
-    limit = _LARGEST_ASSUMED_RHO
-    return tuple(sorted({require_between("--rho", rho, -limit, limit) for rho in as_tuple(given)}))
-
-
-def _overrides(given: Any) -> dict[str, dict[str, str]]:
-    if not isinstance(given, Mapping):
-        raise InputError(f"Give priors as {{model: {{name: prior}}}}, not as {given!r}.")
-    merged = {model: default_priors(model).overridden(priors) for model, priors in given.items()}
-    return {model: {name: repr(merged[model][name]) for name in given[model]} for model in given}
+EVALUATE_OPTIONS = (*options_of(Candidates), *options_of(Analysis))
+BACKTEST_OPTIONS = (
+    *options_of(Candidates, "scores", "higher_is_safer"),
+    *options_of(BacktestDesign),
+    *options_of(Analysis, "methods", "level", "seed", "sampler", "priors"),
+)

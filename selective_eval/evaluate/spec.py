@@ -1,59 +1,74 @@
 """An analysis written down: a TOML file, flags, or both."""
 
 import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import Field, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from selective_eval.core.messages import InputError, unknown_name
-from selective_eval.core.options import as_tuple, from_mapping
+from selective_eval.core.kinds import Kind, as_tuple
+from selective_eval.core.messages import InputError, notify
+from selective_eval.core.options import (
+    Options,
+    from_mapping,
+    option,
+    options_of,
+    require_known,
+    with_keywords,
+)
+from selective_eval.evaluate.backtest import Backtest, backtest
 from selective_eval.evaluate.result import Evaluation
-from selective_eval.evaluate.segments_result import Segments
+from selective_eval.evaluate.run import evaluate
+from selective_eval.evaluate.segments import Segments, evaluate_segments
+from selective_eval.evaluate.settings import BACKTEST_OPTIONS, EVALUATE_OPTIONS, Running, Segmenting
 from selective_eval.log.roles import Roles
 from selective_eval.policy.policies import column_names
 from selective_eval.simulate.dealing import deal
-from selective_eval.tables.options import ReadOptions
+from selective_eval.simulate.settings import Dealing
+from selective_eval.tables.options import ReadOptions, kept_as_text
 from selective_eval.tables.read import read_table
 from selective_eval.tables.stack import read_stacked
 
-# The keys that each table of a spec may have. The sampler and the priors check their own.
-_KEYS = {
-    "roles": [role.name for role in fields(Roles)],
-    "simulate": ["signal", "deciders", "kind", "leniency", "noise", "seed"],
-    "evaluate": [
-        *("scores", "rules", "higher_is_safer", "rates", "methods", "level", "rho"),
-        *("parcelling_factor", "seed", "truth", "by"),
-        *("gain", "loss", "operating_rate", "target_width", "imputations"),
-    ],
-}
 _FILE_LABELS = {"accepted": "accepted", "refused": "refused"}
 
 
+def _path(name: str, value: Any) -> str | Path:
+    if not isinstance(value, str | Path):
+        raise InputError(f"In the spec, {name} is {value!r}. Give a path in quotes.")
+    return value
+
+
+def _table(keys: Sequence[Field] | None = None) -> Any:
+    """A table of the spec. Its values are checked when they are used, and its ``keys`` at once."""
+
+    def check(name: str, value: Any) -> Mapping[str, Any]:
+        if not isinstance(value, Mapping):
+            raise InputError(f"In the spec, {name} is {value!r}. Give a table, headed [{name}].")
+        if keys:
+            require_known(value, keys, f"[{name}] key")
+        return value
+
+    return option(Kind(check), "A table of the spec.", {}, flag=False)
+
+
 @dataclass(frozen=True)
-class Spec:
+class Spec(Options):
     """The tables of a spec file. ``docs/specs.md`` lists their keys."""
 
-    file: str | Path | None = None
-    refused_file: str | Path | None = None
-    read: Mapping[str, Any] = field(default_factory=dict)
-    simulate: Mapping[str, Any] = field(default_factory=dict)
-    roles: Mapping[str, Any] = field(default_factory=dict)
-    evaluate: Mapping[str, Any] = field(default_factory=dict)
-    sampler: Mapping[str, Any] = field(default_factory=dict)
-    priors: Mapping[str, Any] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        for part in fields(self):
-            value, is_path = getattr(self, part.name), part.name.endswith("file")
-            if not isinstance(value, str | Path | None if is_path else Mapping):
-                wanted = "a path in quotes" if is_path else f"a table, headed [{part.name}]"
-                raise InputError(f"In the spec, {part.name} is {value!r}. Give {wanted}.")
-            for key in value if part.name in _KEYS else ():
-                if key not in _KEYS[part.name]:
-                    raise unknown_name(f"[{part.name}] key", key, _KEYS[part.name])
+    file: str | Path | None = option(Kind(_path), "The log.", None, flag=False)
+    refused_file: str | Path | None = option(
+        Kind(_path), "Its refused cases, if they are kept apart.", None, flag=False
+    )
+    read: Mapping[str, Any] = _table()
+    simulate: Mapping[str, Any] = _table([f for f in fields(Dealing) if f.name != "outcome"])
+    roles: Mapping[str, Any] = _table(fields(Roles))
+    evaluate: Mapping[str, Any] = _table(
+        [f for f in (*EVALUATE_OPTIONS, *fields(Segmenting)) if f.name not in ("sampler", "priors")]
+    )
+    sampler: Mapping[str, Any] = _table()
+    priors: Mapping[str, Any] = _table()
 
     @classmethod
     def load(cls, path: str | Path) -> "Spec":
@@ -80,6 +95,11 @@ class Spec:
         return Spec(*files, read=read.to_dict(), **tables)
 
     @property
+    def settings(self) -> dict[str, Any]:
+        """The keywords of :func:`evaluate`, apart from the roles."""
+        return {"sampler": self.sampler, "priors": self.priors, **self.evaluate}
+
+    @property
     def inputs(self) -> list[str | Path]:
         """The data files, which no output may overwrite."""
         return [path for path in (self.file, self.refused_file) if path]
@@ -94,16 +114,14 @@ class Spec:
         policies = column_names(self.evaluate.get("scores"), self.evaluate.get("rules"))
         roles["carried"] = [*as_tuple(roles.get("carried")), *policies]
         parsed = from_mapping(Roles, roles, "role")
-        as_text = [
-            name for name in ReadOptions.from_dict(self.read).text if name in parsed.modelled
-        ]
+        as_text = kept_as_text(ReadOptions.from_dict(self.read), parsed.modelled)
         roles["categorical"] = [*parsed.categorical, *as_text]
         if self.simulate and "signal" not in self.simulate:
             raise InputError("[simulate] needs a signal: the column by which deciders judge.")
         table = self._read(parsed) if table is None else table
-        return deal(
-            table, outcome=parsed.outcome, **self.simulate
-        ) if self.simulate else table, roles
+        if self.simulate:
+            table = deal(table, outcome=parsed.outcome, **self.simulate)
+        return table, roles
 
     def _read(self, roles: Roles) -> pd.DataFrame:
         if self.file is None:
@@ -131,13 +149,9 @@ class Spec:
         )
 
 
+@with_keywords(*options_of(Running))
 def evaluate_spec(
-    spec: str | Path,
-    data: pd.DataFrame | str | Path | None = None,
-    *,
-    scheduler: str | None = None,
-    checkpoints: str | Path | None = None,
-    progress: bool = True,
+    spec: str | Path, data: pd.DataFrame | str | Path | None = None, **running: Any
 ) -> Evaluation | Segments:
     """Run the analysis that a TOML spec describes.
 
@@ -147,16 +161,22 @@ def evaluate_spec(
         The spec's path. Ready ones are in ``models/``.
     data
         A DataFrame, or a file to read instead of the spec's own.
-    scheduler, checkpoints, progress
-        As for :func:`evaluate`.
 
     Returns
     -------
     Evaluation
         Or :class:`Segments`, if the spec sets ``by``.
+
+    Examples
+    --------
+    >>> import pathlib, selective_eval as se
+    >>> text = 'roles = {decision = "accepted", outcome = "failed", features = ["x"]}\\n'
+    >>> _ = pathlib.Path("spec.toml").write_text(text + 'evaluate = {methods = ["kernel"]}')
+    >>> se.evaluate_spec("spec.toml", se.simulate_log(cases=500), progress=False).headline
+    'kernel'
     """
     loaded = Spec.load(spec)
-    running = {"scheduler": scheduler, "checkpoints": checkpoints, "progress": progress}
+    require_known(running, fields(Running), "option")
     if isinstance(data, pd.DataFrame):
         return run_spec(replace(loaded, refused_file=None), data, running)
     return run_spec(loaded.overridden_by(Spec(file=data)), None, running)
@@ -166,16 +186,38 @@ def run_spec(
     spec: Spec, table: pd.DataFrame | None, running: Mapping[str, Any]
 ) -> Evaluation | Segments:
     """Read the data and evaluate. ``running`` says where, and whether to show progress."""
-    from selective_eval.evaluate.run import evaluate
-    from selective_eval.evaluate.segments import evaluate_segments
-
     table, roles = spec.table_and_roles(table)
-    options = {"sampler": spec.sampler, "priors": spec.priors, **spec.evaluate, **running}
+    options = {**spec.settings, **running}
     if spec.simulate:
         options.setdefault("truth", f"true_{roles['outcome']}")
     if "by" in options:
         return evaluate_segments(table, **roles, **options)
     return evaluate(table, **roles, **options)
+
+
+def backtest_spec(spec: Spec, design: dict[str, Any], running: dict[str, Any]) -> Backtest:
+    """Read the table, with the hidden columns too, and backtest. ``design`` overrides the spec."""
+    options = {f.name: spec.settings[f.name] for f in BACKTEST_OPTIONS if f.name in spec.settings}
+    options |= design
+    extra = [*as_tuple(options.get("hidden")), *as_tuple(options.get("scores"))]
+    carried = as_tuple(spec.roles.get("carried"))
+    if "decision" in spec.roles or spec.refused_file:
+        widened = replace(spec, roles={**spec.roles, "carried": [*carried, *extra]}, evaluate={})
+        table, roles = widened.table_and_roles()
+        roles["carried"] = carried
+    elif spec.file is None:
+        raise InputError("No data file is given. Name it after the command, or in the spec.")
+    else:
+        roles = dict(spec.roles)
+        parsed = from_mapping(Roles, {"decision": ""} | roles, "role")
+        columns = [name for name in dict.fromkeys([*parsed.columns, *extra]) if name]
+        text = [name for name in parsed.text_columns if name]
+        table = read_table(
+            spec.file, ReadOptions.from_dict(spec.read), columns=columns, text_columns=text
+        )
+    for notice in table.attrs.get("notices", ()):
+        notify(notice, running["progress"])
+    return backtest(table, **roles, **options, **running)
 
 
 def _two_file_roles(roles: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from selective_eval.core.arrays import Floats
-from selective_eval.kernel.counterfactual import Counterfactual, Smoothed
+from selective_eval.kernel.first_stage import FirstStage, Smoothed
 from selective_eval.kernel.gaussian import Gaussian
 from selective_eval.kernel.kernels import RBF
 
@@ -27,14 +27,12 @@ def reward_grid(rewards: Floats) -> Floats:
     return np.linspace(low, high, _GRID_POINTS)
 
 
-def each_policy(stage: Counterfactual, smoothed: Smoothed, policies: int) -> list[Gaussian]:
+def each_policy(stage: FirstStage, smoothed: Smoothed, policies: int) -> list[Gaussian]:
     """Return the posterior of the functions' means under each of the first ``policies``."""
     return [stage.by_function(smoothed, row) for row in np.eye(policies, len(stage.targets.sizes))]
 
 
-def cdf(
-    stage: Counterfactual, rewards: Floats, grid: Floats, policies: int, level: float
-) -> Floats:
+def cdf(stage: FirstStage, rewards: Floats, grid: Floats, policies: int, level: float) -> Floats:
     """Return the CDF and its pointwise band, as (policy, grid, [value, lower, upper])."""
     below = (rewards[:, None] <= grid).astype(float)
     posteriors = each_policy(stage, stage.smooth(below), policies)
@@ -43,9 +41,7 @@ def cdf(
     return np.sort(np.clip(curves, 0.0, 1.0), axis=1)
 
 
-def kernel_features(
-    stage: Counterfactual, rewards: Floats, grid: Floats, length: float
-) -> Smoothed:
+def kernel_features(stage: FirstStage, rewards: Floats, grid: Floats, length: float) -> Smoothed:
     """Regress ``k(t, reward)`` for each ``t`` of the grid. Their means are the embedding."""
     return stage.smooth(RBF(length)(rewards, grid))
 
@@ -64,7 +60,7 @@ class Witness:
     tail_probability: float
 
 
-def witness(stage: Counterfactual, features: Smoothed, contrast: Floats, level: float) -> Witness:
+def witness(stage: FirstStage, features: Smoothed, contrast: Floats, level: float) -> Witness:
     """Compare two counterfactual distributions. ``contrast`` has 1 and -1 at their policies."""
     posterior = stage.by_function(features, contrast)
     # Where the posterior is all but certain, rounding must not count as evidence.
@@ -77,7 +73,7 @@ def witness(stage: Counterfactual, features: Smoothed, contrast: Floats, level: 
 
 
 def quantiles(
-    stage: Counterfactual, rewards: Floats, shares: Floats, policies: int, level: float
+    stage: FirstStage, rewards: Floats, shares: Floats, policies: int, level: float
 ) -> Floats:
     """Return quantiles as (policy, share, [value, lower, upper]), by inverting the CDF's band.
 
@@ -101,7 +97,7 @@ def quantiles(
 
 
 def tail_means(
-    stage: Counterfactual, rewards: Floats, tail: float, policies: int, level: float
+    stage: FirstStage, rewards: Floats, tail: float, policies: int, level: float
 ) -> Floats:
     """Return the CVaR of each tail, as (policy, [lowest, highest], [value, lower, upper]).
 
@@ -128,14 +124,14 @@ def _skewed_interval(excess: Gaussian, level: float) -> Floats:
     return np.c_[mean, middle - reach, middle + reach]
 
 
-def _own_function(stage: Counterfactual, values: Floats, each: int) -> Gaussian:
+def _own_function(stage: FirstStage, values: Floats, each: int) -> Gaussian:
     """Average the first ``each`` columns under the first policy, the next under the second..."""
     columns = np.arange(values.shape[1])
     contrasts = np.eye(len(stage.targets.sizes))[:, columns // each]
     return stage.expect(stage.smooth(values), contrasts, columns)
 
 
-def _step_curves(stage: Counterfactual, rewards: Floats, policies: int) -> tuple[Floats, Floats]:
+def _step_curves(stage: FirstStage, rewards: Floats, policies: int) -> tuple[Floats, Floats]:
     values, positions = np.unique(rewards, return_inverse=True)
     masses = [np.bincount(positions, weights) for weights in stage.average.weights.T[:policies]]
     return values, np.sort(np.cumsum(masses, axis=1), axis=1)

@@ -6,17 +6,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from selective_eval.core.arrays import Floats
+from selective_eval.core.kinds import POSITIVE
 from selective_eval.core.messages import InputError, unknown_name
 from selective_eval.kernel import fusion
-from selective_eval.kernel.counterfactual import Counterfactual
 from selective_eval.kernel.estimators import embedding_responses, median_distances
+from selective_eval.kernel.first_stage import FirstStage
 from selective_eval.kernel.gaussian import Gaussian
-from selective_eval.kernel.kernels import RBF, Kernel, as_points
+from selective_eval.kernel.kernels import RBF, Kernel, as_points, parameters_of
 from selective_eval.kernel.likelihood import best_kernel
 from selective_eval.kernel.literal import Literal, require_small
 from selective_eval.kernel.nuclear import NuclearDominant
 from selective_eval.kernel.regression import fit_regression
-from selective_eval.kernel.settings import KernelSettings, require_positive
+from selective_eval.kernel.settings import KernelSettings
 from selective_eval.kernel.targets import Targets
 
 
@@ -79,7 +80,7 @@ class MeanEmbedding:
             reward_kernel = NuclearDominant(lengths.tolist(), values.mean(axis=0), spread)
         responses = embedding_responses(values, reward_kernel.base)[:, : -values.shape[1]]
         responses /= np.sqrt(np.mean(np.sum(responses**2, axis=1)))
-        free = np.ones(len(start._parameters()), bool)
+        free = np.ones(len(parameters_of(start)), bool)
         tuned, _ = best_kernel(start, points, responses, free=free, centre=False)
         model = fit_regression(tuned, points, responses, points[:1], centre=False)
         noise = float(np.vdot(responses, responses - model.predict(responses, points))) / len(
@@ -115,7 +116,7 @@ class MeanEmbedding:
         """
         if method not in _PROPOSITIONS:
             raise unknown_name("method", method, _PROPOSITIONS)
-        require_positive("outcome ridge", outcome_ridge)
+        POSITIVE.check("outcome_ridge", outcome_ridge)
         second, observed = _paired(rewards, outcomes, "rewards", "outcomes")
         if observed.shape[1] != 1:
             raise InputError(f"The outcomes must be one column, not {observed.shape[1]}.")
@@ -131,7 +132,7 @@ class MeanEmbedding:
         link = fusion.Link(model, observed, logged, nuclear, calibrate=False)
         return _PROPOSITIONS[method](stage, link)
 
-    def _first_stage(self, policies: list[tuple[Floats, Floats | None]]) -> Counterfactual:
+    def _first_stage(self, policies: list[tuple[Floats, Floats | None]]) -> FirstStage:
         inputs = as_points(self.inputs)
         targets = Targets.of(policies, 0)
         if targets.points.shape[1] != inputs.shape[1]:
@@ -143,9 +144,9 @@ class MeanEmbedding:
         model = fit_regression(
             self.kernel, *data, ridge=self.ridge, centre=False, solver=self.solver
         )
-        return Counterfactual(model, targets, sampling_error=False)
+        return FirstStage(model, targets, sampling_error=False)
 
-    def _literal(self, stage: Counterfactual) -> Literal:
+    def _literal(self, stage: FirstStage) -> Literal:
         points, shares = stage.targets.points, stage.targets.shares
         prior = shares.T @ self.kernel.apply(points, points, shares)
         weights, explained = stage.average.weights, prior - stage.average.covariance

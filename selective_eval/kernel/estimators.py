@@ -1,7 +1,6 @@
 """Fit what each estimator needs, once, and share it between estimators and policies."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -9,10 +8,10 @@ from scipy.spatial.distance import pdist
 
 from selective_eval.core.arrays import Bools, Floats
 from selective_eval.kernel import fusion
-from selective_eval.kernel.counterfactual import Counterfactual
+from selective_eval.kernel.first_stage import FirstStage
 from selective_eval.kernel.fusion import Link
 from selective_eval.kernel.gaussian import Gaussian
-from selective_eval.kernel.kernels import RBF, Kernel
+from selective_eval.kernel.kernels import RBF, Kernel, parameters_of, with_parameters
 from selective_eval.kernel.likelihood import best_kernel
 from selective_eval.kernel.nuclear import NuclearDominant
 from selective_eval.kernel.pivots import pivoted_basis, spread_sample
@@ -42,7 +41,7 @@ def embedding_responses(rewards: Floats, kernel: Kernel) -> Floats:
 
 
 @dataclass(frozen=True)
-class Problem:
+class KernelProblem:
     """The data of one evaluation. Each model is fitted when it is first needed.
 
     Attributes
@@ -73,13 +72,13 @@ class Problem:
         return [given] * self.rewards.shape[1] if given else median_distances(self.rewards).tolist()
 
     @cached_property
-    def embedding(self) -> Counterfactual:
+    def embedding(self) -> FirstStage:
         """The first stage, tuned for the whole distribution of the reward."""
         responses = embedding_responses(self.rewards, RBF(self.reward_lengthscales))
         return self._first_stage("embedding", responses)
 
     @cached_property
-    def scalar_stage(self) -> Counterfactual:
+    def scalar_stage(self) -> FirstStage:
         """The first stage, tuned for the predicted outcome alone."""
         return self._first_stage("predicted outcome", self.link.at_rewards[:, None])
 
@@ -100,17 +99,17 @@ class Problem:
             return self.embedding.by_policy(self.rewards)
         return fusion.bayes_rcfme(self.embedding, self.link)
 
-    def first_stages(self) -> list[Counterfactual]:
+    def first_stages(self) -> list[FirstStage]:
         """Return the first stages that have been needed so far."""
         return [
             self.embedding,
             *([self.scalar_stage] if "predicted outcome" in self.fitted else []),
         ]
 
-    def _first_stage(self, name: str, responses: Floats) -> Counterfactual:
+    def _first_stage(self, name: str, responses: Floats) -> FirstStage:
         data = self.inputs, responses, self.targets.points
         self.fitted[name] = self._tuned(self.start, self.free, *data, self.settings.ridge)
-        return Counterfactual(self.fitted[name], self.targets, self.settings.sampling_error)
+        return FirstStage(self.fitted[name], self.targets, self.settings.sampling_error)
 
     def _second_stage(self, name: str, nuclear_prior: bool) -> Link:
         assert self.second is not None
@@ -125,7 +124,7 @@ class Problem:
         if isinstance(model.kernel, NuclearDominant):
             nuclear = model.kernel
         else:
-            nuclear = nuclear._with_parameters(model.kernel._parameters())
+            nuclear = with_parameters(nuclear, parameters_of(model.kernel))
         return Link(model, outcomes, self.rewards, nuclear, self.settings.calibrate)
 
     def _measure(self, second_rewards: Floats) -> tuple[Floats, Floats]:
@@ -163,14 +162,3 @@ class Problem:
             max_rank=settings.max_rank,
             ridge_guess=guess,
         )
-
-
-ESTIMATORS: dict[str, Callable[[Problem], Gaussian]] = {
-    "bayes-cfmp": lambda problem: fusion.bayes_cfmp(problem.embedding, problem.nuclear_link),
-    "two-stage": lambda problem: fusion.two_stage(problem.scalar_stage, problem.link),
-    "bayes-cfme": lambda problem: problem.known_link_value,
-    "bayes-rcfme": lambda problem: problem.known_link_value,
-    "cfmp": lambda problem: fusion.cfmp(problem.embedding, problem.link),
-    "cfme": lambda problem: replace(problem.known_link_value, sources={}),
-}
-NEED_OUTCOMES = ("bayes-cfmp", "two-stage", "cfmp", "bayes-rcfme")

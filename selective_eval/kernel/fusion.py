@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from selective_eval.core.arrays import Floats
-from selective_eval.kernel.counterfactual import Counterfactual
+from selective_eval.kernel.first_stage import FirstStage
 from selective_eval.kernel.gaussian import Gaussian
 from selective_eval.kernel.nuclear import NuclearDominant
 from selective_eval.kernel.regression import Regression
@@ -73,14 +73,14 @@ class Link:
         is_nuclear = self.regression.kernel is self.nuclear
         return self.nuclear.convolved(anchors) if is_nuclear else self.nuclear(anchors)
 
-    def _reading(self, weights: Floats) -> Counterfactual:
+    def _reading(self, weights: Floats) -> FirstStage:
         count = weights.shape[1]
         contexts = np.arange(len(weights))
         targets = Targets(self.rewards, weights, contexts, np.ones(count), np.zeros(count, bool))
-        return Counterfactual(self.regression, targets, sampling_error=False)
+        return FirstStage(self.regression, targets, sampling_error=False)
 
 
-def bayes_rcfme(embedding: Counterfactual, link: Link) -> Gaussian:
+def bayes_rcfme(embedding: FirstStage, link: Link) -> Gaussian:
     """Proposition 4: the embedding is uncertain, and the link is taken as known."""
     known = embedding.by_policy(link.at_rewards)
     if link.calibrate:
@@ -89,20 +89,20 @@ def bayes_rcfme(embedding: Counterfactual, link: Link) -> Gaussian:
     return Gaussian(known.mean, {**known.sources, "log": fixed})
 
 
-def two_stage(embedding: Counterfactual, link: Link) -> Gaussian:
+def two_stage(embedding: FirstStage, link: Link) -> Gaussian:
     """Add the two stages' variances, and leave out their product."""
     known = bayes_rcfme(embedding, link)
     outcomes = link.covariance(embedding.average.weights)
     return Gaussian(known.mean, {**known.sources, "outcomes": outcomes})
 
 
-def cfmp(embedding: Counterfactual, link: Link) -> Gaussian:
+def cfmp(embedding: FirstStage, link: Link) -> Gaussian:
     """Proposition 3: the link is uncertain, and the embedding is taken as known."""
     both = two_stage(embedding, link)
     return Gaussian(both.mean, {name: part for name, part in both.sources.items() if name != "log"})
 
 
-def bayes_cfmp(embedding: Counterfactual, link: Link) -> Gaussian:
+def bayes_cfmp(embedding: FirstStage, link: Link) -> Gaussian:
     """Proposition 5: both are uncertain, and the link has the nuclear-dominant prior."""
     both = two_stage(embedding, link)
     if link.calibrate:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,7 @@ from selective_eval.core.messages import InputError
 _BLOCK_ENTRIES = 250_000
 # A matrix product finds distances fastest, but loses digits in step with the squared norms.
 _SAFE_SQUARED_NORM = 300.0
+SomeKernel = TypeVar("SomeKernel", bound="Kernel")
 
 
 def as_points(values: ArrayLike, name: str = "points") -> Floats:
@@ -298,3 +299,19 @@ def _select(points: Floats, columns: Sequence[int] | None) -> Floats:
             "columns. Positions start at 0."
         )
     return points[:, list(columns)]
+
+
+# Kernel is public, so what only the tuning needs of it is kept off the class.
+def parameters_of(kernel: Kernel) -> Floats:
+    """Return a kernel's hyperparameters, on an unbounded scale."""
+    return kernel._parameters()
+
+
+def with_parameters(kernel: SomeKernel, parameters: Floats) -> SomeKernel:
+    """Undo `parameters_of`, with other values."""
+    return kernel._with_parameters(parameters)
+
+
+def gradient_of(kernel: Kernel, points: Floats, sensitivity: Floats) -> Floats:
+    """Differentiate ``sum(sensitivity * kernel(points))`` by the hyperparameters."""
+    return kernel._gradient(points, sensitivity)

@@ -11,7 +11,7 @@ from scipy.linalg.lapack import dpotri
 from scipy.optimize import minimize, minimize_scalar
 
 from selective_eval.core.arrays import Bools, Floats
-from selective_eval.kernel.kernels import Kernel
+from selective_eval.kernel.kernels import Kernel, gradient_of, parameters_of, with_parameters
 from selective_eval.kernel.pivots import spread_sample
 
 # As multiples of the kernel's variance. Below the first, rounding rivals the posterior variance.
@@ -71,13 +71,13 @@ def best_kernel(
         return start, ridge or 0.0
     rows = spread_sample(len(points), _BLOCK_ROWS * _BLOCKS)
     groups = np.array_split(rows, -(-len(rows) // _BLOCK_ROWS))
-    prior = start._parameters()
+    prior = parameters_of(start)
     variance = float(np.mean(start.diagonal(points[rows])))
     responses = responses - centre * responses.mean(axis=0)
     responses = responses / np.sqrt(np.mean(responses**2))
 
     def tuned(moves: Floats) -> Kernel:
-        return start._with_parameters(prior + moves) if free.any() else start
+        return with_parameters(start, prior + moves) if free.any() else start
 
     def objective(guess: Floats, used: int) -> tuple[float, Floats]:
         moves, log_ridge = guess[:-1], guess[-1]
@@ -113,10 +113,10 @@ def _deviance(
     solved = [fit[0] @ responses for fit, (_, responses) in zip(fits, data, strict=True)]
     squares = 1e-12 + sum(np.vdot(a, z) for a, (_, z) in zip(solved, data, strict=True))
     freedom = sum(len(points) - centre for points, _ in data)
-    slope = np.zeros(len(kernel._parameters()) + 1)
+    slope = np.zeros(len(parameters_of(kernel)) + 1)
     for (points, _), (precision, _), weights in zip(data, fits, solved, strict=True):
         sensitivity = precision - (freedom / squares * weights) @ weights.T
-        slope += np.r_[kernel._gradient(points, sensitivity), ridge * np.trace(sensitivity)]
+        slope += np.r_[gradient_of(kernel, points, sensitivity), ridge * np.trace(sensitivity)]
     return float(freedom * np.log(squares) + sum(log_det for _, log_det in fits)), slope
 
 

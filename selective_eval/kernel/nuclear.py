@@ -12,7 +12,7 @@ from scipy.stats import qmc
 
 from selective_eval.core.arrays import Floats
 from selective_eval.core.messages import InputError
-from selective_eval.kernel.kernels import RBF, Kernel
+from selective_eval.kernel.kernels import RBF, Kernel, parameters_of
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class NuclearDominant(Kernel):
         return self._form.matrix(self._centred(left), self._centred(right))
 
     def _parameters(self) -> Floats:
-        return self.base._parameters()
+        return parameters_of(self.base)
 
     def _with_parameters(self, parameters: Floats) -> Self:
         return replace(self, lengthscales=np.exp(parameters).tolist())

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from selective_eval.core.arrays import Bools, Floats, Ints, group_means
-from selective_eval.log.decision_log import DecisionLog, once_per_log
+from selective_eval.core.caching import once_per_argument
+from selective_eval.log.decision_log import DecisionLog
 
 LENIENT_SHARE = 0.2
 
@@ -50,7 +51,7 @@ class Caseloads:
         return np.bincount(self.of_case, values).astype(float, copy=False)
 
 
-@once_per_log
+@once_per_argument
 def caseloads(log: DecisionLog) -> Caseloads:
     """Group the cases by stratum, and then by decider."""
     pairs, of_case = np.unique(log.stratum * len(log.deciders) + log.decider, return_inverse=True)

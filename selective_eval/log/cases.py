@@ -12,11 +12,13 @@ from selective_eval.tables.frames import (
     as_feature,
     as_numbers,
     is_categorical,
+    merged_spellings,
     rows_where,
     select_columns,
 )
 from selective_eval.tables.labels import as_categories, truth_key
 
+MAX_LEVELS = 1_000
 MAX_DECIDERS = 100_000
 
 
@@ -125,21 +127,33 @@ def _complete_rows(table: pd.DataFrame, roles: Roles, ledger: Ledger) -> np.ndar
 
 def _descriptive_columns(table: pd.DataFrame, roles: Roles, ledger: Ledger) -> dict[str, object]:
     categorical = {*roles.categorical, *roles.strata, *roles.groups}
-    columns = {n: as_feature(table[n], categorical=n in categorical) for n in roles.modelled}
+    columns = {
+        name: _within_level_limit(
+            as_feature(table[name], categorical=name in categorical, flag="--features")
+        )
+        for name in roles.modelled
+    }
     for name in (*roles.carried, roles.weight):
         if name and name not in columns:
             columns[name] = as_numbers(table[name])
     if roles.decider:
         columns[roles.decider] = _deciders(table[roles.decider])
     for name, column in columns.items():
-        if is_categorical(column) and table[name].nunique() > len(column.cat.categories):
-            ledger.notices.append(
-                f"In {name!r}, labels that differ only in case or spacing were read as one."
-            )
+        ledger.notices += merged_spellings(table[name], column)
     if roles.id:
         columns[roles.id] = as_categories(table[roles.id], merge_case=False)
     # Bare arrays, because an index with repeats cannot be aligned.
     return {name: column.array for name, column in columns.items()}
+
+
+def _within_level_limit(cells: pd.Series) -> pd.Series:
+    levels = len(cells.cat.categories) if is_categorical(cells) else 0
+    if levels > MAX_LEVELS:
+        raise InputError(
+            f"Column {cells.name!r} has {levels:,} levels, and the limit is {MAX_LEVELS:,}. "
+            "Merge its rare levels, or leave the column out."
+        )
+    return cells
 
 
 def _deciders(column: pd.Series) -> pd.Series:

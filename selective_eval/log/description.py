@@ -1,17 +1,14 @@
-"""Say what was read, and flag what in it needs a second look."""
+"""Say what a log holds."""
 
+import hashlib
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from selective_eval.core.records import Check
 from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.derived import deciders_failure_bounds, deciders_rate
 from selective_eval.tables.frames import is_categorical
-
-_LARGE_SHARE_LEFT_OUT = 0.05
-# A smaller trial says less about the correlation than the assumed shape of the equations seems to.
-_SMALLEST_TELLING_TRIAL = 50
 
 
 def describe_log(log: DecisionLog) -> dict[str, Any]:
@@ -34,10 +31,20 @@ def describe_log(log: DecisionLog) -> dict[str, Any]:
     }
 
 
-def reading_checks(log: DecisionLog) -> list[Check]:
-    """Warn of gaps in the table that could bias the answer, and weigh any trial."""
-    checks = (_rows_left_out(log), _pending_outcomes(log), _missing_when_refused(log), _trial(log))
-    return [check for check in checks if check is not None]
+def describe_deciders(log: DecisionLog) -> pd.DataFrame:
+    """Each decider's caseload, and raw acceptance and failure rates over it."""
+    total, accepted, failed = (
+        np.bincount(log.decider, log.weights * counted)
+        for counted in (1, log.accepted, log.accepted & log.failed)
+    )
+    rates = {"acceptance_rate": accepted / total, "failure_rate": failed / total}
+    return pd.DataFrame({"decider": log.deciders, "cases": np.bincount(log.decider), **rates})
+
+
+def incumbent_rates(log: DecisionLog) -> dict[str, float]:
+    """The deciders' own acceptance, failure and bad rates, counting known failures."""
+    accepted, failed = deciders_rate(log), deciders_failure_bounds(log)[0]
+    return {"acceptance_rate": accepted, "failure_rate": failed, "bad_rate": failed / accepted}
 
 
 def _describe_column(column: pd.Series) -> dict[str, Any]:
@@ -49,53 +56,7 @@ def _describe_column(column: pd.Series) -> dict[str, Any]:
     return {"kind": "numeric", "mean": float(f"{column.mean():.12g}"), "missing": missing}
 
 
-def _rows_left_out(log: DecisionLog) -> Check | None:
-    share = 1 - len(log) / log.ledger.rows_read
-    if share < _LARGE_SHARE_LEFT_OUT:
-        return None
-    message = f"{share:.0%} of the rows were left out. Every figure describes the others alone."
-    return Check("rows-left-out", "warn", message, dict(log.ledger.left_out))
-
-
-def _pending_outcomes(log: DecisionLog) -> Check | None:
-    pending = int((log.accepted & ~log.labelled).sum())
-    if not pending:
-        return None
-    message = (
-        f"{pending:,} accepted cases have no outcome yet in {log.roles.outcome!r}. They count as "
-        "neither successes nor refusals: the models take them to be like other accepted cases "
-        "with the same features, and the bounds assume nothing about them. If a blank means "
-        "success, fill it in."
-    )
-    return Check("pending-outcomes", "warn", message, {"pending": pending})
-
-
-def _missing_when_refused(log: DecisionLog) -> Check | None:
-    gaps = {name: log.cases[name].isna().to_numpy() for name in sorted(log.roles.modelled)}
-    counts = {n: int(gap.sum()) for n, gap in gaps.items() if not np.any(gap & log.accepted)}
-    counts = {name: count for name, count in counts.items() if count}
-    if not counts:
-        return None
-    listed = ", ".join(f"{name!r} ({count:,} cases)" for name, count in counts.items())
-    message = (
-        f"Missing only for refused cases: {listed}. No outcome shows what such a gap means for "
-        "risk, and it may have been left by the refusal itself. Fill it in or drop the feature."
-    )
-    return Check("missing-when-refused", "warn", message, counts)
-
-
-def _trial(log: DecisionLog) -> Check | None:
-    if log.roles.trial is None:
-        return None
-    size = int((log.labelled & ~log.accepted).sum())
-    found = f"{size:,} refused cases were accepted at random and have an outcome."
-    if size < _SMALLEST_TELLING_TRIAL:
-        message = (
-            f"{found} They are used, but it takes {_SMALLEST_TELLING_TRIAL} to learn the hidden "
-            "confounding from a trial alone."
-        )
-        return Check("trial", "warn", message, {"cases": size})
-    message = (
-        f"{found} The hidden confounding is learnt from them, even if deciders cannot show it."
-    )
-    return Check("trial", "pass", message, {"cases": size})
+def cases_hash(log: DecisionLog) -> str:
+    """Hash the cleaned cases, so that two runs can be shown to have read the same data."""
+    rows = pd.util.hash_pandas_object(log.cases[sorted(log.cases.columns)], index=False)
+    return hashlib.sha256(rows.sort_values().to_numpy().tobytes()).hexdigest()

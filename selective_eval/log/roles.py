@@ -1,48 +1,67 @@
 """Which column plays which part, and what its labels mean."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any
 
+from selective_eval.core.kinds import COLUMN, COLUMNS, LABELS, SWITCH, Kind, as_tuple, last_text
 from selective_eval.core.messages import InputError, unknown_name
-from selective_eval.core.options import as_tuple, flag, require_switch
+from selective_eval.core.options import Options, flag_of, option
 
-_SINGLE_COLUMNS = ("decision", "outcome", "decider", "weight", "trial", "id")
-_COLUMN_LISTS = ("features", "strata", "groups", "decision_only", "outcome_only", "carried")
-_LABEL_LISTS = ("accepted", "refused", "undecided", "failure", "success", "pending")
+
+def _event(name: str, value: Any) -> str:
+    if not (isinstance(value, str) and value.strip()):
+        raise InputError(f"{name} is {value!r}. Give the event's name, such as 'weapon found'.")
+    return value
 
 
 @dataclass(frozen=True)
-class Roles:
-    """The roles of a log's columns. :class:`DecisionLog` documents each one."""
+class Roles(Options):
+    """The roles of a log's columns, and the meanings of their labels."""
 
-    decision: str
-    outcome: str
-    features: tuple[str, ...] = ()
-    decider: str | None = None
-    strata: tuple[str, ...] = ()
-    weight: str | None = None
-    accepted: tuple[str, ...] = ()
-    refused: tuple[str, ...] = ()
-    undecided: tuple[str, ...] = ()
-    failure: tuple[str, ...] = ()
-    success: tuple[str, ...] = ()
-    pending: tuple[str, ...] = ()
-    wanted: str | None = None
-    groups: tuple[str, ...] = ()
-    trial: str | None = None
-    id: str | None = None
-    categorical: tuple[str, ...] = ()
-    decision_only: tuple[str, ...] = ()
-    outcome_only: tuple[str, ...] = ()
-    carried: tuple[str, ...] = ()
-    splines: bool | None = None
-    drop_incomplete: bool = False
+    decision: str = option(COLUMN, "The column that says whether each case was accepted.")
+    outcome: str = option(COLUMN, "The column that says how each accepted case turned out.")
+    features: tuple[str, ...] = option(
+        COLUMNS, "What was recorded before the decision: numbers, dates or text, with gaps.", ()
+    )
+    decider: str | None = option(
+        COLUMN, "Who decided. Without it, hidden confounding can only be assumed.", None
+    )
+    strata: tuple[str, ...] = option(
+        COLUMNS, "Columns, such as the court, within which cases reach deciders at random.", ()
+    )
+    weight: str | None = option(COLUMN, "How many cases each sampled row stands for.", None)
+    accepted: tuple[str, ...] = option(LABELS, "Labels that mean accepted. In 0/1, 1.", ())
+    refused: tuple[str, ...] = option(LABELS, "Labels that mean refused; '*' for the rest.", ())
+    undecided: tuple[str, ...] = option(LABELS, "Labels of undecided rows, to leave out.", ())
+    failure: tuple[str, ...] = option(LABELS, "Labels that mean failure. In 0/1, 1.", ())
+    success: tuple[str, ...] = option(LABELS, "Labels that mean success; '*' for the rest.", ())
+    pending: tuple[str, ...] = option(LABELS, "Labels of outcomes that are not known yet.", ())
+    wanted: str | None = option(
+        Kind(_event, last_text, "EVENT"),
+        "Names a wanted event, such as 'weapon found'. Its absence, or 0, is then the failure.",
+        None,
+    )
+    groups: tuple[str, ...] = option(
+        COLUMNS, "Columns to compare for fairness. They enter both equations.", (), flag="--group"
+    )
+    trial: str | None = option(COLUMN, "Marks refused cases then accepted at random.", None)
+    id: str | None = option(COLUMN, "The column that keys exported cases.", None)
+    categorical: tuple[str, ...] = option(COLUMNS, "Features whose numbers are codes.", ())
+    decision_only: tuple[str, ...] = option(COLUMNS, "Columns that affect only the decision.", ())
+    outcome_only: tuple[str, ...] = option(COLUMNS, "Columns that affect only the outcome.", ())
+    carried: tuple[str, ...] = option(
+        COLUMNS, "Numeric columns to keep and save with the log, such as scores.", (), flag=False
+    )
+    splines: bool | None = option(
+        SWITCH, "Curves for numeric features. By default, where the data can carry them.", None
+    )
+    drop_incomplete: bool = option(
+        SWITCH, "Leave out, and count, rows with no decider, weight or score.", False
+    )
 
     def __post_init__(self) -> None:
-        for role in (*_COLUMN_LISTS, *_LABEL_LISTS, "categorical"):
-            names = dict.fromkeys(str(name) for name in as_tuple(getattr(self, role)))
-            object.__setattr__(self, role, tuple(names))
-        self._require_plain_values()
+        super().__post_init__()
         self._require_one_role_each()
         for name in self.categorical:
             if name not in self.modelled:
@@ -61,7 +80,7 @@ class Roles:
     @property
     def columns(self) -> tuple[str, ...]:
         """Every column that has a role."""
-        singles = (getattr(self, role) for role in _SINGLE_COLUMNS)
+        singles = (getattr(self, f.name) for f in fields(self) if f.metadata["kind"] is COLUMN)
         return _distinct(*singles, *self.modelled, *self.carried)
 
     @property
@@ -69,19 +88,6 @@ class Roles:
         """The columns to read as text, so that ``007`` and ``7`` stay apart."""
         labels = (self.decision, self.outcome, self.decider, self.trial, self.id)
         return _distinct(*labels, *self.categorical)
-
-    def _require_plain_values(self) -> None:
-        for role in _SINGLE_COLUMNS:
-            name = getattr(self, role)
-            if not isinstance(name, str) and (name is not None or role in ("decision", "outcome")):
-                raise InputError(f"{flag(role)} takes the name of one column, not {name!r}.")
-        if self.wanted is not None and not (isinstance(self.wanted, str) and self.wanted.strip()):
-            raise InputError(
-                f"--wanted is {self.wanted!r}. Give the event's name, such as 'weapon found'."
-            )
-        require_switch("drop_incomplete", self.drop_incomplete)
-        if self.splines is not None:
-            require_switch("splines", self.splines)
 
     def _require_one_role_each(self) -> None:
         shared = _distinct(*self.strata, *self.groups)
@@ -94,9 +100,10 @@ class Roles:
         for name, count in uses.items():
             if count > 1:
                 roles = [
-                    flag("score" if role == "carried" else role)
-                    for role in (*_SINGLE_COLUMNS, *_COLUMN_LISTS)
-                    if name in as_tuple(getattr(self, role))
+                    flag_of(role) or "--score"
+                    for role in fields(self)
+                    if role.metadata["kind"] in (COLUMN, COLUMNS)
+                    and name in as_tuple(getattr(self, role.name))
                 ]
                 raise InputError(
                     f"Column {name!r} is given as {' and as '.join(roles)}. Give it one role."

@@ -3,16 +3,18 @@
 import numpy as np
 
 from selective_eval.core.arrays import Floats, group_means
+from selective_eval.core.caching import once_per_argument
 from selective_eval.core.records import Curve
-from selective_eval.log.decision_log import DecisionLog, once_per_log
-from selective_eval.methods.method import Options
+from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.derived import linear_design
+from selective_eval.methods.settings import CurveSettings
 from selective_eval.policy.crossfit import logistic_probabilities
 from selective_eval.policy.ranking import Ranking, checked_rates, without_interval
 
 PARCELS = 10
 
 
-def labelled_only(log: DecisionLog, risk: Floats, rates: Floats, options: Options) -> Curve:
+def labelled_only(log: DecisionLog, risk: Floats, rates: Floats, options: CurveSettings) -> Curve:
     """Apply the bad rate of the policy's labelled acceptances to all its acceptances.
 
     The bad rate is taken stratum by stratum. A stratum with no labelled acceptance takes the
@@ -32,12 +34,12 @@ def _failure_rate(log: DecisionLog, shares: Floats) -> float:
     return float(np.bincount(log.stratum, chosen) @ bad_rates / log.weights.sum())
 
 
-def imputation(log: DecisionLog, risk: Floats, rates: Floats, options: Options) -> Curve:
+def imputation(log: DecisionLog, risk: Floats, rates: Floats, options: CurveSettings) -> Curve:
     """Keep the known outcomes, and predict the rest by logistic regression on the features."""
     return _completed(log, Ranking(risk, log.weights), rates, failure_chances(log))
 
 
-def parcelling(log: DecisionLog, risk: Floats, rates: Floats, options: Options) -> Curve:
+def parcelling(log: DecisionLog, risk: Floats, rates: Floats, options: CurveSettings) -> Curve:
     """Let refused cases fail at a multiple of the accepted rate in their score band and stratum.
 
     A pending case was accepted, so it takes the rate itself. Where a stratum has no outcome in a
@@ -62,8 +64,8 @@ def _completed(log: DecisionLog, ranking: Ranking, rates: Floats, guesses: Float
     return without_interval(ranking.totals(outcomes, checked_rates(rates)))
 
 
-@once_per_log
+@once_per_argument
 def failure_chances(log: DecisionLog) -> Floats:
     """Each case's chance of failing, fitted on all the labelled cases."""
-    matrix = log._linear_design.matrix(log._linear_design.in_outcome)
+    matrix = linear_design(log).matrix(linear_design(log).in_outcome)
     return logistic_probabilities(matrix, log.failed, log.weights, log.labelled)

@@ -7,18 +7,18 @@ import numpy as np
 from selective_eval.core.arrays import Floats
 from selective_eval.core.records import Curve
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.methods.method import Options
 from selective_eval.methods.peers import Peers, find_peers
 from selective_eval.methods.reweighting import Picks
+from selective_eval.methods.settings import CurveSettings
 from selective_eval.policy.ranking import Ranking, checked_rates
 
 
-def worst_case(log: DecisionLog, risk: Floats, rates: Floats, options: Options) -> Curve:
+def worst_case(log: DecisionLog, risk: Floats, rates: Floats, options: CurveSettings) -> Curve:
     """Let every unknown outcome succeed, and then let every one fail. This assumes nothing."""
     return _worst_case(log, Ranking(risk, log.weights), checked_rates(rates))
 
 
-def robust_range(log: DecisionLog, risk: Floats, rates: Floats, options: Options) -> Curve:
+def robust_range(log: DecisionLog, risk: Floats, rates: Floats, options: CurveSettings) -> Curve:
     """Bound the failure rate by the worst case of lenient deciders, widened by sampling error.
 
     It assumes that cases reach deciders at random within strata, and that deciders affect

@@ -6,13 +6,13 @@ from selective_eval.core.arrays import Bools, Floats, ratio, share_above
 from selective_eval.core.records import Curve
 from selective_eval.log.caseloads import LENIENT_SHARE, Caseloads, caseloads
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.methods.method import Options
+from selective_eval.methods.settings import CurveSettings
 from selective_eval.policy.ranking import Ranking, checked_rates, without_interval
 
 SMALLEST_CASELOAD = 30
 
 
-def contraction(log: DecisionLog, risk: Floats, rates: Floats, options: Options) -> Curve:
+def contraction(log: DecisionLog, risk: Floats, rates: Floats, options: CurveSettings) -> Curve:
     """Contract the acceptances of each stratum's most lenient decider. Tied deciders are pooled.
 
     The curve is empty above their acceptance rate, and with no decider. It has no interval.
@@ -20,7 +20,9 @@ def contraction(log: DecisionLog, risk: Floats, rates: Floats, options: Options)
     return _contracted(log, risk, checked_rates(rates), share=0.0)
 
 
-def contraction_pooled(log: DecisionLog, risk: Floats, rates: Floats, options: Options) -> Curve:
+def contraction_pooled(
+    log: DecisionLog, risk: Floats, rates: Floats, options: CurveSettings
+) -> Curve:
     """As :func:`contraction`, on the lenient deciders who saw a fifth of each stratum's cases."""
     return _contracted(log, risk, checked_rates(rates), share=LENIENT_SHARE)
 

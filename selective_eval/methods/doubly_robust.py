@@ -3,9 +3,11 @@
 import numpy as np
 
 from selective_eval.core.arrays import Floats, cases_per_row, group_means, sampling_variance
+from selective_eval.core.caching import once_per_argument
 from selective_eval.core.records import Curve
-from selective_eval.log.decision_log import DecisionLog, once_per_log
-from selective_eval.methods.method import Options
+from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.derived import case_fingerprints, linear_design
+from selective_eval.methods.settings import CurveSettings
 from selective_eval.policy.crossfit import cross_fitted
 from selective_eval.policy.ranking import Ranking, checked_rates
 
@@ -14,7 +16,7 @@ _MOST_WITHOUT_OVERLAP = 0.05
 _FEWEST_OF_EACH_OUTCOME = 10
 
 
-def doubly_robust(log: DecisionLog, risk: Floats, rates: Floats, options: Options) -> Curve:
+def doubly_robust(log: DecisionLog, risk: Floats, rates: Floats, options: CurveSettings) -> Curve:
     """Average ``m + labelled * (failed - m) / p`` over the policy's acceptances.
 
     The chances of failing, ``m``, and of being labelled, ``p``, are cross-fitted. The interval
@@ -49,15 +51,15 @@ def _standard_error(
     return float(np.sqrt(labelling + sampling_variance(log.weights, influence**2)))
 
 
-@once_per_log
+@once_per_argument
 def held_out_chances(log: DecisionLog) -> tuple[Floats, Floats]:
     """Each case's chances of failing and of being labelled, cross-fitted."""
-    design, everyone = log._linear_design, log.weights > 0
+    design, everyone = linear_design(log), log.weights > 0
     failing = cross_fitted(log, design.matrix(design.in_outcome), log.failed, log.labelled)
     labelling = cross_fitted(log, design.matrix(design.in_decision), log.labelled, everyone)
     # Cases that the log cannot tell apart take their folds in row order, yet their scores may
     # differ. Sharing their predictions keeps that order out of the result.
-    twins = np.unique(log._fingerprints, return_inverse=True)[1]
+    twins = np.unique(case_fingerprints(log), return_inverse=True)[1]
     return (
         group_means(twins, failing, log.weights)[twins],
         group_means(twins, labelling, log.weights)[twins],

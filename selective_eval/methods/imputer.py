@@ -13,7 +13,7 @@ _NUMBERS_IN_A_BLOCK = 4_000_000
 
 
 class Imputer(Protocol):
-    """A model that can fill in the outcomes that a log lacks."""
+    """A fit that can fill in the outcomes that a log lacks. :class:`Fit` documents each member."""
 
     @property
     def method(self) -> str: ...
@@ -25,15 +25,23 @@ class Imputer(Protocol):
     def seed(self) -> int: ...
 
     @property
-    def _layout(self) -> tuple[int, int]:
-        """The number of chains, and of draws in each."""
+    def layout(self) -> tuple[int, int]: ...
 
     @property
-    def _rho_of_draws(self) -> Floats | None:
-        """The correlation that each draw assumes, if it was assumed and not estimated."""
+    def assumed_rho(self) -> tuple[float, ...]: ...
 
-    def _failure_probabilities(self) -> Iterator[Floats]:
-        """For each draw, the failure probability of each case that is not ``log.labelled``."""
+    @property
+    def rho_of_draws(self) -> Floats | None: ...
+
+    @property
+    def approximate(self) -> bool: ...
+
+    @property
+    def converged(self) -> bool: ...
+
+    def thinned(self, thin: int) -> "Imputer": ...
+
+    def failure_probabilities(self) -> Iterator[Floats]: ...
 
 
 def imputed_blocks(imputer: Imputer) -> Iterator[tuple[Floats, Floats]]:
@@ -42,7 +50,7 @@ def imputed_blocks(imputer: Imputer) -> Iterator[tuple[Floats, Floats]]:
     The stream is the same each time, so that every question is asked of the same outcomes.
     """
     rng = np.random.default_rng([imputer.seed, 1])
-    draws = imputer._failure_probabilities()
+    draws = imputer.failure_probabilities()
     size = max(1, _NUMBERS_IN_A_BLOCK // len(imputer.log))
     while block := list(islice(draws, size)):
         chances = np.array(block)

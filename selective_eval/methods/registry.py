@@ -1,72 +1,204 @@
-"""The usual estimators, which stand beside the models for comparison."""
+"""One record for each method of ``evaluate``. Code reads its fields, and never tests its name."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from selective_eval.cfbi.model import Model
+from selective_eval.cfbi.models.flexible import FLEXIBLE
+from selective_eval.cfbi.models.probit import PROBIT
+from selective_eval.cfbi.models.published import PUBLISHED
+from selective_eval.cfbi.priors import Priors
 from selective_eval.core.arrays import Floats
+from selective_eval.core.messages import unknown_name
 from selective_eval.core.records import Curve
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.methods.baselines import imputation, labelled_only, parcelling
+from selective_eval.methods.bounds import robust_range, worst_case
 from selective_eval.methods.contraction import contraction, contraction_pooled
 from selective_eval.methods.doubly_robust import doubly_robust
-from selective_eval.methods.method import Options
+from selective_eval.methods.imputer import Imputer
+from selective_eval.methods.kernel_fit import KernelFit
+from selective_eval.methods.settings import CurveSettings
 
 
-@dataclass(frozen=True)
-class Baseline:
-    """One estimator, and what a report must know of it.
+@dataclass(frozen=True, eq=False)
+class Method:
+    """A way to estimate a policy's failure rate, and all that other code must know of it.
 
     Attributes
     ----------
-    curve
-        Takes the log, each case's risk, the acceptance rates and the options.
     assumption
-        One plain sentence, to be formatted with ``parcelling_factor``.
-    needs_decider
-        Whether its curve is empty without a decider column.
+        A plain sentence for the report. ``{parcelling_factor}`` and other settings are filled in.
+    model, fit, curve
+        How it runs; each method has one of these. A ``model`` is sampled by NUTS, and ``fit``
+        gives an imputer in closed form. ``curve`` imputes nothing: it takes the log, each case's
+        risk, the acceptance rates and the settings.
+    settings
+        The settings that it alone reads. The report says so if one is given in vain.
+    bounds
+        Whether its curve is a range with no estimate.
+    caption
+        What the report's main chart says of its line.
     cheap
-        Whether it runs by default on very large logs.
+        Whether it runs by default on a large log.
+    approximable
+        Whether a Laplace approximation may stand in for NUTS on a very large log.
+    needs_identification
+        Whether its figures only echo its priors where the log cannot show the hidden confounding.
+    needs_leniency_spread, needs_decider
+        It runs by default only if deciders differ clearly in leniency, or are named at all.
+    nothing_hidden
+        Whether it assumes that deciders knew only what the log holds.
+    fallback
+        What stands in for it where cases cannot be taken to reach deciders at random.
     """
 
-    curve: Callable[[DecisionLog, Floats, Floats, Options], Curve]
+    name: str
     assumption: str
-    needs_decider: bool = False
+    model: Model | None = None
+    fit: Callable[[str, DecisionLog, int, tuple[int, int]], Imputer] | None = None
+    curve: Callable[[DecisionLog, Floats, Floats, CurveSettings], Curve] | None = None
+    settings: tuple[str, ...] = ()
+    bounds: bool = False
+    caption: str = ""
     cheap: bool = True
+    approximable: bool = False
+    needs_identification: bool = False
+    needs_leniency_spread: bool = False
+    needs_decider: bool = False
+    nothing_hidden: bool = False
+    fallback: "Method | None" = None
+
+    @property
+    def imputes(self) -> bool:
+        """Whether it draws the unknown outcomes, and so can answer every question."""
+        return self.curve is None
 
 
-BASELINES: dict[str, Baseline] = {
-    "labelled-only": Baseline(
-        labelled_only,
-        "The policy's picks with no known outcome turn out like its picks with one in the same "
-        "stratum: the rate is counted over the picks with a known outcome, then scaled to all "
-        "cases.",
+_RANDOM = "Cases reach deciders at random within strata"
+
+# These four have a part of their own in every verdict or report.
+SWEPT = Method(
+    PROBIT.name,
+    f"{_RANDOM}. All deciders see one hidden signal, which is bell-shaped.",
+    model=PROBIT,
+    approximable=True,
+)
+WORST_CASE = Method(
+    "worst-case",
+    "Nothing: every unknown outcome could go either way.",
+    curve=worst_case,
+    bounds=True,
+    caption="assumes nothing",
+)
+ROBUST_RANGE = Method(
+    "robust-range",
+    f"{_RANDOM}, and deciders affect outcomes only by accepting.",
+    curve=robust_range,
+    bounds=True,
+    caption="needs no model",
+    fallback=WORST_CASE,
+)
+LABELLED_ONLY = Method(
+    "labelled-only",
+    "The policy's picks with no known outcome turn out like its picks with one in the same "
+    "stratum: the rate is counted over the picks with a known outcome, then scaled to all cases.",
+    curve=labelled_only,
+    caption="ignores the refused cases",
+)
+
+# Results list methods in this order, and the first that imputes is the headline.
+_IN_ORDER = (
+    Method(
+        FLEXIBLE.name,
+        f"{_RANDOM}. Deciders of differing skill see one hidden signal, of a shape that is learnt "
+        "from the data.",
+        model=FLEXIBLE,
+        cheap=False,
+        needs_identification=True,
+        needs_leniency_spread=True,
     ),
-    "imputation": Baseline(
-        imputation,
+    SWEPT,
+    Method(
+        PUBLISHED.name,
+        "The published model: as cfbi-probit, but its priors take the hidden signal to exist and "
+        "to point the deciders the right way.",
+        model=PUBLISHED,
+        cheap=False,
+        needs_identification=True,
+    ),
+    Method(
+        "kernel",
+        "Nothing is hidden: refused cases turn out like accepted cases with the same recorded "
+        "features.",
+        fit=KernelFit.of,
+        cheap=False,
+        nothing_hidden=True,
+    ),
+    ROBUST_RANGE,
+    WORST_CASE,
+    LABELLED_ONLY,
+    Method(
+        "imputation",
         "Refused cases turn out like accepted cases with the same recorded features, so the "
         "deciders knew nothing that the log does not hold.",
+        curve=imputation,
+        nothing_hidden=True,
     ),
-    "parcelling": Baseline(
-        parcelling,
+    Method(
+        "parcelling",
         "Refused cases turn out badly {parcelling_factor:g} times as often as accepted cases with "
         "a similar score, a multiple that is chosen and not learnt from the data.",
+        curve=parcelling,
+        settings=("parcelling_factor",),
     ),
-    "doubly-robust": Baseline(
-        doubly_robust,
+    Method(
+        "doubly-robust",
         "The deciders knew nothing that the log does not hold, and every kind of case had some "
         "chance of being accepted.",
+        curve=doubly_robust,
         cheap=False,
+        nothing_hidden=True,
     ),
-    "contraction": Baseline(
-        contraction,
-        "Cases reach deciders at random within strata, and the policy would pick none of the "
-        "cases that the most lenient decider refused.",
+    Method(
+        "contraction",
+        f"{_RANDOM}, and the policy would pick none of the cases that the most lenient decider "
+        "refused.",
+        curve=contraction,
         needs_decider=True,
     ),
-    "contraction-pooled": Baseline(
-        contraction_pooled,
-        "Cases reach deciders at random within strata, and the policy would pick none of the "
-        "cases that the most lenient fifth of the deciders refused.",
+    Method(
+        "contraction-pooled",
+        f"{_RANDOM}, and the policy would pick none of the cases that the most lenient fifth of "
+        "the deciders refused.",
+        curve=contraction_pooled,
         needs_decider=True,
     ),
-}
+)
+METHODS = {method.name: method for method in _IN_ORDER}
+MODELS = {method.name: method.model for method in _IN_ORDER if method.model}
+
+
+def default_priors(model: str = "cfbi-probit") -> Priors:
+    """Give a model's default priors.
+
+    Parameters
+    ----------
+    model
+        ``"cfbi"``, ``"cfbi-probit"`` or ``"cfbi-flexible"``.
+
+    Returns
+    -------
+    Priors
+        A mapping that prints one prior a line. To override some, pass
+        ``priors={model: {name: "Normal(mu=0, sigma=1)"}}`` to :func:`evaluate`.
+
+    Examples
+    --------
+    >>> import selective_eval as se
+    >>> se.default_priors("cfbi-probit")["rho"]
+    Uniform(lower=-1, upper=1)
+    """
+    if model not in MODELS:
+        raise unknown_name("model", model, MODELS)
+    return MODELS[model].priors

@@ -12,7 +12,8 @@ from selective_eval.kernel.pivots import distinct_rows
 from selective_eval.kernel.regression import LowRank
 from selective_eval.kernel.support import WARNING_SHARE, robust_spread, share_outside
 from selective_eval.kernel.weighting import effective_sizes
-from selective_eval.ope.study import Study
+from selective_eval.methods.off_policy import DOUBLY_ROBUST, OFF_POLICY_METHODS
+from selective_eval.ope.study import BanditStudy
 
 _FAILING_SHARE = 0.5
 _MOST_DUMMIES = 30
@@ -20,7 +21,7 @@ _LOOSE_BOUND = 1.25
 _FEW_CASES = 50
 
 
-def run_checks(study: Study, estimates: Mapping[str, Gaussian]) -> tuple[Check, ...]:
+def run_checks(study: BanditStudy, estimates: Mapping[str, Gaussian]) -> tuple[Check, ...]:
     """Run every check that applies."""
     found = (
         _support(study),
@@ -37,7 +38,7 @@ def run_checks(study: Study, estimates: Mapping[str, Gaussian]) -> tuple[Check, 
 
 
 def _by_share(
-    name: str, study: Study, shares: Floats, limit: float, subject: str, consequence: str
+    name: str, study: BanditStudy, shares: Floats, limit: float, subject: str, consequence: str
 ) -> Check:
     by_policy = dict(zip(study.policies, shares.tolist(), strict=True))
     flagged = sorted((p for p in by_policy if by_policy[p] > limit), key=lambda p: -by_policy[p])
@@ -54,7 +55,7 @@ def _percent(share: float) -> str:
     return f"{share:.0%}" if share >= 0.01 else "less than 1%"
 
 
-def _support(study: Study) -> Check:
+def _support(study: BanditStudy) -> Check:
     problem, targets = study.problem, study.problem.targets
     logged, wanted = _standardised(study, problem.inputs), _standardised(study, targets.points)
     unseen = np.zeros(len(wanted), bool)
@@ -78,7 +79,7 @@ def _support(study: Study) -> Check:
     return _by_share("support", study, outside, WARNING_SHARE, subject, consequence)
 
 
-def _standardised(study: Study, points: Floats) -> Floats:
+def _standardised(study: BanditStudy, points: Floats) -> Floats:
     parts = [np.empty((len(points), 0))]
     for position, own in enumerate(study.inputs):
         column = points[:, [position]]
@@ -90,7 +91,7 @@ def _standardised(study: Study, points: Floats) -> Floats:
     return np.hstack(parts)
 
 
-def _actions_logged(study: Study) -> Check | None:
+def _actions_logged(study: BanditStudy) -> Check | None:
     actions, targets = study.actions, study.problem.targets
     if actions is None or actions.levels is None:
         return None
@@ -107,7 +108,7 @@ def _actions_logged(study: Study) -> Check | None:
     return _by_share("actions-logged", study, shares, 0.0, subject, consequence)
 
 
-def _reward_range(study: Study) -> Check | None:
+def _reward_range(study: BanditStudy) -> Check | None:
     problem = study.problem
     if problem.second is None:
         return None
@@ -120,7 +121,7 @@ def _reward_range(study: Study) -> Check | None:
     return _by_share("reward-range", study, shares, 0.05, subject, consequence)
 
 
-def _target_contexts(study: Study) -> Check | None:
+def _target_contexts(study: BanditStudy) -> Check | None:
     """Catch a look-up table, whose contexts would count equally however common each one is."""
     targets = study.problem.targets
     counts = targets.context_shares * targets.sizes
@@ -141,7 +142,7 @@ def _target_contexts(study: Study) -> Check | None:
     return Check("target-contexts", "warn", message, {"policies": tables})
 
 
-def _sample_size(study: Study) -> Check:
+def _sample_size(study: BanditStudy) -> Check:
     problem = study.problem
     samples = {"logged rows": problem.rewards[:, 0]}
     if problem.second is not None:
@@ -161,7 +162,7 @@ def _sample_size(study: Study) -> Check:
     return Check("sample-size", "warn", message, counts)
 
 
-def _low_rank(study: Study) -> Check:
+def _low_rank(study: BanditStudy) -> Check:
     ranks, ratios = [], []
     for stage in study.problem.first_stages():
         if isinstance(stage.regression, LowRank):
@@ -185,7 +186,7 @@ def _low_rank(study: Study) -> Check:
     return Check("low-rank", "warn" if ratio > _LOOSE_BOUND else "pass", message, details)
 
 
-def _weights(study: Study) -> Check | None:
+def _weights(study: BanditStudy) -> Check | None:
     if study.roles.propensity is None:
         return None
     if study.ratios is None:
@@ -213,12 +214,12 @@ def _weights(study: Study) -> Check | None:
     return Check("importance-weights", "pass", message, details)
 
 
-def _agreement(study: Study, estimates: Mapping[str, Gaussian]) -> Check | None:
+def _agreement(study: BanditStudy, estimates: Mapping[str, Gaussian]) -> Check | None:
     """Doubly robust estimates need no smoothness, so a wide gap points at the kernel model."""
-    kernel = next((name for name in ("bayes-cfmp", "bayes-cfme") if name in estimates), None)
-    if kernel is None or "doubly-robust" not in estimates:
+    kernel = next((name for name in estimates if OFF_POLICY_METHODS[name].cross_checked), None)
+    if kernel is None or DOUBLY_ROBUST.name not in estimates:
         return None
-    ours, theirs = estimates[kernel], estimates["doubly-robust"]
+    ours, theirs = estimates[kernel], estimates[DOUBLY_ROBUST.name]
     gaps = (np.abs(ours.mean - theirs.mean) / np.maximum(ours.sd, theirs.sd))[:-1]
     if np.isnan(gaps).all():
         return None
@@ -232,7 +233,7 @@ def _agreement(study: Study, estimates: Mapping[str, Gaussian]) -> Check | None:
     return Check("methods-agree", "warn" if len(apart) else "pass", message)
 
 
-def _assumptions(study: Study) -> Check:
+def _assumptions(study: BanditStudy) -> Check:
     message = (
         "The estimates assume that the context holds everything that influenced both the logged "
         "action and the reward. If something was hidden, they can be confidently wrong."

@@ -1,17 +1,28 @@
 """Check the columns of the log, the target and the second data set, and turn them into numbers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from selective_eval.core.arrays import Floats
-from selective_eval.core.messages import InputError, quoted, unknown_name
-from selective_eval.tables.labels import label_text
+from selective_eval.core.messages import InputError, quoted
+from selective_eval.ope.settings import ACTION_KINDS
+from selective_eval.tables.frames import (
+    as_feature,
+    as_numbers,
+    holds_numbers,
+    is_categorical,
+    merged_spellings,
+    rows_where,
+    select_columns,
+)
+from selective_eval.tables.labels import as_categories, label_key, truth_key
 
-ACTION_KINDS = ("discrete", "continuous")
 _FEW_LEVELS = 20
+# A file may hold 1 where a DataFrame holds True.
 _TRUTH = {"true": "1", "false": "0"}
 
 
@@ -27,21 +38,17 @@ class Input:
         """Return the column's numbers, or each code's position among the levels."""
         if self.levels is None:
             return numbers(column, table)
-        return pd.Index(self.levels).get_indexer(codes(column)).astype(float)
+        known, cells = pd.Index([_key(level) for level in self.levels]), as_categories(column).cat
+        return known.get_indexer([_key(x) for x in cells.categories])[cells.codes].astype(float)
 
 
 def complete_rows(
     frame: pd.DataFrame, names: Sequence[str], table: str, drop: bool, notices: list[str]
 ) -> pd.DataFrame:
     """Check that the columns exist and have no gaps. With ``drop``, leave out rows that have."""
-    if not isinstance(frame, pd.DataFrame):
-        raise InputError(f"The {table} must be a DataFrame, not {type(frame).__name__}.")
-    for name in names:
-        if name not in frame.columns:
-            raise InputError(f"In the {table}: {unknown_name('column', name, frame.columns)}")
-        if list(frame.columns).count(name) > 1:
-            raise InputError(f"The {table} has two columns named {name!r}. Rename one.")
-    gaps = frame[list(names)].apply(_is_blank)
+    with _in_the(table):
+        frame = frame.rename(columns=str) if isinstance(frame, pd.DataFrame) else frame
+        gaps = select_columns(frame, tuple(names)).apply(_is_blank)
     incomplete = gaps.any(axis=1).to_numpy(dtype=bool)
     if incomplete.any():
         where = f"{incomplete.sum():,} of {len(frame):,} rows of the {table}"
@@ -58,87 +65,99 @@ def complete_rows(
 
 
 def numbers(column: pd.Series, table: str) -> Floats:
-    """Read finite numbers. Dates become days."""
-    if pd.api.types.is_datetime64_any_dtype(column):
-        column = (pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")) / pd.Timedelta("1D")
-    values = _parsed(column)
-    bad = ~np.isfinite(values)
-    if bad.any():
-        raise InputError(
-            f"Column {column.name!r} of the {table} must hold finite numbers, but has "
-            f"{quoted(column[bad].unique(), 4)}. Correct or recode those values."
-        )
-    return values
-
-
-def codes(column: pd.Series) -> np.ndarray:
-    """Read labels, so that ``1.0`` and ``1`` are one code while ``007`` and ``7`` are two."""
-    positions, values = pd.factorize(column)
-    texts = [label_text(value) for value in values]
-    return np.array([_TRUTH.get(text.casefold(), text) for text in texts], dtype=object)[positions]
-
-
-def describe_context(logged: pd.Series, targets: Iterable[pd.Series], categorical: bool) -> Input:
-    """Decide whether a context holds numbers or categories."""
-    name, distinct = str(logged.name), logged.drop_duplicates()
-    if not categorical and not isinstance(logged.dtype, pd.CategoricalDtype):
-        if pd.api.types.is_datetime64_any_dtype(logged):
-            return Input(name)
-        if not pd.api.types.is_bool_dtype(logged) and _looks_numeric(distinct):
-            return Input(name)
-        if len(distinct) > max(_FEW_LEVELS, len(logged) / 2):
+    """Read numbers with no gaps."""
+    with _in_the(table):
+        values = as_numbers(column)
+        if values.isna().any():
             raise InputError(
-                f"The context {name!r} has {len(distinct):,} different labels, such as "
-                f"{quoted(distinct[:3])}, so it looks like an id. Leave it out of --context, or "
-                "name it in --categorical."
+                f"Column {column.name!r} is missing in {rows_where(values.isna())}. Fill it in."
             )
-    return _categories(logged, targets)
+    return values.to_numpy()
+
+
+def policy_names(column: pd.Series) -> np.ndarray:
+    """Read policies' names, which keep their case."""
+    cells = as_categories(column, merge_case=False).cat
+    return np.array([_shown(name) for name in cells.categories], dtype=object)[cells.codes]
+
+
+def describe_context(
+    logged: pd.Series, targets: Iterable[pd.Series], categorical: bool, notices: list[str]
+) -> Input:
+    """Decide whether a context holds numbers or categories, as ``evaluate`` does for a feature."""
+    # Yes and no are 1 and 0 to a regression, but to a kernel they are two categories.
+    categorical = categorical or is_categorical(logged) or _is_yes_or_no(logged)
+    with _in_the("log"):
+        typed = as_feature(logged, categorical=categorical, flag="--context")
+    return (
+        _categories(logged, targets, notices) if is_categorical(typed) else Input(str(logged.name))
+    )
 
 
 def describe_action(
     logged: pd.Series, targets: Sequence[pd.Series], kind: str | None, notices: list[str]
 ) -> Input:
     """Decide whether actions are codes or amounts, and say so where it is a judgement."""
-    if kind not in (None, *ACTION_KINDS):
-        raise unknown_name("action kind", kind, ACTION_KINDS)
-    distinct = logged.drop_duplicates()
-    if kind is None and not pd.api.types.is_bool_dtype(logged) and _looks_numeric(distinct):
-        values = _parsed(distinct)
-        wanted = np.concatenate([_parsed(column.drop_duplicates()) for column in targets])
+    plain = logged.astype(object) if is_categorical(logged) else logged
+    if (
+        kind is None
+        and not _is_yes_or_no(logged)
+        and plain.dtype.kind != "M"
+        and holds_numbers(plain)
+    ):
+        values, wanted = _distinct_numbers([logged]), _distinct_numbers(targets)
         whole = not np.any(np.r_[values, wanted] % 1 > 0)
         repeated = len(values) <= max(_FEW_LEVELS, len(logged) / 5)
-        listed = len(values) <= _FEW_LEVELS and np.isin(wanted, values).all()
+        listed = len(values) <= _FEW_LEVELS and pd.Index(wanted).isin(values).all()
         kind, other = ACTION_KINDS if (whole and repeated) or listed else ACTION_KINDS[::-1]
         meaning = "codes with no order" if kind == "discrete" else "amounts"
         notices.append(
             f"The {len(values):,} logged values of {logged.name!r} were read as {kind} actions "
             f"({meaning}). If that is wrong, pass --action-kind {other}."
         )
-    return Input(str(logged.name)) if kind == "continuous" else _categories(logged, targets)
+    return (
+        Input(str(logged.name)) if kind == "continuous" else _categories(logged, targets, notices)
+    )
+
+
+@contextmanager
+def _in_the(table: str) -> Iterator[None]:
+    """Say which of the three tables an error is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"In the {table}: {error}") from None
 
 
 def _is_blank(column: pd.Series) -> pd.Series:
-    if pd.api.types.is_numeric_dtype(column):
-        return column.isna()
-    return column.isna() | column.isin([own for own in column.unique() if not str(own).strip()])
+    return (column if column.dtype.kind in "biufmM" else as_categories(column)).isna()
 
 
-def _categories(logged: pd.Series, targets: Iterable[pd.Series]) -> Input:
-    seen = set(codes(logged.drop_duplicates()))
-    unseen = {code for column in targets for code in codes(column.drop_duplicates())} - seen
-    return Input(str(logged.name), (*sorted(seen), *sorted(unseen)), len(seen))
-
-
-def _parsed(column: pd.Series) -> Floats:
-    plain = column if pd.api.types.is_numeric_dtype(column) else column.astype(object)
-    return pd.to_numeric(plain, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
-
-
-def _looks_numeric(distinct: pd.Series) -> bool:
-    """Count a long column of numbers with a stray word as numeric, so that the word is an error."""
-    if pd.api.types.is_numeric_dtype(distinct):
-        return True
-    if distinct.astype(str).str.fullmatch(r"0\d+|\d{16,}").any():
+def _is_yes_or_no(column: pd.Series) -> bool:
+    if column.dtype.kind in "iufmM":
         return False
-    parsed = np.isfinite(_parsed(distinct))
-    return bool(parsed.all() or (len(distinct) > _FEW_LEVELS and parsed.mean() > 0.9))
+    labels = as_categories(column).cat.categories
+    return {truth_key(label) for label in labels} <= {"0", "1"} and not set(labels) <= {"0", "1"}
+
+
+def _shown(label: str) -> str:
+    return _TRUTH.get(label.casefold(), label)
+
+
+def _key(label: str) -> str:
+    return label_key(_shown(label))
+
+
+def _categories(logged: pd.Series, targets: Iterable[pd.Series], notices: list[str]) -> Input:
+    cells = as_categories(logged)
+    notices += merged_spellings(logged, cells)
+    seen = {_key(label): _shown(label) for label in cells.cat.categories}
+    wanted = (label for column in targets for label in as_categories(column).cat.categories)
+    unseen = {_key(label): _shown(label) for label in wanted if _key(label) not in seen}
+    return Input(str(logged.name), (*sorted(seen.values()), *sorted(unseen.values())), len(seen))
+
+
+def _distinct_numbers(columns: Sequence[pd.Series]) -> Floats:
+    """Each column's different values, with NaN for a word."""
+    parts = [pd.to_numeric(c.drop_duplicates().astype(object), errors="coerce") for c in columns]
+    return np.concatenate([part.to_numpy(dtype=float, na_value=np.nan) for part in parts])

@@ -9,12 +9,12 @@ import pandas as pd
 
 from selective_eval.core.arrays import Floats
 from selective_eval.core.messages import InputError, quoted
+from selective_eval.core.records import LOGGED
 from selective_eval.kernel.pivots import distinct_rows
-from selective_eval.ope.columns import Input, codes, complete_rows, numbers
-from selective_eval.ope.result import LOGGED
+from selective_eval.ope.columns import Input, complete_rows, numbers, policy_names
 
-Policy: TypeAlias = pd.DataFrame | Callable[[pd.DataFrame], Any]
-Target: TypeAlias = Policy | Mapping[str, Policy]
+TargetPolicy: TypeAlias = pd.DataFrame | Callable[[pd.DataFrame], Any]
+Target: TypeAlias = TargetPolicy | Mapping[str, TargetPolicy]
 # Ignoring one of these would silently turn a table of probabilities into a uniform policy.
 MISNAMED_PROBABILITY = ("prob", "probs", "proba", "probabilities", "action_prob", "target_prob")
 _ROUNDING = 0.02
@@ -55,7 +55,7 @@ class PolicyReader:
             )
         return tables
 
-    def _tables(self, name: object, policy: Policy) -> list[PolicyTable]:
+    def _tables(self, name: object, policy: TargetPolicy) -> list[PolicyTable]:
         own_name = "target" if name is None else str(name)
         if callable(policy):
             return [self._called(own_name, policy)]
@@ -65,12 +65,12 @@ class PolicyReader:
         roles = [*(present if is_lookup else self.context), *filter(None, [self.action])]
         extras = policy.drop(columns=[*self.context, self.action], errors="ignore").columns
         _refuse_misnamed(extras)
-        needed = roles + ["policy"] * ("policy" in extras)
+        needed = [*roles, "policy"] if "policy" in extras else roles
         frame = complete_rows(policy, needed, "target", self.drop_incomplete, self.notices)
         groups = {own_name: frame}
         if "policy" in extras:
             prefix = "" if name is None else f"{name}: "
-            split = dict(iter(frame.groupby(codes(frame["policy"]))))
+            split = dict(iter(frame.groupby(policy_names(frame["policy"]))))
             groups = {prefix + key: split[key] for key in _in_order(list(split))}
         return [
             PolicyTable(key, rows[roles], _probabilities(rows, "probability" in extras))

@@ -8,19 +8,19 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from selective_eval.kernel.estimators import ESTIMATORS
+from selective_eval.core.records import LOGGED
 from selective_eval.kernel.gaussian import Gaussian
 from selective_eval.kernel.kernels import Delta, Kernel, Product, Sum
 from selective_eval.kernel.nuclear import NuclearDominant
-from selective_eval.kernel.weighting import WEIGHTING, effective_sizes
-from selective_eval.ope.result import LOGGED
-from selective_eval.ope.study import Study
+from selective_eval.kernel.weighting import effective_sizes
+from selective_eval.methods.off_policy import OFF_POLICY_METHODS
+from selective_eval.ope.study import BanditStudy
 
 CHAINS = 4
 _SOURCES = ("log", "outcomes", "interaction", "target")
 
 
-def moments(study: Study, estimates: Mapping[str, Gaussian]) -> xr.Dataset:
+def moments(study: BanditStudy, estimates: Mapping[str, Gaussian]) -> xr.Dataset:
     """Return each method's joint mean and covariance over the policies, the logging one last."""
     names = [*study.policies, LOGGED]
     return xr.Dataset(
@@ -36,7 +36,7 @@ def moments(study: Study, estimates: Mapping[str, Gaussian]) -> xr.Dataset:
 
 
 def value_tables(
-    study: Study, estimates: Mapping[str, Gaussian], level: float
+    study: BanditStudy, estimates: Mapping[str, Gaussian], level: float
 ) -> dict[str, pd.DataFrame]:
     """Return the values with their intervals, and their variances by source."""
     values, variances = [], []
@@ -44,7 +44,7 @@ def value_tables(
         keys = {"policy": [*study.policies, LOGGED], "method": method}
         ends = _bounded(study, np.array([estimate.mean, *estimate.interval(level)]))
         sizes = np.full(len(estimate.mean), np.nan)
-        if method in WEIGHTING and study.ratios is not None:
+        if OFF_POLICY_METHODS[method].by_weighting and study.ratios is not None:
             sizes = effective_sizes(study.ratios)
         columns = {**dict(zip(("value", "lower", "upper"), ends, strict=True)), "sd": estimate.sd}
         values.append(pd.DataFrame({**keys, **columns, "effective_sample_size": sizes}))
@@ -53,13 +53,17 @@ def value_tables(
     return {"values": _by_policy(values), "variances": _by_policy(variances)}
 
 
-def posterior(study: Study, estimates: Mapping[str, Gaussian], draws: int, seed: int) -> xr.Dataset:
+def posterior(
+    study: BanditStudy, estimates: Mapping[str, Gaussian], draws: int, seed: int
+) -> xr.Dataset:
     """Draw the Bayesian methods' values. The chains are independent draws, for ArviZ's sake."""
-    methods = [name for name, each in estimates.items() if name in ESTIMATORS and each.sources]
+    methods = [
+        n for n, each in estimates.items() if OFF_POLICY_METHODS[n].from_kernel and each.sources
+    ]
     if not methods:
         return xr.Dataset()
     # A method's draws do not depend on which others were asked for.
-    seeds = {name: seed * 64 + position for position, name in enumerate(ESTIMATORS)}
+    seeds = {name: seed * 64 + position for position, name in enumerate(OFF_POLICY_METHODS)}
     drawn = [estimates[name].draws(CHAINS * draws, seeds[name])[:, :-1] for name in methods]
     values = _bounded(study, np.stack(drawn, axis=1)).reshape(CHAINS, draws, len(methods), -1)
     # xarray keeps the name "method" for an argument of `sel`.
@@ -68,7 +72,7 @@ def posterior(study: Study, estimates: Mapping[str, Gaussian], draws: int, seed:
     return xr.Dataset({"value": (tuple(coordinates), values)}, coordinates)
 
 
-def description(study: Study) -> dict[str, Any]:
+def description(study: BanditStudy) -> dict[str, Any]:
     """Describe the data, the settings and what was fitted, as JSON-ready values."""
     problem, roles = study.problem, study.roles
     settings = {own.name: getattr(problem.settings, own.name) for own in fields(problem.settings)}
@@ -76,7 +80,7 @@ def description(study: Study) -> dict[str, Any]:
     fitted = {}
     for name, model in problem.fitted.items():
         columns = [own.name for own in study.inputs] if model.points is problem.inputs else None
-        described = _parameters(model.kernel, columns or list(roles.rewards))
+        described = _parameters(model.kernel, columns or list(roles.reward))
         fitted[name] = {**described, "ridge": model.ridge}
     fitted["embedding"]["reward lengthscale"] = problem.reward_lengthscales[0]
     return {
@@ -85,7 +89,7 @@ def description(study: Study) -> dict[str, Any]:
             for own in study.inputs
         },
         "action": roles.action,
-        "rewards": list(roles.rewards),
+        "rewards": list(roles.reward),
         "outcome": roles.outcome,
         "propensity": roles.propensity,
         "logged_rows": len(problem.inputs),
@@ -96,7 +100,7 @@ def description(study: Study) -> dict[str, Any]:
     }
 
 
-def _bounded(study: Study, values: np.ndarray) -> np.ndarray:
+def _bounded(study: BanditStudy, values: np.ndarray) -> np.ndarray:
     """Keep the mean of a 0/1 quantity within [0, 1]."""
     problem = study.problem
     observed = problem.rewards if problem.second is None else problem.second[1]

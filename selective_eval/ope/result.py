@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from decimal import Decimal
 from html import escape
 from pathlib import Path
@@ -18,18 +18,18 @@ from scipy.special import ndtr, ndtri
 from selective_eval.core import arviz_seam
 from selective_eval.core.messages import InputError, unknown_name
 from selective_eval.core.outputs import prepare_folder, to_json, write_csv, write_json, write_text
-from selective_eval.core.records import Check
-from selective_eval.core.storage import Saved, write_saved
+from selective_eval.core.records import LOGGED, Check
+from selective_eval.core.storage import Saved, dataset_to_frame, frame_to_dataset, write_saved
 
 KIND = "ope"
-LOGGED = "(logged)"
-OUTPUTS = ("report.html", "values.csv", "summary.json", "ope.nc")
+SAVED, READABLE = "ope.nc", ("report.html", "values.csv", "summary.json")
+OUTPUTS = (*READABLE, SAVED)
 _TABLES = ("values", "variances", "statistics", "cdf", "embedding", "witness", "comparisons")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class OpeResult:
-    """Policy values, reward distributions and checks. Every table is a fresh copy.
+    """TargetPolicy values, reward distributions and checks. Every table is a fresh copy.
 
     ``value``, ``lower`` and ``upper`` are an estimate and its equal-tailed interval at `level`.
     The logging policy is named ``"(logged)"``.
@@ -47,7 +47,7 @@ class OpeResult:
         about: Mapping[str, Any],
     ) -> "OpeResult":
         """Build a result from the workflow's parts, in exactly the form that loading gives."""
-        groups = {name: _dataset(table) for name, table in tables.items()}
+        groups = {name: frame_to_dataset(table) for name, table in tables.items()}
         groups |= {"moments": moments, "posterior": posterior}
         metadata = {"about": dict(about), "checks": [asdict(check) for check in checks]}
         return cls.from_saved(Saved(KIND, groups, json.loads(to_json(metadata))))
@@ -58,7 +58,7 @@ class OpeResult:
         has_groups = {*_TABLES, "moments", "posterior"} <= set(saved.groups)
         if saved.kind != KIND or not has_groups or not {"about", "checks"} <= set(saved.metadata):
             raise InputError("This is not a whole result of `ope`. Give the ope.nc that it wrote.")
-        return cls(saved)
+        return cls(_from_format_1(saved) if saved.version == 1 else saved)
 
     @property
     def about(self) -> dict[str, Any]:
@@ -167,26 +167,19 @@ class OpeResult:
 
     def report(self, path: str | Path) -> Path:
         """Write the report as one self-contained HTML page."""
-        from selective_eval.report.ope import render_report
+        from selective_eval.report.findings import OpeFindings
+        from selective_eval.report.ope import ope_page
 
-        return write_text(path, render_report(self))
+        findings = OpeFindings(
+            **{part.name: getattr(self, part.name) for part in fields(OpeFindings)}
+        )
+        return write_text(path, ope_page(findings))
 
     def write(self, folder: str | Path) -> Path:
         """Write ``report.html``, ``values.csv``, ``summary.json`` and ``ope.nc``."""
         folder = prepare_folder(folder, OUTPUTS)
-        self.save(folder / "ope.nc")
-        return self._write_readable(folder)
-
-    def _write_readable(self, folder: str | Path) -> Path:
-        """Write every output but the saved result, which `selective-eval report` starts from."""
-        folder = prepare_folder(folder, OUTPUTS[:-1])
-        write_csv(folder / "values.csv", _with_numeric_names(self.values))
-        listed = ("values", "variances", "differences", "statistics", "comparisons")
-        tables = {name: getattr(self, name).to_dict("records") for name in listed}
-        # Every posterior here is in closed form, so there is no sampler that could fail.
-        summary = {"checks": self._saved.metadata["checks"], "converged": True}
-        write_json(folder / "summary.json", summary | self.about | tables)
-        self.report(folder / "report.html")
+        self.save(folder / SAVED)
+        write_readable(self, folder)
         return folder
 
     def __repr__(self) -> str:
@@ -209,12 +202,24 @@ class OpeResult:
         return [str(check) for check in self.checks if check.status != "pass"]
 
     def _table(self, name: str) -> pd.DataFrame:
-        columns = self._saved.groups[name].data_vars.items()
-        return pd.DataFrame({key: column.values for key, column in columns}, copy=True)
+        return dataset_to_frame(self._saved.groups[name])
 
 
-def _dataset(table: pd.DataFrame) -> xr.Dataset:
-    return xr.Dataset({name: ("row", np.array(table[name].tolist())) for name in table.columns})
+def write_readable(result: OpeResult, folder: Path) -> None:
+    """Write every output but the saved result."""
+    write_csv(folder / "values.csv", _with_numeric_names(result.values))
+    listed = ("values", "variances", "differences", "statistics", "comparisons")
+    tables = {name: getattr(result, name).to_dict("records") for name in listed}
+    # Every posterior here is in closed form, so there is no sampler that could fail.
+    summary = {"checks": [asdict(check) for check in result.checks], "converged": True}
+    write_json(folder / "summary.json", summary | result.about | tables)
+    result.report(folder / "report.html")
+
+
+def _from_format_1(saved: Saved) -> Saved:
+    """Format 1 kept each column of a table under its own name."""
+    tables = {name: frame_to_dataset(saved.groups[name].to_dataframe()) for name in _TABLES}
+    return Saved(KIND, {**saved.groups, **tables}, saved.metadata)
 
 
 def _with_numeric_names(values: pd.DataFrame) -> pd.DataFrame:

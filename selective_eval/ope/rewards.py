@@ -1,7 +1,6 @@
 """Tabulate the reward's distribution under each policy, and compare distributions."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -9,31 +8,13 @@ import pandas as pd
 
 from selective_eval.core.arrays import Floats
 from selective_eval.core.messages import InputError
+from selective_eval.core.records import LOGGED
 from selective_eval.kernel import distribution
-from selective_eval.ope.result import LOGGED
-from selective_eval.ope.study import Study
+from selective_eval.ope.settings import OpeSettings
+from selective_eval.ope.study import BanditStudy
 
 _ENDS = ["value", "lower", "upper"]
 _ALL_PAIRS_UP_TO = 3
-
-
-@dataclass(frozen=True)
-class Questions:
-    """What to report of the reward. See `ope` for the meanings."""
-
-    level: float
-    quantiles: Sequence[float]
-    tail: float
-    thresholds: Sequence[float]
-    functions: Mapping[str, Callable[[Floats], Floats]]
-
-    def __post_init__(self) -> None:
-        shares = [("level", self.level), ("tail", self.tail)]
-        for name, share in [*shares, *(("quantile", share) for share in self.quantiles)]:
-            if not 0 < share < 1:
-                raise InputError(f"The {name} must lie between 0 and 1, such as 0.9, not {share}.")
-        if not np.isfinite(self.thresholds).all():
-            raise InputError(f"Thresholds must be finite numbers, not {self.thresholds}.")
 
 
 def pairs_to_compare(policies: Sequence[str], baseline: str | None) -> list[tuple[str, str]]:
@@ -45,10 +26,10 @@ def pairs_to_compare(policies: Sequence[str], baseline: str | None) -> list[tupl
 
 
 def reward_tables(
-    study: Study, questions: Questions, pairs: Sequence[tuple[str, str]]
+    study: BanditStudy, settings: OpeSettings, pairs: Sequence[tuple[str, str]]
 ) -> dict[str, pd.DataFrame]:
     """Return the statistics, CDF, embedding, witness and comparison tables of the first reward."""
-    problem, names, level = study.problem, [*study.policies, LOGGED], questions.level
+    problem, names, level = study.problem, [*study.policies, LOGGED], settings.level
     stage, rewards = problem.embedding, problem.rewards[:, 0]
     grid = distribution.reward_grid(rewards)
     features = distribution.kernel_features(stage, rewards, grid, problem.reward_lengthscales[0])
@@ -65,7 +46,7 @@ def reward_tables(
         comparisons.append({**pair, "tail_probability": tail, "differs": tail < 1 - level})
     curves = distribution.cdf(stage, rewards, grid, len(names), level)
     return {
-        "statistics": _statistics(study, questions),
+        "statistics": _statistics(study, settings),
         "cdf": _long(names, pd.DataFrame({"reward": grid}), curves),
         "embedding": _long(names, pd.DataFrame({"reward": grid}), bands),
         "witness": pd.concat(witnesses, ignore_index=True),
@@ -73,13 +54,14 @@ def reward_tables(
     }
 
 
-def _statistics(study: Study, questions: Questions) -> pd.DataFrame:
+def _statistics(study: BanditStudy, settings: OpeSettings) -> pd.DataFrame:
     stage, rewards = study.problem.embedding, study.problem.rewards[:, 0]
-    names, level = [*study.policies, LOGGED], questions.level
+    names, level = [*study.policies, LOGGED], settings.level
     known = [("mean", np.nan, rewards)]
-    for cut in questions.thresholds:
+    functions = settings.functions or {}
+    for cut in settings.thresholds:
         known.append(("probability-above", cut, (rewards > cut).astype(float)))
-    known += [(name, np.nan, _apply(name, f, rewards)) for name, f in questions.functions.items()]
+    known += [(name, np.nan, _apply(name, f, rewards)) for name, f in functions.items()]
     values = np.column_stack([column for *_, column in known])
     posteriors = distribution.each_policy(stage, stage.smooth(values), len(names))
     means = np.array([np.c_[(each.mean, *each.interval(level))] for each in posteriors])
@@ -87,12 +69,12 @@ def _statistics(study: Study, questions: Questions) -> pd.DataFrame:
     means[:, is_probability] = np.clip(means[:, is_probability], 0.0, 1.0)
 
     labels, parts = [(name, at) for name, at, _ in known], [means]
-    if len(questions.quantiles):
-        shares = np.array(questions.quantiles, float)
+    if len(settings.quantiles):
+        shares = np.array(settings.quantiles, float)
         labels += [("quantile", share) for share in shares]
         parts.append(distribution.quantiles(stage, rewards, shares, len(names), level))
-    labels += [("cvar-lowest", questions.tail), ("cvar-highest", questions.tail)]
-    parts.append(distribution.tail_means(stage, rewards, questions.tail, len(names), level))
+    labels += [("cvar-lowest", settings.tail), ("cvar-highest", settings.tail)]
+    parts.append(distribution.tail_means(stage, rewards, settings.tail, len(names), level))
     return _long(names, pd.DataFrame(labels, columns=["statistic", "at"]), np.hstack(parts))
 
 

@@ -8,8 +8,8 @@ import pandas as pd
 
 from selective_eval.core.arrays import Bools, Floats
 from selective_eval.core.messages import InputError, quoted, unknown_name
-from selective_eval.kernel.estimators import Problem
-from selective_eval.kernel.kernels import Delta, Kernel, Product
+from selective_eval.kernel.estimators import KernelProblem
+from selective_eval.kernel.kernels import Delta, Kernel, Product, parameters_of
 from selective_eval.kernel.popularity import Popularity
 from selective_eval.kernel.settings import FAMILIES, KernelSettings
 from selective_eval.kernel.support import robust_spread
@@ -18,59 +18,19 @@ from selective_eval.kernel.weighting import importance_ratios
 from selective_eval.ope import columns
 from selective_eval.ope.columns import Input
 from selective_eval.ope.policies import PolicyReader, PolicyTable, Target, encode_policy
+from selective_eval.ope.settings import BanditRoles
 
 _FEWEST_ROWS = 5
 
 
 @dataclass(frozen=True)
-class Roles:
-    """What each column is, and how the tables are to be read. See `ope` for the meanings."""
-
-    context: tuple[str, ...]
-    action: str | None
-    rewards: tuple[str, ...]
-    outcome: str | None
-    propensity: str | None
-    categorical: tuple[str, ...]
-    action_kind: str | None
-    logged_contexts: bool
-    drop_incomplete: bool
-
-    def __post_init__(self) -> None:
-        names = [*self.in_log, *filter(None, [self.outcome] * (self.outcome in self.rewards))]
-        for name in names:
-            if not isinstance(name, str):
-                raise InputError(f"Column names must be text, not {name!r}. Rename that column.")
-        repeated = sorted({name for name in names if names.count(name) > 1})
-        if repeated:
-            raise InputError(f"The column {quoted(repeated)} is named twice. Give each one role.")
-        if not self.rewards or not (self.context or self.action):
-            raise InputError("Name a reward column, and an action or at least one context column.")
-        for name in self.categorical:
-            if name not in self.context:
-                raise InputError(f"--categorical: {unknown_name('context', name, self.context)}")
-        if self.action is None and (self.action_kind or self.propensity or self.logged_contexts):
-            raise InputError("--action-kind, --propensity and --logged-contexts need --action.")
-        if len(self.rewards) > 1 and self.outcome is None:
-            raise InputError(
-                "Several reward columns have no single mean. Name one, or link them to an outcome "
-                "with --outcomes and --outcome."
-            )
-
-    @property
-    def in_log(self) -> list[str]:
-        """The columns that the log must have."""
-        return [*self.context, *filter(None, [self.action, *self.rewards, self.propensity])]
-
-
-@dataclass(frozen=True)
-class Study:
+class BanditStudy:
     """An encoded evaluation. The logging policy follows the named ones in ``problem.targets``."""
 
-    roles: Roles
+    roles: BanditRoles
     inputs: tuple[Input, ...]
     policies: tuple[str, ...]
-    problem: Problem
+    problem: KernelProblem
     ratios: Floats | None
 
     @property
@@ -83,14 +43,14 @@ def prepare(
     log: pd.DataFrame,
     target: Target,
     outcomes: pd.DataFrame | None,
-    roles: Roles,
+    roles: BanditRoles,
     settings: KernelSettings,
     notices: list[str],
-) -> Study:
+) -> BanditStudy:
     """Validate and encode the tables, in an order that does not depend on theirs."""
     log = columns.complete_rows(log, roles.in_log, "log", roles.drop_incomplete, notices)
     log = log.reset_index(drop=True)
-    rewards = _varying(log, roles.rewards, "log")
+    rewards = _varying(log, roles.reward, "log")
     options = roles.logged_contexts, roles.drop_incomplete, notices
     tables = PolicyReader(log, roles.context, roles.action, *options).read(target)
     inputs = _describe(log, tables, roles, settings, notices)
@@ -113,18 +73,18 @@ def prepare(
     points = points - origin
     start, free = _starting_kernel(points, inputs, roles, settings)
     second = None if outcomes is None else _second(outcomes, roles, notices)
-    problem = Problem(points, rewards, targets, start, free, second, settings)
+    problem = KernelProblem(points, rewards, targets, start, free, second, settings)
     ratios = None
     if roles.propensity and inputs[-1].levels is not None:
         ratios = importance_ratios(points, propensities, targets)
         ratios[:, -1] = 1.0
-    return Study(roles, inputs, tuple(table.name for table in tables), problem, ratios)
+    return BanditStudy(roles, inputs, tuple(table.name for table in tables), problem, ratios)
 
 
 def _describe(
     log: pd.DataFrame,
     tables: list[PolicyTable],
-    roles: Roles,
+    roles: BanditRoles,
     settings: KernelSettings,
     notices: list[str],
 ) -> tuple[Input, ...]:
@@ -134,7 +94,7 @@ def _describe(
     # Only a user's own kernel refers to columns by position.
     names = sorted(roles.context) if isinstance(settings.kernel, str) else roles.context
     inputs = [
-        columns.describe_context(log[name], in_targets(name), name in roles.categorical)
+        columns.describe_context(log[name], in_targets(name), name in roles.categorical, notices)
         for name in names
     ]
     if roles.action:
@@ -156,8 +116,10 @@ def _varying(frame: pd.DataFrame, names: Sequence[str], table: str) -> Floats:
     return values
 
 
-def _second(outcomes: pd.DataFrame, roles: Roles, notices: list[str]) -> tuple[Floats, Floats]:
-    names, table = [*roles.rewards, str(roles.outcome)], "second data set"
+def _second(
+    outcomes: pd.DataFrame, roles: BanditRoles, notices: list[str]
+) -> tuple[Floats, Floats]:
+    names, table = [*roles.reward, str(roles.outcome)], "second data set"
     frame = columns.complete_rows(outcomes, names, table, roles.drop_incomplete, notices)
     values = _varying(frame, names, table)
     values = values[np.lexsort(values.T)]
@@ -179,13 +141,13 @@ def _propensities(log: pd.DataFrame, name: str | None, discrete: bool) -> Floats
 
 
 def _starting_kernel(
-    points: Floats, inputs: Sequence[Input], roles: Roles, settings: KernelSettings
+    points: Floats, inputs: Sequence[Input], roles: BanditRoles, settings: KernelSettings
 ) -> tuple[Kernel, Bools]:
     """Multiply a kernel on the numbers by one for each category. Also say what is to be tuned."""
     numeric = {own.name: position for position, own in enumerate(inputs) if own.levels is None}
     _require_applicable(settings, list(numeric), roles.action)
     if isinstance(settings.kernel, Kernel):
-        return settings.kernel, np.zeros(len(settings.kernel._parameters()), bool)
+        return settings.kernel, np.zeros(len(parameters_of(settings.kernel)), bool)
     parts: list[Kernel] = []
     free: list[bool] = []
     if numeric:
@@ -195,7 +157,7 @@ def _starting_kernel(
         free += [name not in settings.lengthscales for name in numeric]
         # Without an intercept, a linear kernel would make all actions equal at the mean context.
         parts.append(smooth + 1.0 if settings.kernel == "linear" else smooth)
-        free += [False] * (settings.kernel == "linear")
+        free += [False] if settings.kernel == "linear" else []
     for position, own in enumerate(inputs):
         if own.levels is not None:
             given = settings.action_correlation if own.name == roles.action else None

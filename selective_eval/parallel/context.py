@@ -1,4 +1,4 @@
-"""What a running task knows of its surroundings: its cores, and its line to the progress bar."""
+"""What a running task knows of its surroundings: its cores, and its counter on the progress bar."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -15,7 +15,7 @@ DONE, STOP = range(2)
 
 
 @dataclass(frozen=True, eq=False)
-class Shift:
+class TaskContext:
     """The conditions under which one task runs.
 
     Attributes
@@ -27,8 +27,8 @@ class Shift:
     cores: int
     counter: Ints
 
-    def work(self, call: Callable[[], Any]) -> Any:
-        """Make the call, which can find this shift with :func:`current_shift`."""
+    def run(self, call: Callable[[], Any]) -> Any:
+        """Make the call, which can find this context with :func:`current_context`."""
         token = _CURRENT.set(self)
         try:
             with one_blas_thread():
@@ -43,11 +43,11 @@ class Shift:
         self.counter[DONE] += 1
 
 
-_CURRENT: ContextVar[Shift | None] = ContextVar("shift", default=None)
+_CURRENT: ContextVar[TaskContext | None] = ContextVar("context", default=None)
 
 
-def current_shift() -> Shift | None:
-    """The shift of the task that is running, if one is."""
+def current_context() -> TaskContext | None:
+    """The context of the task that is running, if one is."""
     return _CURRENT.get()
 
 

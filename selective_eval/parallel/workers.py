@@ -14,7 +14,7 @@ from joblib import Parallel, cpu_count, delayed
 from selective_eval.core.arrays import Ints
 from selective_eval.core.messages import InputError, notify
 from selective_eval.core.outputs import prepare_folder
-from selective_eval.parallel.context import DONE, Shift, current_shift
+from selective_eval.parallel.context import DONE, TaskContext, current_context
 from selective_eval.parallel.progress import counters_for
 from selective_eval.parallel.tasks import Task
 
@@ -77,9 +77,9 @@ class Workers:
         losses, size = 0, len(waiting)
         while waiting:
             with self._pool(size, brief) as (pool, cores, lost_worker):
-                lines = np.zeros(counters.shape, np.int64) if self.scheduler else counters
+                shared = np.zeros(counters.shape, np.int64) if self.scheduler else counters
                 calls = [
-                    delayed(_numbered)(k, Shift(cores, lines[k]), task)
+                    delayed(_numbered)(k, TaskContext(cores, shared[k]), task)
                     for k, task in waiting.items()
                 ]
                 try:
@@ -101,15 +101,15 @@ class Workers:
                 yield Parallel(-1, backend=backend, **options), 1, LOST_WORKER
             return
         # Inside a task, the cores are those that it was given, and no more processes start.
-        outer = current_shift()
+        outer = current_context()
         cores = outer.cores if outer else self.cores or cpu_count()
         jobs, backend = min(cores, tasks), "threading" if brief or outer else "loky"
         pool = Parallel(jobs, backend=backend, max_nbytes=None, **options)
         yield pool, cores // jobs, BrokenExecutor
 
 
-def _numbered(number: int, shift: Shift, task: Task) -> tuple[int, Any]:
-    return number, shift.work(task.call)
+def _numbered(number: int, context: TaskContext, task: Task) -> tuple[int, Any]:
+    return number, context.run(task.call)
 
 
 def _report_loss(losses: int, unfinished: int, error: BaseException) -> None:

@@ -5,6 +5,7 @@ from sklearn.linear_model import LogisticRegression
 
 from selective_eval.core.arrays import Bools, Floats
 from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.derived import shuffled_positions
 
 FOLDS = 5
 
@@ -22,7 +23,7 @@ def logistic_probabilities(matrix: Floats, target: Bools, weights: Floats, train
 
 def cross_fitted(log: DecisionLog, matrix: Floats, target: Bools, train: Bools) -> Floats:
     """Predict each case's ``target`` from the ``train`` rows of the other folds."""
-    fold = log._shuffled % FOLDS
+    fold = shuffled_positions(log) % FOLDS
     predictions = np.empty(len(log))
     for held_out in (fold == k for k in range(FOLDS)):
         fitted = logistic_probabilities(matrix, target, log.weights, train & ~held_out)

@@ -12,14 +12,14 @@ from scipy.special import logit, ndtr, ndtri
 from scipy.stats import rankdata
 
 from selective_eval.core.arrays import Bools, Floats
-from selective_eval.core.records import Check
 from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.derived import full_design, linear_design, with_columns
 from selective_eval.policy.crossfit import logistic_probabilities
 from selective_eval.policy.policies import Policy
 from selective_eval.tables.frames import is_categorical
 
 _UNEXPLAINED_SHARE = 1e-4
-_SIGNIFICANCE = 0.01
+INFORMATION_ALARM_RATE = 0.01
 
 
 def with_policies_as_terms(log: DecisionLog, policies: Sequence[Policy]) -> DecisionLog:
@@ -29,7 +29,7 @@ def with_policies_as_terms(log: DecisionLog, policies: Sequence[Policy]) -> Deci
     for policy in policies:
         if policy.kind != "default" and not is_determined(widened, policy.risk):
             added[_term_name(log, policy)] = _as_given(policy)
-            widened = log._with_scores(added)
+            widened = with_columns(log, added, as_terms=True)
     return widened
 
 
@@ -48,27 +48,17 @@ def is_determined(log: DecisionLog, risk: Floats) -> bool:
     if np.all((abs(risk) > 0) & (abs(risk) < 1)):
         forms.append(logit(abs(risk)))
     targets = np.column_stack(forms)
-    rest = _unexplained(log._linear_design.matrix(), targets, np.ones(len(risk)))
+    rest = _unexplained(linear_design(log).matrix(), targets, np.ones(len(risk)))
     return bool((rest.var(axis=0) < _UNEXPLAINED_SHARE * targets.var(axis=0)).any())
 
 
-def check_late_policy(log: DecisionLog, name: str, risk: Floats) -> Check:
-    """Test whether a policy that was not in the fit predicts decisions or outcomes beyond it."""
-    chance = 1.0
-    if not is_determined(log, risk):
-        normal = ndtri((rankdata(risk) - 0.5) / len(risk))
-        tests = ((log.accepted, np.ones(len(log), dtype=bool)), (log.failed, log.labelled))
-        chance = min(1.0, 2 * min(_score_test(log, normal, *test) for test in tests))
-    details = {"policy": name, "p_value": chance}
-    if chance >= _SIGNIFICANCE:
-        message = f"{name!r} was added after the fit, and shows no information that the fit lacks."
-        return Check("score-information", "pass", message, details)
-    message = (
-        f"{name!r} was added after the fit, and knows something that the models did not "
-        f"(p = {chance:.1g}), so their figures for it are biased. Refit: evaluate again with it "
-        "among the scores."
-    )
-    return Check("score-information", "fail", message, details)
+def information_p_value(log: DecisionLog, values: Floats) -> float:
+    """Test whether values that were not in the fit predict decisions or outcomes beyond it."""
+    if is_determined(log, values):
+        return 1.0
+    normal = ndtri((rankdata(values) - 0.5) / len(values))
+    tests = ((log.accepted, np.ones(len(log), dtype=bool)), (log.failed, log.labelled))
+    return min(1.0, 2 * min(_score_test(log, normal, *test) for test in tests))
 
 
 def _as_given(policy: Policy) -> Floats:
@@ -100,7 +90,7 @@ def _unexplained(matrix: Floats, targets: Floats, weights: Floats) -> Floats:
 
 def _score_test(log: DecisionLog, added: Floats, target: Bools, rows: Bools) -> float:
     """Rao's test, with a robust variance, for one more term in a logistic regression."""
-    matrix = log._design.matrix()
+    matrix = full_design(log).matrix()
     fitted = logistic_probabilities(matrix, target, log.weights, rows)
     weights = log.weights * rows
     new_part = _unexplained(matrix, added[:, None], weights * fitted * (1 - fitted))[:, 0]

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from selective_eval.core.arrays import Floats
+from selective_eval.core.kinds import as_tuple
 from selective_eval.core.messages import InputError, quoted, unknown_name
-from selective_eval.core.options import as_tuple
-from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.decision_log import DecisionLog, user_table
 from selective_eval.policy.crossfit import cross_fitted
 from selective_eval.tables.frames import as_numbers, rows_where, select_columns
 
@@ -28,11 +28,14 @@ class Policy:
     kind
         ``"score"``; ``"safety-score"``, whose values were negated; ``"rule"``, a yes or no for each
         case, whose risk is 0 or 1; or ``"default"``, the cross-fitted logistic model.
+    late
+        Whether it was added after the models were fitted.
     """
 
     name: str
     risk: Floats
     kind: str = "score"
+    late: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "risk", np.array(self.risk, dtype=float))
@@ -117,13 +120,13 @@ def _values(log: DecisionLog, name: str, given: Any, *, probability: bool) -> Fl
     if isinstance(given, str):
         if given in (log.roles.decision, log.roles.outcome):
             raise InputError(f"{given!r} is the decision or the outcome, so it cannot be a policy.")
-        column = select_columns(log._rows, (given,))[given]
+        column = user_table(log).column(given)
     elif isinstance(given, pd.Series):
-        column = log._aligned(given, name)
+        column = user_table(log).aligned(given, name)
     elif hasattr(given, "predict"):
         column = _as_series(log, name, _estimate(log, name, given, probability))
     elif callable(given):
-        column = _as_series(log, name, given(log._rows.copy()))
+        column = _as_series(log, name, given(user_table(log).rows.copy()))
     else:
         raise _unaligned(given)
     numbers = as_numbers(column)
@@ -137,7 +140,7 @@ def _values(log: DecisionLog, name: str, given: Any, *, probability: bool) -> Fl
 
 def _estimate(log: DecisionLog, name: str, estimator: Any, probability: bool) -> Any:
     columns = tuple(getattr(estimator, "feature_names_in_", log.roles.features))
-    table = select_columns(log._rows, columns)
+    table = select_columns(user_table(log).rows, columns)
     inputs = table if hasattr(estimator, "feature_names_in_") else table.to_numpy()
     try:
         if probability and hasattr(estimator, "predict_proba"):
@@ -168,7 +171,7 @@ def _require_zero_one_classes(name: str, estimator: Any) -> None:
 def _as_series(log: DecisionLog, name: str, result: Any) -> pd.Series:
     """A function was handed the rows in order, so a bare array that it returns follows them."""
     if isinstance(result, pd.Series):
-        return log._aligned(result, name)
+        return user_table(log).aligned(result, name)
     values = np.asarray(result)
     if values.shape != (len(log),):
         raise InputError(

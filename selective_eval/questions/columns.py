@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 from selective_eval.core.arrays import Floats
+from selective_eval.core.kinds import require_between
 from selective_eval.core.messages import InputError
-from selective_eval.core.options import require_between
-from selective_eval.log.decision_log import DecisionLog
-from selective_eval.policy.information import check_late_policy
+from selective_eval.log.decision_log import DecisionLog, user_table
+from selective_eval.log.derived import with_columns
+from selective_eval.policy.information import INFORMATION_ALARM_RATE, information_p_value
 from selective_eval.questions.profit import Stakes
-from selective_eval.tables.frames import as_numbers, is_categorical, rows_where, select_columns
+from selective_eval.tables.frames import as_numbers, is_categorical, rows_where
 from selective_eval.tables.labels import as_categories
 
-_SIGNIFICANCE = 0.01
 _MOST_LATE_LEVELS = 30
 
 
@@ -54,12 +54,7 @@ def with_amounts_kept(log: DecisionLog, gain: Any, loss: Any) -> DecisionLog:
     given = {"gain": gain, "loss": loss}
     amounts = {c: read_amount(log, role, c) for role, c in given.items() if isinstance(c, str)}
     absent = {name: values for name, values in amounts.items() if name not in log.cases}
-    if not absent:
-        return log
-    parts = {
-        name: getattr(log, name) for name in ("roles", "ledger", "encoding", "_table", "_kept")
-    }
-    return log._assemble(cases=log.cases.assign(**absent), **parts)
+    return with_columns(log, absent, as_terms=False)
 
 
 def read_group(log: DecisionLog, given: Any) -> tuple[pd.Series, str]:
@@ -86,12 +81,12 @@ def read_group(log: DecisionLog, given: Any) -> tuple[pd.Series, str]:
 
 def _column(log: DecisionLog, role: str, given: str | pd.Series) -> pd.Series:
     if isinstance(given, pd.Series):
-        return log._aligned(given, role if given.name is None else str(given.name))
+        return user_table(log).aligned(given, role if given.name is None else str(given.name))
     if given in (log.roles.decision, log.roles.outcome):
         raise InputError(f"{given!r} is the decision or the outcome, so it cannot be the {role}.")
-    return select_columns(log._rows, (given,))[given]
+    return user_table(log).column(given)
 
 
 def _adds_information(log: DecisionLog, columns: list[Floats]) -> bool:
-    chances = (check_late_policy(log, "", values).details["p_value"] for values in columns)
-    return any(chance * len(columns) < _SIGNIFICANCE for chance in chances)
+    chances = (information_p_value(log, values) for values in columns)
+    return any(chance * len(columns) < INFORMATION_ALARM_RATE for chance in chances)

@@ -5,9 +5,10 @@ import pandas as pd
 from scipy import sparse
 
 from selective_eval.core.arrays import Floats
+from selective_eval.core.records import DECIDERS
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.policy.policies import Policy
-from selective_eval.questions.question import DECIDERS, Measures, Question
+from selective_eval.questions.question import Measures, Question
 from selective_eval.questions.sums import along_ranking, masses, picks, share_of
 
 SWAP_SETS = ("both", "swap-in", "swap-out", "neither")

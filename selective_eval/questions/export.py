@@ -1,25 +1,21 @@
 """Per-case probabilities and multiply imputed outcomes, to train on."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
-from selective_eval.cfbi.fit import Fit
 from selective_eval.core.arrays import Floats
 from selective_eval.core.messages import InputError
-from selective_eval.methods.imputer import imputed_blocks, summarise
-from selective_eval.methods.kernel_fit import KernelFit
-from selective_eval.questions.question import affordable, even_mean
+from selective_eval.methods.imputer import Imputer, imputed_blocks, summarise
+from selective_eval.questions.question import even_mean, thinned_for_answers
 
 _CASES_AT_ONCE = 20_000
 
 
-def imputed_cases(fit: Fit | KernelFit, imputations: int, level: float) -> pd.DataFrame:
+def imputed_cases(fit: Imputer, imputations: int, level: float) -> pd.DataFrame:
     """One row for each case. A known outcome is kept as it is, in every column."""
-    fit, log = affordable(fit, least=imputations), fit.log
+    fit, log = thinned_for_answers(fit, least=imputations), fit.log
     kept, unlabelled = _spread_draws(fit, imputations), ~log.labelled
-    chances = np.empty((np.prod(fit._layout), unlabelled.sum()), dtype=np.float32)
+    chances = np.empty((np.prod(fit.layout), unlabelled.sum()), dtype=np.float32)
     outcomes, start = np.tile(log.failed.astype(np.int8), (imputations, 1)), 0
     for block, drawn in imputed_blocks(fit):
         chances[start : start + len(block)] = block
@@ -27,7 +23,7 @@ def imputed_cases(fit: Fit | KernelFit, imputations: int, level: float) -> pd.Da
             outcomes[place, unlabelled] = drawn[kept[place] - start]
         start += len(block)
     summaries = np.tile(log.failed.astype(float), (3, 1))
-    summaries[:, unlabelled] = _summaries(chances, level, fit._rho_of_draws)
+    summaries[:, unlabelled] = _summaries(chances, level, fit.rho_of_draws)
     columns = {"labelled": log.labelled.astype(np.int8)}
     columns |= dict(zip(("failure_probability", "lower", "upper"), summaries, strict=True))
     columns |= {f"failed_{place + 1}": values for place, values in enumerate(outcomes)}
@@ -37,18 +33,9 @@ def imputed_cases(fit: Fit | KernelFit, imputations: int, level: float) -> pd.Da
     return table
 
 
-def at_rho(sweep: Fit, rho: float) -> Fit:
-    """Keep a sweep's draws at one of its correlations."""
-    matches = np.isclose(sweep.posterior["rho"].values[0], rho, rtol=0, atol=1e-6)
-    if not matches.any():
-        swept = ", ".join(f"{value:g}" for value in sweep.assumed_rho)
-        raise InputError(f"rho is {rho:g}, and the sweep has only {swept}. Choose one of those.")
-    return replace(sweep, posterior=sweep.posterior.isel(draw=matches), assumed_rho=(rho,))
-
-
-def _spread_draws(fit: Fit | KernelFit, imputations: int) -> np.ndarray:
+def _spread_draws(fit: Imputer, imputations: int) -> np.ndarray:
     """Pick draws far apart, and evenly from each assumed correlation."""
-    draws, rho = int(np.prod(fit._layout)), fit._rho_of_draws
+    draws, rho = int(np.prod(fit.layout)), fit.rho_of_draws
     if imputations > draws:
         raise InputError(f"There are {draws:,} draws, too few for {imputations:,} imputations.")
     order = np.arange(draws) if rho is None else np.argsort(rho, kind="stable")

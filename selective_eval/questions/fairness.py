@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 
 from selective_eval.core.arrays import Floats
+from selective_eval.core.records import DECIDERS
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.policy.policies import Policy
-from selective_eval.questions.question import DECIDERS, Measures, Question
+from selective_eval.questions.question import Measures, Question
 from selective_eval.questions.sums import by_group, masses, picks, share_of
 
 _NOT_RECORDED = "(not recorded)"

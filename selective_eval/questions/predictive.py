@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from selective_eval.cfbi.fit import Fit
+from selective_eval.cfbi.fit import Fit, draws_for
+from selective_eval.log.derived import shuffled_positions
 from selective_eval.methods.imputer import summarise
 from selective_eval.policy.policies import Policy
 from selective_eval.questions.accuracy import score_bands
@@ -19,7 +20,7 @@ def predictive_check(fit: Fit, policy: Policy, level: float) -> pd.DataFrame:
     A large log is checked on a fixed sample of its cases.
     """
     log, rng = fit.log, np.random.default_rng([fit.seed, 2])
-    rows = np.sort(np.argsort(log._shuffled)[:MOST_CASES])
+    rows = np.sort(np.argsort(shuffled_positions(log))[:MOST_CASES])
     band, weights = score_bands(log, policy)[rows], log.weights[rows]
     seen = weights * (log.accepted & log.labelled)[rows]
 
@@ -29,12 +30,13 @@ def predictive_check(fit: Fit, policy: Policy, level: float) -> pd.DataFrame:
             [share_of(np.bincount(band, w * x), np.bincount(band, w)) for w, x in pairs]
         )
 
+    thinned = fit.thinned(max(1, int(np.prod(fit.layout)) // _REPLICATES))
     replicates = [
         rates(
             rng.random(len(rows)) >= np.exp(draw.log_chance(1, 0)),
             rng.random(len(rows)) < draw.failure_given(-1),
         )
-        for draw in fit._thinned(max(1, int(np.prod(fit._layout)) // _REPLICATES))._draws(rows)
+        for draw in draws_for(thinned, rows)
     ]
     observed = rates(log.accepted[rows], log.failed[rows])
     figures = (observed, *summarise(np.array(replicates), level))

@@ -1,18 +1,14 @@
-"""The form of a question, and how it is put to a model's draws."""
+"""The form of a question, and how it is measured on a model's draws."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
-from selective_eval.cfbi.fit import Fit
 from selective_eval.core.arrays import Bools, Floats
-from selective_eval.methods.imputer import imputed_blocks, summarise
-from selective_eval.methods.kernel_fit import KernelFit
+from selective_eval.methods.imputer import Imputer, imputed_blocks, summarise
 
-# The baseline that stands for the decisions in the log.
-DECIDERS = "(deciders)"
 _CASE_DRAWS = 20_000_000
 _FEWEST_DRAWS, _MOST_DRAWS = 100, 1_000
 _FEWEST_AT_A_RHO, _MOST_AT_A_RHO = 50, 250
@@ -83,26 +79,42 @@ class Measured:
         return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
 
 
-def put(questions: Sequence[Question], fit: Fit | KernelFit) -> list[Measured]:
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """The answers to all the questions that a report asks.
+
+    Attributes
+    ----------
+    table
+        The contents of ``answers.csv``.
+    profit_bias
+        Why the profit may be biased, if it may.
+    draws
+        How many of the headline's draws were used.
+    """
+
+    table: pd.DataFrame
+    profit_bias: str = ""
+    draws: int = 0
+
+
+def measure_questions(questions: Sequence[Question], fit: Imputer) -> list[Measured]:
     """Stream a fit's outcomes once, and measure every question on them."""
-    fit = affordable(fit)
+    fit = thinned_for_answers(fit)
     blocks = [[q.measure(outcomes) for q in questions] for outcomes in _completed_outcomes(fit)]
     return [
-        Measured(question, _joined([block[place] for block in blocks]), fit._rho_of_draws)
+        Measured(question, _joined([block[place] for block in blocks]), fit.rho_of_draws)
         for place, question in enumerate(questions)
     ]
 
 
-def affordable(fit: Fit | KernelFit, least: int = 0) -> Fit | KernelFit:
+def thinned_for_answers(fit: Imputer, least: int = 0) -> Imputer:
     """Thin a fit, so that the time to answer grows more slowly than the log."""
-    chains, length = fit._layout
+    chains, length = fit.layout
     wanted = np.clip(_CASE_DRAWS // len(fit.log), _FEWEST_DRAWS, _MOST_DRAWS)
-    if isinstance(fit, Fit) and fit.assumed_rho:
+    if fit.assumed_rho:
         wanted = len(fit.assumed_rho) * np.clip(wanted // 4, _FEWEST_AT_A_RHO, _MOST_AT_A_RHO)
-    thin = max(1, chains * length // max(int(wanted), least))
-    if isinstance(fit, Fit):
-        return fit._thinned(thin)
-    return replace(fit, _layout=(chains, -(-length // thin)))
+    return fit.thinned(max(1, chains * length // max(int(wanted), least)))
 
 
 def even_mean(draws: Floats, rho: Floats | None) -> Floats:
@@ -112,7 +124,7 @@ def even_mean(draws: Floats, rho: Floats | None) -> Floats:
     return np.mean([draws[rho == value].mean(axis=0) for value in np.unique(rho)], axis=0)
 
 
-def _completed_outcomes(fit: Fit | KernelFit) -> Iterator[Floats]:
+def _completed_outcomes(fit: Imputer) -> Iterator[Floats]:
     log = fit.log
     for _, drawn in imputed_blocks(fit):
         outcomes = np.repeat(log.failed[:, None].astype(float), len(drawn), axis=1)

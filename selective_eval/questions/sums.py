@@ -8,6 +8,7 @@ from scipy import sparse
 
 from selective_eval.core.arrays import Floats, Ints
 from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.derived import deciders_rate
 from selective_eval.policy.policies import Policy
 from selective_eval.policy.ranking import acceptance_shares
 
@@ -15,11 +16,6 @@ from selective_eval.policy.ranking import acceptance_shares
 def masses(log: DecisionLog) -> Floats:
     """Each case's share of all cases."""
     return log.weights / log.weights.sum()
-
-
-def deciders_rate(log: DecisionLog) -> float:
-    """The share of cases that the deciders accepted."""
-    return float(np.average(log.accepted, weights=log.weights))
 
 
 def usual_rate(log: DecisionLog, policy: Policy, rate: float | None) -> float:

@@ -8,9 +8,10 @@ from scipy.special import ndtri
 
 from selective_eval.core.arrays import Floats
 from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.derived import deciders_rate
 from selective_eval.policy.policies import Policy
 from selective_eval.questions.question import Measures, Question
-from selective_eval.questions.sums import deciders_rate, masses, picks
+from selective_eval.questions.sums import masses, picks
 
 # Below this the normal approximation promises more than a trial delivers.
 _SMALLEST_TRIAL = 30

@@ -1,1 +1,1 @@
-"""Plots and HTML. Everything here reads a result and computes no estimate."""
+"""Pages, charts and terminal text, from the records in ``findings.py``."""

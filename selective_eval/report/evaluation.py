@@ -2,81 +2,78 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from selective_eval.evaluate.result import Evaluation
-from selective_eval.report.page import render
-from selective_eval.report.reading import doubts, sweep_leads
+from selective_eval.report.findings import Findings
+from selective_eval.report.page import Block, aside, caution, heading, render, text
 from selective_eval.report.sections import assumptions, comparison, opening, people, profit, record
-from selective_eval.report.sections.blocks import Block, aside, caution, heading, text
-from selective_eval.report.words import Words
 
 # Every policy gets a verdict. Beyond this many, the details would bury it.
 _MOST_POLICIES_IN_DETAIL = 4
-_Section = Callable[[Evaluation, str], Iterable[Block]]
+_Section = Callable[[Findings, str], Iterable[Block]]
 
 
-def evaluation_page(evaluation: Evaluation) -> str:
+def evaluation_page(findings: Findings) -> str:
     """Render the report as one HTML page."""
     return render(
         "evaluation.html",
-        definitions=opening.definitions(evaluation),
-        unconverged=[run for run, d in evaluation._fitted.runs.items() if not d.converged],
-        openings=[opening.opening(evaluation, verdict) for verdict in evaluation._verdicts],
-        main_chart=opening.main_chart(evaluation),
-        failed=opening.failed_checks(evaluation),
-        cautions=[check.name for check in evaluation.checks if check.status == "warn"],
-        guide=list(_reading_guide(evaluation)),
-        sections={title: list(blocks) for title, blocks in _sections(evaluation).items()},
+        definitions=opening.definitions(findings),
+        unconverged=[run for run, d in findings.runs.items() if not d.converged],
+        openings=[opening.opening(findings, verdict) for verdict in findings.verdicts.values()],
+        main_chart=opening.main_chart(findings),
+        failed=opening.failed_checks(findings),
+        cautions=[check.name for check in findings.checks if check.status == "warn"],
+        guide=list(_reading_guide(findings)),
+        sections={title: list(blocks) for title, blocks in _sections(findings).items()},
     )
 
 
-def _sections(evaluation: Evaluation) -> dict[str, Iterable[Block]]:
+def _sections(findings: Findings) -> dict[str, Iterable[Block]]:
     sweep = {}
-    if evaluation._fitted.sweep is not None:
-        sweep["What if the deciders knew more?"] = _each_policy(evaluation, assumptions.sweep)
+    if findings.sweep is not None:
+        sweep["What if the deciders knew more?"] = _each_policy(findings, assumptions.sweep)
     return {
-        **(sweep if sweep_leads(evaluation) else {}),
-        **(_questions(evaluation) if evaluation.headline else {}),
-        "What happens at other volumes?": _each_policy(evaluation, assumptions.curves),
-        "What does each answer assume?": _each_policy(evaluation, assumptions.ladder),
+        **(sweep if findings.sweep_leads else {}),
+        **(_questions(findings) if findings.headline else {}),
+        "What happens at other volumes?": _each_policy(findings, assumptions.curves),
+        "What does each answer assume?": _each_policy(findings, assumptions.ladder),
         **sweep,
-        "Checks": record.checks(evaluation),
-        "Diagnostics": record.diagnostics(evaluation),
-        "What was read": record.what_was_read(evaluation),
-        "Audit trail": record.audit_trail(evaluation),
+        "Checks": record.checks(findings),
+        "Diagnostics": record.diagnostics(findings),
+        "What was read": record.what_was_read(findings),
+        "Audit trail": record.audit_trail(findings),
     }
 
 
-def _questions(evaluation: Evaluation) -> dict[str, Iterable[Block]]:
+def _questions(findings: Findings) -> dict[str, Iterable[Block]]:
     def if_given(given: object, section: _Section, lack: str) -> Iterable[Block]:
-        return _each_policy(evaluation, section) if given else [aside(f"Not answered. {lack}")]
+        return _each_policy(findings, section) if given else [aside(f"Not answered. {lack}")]
 
-    roles, gain = evaluation.log.roles, evaluation._fitted.analysis.gain
-    better = _each_policy(evaluation, comparison.against_deciders)
+    roles, gain = findings.log.roles, findings.settings["gain"]
+    better = _each_policy(findings, comparison.against_deciders)
     return {
-        "Is it better than today's deciders?": [*better, *comparison.between_policies(evaluation)],
-        "Who changes?": _each_policy(evaluation, comparison.swaps),
+        "Is it better than today's deciders?": [*better, *comparison.between_policies(findings)],
+        "Who changes?": _each_policy(findings, comparison.swaps),
         "Where should the cut-off be?": if_given(
             gain, profit.cutoff, "It needs what a case earns and costs: --gain and --loss."
         ),
-        "How good is the score on all cases?": _each_policy(evaluation, people.accuracy),
+        "How good is the score on all cases?": _each_policy(findings, people.accuracy),
         "Is it fair?": if_given(roles.groups, people.fairness, "It needs groups: --group."),
         "How does each decider do?": if_given(
             roles.decider, people.caseloads, "It needs a column of deciders: --decider."
         ),
-        "What would settle it?": _each_policy(evaluation, comparison.trial),
-        "Can I train on this?": [_training(evaluation)],
+        "What would settle it?": _each_policy(findings, comparison.trial),
+        "Can I train on this?": [_training(findings)],
     }
 
 
-def _each_policy(evaluation: Evaluation, section: _Section) -> Iterator[Block]:
-    for policy in evaluation.policies[:_MOST_POLICIES_IN_DETAIL]:
-        if len(evaluation.policies) > 1:
+def _each_policy(findings: Findings, section: _Section) -> Iterator[Block]:
+    for policy in findings.policies[:_MOST_POLICIES_IN_DETAIL]:
+        if len(findings.policies) > 1:
             yield heading(policy)
-        yield from section(evaluation, policy)
+        yield from section(findings, policy)
 
 
-def _training(evaluation: Evaluation) -> Block:
-    count, words = evaluation._fitted.analysis.imputations, Words.of(evaluation)
+def _training(findings: Findings) -> Block:
+    count, words = findings.settings["imputations"], findings.words
     contents = f"each case's probability that it would {words.bad}"
     return text(
         f"imputed.csv holds {contents}, and {count:,} plausible sets of outcomes."
@@ -87,30 +84,32 @@ def _training(evaluation: Evaluation) -> Block:
     )
 
 
-def _reading_guide(evaluation: Evaluation) -> Iterator[Block]:
-    words, headline = Words.of(evaluation), evaluation.headline
+def _reading_guide(findings: Findings) -> Iterator[Block]:
+    words, headline = findings.words, findings.headline
     if headline is None:
         yield text("No model ran, so the questions that need estimated outcomes are not answered.")
     else:
-        fit = evaluation.fits[headline]
-        yield aside(
-            f"Unknown outcomes are estimated by the model {headline}"
-            + " (a Laplace approximation)" * getattr(fit, "approximate", False)
-            + ", which assumes that nothing is hidden" * (headline == "kernel")
-            + f". A figure in brackets is its {words.range} for the cases in this log, if the "
-            "model is right.",
+        caveats = findings.caveats[headline]
+        approximate = " (a Laplace approximation)" if "approximate" in caveats else ""
+        unhidden = ", which assumes that nothing is hidden" if "nothing-hidden" in caveats else ""
+        swept = (
             "It spans all the swept assumptions, and the figure before it is only their average."
-            * bool(getattr(fit, "assumed_rho", ())),
+        )
+        yield aside(
+            f"Unknown outcomes are estimated by the model {headline}{approximate}{unhidden}. A "
+            "figure "
+            f"in brackets is its {words.range} for the cases in this log, if the model is right.",
+            swept if "swept" in caveats else "",
             f"The {words.rate} counts {words.events} among accepted cases only.",
         )
-        if not evaluation._fitted.identified and headline in ("cfbi", "cfbi-flexible"):
+        if "unidentified" in caveats:
             yield caution(f"This log leaves {headline} unidentified: its figures echo its priors.")
-        if doubts(evaluation):
+        if findings.doubts():
             yield caution(
                 "A check failed, so the model's figures below may be wrong by more than their "
                 "ranges show. They do not overrule the verdict."
             )
-    if len(evaluation.policies) > _MOST_POLICIES_IN_DETAIL:
+    if len(findings.policies) > _MOST_POLICIES_IN_DETAIL:
         yield aside(
             f"The sections cover the first {_MOST_POLICIES_IN_DETAIL} policies. curve.csv and "
             "answers.csv cover them all."

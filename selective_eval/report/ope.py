@@ -3,21 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from selective_eval.ope.result import LOGGED, OpeResult
-from selective_eval.report import ope_charts
+from selective_eval.core.records import LOGGED
+from selective_eval.methods.off_policy import OFF_POLICY_METHODS
+from selective_eval.report.charts import ope as ope_charts
+from selective_eval.report.findings import OpeFindings
+from selective_eval.report.numbers import to_its_width, whole
 from selective_eval.report.page import render
 
-_METHODS = {
-    "bayes-cfmp": "counts the uncertainty of both data sets, and the product of the two.",
-    "two-stage": "is two ordinary Gaussian processes, and counts both data sets.",
-    "bayes-cfme": "counts the log's uncertainty, and takes any link to an outcome as known.",
-    "bayes-rcfme": "ignores the second data set's uncertainty, so its interval can be too narrow.",
-    "cfmp": "ignores the log's uncertainty, so its interval can be too narrow.",
-    "cfme": "is the plug-in estimate, with no interval.",
-    "ips": "weights logged rows by inverse propensity, with no model of the reward.",
-    "snips": "does the same with weights that are scaled to average 1.",
-    "doubly-robust": "corrects the kernel estimate with weighted residuals.",
-}
 _SOURCES = {
     "log": "Log",
     "outcomes": "Second data set",
@@ -33,7 +25,7 @@ _STATISTICS = {
 }
 
 
-def render_report(result: OpeResult) -> str:
+def ope_page(result: OpeFindings) -> str:
     """Return the page as HTML."""
     about = result.about
     quantity, reward = about["outcome"] or about["rewards"][0], about["rewards"][0]
@@ -46,7 +38,7 @@ def render_report(result: OpeResult) -> str:
         lead=_lead(result, quantity),
         checks=result.checks,
         concerns=[check for check in result.checks if check.status in ("warn", "fail")],
-        methods={name: _METHODS.get(name, "") for name in result.methods},
+        methods={name: OFF_POLICY_METHODS[name].description for name in result.methods},
         value_chart=ope_charts.values(result, quantity),
         distribution_chart=ope_charts.distributions(result, reward),
         witness_chart=ope_charts.witnesses(result, reward),
@@ -60,24 +52,10 @@ def render_report(result: OpeResult) -> str:
 
 
 def _interval(row: pd.Series) -> str:
-    """Round to the second digit of the interval's width."""
-    if np.isnan(row["value"]):
-        return "not available"
-    width = row["upper"] - row["lower"]
-    if np.isnan(width):
-        width = 2 * np.fmax(row["upper"] - row["value"], row["value"] - row["lower"])
-    if not width > 1e-9 * abs(row["value"]):
-        style = ",.5g"
-    else:
-        style = f"z,.{int(np.clip(1 - np.floor(np.log10(width)), 0, 12))}f"
-    value, lower, upper = (
-        "unknown" if np.isnan(row[end]) else format(row[end], style)
-        for end in ("value", "lower", "upper")
-    )
-    return value if lower == upper == "unknown" else f"{value} ({lower} to {upper})"
+    return to_its_width(row["value"], row["lower"], row["upper"])
 
 
-def _lead(result: OpeResult, quantity: str) -> str:
+def _lead(result: OpeFindings, quantity: str) -> str:
     method = result.methods[0]
     rows = result.values.query("method == @method").dropna(subset="value")
     if rows.empty:
@@ -94,24 +72,24 @@ def _lead(result: OpeResult, quantity: str) -> str:
     )
 
 
-def _values(result: OpeResult) -> pd.DataFrame:
+def _values(result: OpeFindings) -> pd.DataFrame:
     values = result.values
     table = pd.DataFrame({"Policy": values["policy"], "Method": values["method"]})
     table["Value (interval)"] = values.apply(_interval, axis=1)
     sizes = values["effective_sample_size"]
     if sizes.notna().any():
-        table["Effective sample size"] = sizes.map("{:,.0f}".format, na_action="ignore").fillna("")
+        table["Effective sample size"] = sizes.map(whole, na_action="ignore").fillna("")
     return table
 
 
-def _sources(result: OpeResult) -> pd.DataFrame:
+def _sources(result: OpeFindings) -> pd.DataFrame:
     variances = result.variances.set_index(["method", "policy"]).loc[[result.methods[0]]]
     variances = variances.dropna(axis=1, how="all").droplevel("method")
     shares = variances.div(variances.sum(axis=1), axis=0).map("{:.0%}".format, na_action="ignore")
     return shares.fillna("").rename(columns=_SOURCES).reset_index(names="Policy")
 
 
-def _differences(result: OpeResult) -> pd.DataFrame:
+def _differences(result: OpeFindings) -> pd.DataFrame:
     differences, comparisons = result.differences, result.comparisons
     verdicts = np.where(comparisons["differs"], "differ", "no difference found")
     tails = comparisons["tail_probability"].map(_probability)
@@ -132,7 +110,7 @@ def _probability(value: float) -> str:
     return "< 0.01" if value < 0.01 else "> 0.99" if value > 0.99 else f"{value:.2f}"
 
 
-def _statistics(result: OpeResult) -> pd.DataFrame:
+def _statistics(result: OpeFindings) -> pd.DataFrame:
     rows = result.statistics
     labels = [
         _STATISTICS[name].format(at=at, percent=100 * at) if name in _STATISTICS else name

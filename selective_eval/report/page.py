@@ -1,10 +1,15 @@
-"""Render a template to one self-contained HTML page."""
+"""The blocks of which a page is made, and the templates that show each ``kind`` of them."""
 
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
 
-from selective_eval.report.figures import data_uri
+from selective_eval.core.records import Check
+from selective_eval.report.charts.marks import data_uri
 
 
 def render(template: str, **context: Any) -> str:
@@ -18,3 +23,53 @@ def render(template: str, **context: Any) -> str:
     )
     environment.filters["data_uri"] = data_uri
     return environment.get_template(template).render(**context)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """A paragraph, a heading, a chart, a table or a list."""
+
+    kind: str
+    content: Any
+    detail: Any = None
+
+
+def text(*sentences: str) -> Block:
+    """A paragraph. Empty sentences are dropped."""
+    return Block("text", " ".join(filter(None, sentences)))
+
+
+def aside(*sentences: str) -> Block:
+    """Small print."""
+    return Block("aside", text(*sentences).content)
+
+
+def caution(*sentences: str) -> Block:
+    """A paragraph that must not be missed."""
+    return Block("caution", text(*sentences).content)
+
+
+def heading(title: str) -> Block:
+    """A heading within a section."""
+    return Block("heading", title)
+
+
+def chart(figure: Figure, *caption: str) -> Block:
+    """A chart, encoded at once so that its figure can be freed."""
+    return Block("chart", data_uri(figure), text(*caption).content)
+
+
+def table(columns: Mapping[str, Iterable[object]], labels: int = 1) -> Block:
+    """A table of ready text. Its first ``labels`` columns are words, and the rest numbers."""
+    cells = pd.DataFrame({name: list(values) for name, values in columns.items()})
+    return Block("table", cells, labels)
+
+
+def facts(items: Mapping[str, object]) -> Block:
+    """Labelled values."""
+    return Block("facts", items)
+
+
+def check_list(found: Sequence[Check]) -> Block:
+    """Check records."""
+    return Block("checks", found)

@@ -1,73 +1,76 @@
 """The overview of a log's segments, as a page and as text."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from selective_eval.core.records import failed_names
-from selective_eval.evaluate.result import Evaluation
+from selective_eval.report.findings import Findings
+from selective_eval.report.numbers import NOTHING, per_thousand
 from selective_eval.report.page import render
-from selective_eval.report.reading import deciders_failures
-from selective_eval.report.words import FEWEST_ROWS_SHOWN, NOTHING, Words, per_thousand
-
-if TYPE_CHECKING:
-    from selective_eval.evaluate.segments_result import Segments
+from selective_eval.report.words import FEWEST_ROWS_SHOWN
 
 _MANY_VERDICTS = "Each segment is judged alone, so among many, a few verdicts may be due to chance."
 
 
-def segments_page(segments: "Segments") -> str:
-    """One row for each segment and policy, which links to that segment's report."""
-    named = {n: r for n, r in segments.skipped.items() if segments._cases[n] >= FEWEST_ROWS_SHOWN}
+def segments_page(
+    by: str,
+    segments: Mapping[str, Findings],
+    folders: Mapping[str, str],
+    skipped: Mapping[str, tuple[int, str]],
+    notices: Sequence[str],
+) -> str:
+    """One row for each segment and policy, with a link. ``skipped`` holds sizes and reasons."""
+    named = {name: why for name, (cases, why) in skipped.items() if cases >= FEWEST_ROWS_SHOWN}
     return render(
         "segments.html",
-        by=segments.by,
+        by=by,
         explanation=_explanation(segments),
         table=_overview(segments),
-        folders=segments._folders,
-        unconverged=[name for name, evaluation in segments.items() if not evaluation.converged],
+        folders=folders,
+        unconverged=[name for name, findings in segments.items() if not findings.converged],
         skipped=named,
-        tiny=len(segments.skipped) - len(named),
+        tiny=len(skipped) - len(named),
         fewest=FEWEST_ROWS_SHOWN,
-        notices=segments._ledger.notices,
+        notices=notices,
     )
 
 
-def segments_text(segments: "Segments") -> str:
+def segments_text(segments: Mapping[str, Findings], reasons: Mapping[str, str]) -> str:
     """The same overview, for a terminal or a notebook."""
-    skipped = [f"Not evaluated: {name!r}. {reason}" for name, reason in segments.skipped.items()]
+    skipped = [f"Not evaluated: {name!r}. {reason}" for name, reason in reasons.items()]
     table = _overview(segments).to_string(index=False)
     return "\n".join([*_explanation(segments), "", table, *([""] if skipped else []), *skipped])
 
 
-def _explanation(segments: "Segments") -> list[str]:
-    words = Words.of(next(iter(segments.values())))
+def _explanation(segments: Mapping[str, Findings]) -> list[str]:
+    words = next(iter(segments.values())).words
     return [
         f"{words.count}, at the deciders' volume, with the model's {words.range}. {words.better}",
         _MANY_VERDICTS,
     ]
 
 
-def _overview(segments: "Segments") -> pd.DataFrame:
+def _overview(segments: Mapping[str, Findings]) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "Segment": name,
             "Policy": policy,
             "Verdict": verdict.finding.replace("-", " "),
-            "Failed checks": ", ".join(failed_names(evaluation.checks)) or "none",
-            "Cases": f"{len(evaluation.log):,}",
-            "As decided": _worded(evaluation, deciders_failures(evaluation)),
-            "With the policy": _worded(evaluation, verdict.failure_rate),
+            "Failed checks": ", ".join(failed_names(findings.checks)) or "none",
+            "Cases": f"{len(findings.log):,}",
+            "As decided": _worded(findings, findings.deciders_failures),
+            "With the policy": _worded(findings, verdict.failure_rate),
         }
-        for name, evaluation in segments.items()
-        for policy, verdict in evaluation.verdicts.items()
+        for name, findings in segments.items()
+        for policy, verdict in findings.verdicts.items()
     )
 
 
-def _worded(evaluation: Evaluation, failure_rates: tuple[float, ...] | None) -> str:
+def _worded(findings: Findings, failure_rates: tuple[float, ...] | None) -> str:
     if failure_rates is None:
         return NOTHING
-    rate = evaluation.incumbent["acceptance_rate"]
-    middle, *ends = Words.of(evaluation).turned(np.array(failure_rates), rate)
+    rate = findings.deciders_rate
+    middle, *ends = findings.words.turned(np.array(failure_rates), rate)
     return per_thousand(middle, *sorted(ends))

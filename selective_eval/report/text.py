@@ -1,24 +1,21 @@
 """Results as plain text, for a terminal or a notebook."""
 
 import textwrap
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from selective_eval.core.records import Check
-from selective_eval.report.reading import deciders_failures
-from selective_eval.report.words import Words, number
-
-if TYPE_CHECKING:
-    from selective_eval.evaluate.result import Evaluation
+from selective_eval.report.findings import Findings
+from selective_eval.report.numbers import number
 
 
-def evaluation_text(evaluation: "Evaluation") -> str:
+def evaluation_text(findings: Findings) -> str:
     """The verdicts, each method's figure at the deciders' rate, and the checks that need a look."""
-    words, rate = Words.of(evaluation), evaluation.incumbent["acceptance_rate"]
-    middle, *ends = words.turned(np.array(deciders_failures(evaluation)), rate)
+    words, rate = findings.words, findings.deciders_rate
+    middle, *ends = words.turned(np.array(findings.deciders_failures), rate)
     theirs = number(*(100 * value for value in (middle, *sorted(ends))), unit="%", decimals=2)
-    log = evaluation.log
+    log = findings.log
     deciders = f"{len(log.deciders):,} deciders" if log.roles.decider else "no decider column"
     lines = [
         _wrapped(
@@ -26,18 +23,18 @@ def evaluation_text(evaluation: "Evaluation") -> str:
             f"{words.events} in {theirs} of all cases. {words.better}"
         )
     ]
-    if not evaluation.converged:
+    if not findings.converged:
         lines.append("THE SAMPLER DID NOT CONVERGE. Do not rely on the models marked so below.")
-    for policy, rows in words.curve(evaluation.at_incumbent_rate).groupby("policy", sort=False):
-        lines += ["", _wrapped(evaluation.verdicts[policy])]
+    for policy, rows in words.curve(findings.at_deciders_rate).groupby("policy", sort=False):
+        lines += ["", _wrapped(findings.verdicts[policy])]
         lines.append(f"Its {words.events} over all cases, at that volume ({words.range}):")
         for row in rows.itertuples():
             interval = f"{row.lower:.2%} to {row.upper:.2%}" if np.isfinite(row.lower) else ""
             lines.append(_line(row.method, row.estimate, interval, row.note))
         if "truth" in rows:
             lines.append(_line("truth", rows["truth"].iloc[0], "", ""))
-    flagged = [check for check in evaluation.checks if check.status in ("warn", "fail")]
-    remarks = [*_limits(evaluation), *flagged]
+    flagged = [check for check in findings.checks if check.status in ("warn", "fail")]
+    remarks = [*_limits(findings), *flagged]
     return "\n".join([*lines, *([""] if remarks else []), *map(_wrapped, remarks)])
 
 
@@ -53,17 +50,17 @@ def check_text(found: dict[str, Any]) -> str:
     return "\n".join([*lines, "", *(_wrapped(Check(**check)) for check in found["checks"])])
 
 
-def _limits(evaluation: "Evaluation") -> list[str]:
-    fitted, limits = evaluation._fitted, []
-    if evaluation.log.roles.decider is None:
+def _limits(findings: Findings) -> list[str]:
+    limits = []
+    if findings.log.roles.decider is None:
         limits.append("With no decider column, hidden confounding cannot be learnt from the data.")
-    if fitted.skipped:
-        limits.append(f"Skipped: {', '.join(fitted.skipped)}. The report says why.")
+    if findings.skipped:
+        limits.append(f"Skipped: {', '.join(findings.skipped)}. The report says why.")
     return limits
 
 
 def _line(method: str, estimate: float, interval: str, note: str) -> str:
-    figure = f"{estimate:.2%}" if estimate == estimate else ""
+    figure = f"{estimate:.2%}" if np.isfinite(estimate) else ""
     return f"  {method:<19}{figure:>7}  {interval:<17} {note}".rstrip()
 
 

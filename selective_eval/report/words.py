@@ -1,15 +1,10 @@
 """How figures are worded. Results hold failure rates, and a wanted event turns them over."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-if TYPE_CHECKING:
-    from selective_eval.evaluate.result import Evaluation
-
-NOTHING = "–"
 # A smaller group or caseload would all but show its cases, so the report leaves it out.
 FEWEST_ROWS_SHOWN = 10
 _FIGURES = ("estimate", "lower", "upper", "accepted_only", "predicted", "truth")
@@ -21,11 +16,6 @@ class Words:
 
     wanted: str | None
     level: float
-
-    @classmethod
-    def of(cls, evaluation: "Evaluation") -> "Words":
-        """Take the event's name and the intervals' level."""
-        return cls(evaluation.log.roles.wanted, evaluation._fitted.analysis.level)
 
     @property
     def events(self) -> str:
@@ -84,46 +74,6 @@ class Words:
         return self.shown(
             sensitivity[["policy", "rho", "risk_ratio", *names]].rename(columns=names), 0
         )
-
-
-def figures(row: Any) -> tuple[float, float, float]:
-    """A row's estimate and the ends of its interval."""
-    return row.estimate, row.lower, row.upper
-
-
-def per_thousand(*values: float, sign: bool = False) -> str:
-    """Write a share of all cases, with its interval if one is given, as a count in 1,000."""
-    return number(*(1000 * value for value in values), sign=sign)
-
-
-def percent(*values: float, sign: bool = False, unit: str = "%") -> str:
-    """Write a share, with its interval if one is given."""
-    return number(*(100 * value for value in values), sign=sign, unit=unit, decimals=1)
-
-
-def number(*values: float, sign: bool = False, unit: str = "", decimals: int | None = None) -> str:
-    """Write ``estimate (lower to upper)``, leaving out whichever is missing or adds nothing."""
-    known = [abs(value) for value in values if np.isfinite(value)]
-    if not known:
-        return NOTHING
-    if decimals is None:
-        decimals = _decimals_for(max(known))
-    style = f"{'+' * sign}z,.{max(decimals, 0)}f"
-    first, *ends = (
-        f"{np.round(value, decimals) if decimals < 0 else value:{style}}{unit}".replace("-", "−")
-        for value in values
-    )
-    if not ends or not np.isfinite(values[1:]).all() or ends[0] == ends[1] == first:
-        return first
-    span = ends[0] if ends[0] == ends[1] else f"{ends[0]} to {ends[1]}"
-    return f"{first} ({span})" if np.isfinite(values[0]) else span
-
-
-def _decimals_for(size: float) -> int:
-    """About three digits, as more would claim a precision that no estimate has."""
-    if 1e-9 < size < 0.3:
-        return min(4, 1 - int(np.floor(np.log10(size))))
-    return min(1, 2 - int(np.floor(np.log10(max(size, 1)))))
 
 
 def capitalised(text: str) -> str:

@@ -9,7 +9,6 @@ from scipy.special import expit
 
 from selective_eval.core.arrays import Bools, Floats, Ints
 from selective_eval.core.messages import InputError, unknown_name
-from selective_eval.core.options import as_tuple, require_between, require_count
 
 # The paper's deciders see the risk with noise of variance 0.1.
 PAPER_NOISE = 0.1**0.5
@@ -17,7 +16,6 @@ PAPER_NOISE = 0.1**0.5
 
 def assign(cases: int, deciders: int, rng: np.random.Generator) -> Ints:
     """Deal the cases at random into caseloads of equal size."""
-    require_count("deciders", deciders, 1)
     if deciders > cases:
         raise InputError(f"{deciders:,} deciders cannot share {cases:,} cases. Use fewer deciders.")
     return rng.permutation(np.arange(cases) % deciders)
@@ -25,12 +23,9 @@ def assign(cases: int, deciders: int, rng: np.random.Generator) -> Ints:
 
 def draw_leniencies(leniency: Sequence[float], deciders: int, rng: np.random.Generator) -> Floats:
     """Draw uniformly between two values, or deal out any other number of values in turn."""
-    values = [require_between("leniency", value, 0, 1) for value in as_tuple(leniency)]
-    if not values:
-        raise InputError("leniency is empty. Give a range such as 0.1,0.9.")
-    if len(values) == 2:
-        return rng.uniform(min(values), max(values), deciders)
-    return np.resize(values, deciders)
+    if len(leniency) == 2:
+        return rng.uniform(min(leniency), max(leniency), deciders)
+    return np.resize(leniency, deciders)
 
 
 def decide(

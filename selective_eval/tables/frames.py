@@ -1,4 +1,4 @@
-"""Bring each column to one of two forms, numbers or categories, or say why it cannot be."""
+"""Bring a DataFrame's column to numbers or categories, or say why it cannot be."""
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,6 @@ from pandas.api import types
 from selective_eval.core.messages import InputError, quoted, unknown_name
 from selective_eval.tables.labels import as_categories, truth_key
 
-MAX_LEVELS = 1_000
 _FEWEST_LEVELS_OF_AN_ID = 20
 _MOST_LEVELS_OF_A_CODE = 10
 
@@ -32,6 +31,8 @@ def select_columns(table: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
 
 def as_numbers(column: pd.Series, remedy: str = "") -> pd.Series:
     """Read a column that must be numeric. Dates count days; yes and no count 1 and 0."""
+    if _holds_date_objects(column):
+        column = pd.to_datetime(column)
     if types.is_datetime64_any_dtype(column):
         numbers = (column - pd.Timestamp(0, tz=column.dt.tz)) / pd.Timedelta(days=1)
     elif types.is_timedelta64_dtype(column):
@@ -49,26 +50,38 @@ def as_numbers(column: pd.Series, remedy: str = "") -> pd.Series:
     return numbers
 
 
-def as_feature(column: pd.Series, *, categorical: bool) -> pd.Series:
-    """Read a feature as numbers where it holds numbers, and as categories otherwise."""
+def as_feature(column: pd.Series, *, categorical: bool, flag: str) -> pd.Series:
+    """Read a feature or a context: as numbers where it holds numbers, and else as categories."""
     if categorical:
-        return _within_level_limit(as_categories(column))
-    if column.dtype == object and types.infer_dtype(column) in ("date", "datetime"):
-        column = pd.to_datetime(column)
-    if column.dtype.kind in "biufmM":
-        return as_numbers(column)
+        return as_categories(column)
+    as_codes = f"If its values are codes, say --categorical {column.name!r}."
+    if holds_numbers(column):
+        return as_numbers(column, f" {as_codes}")
     cells = as_categories(column)
-    if not isinstance(column.dtype, pd.CategoricalDtype) and _holds_numbers(cells):
-        remedy = f" If its values are codes, say --categorical {column.name!r}."
-        return as_numbers(cells, remedy)
     levels = len(cells.cat.categories)
     if levels > _FEWEST_LEVELS_OF_AN_ID and levels > cells.count() / 2:
         raise InputError(
-            f"Feature {column.name!r} looks like an identifier: it has {levels:,} different texts "
+            f"Column {column.name!r} looks like an identifier: it has {levels:,} different texts "
             f"in {cells.count():,} rows, such as {quoted(cells.cat.categories[:3])}. Remove it "
-            "from --features; --id keys the exported cases by it."
+            f"from {flag}. {as_codes}"
         )
-    return _within_level_limit(cells)
+    return cells
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    """Say whether a column is numbers or dates. A few stray words do not make it categories."""
+    if is_categorical(column):
+        return False
+    if column.dtype.kind in "biufmM" or _holds_date_objects(column):
+        return True
+    return _is_numeric_text(as_categories(column))
+
+
+def merged_spellings(given: pd.Series, read: pd.Series) -> list[str]:
+    """The notice that is due if some labels were read as one."""
+    if not is_categorical(read) or given.nunique() <= len(read.cat.categories):
+        return []
+    return [f"In {given.name!r}, labels that differ only in case or spacing were read as one."]
 
 
 def is_categorical(column: pd.Series) -> bool:
@@ -83,15 +96,20 @@ def rows_where(mask: pd.Series) -> str:
     return f"1 row (index {first})" if count == 1 else f"{count:,} rows (first at index {first})"
 
 
+def _holds_date_objects(column: pd.Series) -> bool:
+    return column.dtype == object and types.infer_dtype(column) in ("date", "datetime")
+
+
 def _level_numbers(cells: pd.Series) -> np.ndarray:
     keys = pd.Series([truth_key(label) for label in cells.cat.categories], dtype=object)
     return pd.to_numeric(keys, errors="coerce").to_numpy(dtype=float)
 
 
-def _holds_numbers(cells: pd.Series) -> bool:
+def _is_numeric_text(cells: pd.Series) -> bool:
     """Say whether text is numbers, perhaps spoilt by a few words, and not a set of codes."""
     numeric = ~np.isnan(_level_numbers(cells))
-    if cells.cat.categories.astype(str).str.fullmatch(r"0\d+").any():
+    # Leading zeros, or more digits than a float holds, mark an id.
+    if cells.cat.categories.astype(str).str.fullmatch(r"0\d+|\d{16,}").any():
         return False
     if numeric.all():
         return True
@@ -110,13 +128,3 @@ def _numbers_from_text(cells: pd.Series, remedy: str) -> pd.Series:
             f"Correct those cells, or declare them missing with --missing.{remedy}"
         )
     return numbers
-
-
-def _within_level_limit(cells: pd.Series) -> pd.Series:
-    levels = len(cells.cat.categories)
-    if levels > MAX_LEVELS:
-        raise InputError(
-            f"Column {cells.name!r} has {levels:,} levels, and the limit is {MAX_LEVELS:,}. "
-            "Merge its rare levels, or leave the column out."
-        )
-    return cells

@@ -1,11 +1,13 @@
 """The settings that settle what a file leaves ambiguous."""
 
 import shlex
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from selective_eval.core.messages import InputError, quoted, unknown_name
+from selective_eval.core.kinds import Kind, last_text, split_names, whole_number
+from selective_eval.core.messages import InputError, quoted
+from selective_eval.core.options import Options, document, flag, from_mapping, option
 from selective_eval.tables.names import folded
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
@@ -14,57 +16,131 @@ _DECIMAL_NAMES = {".": ".", "point": ".", "dot": ".", ",": ",", "comma": ","}
 _PER_COLUMN = ("missing", "not_missing")
 
 
+def _wrong(name: str, value: object, expected: str) -> InputError:
+    return InputError(f"{name} is {value!r}. Give {expected}.")
+
+
+def _sheet(name: str, value: Any) -> str | int:
+    if (type(value) is int and value >= 1) or (isinstance(value, str) and value):
+        return value
+    raise _wrong(name, value, "a sheet's name, or its position from 1")
+
+
+def _delimiter(name: str, value: Any) -> str:
+    if isinstance(value, str):
+        character = (DELIMITER_NAMES | {r"\t": "\t"}).get(value.lower(), value)
+        if len(character) == 1 and character not in '"\r\n\0':
+            return character
+    raise _wrong(name, value, f"one character or one of {quoted(DELIMITER_NAMES)}")
+
+
+def _decimal(name: str, value: Any) -> str:
+    if isinstance(value, str) and value.lower() in _DECIMAL_NAMES:
+        return _DECIMAL_NAMES[value.lower()]
+    raise _wrong(name, value, "'.' (point) or ',' (comma)")
+
+
+def _encoding(name: str, value: Any) -> str:
+    try:
+        "a".encode(value)
+    except (LookupError, TypeError, ValueError):
+        raise _wrong(name, value, "a text encoding such as utf-8, cp1252 or utf-16") from None
+    return value
+
+
+def _date_order(name: str, value: Any) -> str:
+    if isinstance(value, str) and value.lower() in DATE_ORDERS:
+        return value.lower()
+    raise _wrong(name, value, f"one of {quoted(DATE_ORDERS)}")
+
+
+def _codes_by_column(name: str, value: Any) -> dict[str, tuple[str, ...]]:
+    expected = 'a table of columns and their values, such as { income = [-9, "unknown"] }'
+    if not isinstance(value, Mapping):
+        raise _wrong(name, value, expected)
+    by_column = {}
+    for column, given in value.items():
+        codes = given if isinstance(given, list | tuple) else [given]
+        plain = all(isinstance(c, str | int | float) and not isinstance(c, bool) for c in codes)
+        if not (isinstance(column, str) and plain):
+            raise _wrong(name, value, expected)
+        by_column[column] = tuple(str(code).strip() for code in codes)
+    return by_column
+
+
+def _column_names(name: str, value: Any) -> tuple[str, ...]:
+    names = [value] if isinstance(value, str) else value
+    if isinstance(names, list | tuple) and all(isinstance(item, str) for item in names):
+        return tuple(dict.fromkeys(names))
+    raise _wrong(name, value, "a list of column names")
+
+
+def _typed_codes(texts: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    by_column: dict[str, tuple[str, ...]] = {}
+    for text in texts:
+        column, _, listed = text.partition("=")
+        column, codes = column.strip(), split_names([listed])
+        if not (column and codes):
+            raise ValueError(f"it takes a column and its values, as in COLUMN=A,B, not {text!r}.")
+        by_column[column] = by_column.get(column, ()) + codes
+    return by_column
+
+
+_CODES = Kind(_codes_by_column, _typed_codes, "COL=A,B")
+
+
+@document
 @dataclass(frozen=True)
-class ReadOptions:
+class ReadOptions(Options):
     """How to read a file. Whatever is left unset is worked out from the file.
 
-    Parameters
-    ----------
-    sheet : str or int, optional
-        The sheet of a workbook, by name or by position from 1.
-    delimiter : str, optional
-        One character, or ``comma``, ``semicolon``, ``tab``, ``pipe`` or ``space``.
-    decimal : {".", ","}, optional
-        The decimal mark. The other of the two is then a thousands separator.
-    encoding : str, optional
-        The text encoding, such as ``cp1250``.
-    header_row : int, optional
-        The line or sheet row that holds the column names, counted from 1.
-    date_order : {"dmy", "mdy", "ymd"}, optional
-        The order of day, month and year in dates such as 01/02/03.
-    missing : mapping of str to sequence, optional
-        For each column, further values that mean "missing", such as -9.
-    not_missing : mapping of str to sequence, optional
-        For each column, values such as ``NA`` that are real labels.
-    text : sequence of str, optional
-        Columns to keep as text, even where they look like numbers or dates.
+    Examples
+    --------
+    >>> import selective_eval as se
+    >>> se.ReadOptions(delimiter="semicolon", missing={"income": [-9]}).to_dict()
+    {'delimiter': ';', 'missing': {'income': ['-9']}}
     """
 
-    sheet: str | int | None = None
-    delimiter: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    header_row: int | None = None
-    date_order: str | None = None
-    missing: Mapping[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
-    not_missing: Mapping[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
-    text: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        for name, check in _CHECKS.items():
-            value = getattr(self, name)
-            if value is not None or name in (*_PER_COLUMN, "text"):
-                object.__setattr__(self, name, check(name, value))
+    sheet: str | int | None = option(
+        Kind(_sheet, last_text, "NAME"),
+        "The sheet of a workbook, by name or by position from 1.",
+        None,
+    )
+    delimiter: str | None = option(
+        Kind(_delimiter, last_text, "CHAR"),
+        "A character, or comma, semicolon, tab, pipe or space.",
+        None,
+    )
+    decimal: str | None = option(
+        Kind(_decimal, last_text, "point|comma"),
+        "The decimal mark. The other of the two then separates thousands.",
+        None,
+    )
+    encoding: str | None = option(
+        Kind(_encoding, last_text, "NAME"), "The text encoding, such as cp1250.", None
+    )
+    header_row: int | None = option(whole_number(1), "The row of the column names, from 1.", None)
+    date_order: str | None = option(
+        Kind(_date_order, last_text, "|".join(DATE_ORDERS)),
+        "The order of day, month and year in dates such as 01/02/03.",
+        None,
+    )
+    missing: Mapping[str, tuple[str, ...]] = option(
+        _CODES, "For each column, further values that mean missing, such as income=-9.", {}
+    )
+    not_missing: Mapping[str, tuple[str, ...]] = option(
+        _CODES, "For each column, values that are real labels, such as region=NA.", {}
+    )
+    text: tuple[str, ...] = option(
+        Kind(_column_names, split_names, "COLS"),
+        "Columns to keep as text, even where they look like numbers or dates.",
+        (),
+    )
 
     @classmethod
     def from_dict(cls, mapping: Mapping[str, Any]) -> "ReadOptions":
         """Build the options from the ``[read]`` table of a spec."""
-        if not isinstance(mapping, Mapping):
-            raise InputError(f"[read] must be a table of keys and values, not {mapping!r}.")
-        for key in mapping:
-            if key not in _CHECKS:
-                raise unknown_name("[read] key", key, _CHECKS)
-        return cls(**mapping)
+        return from_mapping(cls, mapping, "[read] key")
 
     def to_dict(self) -> dict[str, Any]:
         """Return the values that were set, as plain data that :meth:`from_dict` takes."""
@@ -97,9 +173,9 @@ class ReadOptions:
         )
 
 
-def flag(name: str) -> str:
-    """Return the command-line flag of an option."""
-    return "--" + name.replace("_", "-")
+def kept_as_text(options: ReadOptions, columns: Iterable[str]) -> list[str]:
+    """Those of the ``columns`` that ``--text`` names, and whose numbers are therefore codes."""
+    return [column for column in columns if options.restricted_to([column]).text]
 
 
 def as_flag(name: str, column: str, value: str | None = None) -> str:
@@ -107,87 +183,3 @@ def as_flag(name: str, column: str, value: str | None = None) -> str:
     listed = column if value is None else value
     listed = f'"{listed}"' if "," in listed else listed
     return f"{flag(name)} {shlex.quote(listed if value is None else f'{column}={listed}')}"
-
-
-def _wrong(name: str, value: object, expected: str) -> InputError:
-    return InputError(
-        f"The reading option {name} ({flag(name)}) must be {expected}, not {value!r}."
-    )
-
-
-def _is_position(value: object) -> bool:
-    return isinstance(value, int) and not isinstance(value, bool) and value >= 1
-
-
-def _sheet(name: str, value: Any) -> str | int:
-    if _is_position(value) or (isinstance(value, str) and value):
-        return value
-    raise _wrong(name, value, "a sheet's name, or its position from 1")
-
-
-def _delimiter(name: str, value: Any) -> str:
-    if isinstance(value, str):
-        character = (DELIMITER_NAMES | {r"\t": "\t"}).get(value.lower(), value)
-        if len(character) == 1 and character not in '"\r\n\0':
-            return character
-    raise _wrong(name, value, f"one character or one of {quoted(DELIMITER_NAMES)}")
-
-
-def _decimal(name: str, value: Any) -> str:
-    if isinstance(value, str) and value.lower() in _DECIMAL_NAMES:
-        return _DECIMAL_NAMES[value.lower()]
-    raise _wrong(name, value, "'.' (point) or ',' (comma)")
-
-
-def _encoding(name: str, value: Any) -> str:
-    try:
-        "a".encode(value)
-    except (LookupError, TypeError, ValueError):
-        raise _wrong(name, value, "a text encoding such as utf-8, cp1252 or utf-16") from None
-    return value
-
-
-def _header_row(name: str, value: Any) -> int:
-    if _is_position(value):
-        return value
-    raise _wrong(name, value, "a whole number from 1")
-
-
-def _date_order(name: str, value: Any) -> str:
-    if isinstance(value, str) and value.lower() in DATE_ORDERS:
-        return value.lower()
-    raise _wrong(name, value, f"one of {quoted(DATE_ORDERS)}")
-
-
-def _codes_by_column(name: str, value: Any) -> dict[str, tuple[str, ...]]:
-    expected = 'a table of columns and their values, such as { income = [-9, "unknown"] }'
-    if not isinstance(value, Mapping):
-        raise _wrong(name, value, expected)
-    by_column = {}
-    for column, given in value.items():
-        codes = given if isinstance(given, list | tuple) else [given]
-        plain = all(isinstance(c, str | int | float) and not isinstance(c, bool) for c in codes)
-        if not (isinstance(column, str) and plain):
-            raise _wrong(name, value, expected)
-        by_column[column] = tuple(str(code).strip() for code in codes)
-    return by_column
-
-
-def _column_names(name: str, value: Any) -> tuple[str, ...]:
-    names = [value] if isinstance(value, str) else value
-    if isinstance(names, list | tuple) and all(isinstance(item, str) for item in names):
-        return tuple(dict.fromkeys(names))
-    raise _wrong(name, value, "a list of column names")
-
-
-_CHECKS = {
-    "sheet": _sheet,
-    "delimiter": _delimiter,
-    "decimal": _decimal,
-    "encoding": _encoding,
-    "header_row": _header_row,
-    "date_order": _date_order,
-    "missing": _codes_by_column,
-    "not_missing": _codes_by_column,
-    "text": _column_names,
-}

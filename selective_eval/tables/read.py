@@ -11,12 +11,13 @@ from pathlib import Path
 import pandas as pd
 
 from selective_eval.core.messages import InputError, unknown_name
+from selective_eval.core.options import flag
 from selective_eval.tables import binary_formats, json_lines, numbers, selection
 from selective_eval.tables.columns import ColumnReader
 from selective_eval.tables.decoding import to_utf8
 from selective_eval.tables.delimited import read_delimited
 from selective_eval.tables.names import positions_of
-from selective_eval.tables.options import ReadOptions, flag
+from selective_eval.tables.options import ReadOptions
 from selective_eval.tables.raw import RawTable
 from selective_eval.tables.source import Source, load
 from selective_eval.tables.workbook import read_workbook

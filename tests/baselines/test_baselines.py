@@ -8,18 +8,19 @@ from numpy.testing import assert_allclose
 from selective_eval.core.messages import InputError
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.methods.baselines import failure_chances
-from selective_eval.methods.method import Options
-from selective_eval.methods.registry import BASELINES
+from selective_eval.methods.registry import METHODS
+from selective_eval.methods.settings import CurveSettings
 from selective_eval.policy.ranking import Ranking, acceptance_shares, failure_rates
 from selective_eval.simulate.paper import simulate_log
 
 NAN = np.nan
+BASELINES = {n: m for n, m in METHODS.items() if m.curve and not m.bounds}
 
 
 def curve(method, table, rates, options=None, **roles):
     log = DecisionLog(table, decision="accepted", outcome="failed", **roles)
     risk = table["score"].to_numpy(float)
-    return BASELINES[method].curve(log, risk, np.array(rates), options or Options())
+    return BASELINES[method].curve(log, risk, np.array(rates), options or CurveSettings())
 
 
 def truth(table, rates):
@@ -70,7 +71,7 @@ def test_parcelling_multiplies_refused_cases_only_and_stops_at_certainty():
     low = {"score": 0, "accepted": [1] * 5 + [0] * 5, "failed": [1, 0, 0, 0] + [NAN] * 6}
     high = {"score": 1, "accepted": [1] * 2 + [0] * 8, "failed": [1, 0] + [NAN] * 8}
     table = pd.concat([pd.DataFrame(low), pd.DataFrame(high)])
-    result = curve("parcelling", table, [0.5, 1], Options(parcelling_factor=3))
+    result = curve("parcelling", table, [0.5, 1], CurveSettings(parcelling_factor=3))
     in_low = 1 + 0.25 + 5 * 0.75
     assert_allclose(result.estimate, [in_low / 20, (in_low + 1 + 8) / 20])
 
@@ -159,7 +160,7 @@ def test_assumptions_are_single_sentences_that_format():
 @pytest.mark.parametrize("bad", [{"level": 90}, {"parcelling_factor": -1}])
 def test_bad_options_are_named(bad):
     with pytest.raises(InputError, match=next(iter(bad))):
-        Options(**bad)
+        CurveSettings(**bad)
 
 
 @pytest.mark.parametrize("method", BASELINES)

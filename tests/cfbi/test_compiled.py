@@ -6,8 +6,9 @@ import sys
 import numpy as np
 import pytest
 
-from selective_eval import default_priors
 from selective_eval.cfbi.data import ModelData
+from selective_eval.cfbi.model import Request
+from selective_eval.cfbi.models.probit import PROBIT
 from selective_eval.cfbi.sampling import shards
 from selective_eval.cfbi.sampling.problem import Problem
 from selective_eval.cfbi.sampling.whitening import Whitening
@@ -16,7 +17,7 @@ from selective_eval.cfbi.sampling.whitening import Whitening
 @pytest.fixture(scope="module")
 def problem(log):
     data = ModelData.of(log, splines=True)
-    return Problem("cfbi-probit", default_priors("cfbi-probit"), False, data)
+    return Problem(Request(PROBIT, PROBIT.priors), data)
 
 
 @pytest.fixture(scope="module")

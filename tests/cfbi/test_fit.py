@@ -11,12 +11,15 @@ import xarray as xr
 from arviz_stats.base import array_stats
 from scipy import stats
 
-from selective_eval import DecisionLog, InputError, default_priors
+from selective_eval import DecisionLog, InputError
 from selective_eval.cfbi.data import ModelData
+from selective_eval.cfbi.model import Request
+from selective_eval.cfbi.models.published import PUBLISHED
 from selective_eval.cfbi.sampling import fitting
 from selective_eval.cfbi.sampling.diagnostics import Diagnostics
-from selective_eval.cfbi.sampling.fitting import Request, fit_models
+from selective_eval.cfbi.sampling.fitting import fit_models
 from selective_eval.cfbi.sampling.settings import Sampler
+from selective_eval.methods.registry import MODELS
 from selective_eval.parallel.workers import Workers
 
 DRAWS = ("chain", "draw")
@@ -24,7 +27,7 @@ QUICK = Sampler(chains=2, draws=300)
 
 
 def fitted(method, log, sampler=QUICK, seed=0, progress=False, **options):
-    request = Request(method, default_priors(method), **options)
+    request = Request(MODELS[method], MODELS[method].priors, literal=sampler.literal, **options)
     return fit_models(log, [request], sampler, seed, Workers(sampler.cores, progress=progress))[0]
 
 
@@ -83,7 +86,8 @@ def test_the_integrated_and_literal_forms_give_one_posterior(log):
 
 
 def test_cfbi_has_the_published_priors(log):
-    prior = fitting.prior_draws(fitted("cfbi", log), 1_500).isel(chain=0)
+    like = fitted("cfbi", log).posterior.isel(draw=np.zeros(1_500, int))
+    prior = fitting.prior_draws(Request(PUBLISHED, PUBLISHED.priors), log, like, 0).isel(chain=0)
     margins = {
         "refusal_slope": (prior["refusal_slope"][:, 0], stats.t(6).cdf),
         "failure_slope": (prior["failure_slope"][:, 0], stats.t(6).cdf),
@@ -116,8 +120,8 @@ def test_the_three_steps_agree_with_the_integral_that_the_evaluation_uses(fit):
     abducted = fit.abduct()
     assert (abducted.predict() == 0).all()
     stepwise = abducted.act().predict().mean(DRAWS)
-    np.testing.assert_allclose(stepwise, np.mean(list(fit._failure_probabilities()), 0), atol=0.04)
-    assert abs(stepwise.mean() - np.mean(list(fit._failure_probabilities()))) < 0.002
+    np.testing.assert_allclose(stepwise, np.mean(list(fit.failure_probabilities()), 0), atol=0.04)
+    assert abs(stepwise.mean() - np.mean(list(fit.failure_probabilities()))) < 0.002
 
 
 def test_abduction_tracks_the_true_hidden_signal(fit, table):
@@ -130,7 +134,7 @@ def test_abduction_tracks_the_true_hidden_signal(fit, table):
 
 def test_predictions_for_rows_of_the_log_match_its_imputations(fit, table):
     predicted = fit.predict(table[table["accepted"] == 0])["failure_if_decider_refuses"]
-    imputed = np.array(list(fit._failure_probabilities()))
+    imputed = np.array(list(fit.failure_probabilities()))
     np.testing.assert_allclose(predicted.values.reshape(imputed.shape), imputed)
 
 
@@ -172,9 +176,7 @@ def test_twins_are_evaluated_once(log, table):
 
 def test_the_sweep_holds_equal_shares_and_more_confounding_means_more_failures(log):
     sweep = fitted("cfbi-probit", log, rhos=(0, 0.6))
-    risk = pd.Series([p.mean() for p in sweep._failure_probabilities()]).groupby(
-        sweep._rho_of_draws
-    )
+    risk = pd.Series([p.mean() for p in sweep.failure_probabilities()]).groupby(sweep.rho_of_draws)
     assert risk.size().to_dict() == {0: 600, 0.6: 600}
     assert risk.mean()[0.6] > risk.mean()[0] + 0.1
 

@@ -2,6 +2,8 @@ import pymc as pm
 import pytest
 
 from selective_eval import InputError, default_priors
+from selective_eval.cfbi.model import Request
+from selective_eval.cfbi.models.probit import PROBIT
 from selective_eval.cfbi.sampling.fitting import pymc_model
 
 
@@ -13,7 +15,7 @@ def test_priors_print_in_the_form_that_overrides_take():
 
 def test_an_override_reaches_the_model(log):
     priors = default_priors("cfbi-probit").overridden({"rho": "Uniform(lower=0.2, upper=0.3)"})
-    rho = pm.draw(pymc_model("cfbi-probit", log, priors)["rho"], 50, mode="FAST_COMPILE")
+    rho = pm.draw(pymc_model(Request(PROBIT, priors), log)["rho"], 50, mode="FAST_COMPILE")
     assert 0.2 < rho.min() < rho.max() < 0.3
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from selective_eval import DecisionLog, InputError, simulate_log
 from selective_eval.core.outputs import to_json
+from selective_eval.log.derived import full_design, linear_design
 from selective_eval.log.encoding import Encoding
 
 FEATURES = ["x", "twin", "constant", "flag", "gappy", "region", "opened"]
@@ -31,7 +32,7 @@ def read(table, **roles):
 
 
 def test_every_kind_of_feature_becomes_finite_terms(table):
-    design = read(table)._linear_design
+    design = linear_design(read(table))
     terms = pd.DataFrame(design.dense(), columns=design.names)
     np.testing.assert_allclose(
         terms["twin"], (table["x"] - table["x"].mean()) / table["x"].std(ddof=0)
@@ -44,7 +45,7 @@ def test_every_kind_of_feature_becomes_finite_terms(table):
 
 
 def test_splines_hold_curvature_only(table):
-    design = read(table)._design
+    design = full_design(read(table))
     terms = pd.DataFrame(design.dense(), columns=design.names)
     curves = terms.filter(like="x: curve").to_numpy()
     assert curves.shape[1] == 4
@@ -55,20 +56,22 @@ def test_splines_hold_curvature_only(table):
 
 def test_splines_need_enough_cases_unless_asked_for(table):
     small = table.head(200)
-    assert not any(read(small)._design.families)
-    assert any(read(small, splines=True)._design.families)
-    assert not any(read(table, splines=False)._design.families)
+    assert not any(full_design(read(small)).families)
+    assert any(full_design(read(small, splines=True)).families)
+    assert not any(full_design(read(table, splines=False)).families)
 
 
 def test_the_stored_encoding_gives_new_rows_the_same_terms(table):
     log = read(table, strata=["region", "flag"])
     stored = Encoding.from_dict(json.loads(to_json(log.encoding.to_dict())))
     rows = np.array([2_999, 17, 4])
-    np.testing.assert_allclose(stored.apply(table.iloc[rows]).dense(), log._design.dense()[rows])
+    np.testing.assert_allclose(
+        stored.apply(table.iloc[rows]).dense(), full_design(log).dense()[rows]
+    )
 
 
 def test_times_agrees_with_the_matrix(table):
-    design = read(table, strata=["region", "decider"])._design
+    design = full_design(read(table, strata=["region", "decider"]))
     slopes = np.random.default_rng(0).normal(size=(2, len(design.names)))
     np.testing.assert_allclose(design.times(slopes), slopes @ design.dense().T)
     np.testing.assert_allclose(design.sums_of_squares(np.ones(3_000)), (design.dense() ** 2).sum(0))
@@ -84,6 +87,6 @@ def test_new_rows_unlike_the_log_are_refused(table, change, message):
 
 
 def test_a_declared_column_enters_one_equation(table):
-    design = read(table, features=["x"], decision_only="flag", splines=False)._design
+    design = full_design(read(table, features=["x"], decision_only="flag", splines=False))
     assert dict(zip(design.names, design.in_outcome, strict=True)) == {"flag": False, "x": True}
     assert design.in_decision.all()

@@ -12,7 +12,7 @@ import pytest
 from selective_eval import InputError, backtest, evaluate, simulate_log
 from selective_eval.cfbi.sampling import chains as sampling
 from selective_eval.cfbi.sampling import runner
-from selective_eval.parallel.context import current_shift
+from selective_eval.parallel.context import current_context
 from selective_eval.parallel.tasks import Task
 from selective_eval.parallel.workers import Workers
 
@@ -65,7 +65,7 @@ def test_long_tasks_get_processes_and_brief_ones_threads(tmp_path):
 
 
 def test_spare_cores_go_to_the_tasks():
-    tasks = [Task(lambda: current_shift().cores, number) for number in range(2)]
+    tasks = [Task(lambda: current_context().cores, number) for number in range(2)]
     assert Workers(5).run(tasks, brief=True) == [2, 2]
 
 

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
 from selective_eval import DecisionLog, InputError, simulate_log
-from selective_eval.checks.policies import check_direction
+from selective_eval.checks.policies import check_direction, check_late_policy
 from selective_eval.methods.imputer import summarise
-from selective_eval.policy.information import check_late_policy, with_policies_as_terms
+from selective_eval.policy.information import with_policies_as_terms
 from selective_eval.policy.policies import default_policy, read_policies
 from selective_eval.policy.ranking import acceptance_shares
 

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 import selective_eval as se
+from selective_eval.evaluate import run
+from selective_eval.evaluate.result import assessment_of
 from selective_eval.questions import question
 from tests.questions.worlds import ROLES, cell, judged, probit_table, quick
 
@@ -55,8 +57,8 @@ def test_the_comparison_agrees_with_the_verdict():
 
 def test_a_large_log_is_thinned_without_losing_a_correlation(monkeypatch):
     monkeypatch.setattr(question, "_CASE_DRAWS", 1)
-    assert np.prod(question.affordable(judged().fits["kernel"])._layout) == 100
-    assert np.prod(question.affordable(judged()._fitted.sweep)._layout) == 150
+    assert np.prod(question.thinned_for_answers(judged().fits["kernel"]).layout) == 100
+    assert np.prod(question.thinned_for_answers(assessment_of(judged()).fitted.sweep).layout) == 150
     assert set(judged().accuracy(sweep=True)["rho"]) == {0, 0.3, 0.6}
     assert judged().impute(300).shape[1] == 305
 
@@ -124,7 +126,7 @@ def test_bad_questions_are_refused(ask, message):
     ],
 )
 def test_bad_settings_are_found_before_any_fit(monkeypatch, options, message):
-    monkeypatch.setattr("selective_eval.workflows.study.fit_all", None)
+    monkeypatch.setattr(run, "fit_all", None)
     table = probit_table(400).assign(gappy=lambda t: t["failed"] + 1, negative=-1.0)
     with pytest.raises(se.InputError, match=message):
         quick(table, **options)

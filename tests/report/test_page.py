@@ -9,31 +9,37 @@ import pandas as pd
 import pytest
 
 from selective_eval.evaluate.assess import assess
-from selective_eval.report import evaluation as page
-from selective_eval.report.sections import blocks
-from selective_eval.report.words import number, per_thousand
+from selective_eval.evaluate.outputs import report_page
+from selective_eval.evaluate.result import Evaluation, assessment_of
+from selective_eval.report import page
+from selective_eval.report.numbers import number, per_thousand
 from tests.questions.worlds import cell, judged, probit_table, quick, undecided
 
 
 @pytest.fixture(autouse=True)
 def without_pixels(monkeypatch):
     """Charts are still built. Encoding them is slow, and the browser's test looks at them."""
-    monkeypatch.setattr(blocks, "data_uri", lambda figure: "data:,")
+    monkeypatch.setattr(page, "data_uri", lambda figure: "data:,")
 
 
 def read(evaluation):
     """The text of the first screen, and of the whole page."""
-    source = page.evaluation_page(evaluation).partition("<body>")[2]
+    source = report_page(assessment_of(evaluation)).partition("<body>")[2]
     texts = (re.sub(r"<[^>]+>", " ", part) for part in (source.partition("</header>")[0], source))
     return [" ".join(html.unescape(text).split()) for text in texts]
 
 
 def refitted(evaluation, **changes):
     """The same evaluation, as if its headline had been fitted differently."""
-    fitted = evaluation._fitted
-    fits = {"cfbi-probit": replace(fitted.fits["cfbi-probit"], **changes)}
-    changed = replace(fitted, fits=fits, methods=("cfbi-probit",), sweep=None)
-    return assess(changed, evaluation._policies[:1])
+    fitted = assessment_of(evaluation).fitted
+    changed = replace(
+        fitted,
+        study=replace(fitted.study, policies=fitted.study.policies[:1]),
+        plan=replace(fitted.plan, methods=("cfbi-probit",)),
+        fits={"cfbi-probit": replace(fitted.fits["cfbi-probit"], **changes)},
+        sweep=None,
+    )
+    return Evaluation(assess(changed))
 
 
 def test_a_full_report_quotes_the_results_and_no_case():
@@ -98,7 +104,8 @@ def test_a_fit_that_did_not_converge_says_so_first():
 
 
 def test_a_laplace_approximation_is_named_and_has_no_traces():
-    whole = read(refitted(judged(), approximate=True, diagnostics={}))[1]
+    request = replace(judged().fits["cfbi-probit"]._request, approximate=True)
+    whole = read(refitted(judged(), _request=request, diagnostics={}))[1]
     assert "took a Laplace approximation" in whole
     assert "Traces and ranks" not in whole
 
@@ -147,8 +154,9 @@ def test_tiny_groups_and_caseloads_stay_out_of_the_report():
 
 
 def test_what_was_skipped_is_listed():
-    fitted = replace(undecided()._fitted, skipped={"contraction": "It needs a decider column."})
-    whole = read(replace(undecided(), _fitted=fitted))[1]
+    fitted = assessment_of(undecided()).fitted
+    plan = replace(fitted.plan, skipped={"contraction": "It needs a decider column."})
+    whole = read(Evaluation(assess(replace(fitted, plan=plan))))[1]
     assert "What was skipped contraction It needs a decider column." in whole
 
 

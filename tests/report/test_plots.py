@@ -9,7 +9,9 @@ from scipy.integrate import trapezoid
 import selective_eval as se
 from selective_eval import plots
 from selective_eval.cfbi import priors
-from selective_eval.report.charts import chains
+from selective_eval.cfbi.fit import one_run
+from selective_eval.cfbi.priors import scipy_twin
+from selective_eval.evaluate.result import assessment_of
 from tests.questions.worlds import judged, probit_table, quick
 
 
@@ -48,9 +50,9 @@ def test_a_wanted_event_turns_the_curve_and_its_axis():
 
 
 def test_a_sweep_shows_one_run_in_the_order_in_which_it_was_drawn():
-    fit = judged()._fitted.sweep
+    fit = assessment_of(judged()).fitted.sweep
     for place, diagnostics in enumerate(fit.diagnostics.values()):
-        run = chains._one_run(fit, place)
+        run = one_run(fit, place)
         # ESS depends on the order of the draws, so only the true order gives it back.
         again = type(diagnostics).of(run, fit.sample_stats)
         assert again.ess_bulk == pytest.approx(diagnostics.ess_bulk)
@@ -63,7 +65,7 @@ def test_each_family_of_prior_is_drawn_as_pymc_defines_it(family):
     known = {"mu": 0.2, "sigma": 0.7, "nu": 5, "lam": 2, "alpha": 2, "beta": 3}
     known |= {"lower": -0.5, "upper": 0.9}
     values = {name: known[name] for name in priors._FAMILIES[family][1]}
-    twin = chains.distribution(priors.Prior(family, tuple(values.items())))
+    twin = scipy_twin(priors.Prior(family, tuple(values.items())))
     grid = np.linspace(*twin.ppf([0.05, 0.95]), 200)
     density = pm.logp(getattr(pm, family).dist(**values), grid).eval(mode="FAST_COMPILE")
     assert twin.pdf(grid) == pytest.approx(np.exp(density), rel=1e-5)

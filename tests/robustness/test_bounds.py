@@ -10,8 +10,8 @@ from scipy.stats import binomtest
 from benchmarks.design_checks import ALL_WORLDS, one_run, summary
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.methods.bounds import robust_range, worst_case
-from selective_eval.methods.method import Options
 from selective_eval.methods.reweighting import End
+from selective_eval.methods.settings import CurveSettings
 from selective_eval.simulate.paper import simulate_log
 
 RATES = np.array([0.2, 0.5, 0.8])
@@ -19,7 +19,7 @@ RATES = np.array([0.2, 0.5, 0.8])
 
 def both(table, rates=RATES, level=0.9, **roles):
     log = DecisionLog(table, decision="accepted", outcome="failed", **roles)
-    arguments = log, table["score"].to_numpy(float), np.array(rates), Options(level=level)
+    arguments = log, table["score"].to_numpy(float), np.array(rates), CurveSettings(level=level)
     return robust_range(*arguments), worst_case(*arguments)
 
 
@@ -71,7 +71,7 @@ def test_a_decider_who_accepts_everyone_gives_the_survey_samplers_interval():
 @pytest.mark.parametrize("events", [0, 3, 40])
 def test_an_end_is_wilsons_limit(events):
     expected = binomtest(events, 40).proportion_ci(0.9, method="wilson").low
-    assert End(events / 40, 40).least(Options().standard_errors) == pytest.approx(expected)
+    assert End(events / 40, 40).least(CurveSettings().standard_errors) == pytest.approx(expected)
 
 
 def test_ends_that_cross_give_the_worst_case():

@@ -12,13 +12,11 @@ from numpy.testing import assert_allclose
 from selective_eval.checks.design import design_checks
 from selective_eval.checks.leniency import lenient_rate
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.methods.bounds import robust_range, worst_case
-from selective_eval.methods.method import Options
-from selective_eval.methods.registry import BASELINES
+from selective_eval.methods import registry
+from selective_eval.methods.settings import CurveSettings
 
 RATES = np.array([0.01, 0.3, 0.5, 1.0])
-METHODS = {name: x.curve for name, x in BASELINES.items()}
-METHODS |= {"worst-case": worst_case, "robust-range": robust_range}
+METHODS = {name: x.curve for name, x in registry.METHODS.items() if x.curve}
 
 
 @st.composite
@@ -49,7 +47,7 @@ def logs(draw):
 def everything(table, roles):
     log = DecisionLog(table, decision="accepted", outcome="failed", **roles)
     risk = table["score"].to_numpy()
-    curves = {name: method(log, risk, RATES, Options()) for name, method in METHODS.items()}
+    curves = {name: method(log, risk, RATES, CurveSettings()) for name, method in METHODS.items()}
     return curves, design_checks(log), lenient_rate(log)
 
 

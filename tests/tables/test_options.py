@@ -9,16 +9,16 @@ import tomllib
 import click
 import pytest
 
-from selective_eval.cli.reading import reading_options
+from selective_eval.cli.flags import reading
 from selective_eval.core.messages import InputError
 from selective_eval.tables.options import ReadOptions
 
 
 @click.command()
-@reading_options
+@reading
 @click.option("--seed", default=1)
-def command(read_options, seed):
-    return read_options
+def command(read, seed):
+    return ReadOptions(**read)
 
 
 def parse(flags):
@@ -73,13 +73,13 @@ def test_overriding_goes_column_by_column():
         ({"decimal": 1}, "--decimal"),
         ({"encoding": "klingon"}, "text encoding"),
         ({"header_row": "3"}, "whole number"),
-        ({"header_row": 0}, "from 1"),
+        ({"header_row": 0}, "at least 1"),
         ({"sheet": True}, "sheet's name"),
         ({"date_order": "first"}, "'dmy', 'mdy', 'ymd'"),
         ({"missing": [-9]}, "a table of columns"),
         ({"missing": {"a": [[1]]}}, "a table of columns"),
         ({"text": [1]}, "column names"),
-        ("utf-8", "must be a table"),
+        ("utf-8", "in a table"),
     ],
 )
 def test_a_bad_spec_is_refused(mapping, words):
@@ -88,10 +88,10 @@ def test_a_bad_spec_is_refused(mapping, words):
 
 
 def test_missing_needs_a_column():
-    with pytest.raises(InputError, match="COLUMN=A,B"):
+    with pytest.raises(click.BadParameter, match="COLUMN=A,B"):
         parse("--missing -9")
 
 
 def test_the_flags_import_nothing_heavy():
-    code = "import sys, selective_eval.cli.reading; print({'pandas', 'pyarrow'} & set(sys.modules))"
+    code = "import sys, selective_eval.cli.flags; print({'pandas', 'pyarrow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -7,8 +7,8 @@ import pytest
 
 from selective_eval import DecisionLog, InputError, evaluate, simulate_log
 from selective_eval.evaluate import plan
-from selective_eval.evaluate.check import log_checks
-from selective_eval.evaluate.settings import METHODS, Analysis
+from selective_eval.evaluate.settings import Analysis
+from selective_eval.methods.registry import METHODS
 
 QUICK = {"sampler": {"chains": 2, "draws": 250}, "progress": False}
 
@@ -167,7 +167,7 @@ def test_a_large_log_skips_slow_methods_and_is_approximated_only_with_large_case
 ):
     monkeypatch.setattr(plan, "HUGE_LOG", 50_000)
     log = DecisionLog(simulate_log(cases=60_000, deciders=deciders), **roles)
-    chosen = plan.make_plan(log, Analysis(), log_checks(log))
+    chosen = plan.make_plan(log, Analysis())
     assert chosen.headline == "cfbi-probit"
     assert {"cfbi", "kernel", "cfbi-flexible", "sensitivity sweep"} <= chosen.skipped.keys()
     assert chosen.approximate == approximate

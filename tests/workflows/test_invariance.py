@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from selective_eval import check, evaluate, simulate_log
-from selective_eval.methods.registry import BASELINES
+from selective_eval.methods.registry import METHODS
 
 
 def coarse_table(seed):
@@ -22,7 +22,7 @@ def coarse_table(seed):
 
 def findings(table, features, scores):
     roles = {"decision": "accepted", "outcome": "failed", "decider": "decider", "strata": "court"}
-    methods = [*BASELINES, "worst-case", "robust-range"]
+    methods = [name for name, method in METHODS.items() if not method.imputes]
     result = evaluate(
         table, **roles, features=features, scores=scores, methods=methods, progress=False
     )

@@ -6,6 +6,7 @@ import pytest
 from selective_eval import Check
 from selective_eval.checks.agreement import check_models_agree, check_range_agrees
 from selective_eval.checks.verdict import Evidence, reach_verdict
+from selective_eval.methods.registry import METHODS
 
 SWEEP = pd.DataFrame(
     {
@@ -21,7 +22,7 @@ OPEN = Evidence(
     incumbent=(0.2, 0.2),
     worst_case=(0.1, 0.4),
     robust_range=(0.15, 0.25),
-    headline="cfbi-flexible",
+    headline=METHODS["cfbi-flexible"],
     identified=True,
     converged=True,
     failure_rate=(0.2, 0.18, 0.22),
@@ -29,7 +30,7 @@ OPEN = Evidence(
     sweep=SWEEP,
 )
 AHEAD = {"difference": (-0.03, -0.05, -0.01)}
-ASSUMED = {"headline": "cfbi-probit", "identified": False}
+ASSUMED = {"headline": METHODS["cfbi-probit"], "identified": False}
 
 
 @pytest.mark.parametrize(
@@ -57,7 +58,19 @@ ASSUMED = {"headline": "cfbi-probit", "identified": False}
         (ASSUMED, "leniency-spread", "better-under-assumption", "cfbi-probit"),
         (ASSUMED | {"sweep": SWEEP[1:]}, None, "not-established", "cfbi-probit"),
         (ASSUMED | {"sweep": SWEEP[2:]}, None, "worse", "cfbi-probit"),
-        (AHEAD | {"headline": "cfbi", "identified": False}, None, "not-established", "cfbi"),
+        (
+            AHEAD | {"headline": METHODS["cfbi"], "identified": False},
+            None,
+            "not-established",
+            "cfbi",
+        ),
+        (AHEAD | {"identified": False}, None, "not-established", "cfbi-flexible"),
+        (
+            {"difference": (0.03, 0.01, 0.05), "identified": False},
+            None,
+            "not-established",
+            "cfbi-flexible",
+        ),
     ],
 )
 def test_the_verdict_takes_the_weakest_assumption_that_settles_it(change, failed, finding, basis):

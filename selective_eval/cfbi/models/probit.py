@@ -1,27 +1,75 @@
-"""``cfbi-probit``: the published causal graph, with priors on what the data identify."""
+"""``cfbi-probit``: the published causal graph, with priors on what the data identify.
 
-from selective_eval.cfbi.data import ModelData
+    refused = a + Z > 0,    a = decider's intercept + terms @ refusal slopes
+    failed  = b + E > 0,    b = intercept + terms @ failure slopes
+
+Z and E are standard normal, with correlation rho.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import xarray as xr
+from scipy.special import log_ndtr, ndtr, ndtri_exp
+
+from selective_eval.cfbi.model import Model, Rng
 from selective_eval.cfbi.priors import Priors
-from selective_eval.cfbi.sampling.builder import (
-    decider_intercepts,
-    observe,
-    precision_scale,
-    slopes,
-    term_scales,
-    variable,
-)
+from selective_eval.core.arrays import Floats, Ints
+
+if TYPE_CHECKING:
+    from selective_eval.cfbi.sampling.builder import Builder
+
+_PRIORS = {
+    "refusal_precision": "Gamma(alpha=3, beta=3)",
+    "failure_precision": "Gamma(alpha=3, beta=3)",
+    "refusal_family_scale": "Exponential(lam=5)",
+    "failure_family_scale": "Exponential(lam=5)",
+    "decider_mean": "Normal(mu=0, sigma=1.5)",
+    "decider_scale": "HalfNormal(sigma=1)",
+    "failure_level": "Normal(mu=0, sigma=1.5)",
+    "rho": "Uniform(lower=-1, upper=1)",
+}
 
 
-def probit_model(data: ModelData, priors: Priors) -> None:
-    """Refuse if a + Z > 0 and fail if b + E > 0, with Z and E standard normal, correlated rho."""
+def _build(model: "Builder") -> None:
     refusal, failure = (
-        slopes(name, data, term_scales(name, data, priors, precision_scale(priors, name)))
+        model.slopes(name, model.term_scales(name, model.precision_scale(name)))
         for name in ("refusal", "failure")
     )
     equations = (
-        decider_intercepts(data, priors),
+        model.decider_intercepts(),
         refusal,
-        variable(priors, "failure_level"),
+        model.variable("failure_level"),
         failure,
     )
-    observe("probit", data, equations, variable(priors, "rho")[None])
+    model.observe(equations, model.variable("rho")[None])
+
+
+def _draw_z(a: Floats, decider: Ints, refused: Ints, shape: Floats, rng: Rng) -> Floats:
+    """A standard normal, cut off where the decision would have gone the other way."""
+    return -refused * ndtri_exp(np.log1p(-rng.random(len(a))) + log_ndtr(refused * a))
+
+
+def _failure_given_z(b: Floats, z: Floats, shape: Floats) -> Floats:
+    return ndtr((b + shape[0] * z) / np.sqrt(1 - shape[0] ** 2))
+
+
+def _new_deciders(
+    posterior: xr.Dataset, noise: Callable[[], xr.DataArray]
+) -> dict[str, xr.DataArray]:
+    scale = posterior.get("decider_scale", 0)
+    return {"refusal_intercept": posterior["decider_mean"] + scale * noise()}
+
+
+PROBIT = Model(
+    name="cfbi-probit",
+    priors=Priors.parse(_PRIORS),
+    build=_build,
+    likelihood="probit",
+    shape=("rho",),
+    draw_z=_draw_z,
+    failure_given_z=_failure_given_z,
+    new_deciders=_new_deciders,
+    about_several_deciders=("decider_scale",),
+)

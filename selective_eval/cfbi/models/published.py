@@ -1,54 +1,68 @@
-"""``cfbi``: the model and priors of Laine, Hyttinen and Mathioudakis (2020), in two forms."""
+"""``cfbi``: the model and priors of Laine, Hyttinen and Mathioudakis (2020), in two forms.
+
+    P(refused) = logistic(decider's intercept + terms @ refusal slopes + refusal loading * Z)
+    P(failed)  = logistic(intercept + terms @ failure slopes + failure loading * Z)
+
+Z is standard normal, and both loadings are positive.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pymc as pm
-import pytensor.tensor as pt
+import xarray as xr
+from scipy.special import expit, log_expit
 
-from selective_eval.cfbi.data import ModelData
+from selective_eval.cfbi.model import LOGIT_UNIT, Model, Rng, Tensor, draw_columns
 from selective_eval.cfbi.priors import Priors
-from selective_eval.cfbi.sampling.builder import (
-    LOGIT_UNIT,
-    Tensor,
-    decider_information,
-    observe,
-    precision_scale,
-    shrunk_normal,
-    slopes,
-    variable,
-)
+from selective_eval.core.arrays import Floats, Ints
+
+if TYPE_CHECKING:
+    from selective_eval.cfbi.sampling.builder import Builder
+
+_PRIORS = {
+    "refusal_precision": "Gamma(alpha=3, beta=3)",
+    "failure_precision": "Gamma(alpha=3, beta=3)",
+    "loading_precision": "Gamma(alpha=3, beta=3)",
+    "decider_variance": "HalfNormal(sigma=1)",
+    "failure_intercept_variance": "HalfNormal(sigma=1)",
+}
 
 
-def integrated_model(data: ModelData, priors: Priors) -> None:
+def _build(model: "Builder") -> None:
     """Integrate Z out, and sample each coefficient over its equation's stretch.
 
     The data pin down coefficient / sqrt(1 + (loading / 1.7)²). Sampling that ratio, with the
     prior's scale divided to match, removes a ridge and leaves the posterior as published.
     """
-    scales, loadings = _scales(priors), _loadings(priors)
-    refusal_stretch, failure_stretch = (pt.sqrt(1 + (g / LOGIT_UNIT) ** 2) for g in loadings)
-    information = pm.Data("decider_information", decider_information(data) / LOGIT_UNIT**2)
-    deciders = shrunk_normal(
+    scales, loadings = _scales(model), _loadings(model)
+    refusal_stretch, failure_stretch = (model.pt.sqrt(1 + (g / LOGIT_UNIT) ** 2) for g in loadings)
+    information = model.pm.Data(
+        "decider_information", model.data.decider_information / LOGIT_UNIT**2
+    )
+    deciders = model.shrunk_normal(
         "refusal_intercept", scales[0] / refusal_stretch, information, "decider"
     )
     equations = (
         refusal_stretch * deciders,
-        refusal_stretch * slopes("refusal", data, scales[1] / refusal_stretch, LOGIT_UNIT),
-        failure_stretch * _failure_level(data, scales[2] / failure_stretch),
-        failure_stretch * slopes("failure", data, scales[3] / failure_stretch, LOGIT_UNIT),
+        refusal_stretch * model.slopes("refusal", scales[1] / refusal_stretch, LOGIT_UNIT),
+        failure_stretch * _failure_level(model, scales[2] / failure_stretch),
+        failure_stretch * model.slopes("failure", scales[3] / failure_stretch, LOGIT_UNIT),
     )
-    observe("logistic", data, equations, pt.stack(loadings))
+    model.observe(equations, model.pt.stack(loadings))
 
 
-def literal_model(data: ModelData, priors: Priors) -> None:
+def _build_literal(model: "Builder") -> None:
     """The model as printed, with one Z for each case."""
-    scales, (refusal_loading, failure_loading) = _scales(priors), _loadings(priors)
-    pm.modelcontext(None).add_coord("case", range(data.design.cases))
+    pm, pt, data = model.pm, model.pt, model.data
+    scales, (refusal_loading, failure_loading) = _scales(model), _loadings(model)
+    model.add_coords(case=range(data.design.cases))
     z = pm.Normal("z", 0, 1, dims="case")
     refusal_intercept = pm.Normal("refusal_intercept", 0, scales[0], dims="decider")
     failure_intercept = pm.Normal("failure_intercept", 0, scales[2])
     terms = pm.Data("terms", np.ascontiguousarray(data.design.dense()))
-    refusal = terms @ _plain_slopes("refusal", scales[1], data.design.in_decision)
-    failure = terms @ _plain_slopes("failure", scales[3], data.design.in_outcome)
+    refusal = terms @ _plain_slopes(model, "refusal", scales[1], data.design.in_decision)
+    failure = terms @ _plain_slopes(model, "failure", scales[3], data.design.in_outcome)
     refusal += refusal_intercept[pm.Data("case_decider", data.decider)] + refusal_loading * z
     failure += failure_intercept + failure_loading * z
     refused, failed = np.repeat(data.runs[:, 2:], data.runs[:, 1] - data.runs[:, 0], axis=0).T
@@ -58,27 +72,63 @@ def literal_model(data: ModelData, priors: Priors) -> None:
     pm.Potential("decisions_and_outcomes", -(weights * surprise).sum())
 
 
-def _scales(priors: Priors) -> tuple[Tensor, ...]:
+def _scales(model: "Builder") -> tuple[Tensor, ...]:
     """The prior standard deviations of both equations' intercepts and slopes."""
     return (
-        pt.sqrt(variable(priors, "decider_variance")),
-        precision_scale(priors, "refusal"),
-        pt.sqrt(variable(priors, "failure_intercept_variance")),
-        precision_scale(priors, "failure"),
+        model.pt.sqrt(model.variable("decider_variance")),
+        model.precision_scale("refusal"),
+        model.pt.sqrt(model.variable("failure_intercept_variance")),
+        model.precision_scale("failure"),
     )
 
 
-def _loadings(priors: Priors) -> list[Tensor]:
-    scale = precision_scale(priors, "loading")
-    return [pm.HalfNormal(f"{equation}_loading", scale) for equation in ("refusal", "failure")]
+def _loadings(model: "Builder") -> list[Tensor]:
+    scale = model.precision_scale("loading")
+    return [
+        model.pm.HalfNormal(f"{equation}_loading", scale) for equation in ("refusal", "failure")
+    ]
 
 
-def _failure_level(data: ModelData, scale: Tensor) -> Tensor:
-    information = pm.Data("outcome_information", data.failure_information.sum() / LOGIT_UNIT**2)
-    return shrunk_normal("failure_intercept", scale, information, None)
+def _failure_level(model: "Builder", scale: Tensor) -> Tensor:
+    information = model.pm.Data(
+        "outcome_information", model.data.failure_information.sum() / LOGIT_UNIT**2
+    )
+    return model.shrunk_normal("failure_intercept", scale, information, None)
 
 
-def _plain_slopes(equation: str, scale: Tensor, used: np.ndarray) -> Tensor:
-    in_equation = pm.Data(f"in_{equation}_equation", used.astype(float))
-    drawn = pm.Normal(f"{equation}_slope_raw", 0, scale, dims="term")
-    return pm.Deterministic(f"{equation}_slope", in_equation * drawn, dims="term")
+def _plain_slopes(model: "Builder", equation: str, scale: Tensor, used: np.ndarray) -> Tensor:
+    in_equation = model.pm.Data(f"in_{equation}_equation", used.astype(float))
+    drawn = model.pm.Normal(f"{equation}_slope_raw", 0, scale, dims="term")
+    return model.pm.Deterministic(f"{equation}_slope", in_equation * drawn, dims="term")
+
+
+def _draw_z(a: Floats, decider: Ints, refused: Ints, shape: Floats, rng: Rng) -> Floats:
+    """Invert the posterior's distribution on a fine grid, which a decision can pull outwards."""
+    step, reach = 0.3 / max(shape[0], 1.5), 5 + min(shape[0], np.abs(a).max() / shape[0])
+    nodes = np.arange(-reach, reach, step)
+    heights = log_expit(refused[:, None] * (a[:, None] + shape[0] * nodes)) - nodes**2 / 2
+    return nodes[draw_columns(heights, rng)] + step * (rng.random(len(a)) - 0.5)
+
+
+def _failure_given_z(b: Floats, z: Floats, shape: Floats) -> Floats:
+    return expit(b + shape[1] * z)
+
+
+def _new_deciders(
+    posterior: xr.Dataset, noise: Callable[[], xr.DataArray]
+) -> dict[str, xr.DataArray]:
+    return {"refusal_intercept": posterior["decider_variance"] ** 0.5 * noise()}
+
+
+PUBLISHED = Model(
+    name="cfbi",
+    priors=Priors.parse(_PRIORS),
+    build=_build,
+    build_literal=_build_literal,
+    likelihood="logistic",
+    shape=("refusal_loading", "failure_loading"),
+    draw_z=_draw_z,
+    failure_given_z=_failure_given_z,
+    new_deciders=_new_deciders,
+    splines=False,
+)

@@ -1,6 +1,7 @@
-"""The pieces from which the models are put together."""
+"""The pieces from which a model's file puts its PyMC model together."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 import pymc as pm
@@ -8,87 +9,105 @@ import pytensor
 import pytensor.tensor as pt
 
 from selective_eval.cfbi.data import ModelData
+from selective_eval.cfbi.model import Request, Tensor
 from selective_eval.cfbi.priors import LARGEST_RHO, Priors
 from selective_eval.cfbi.sampling.op import LogLikelihood
 
-Tensor = Any
-# The logistic curve is close to a normal one stretched by this much.
-LOGIT_UNIT = 1.7
+
+def build_model(request: Request, data: ModelData) -> pm.Model:
+    """Build a model. Everything that depends on the log is data, so one compilation serves all."""
+    model = request.model
+    build = model.build_literal if request.literal and model.build_literal else model.build
+    with pm.Model(coords={"decider": data.deciders, "term": data.design.names}) as built:
+        build(Builder(data, request.priors, model.likelihood))
+    return built
 
 
-def variable(priors: Priors, name: str, dims: str | None = None) -> Tensor:
-    """Create the random variable that a prior describes."""
-    parameters = dict(priors[name].parameters)
-    for end in parameters.keys() & {"lower", "upper"}:
-        parameters[end] = float(np.clip(parameters[end], -LARGEST_RHO, LARGEST_RHO))
-    return getattr(pm, priors[name].family)(name, **parameters, dims=dims)
+@dataclass(frozen=True)
+class Builder:
+    """Adds variables to the PyMC model that is being built, for one log and one set of priors.
 
-
-def shrunk_normal(name: str, scale: Tensor, information: Tensor, dims: str | None) -> Tensor:
-    """Draw from Normal(0, scale), in coordinates whose posterior width is always about 1.
-
-    This is the centred form where the data say much and the non-centred form where they say
-    little, so neither leaves a funnel. ``information`` changes the coordinates, not the prior.
+    ``pm`` and ``pt`` are PyMC and PyTensor's tensor functions, for whatever else a model needs.
     """
-    spread = pt.sqrt(1 + scale**2 * information)
-    return pm.Normal(f"{name}_raw", 0, spread, dims=dims) * scale / spread
 
+    data: ModelData
+    priors: Priors
+    likelihood: str
+    pm: ClassVar[Any] = pm
+    pt: ClassVar[Any] = pt
 
-def slopes(
-    equation: str, data: ModelData, scale: Tensor, unit: float = 1.0, mean: Tensor = 0.0
-) -> Tensor:
-    """One equation's slopes. Terms declared for the other equation alone get zero."""
-    by_case = getattr(data, f"{equation}_information") / unit**2
-    information = pm.Data(f"{equation}_term_information", data.design.sums_of_squares(by_case))
-    used = data.design.in_decision if equation == "refusal" else data.design.in_outcome
-    in_equation = pm.Data(f"in_{equation}_equation", used.astype(float))
-    return in_equation * (mean + shrunk_normal(f"{equation}_slope", scale, information, "term"))
+    def add_coords(self, **labels: Any) -> None:
+        """Name further dimensions."""
+        pm.modelcontext(None).add_coords(labels)
 
+    def variable(self, name: str, dims: str | None = None) -> Tensor:
+        """Create the random variable that a prior describes."""
+        parameters = dict(self.priors[name].parameters)
+        for end in parameters.keys() & {"lower", "upper"}:
+            parameters[end] = float(np.clip(parameters[end], -LARGEST_RHO, LARGEST_RHO))
+        return getattr(pm, self.priors[name].family)(name, **parameters, dims=dims)
 
-def decider_information(data: ModelData) -> np.ndarray:
-    """Roughly what each caseload tells about its decider's intercept."""
-    return np.bincount(data.decider, data.refusal_information, minlength=len(data.deciders))
+    def shrunk_normal(
+        self, name: str, scale: Tensor, information: Tensor, dims: str | None
+    ) -> Tensor:
+        """Draw from Normal(0, scale), in coordinates whose posterior width is always about 1.
 
+        This is the centred form where the data say much and the non-centred form where they say
+        little, so neither leaves a funnel. ``information`` changes the coordinates, not the prior.
+        """
+        spread = pt.sqrt(1 + scale**2 * information)
+        return pm.Normal(f"{name}_raw", 0, spread, dims=dims) * scale / spread
 
-def precision_scale(priors: Priors, name: str) -> Tensor:
-    """The standard deviation of a gamma mixture, which gives its normals Student-t margins."""
-    return 1 / pt.sqrt(variable(priors, f"{name}_precision"))
+    def slopes(self, equation: str, scale: Tensor, unit: float = 1.0, mean: Tensor = 0.0) -> Tensor:
+        """One equation's slopes. Terms declared for the other equation alone get zero."""
+        by_case = getattr(self.data, f"{equation}_information") / unit**2
+        information = pm.Data(
+            f"{equation}_term_information", self.data.design.sums_of_squares(by_case)
+        )
+        used = (
+            self.data.design.in_decision if equation == "refusal" else self.data.design.in_outcome
+        )
+        in_equation = pm.Data(f"in_{equation}_equation", used.astype(float))
+        return in_equation * (
+            mean + self.shrunk_normal(f"{equation}_slope", scale, information, "term")
+        )
 
+    def precision_scale(self, name: str) -> Tensor:
+        """The standard deviation of a gamma mixture, which gives its normals Student-t margins."""
+        return 1 / pt.sqrt(self.variable(f"{name}_precision"))
 
-def term_scales(equation: str, data: ModelData, priors: Priors, plain: Tensor) -> Tensor:
-    """Each term's prior scale: ``plain``, or the one that its spline or list of levels shares."""
-    pm.modelcontext(None).add_coord("family", data.families)
-    places = {name: place for place, name in enumerate(["", *data.families])}
-    family = np.array([places[name] for name in data.design.families], dtype=int)
-    shared = variable(priors, f"{equation}_family_scale", "family")
-    return pt.concatenate([plain[None], shared])[pm.Data(f"{equation}_term_family", family)]
+    def term_scales(self, equation: str, plain: Tensor) -> Tensor:
+        """Each term's prior scale: ``plain``, or the one shared by its spline or its levels."""
+        self.add_coords(family=self.data.families)
+        places = {name: place for place, name in enumerate(["", *self.data.families])}
+        family = np.array([places[name] for name in self.data.design.families], dtype=int)
+        shared = self.variable(f"{equation}_family_scale", "family")
+        return pt.concatenate([plain[None], shared])[pm.Data(f"{equation}_term_family", family)]
 
+    def decider_intercepts(self) -> Tensor:
+        """Partially pooled intercepts on the probit scale. A lone decider sits at the mean."""
+        several = pm.Data("several_deciders", float(len(self.data.deciders) > 1))
+        information = several * pm.Data("decider_information", self.data.decider_information)
+        scale = self.variable("decider_scale")
+        offsets = several * self.shrunk_normal("refusal_intercept", scale, information, "decider")
+        return self.variable("decider_mean") + offsets
 
-def decider_intercepts(data: ModelData, priors: Priors) -> Tensor:
-    """Partially pooled intercepts on the probit scale. A lone decider sits at the mean."""
-    several = pm.Data("several_deciders", float(len(data.deciders) > 1))
-    information = several * pm.Data("decider_information", decider_information(data))
-    scale = variable(priors, "decider_scale")
-    offsets = several * shrunk_normal("refusal_intercept", scale, information, "decider")
-    return variable(priors, "decider_mean") + offsets
-
-
-def observe(kernel: str, data: ModelData, equations: tuple[Tensor, ...], shape: Tensor) -> None:
-    """Name the coefficients of both equations, and add the likelihood of the whole log."""
-    refusal_intercept, refusal_slope, failure_intercept, failure_slope = equations
-    total, *_ = LogLikelihood(kernel)(
-        pm.Deterministic("refusal_intercept", refusal_intercept, dims="decider"),
-        pm.Deterministic("refusal_slope", refusal_slope, dims="term"),
-        pm.Deterministic("failure_intercept", failure_intercept)[None],
-        pm.Deterministic("failure_slope", failure_slope, dims="term"),
-        shape,
-        _unconverted("numbers", data.design.numbers),
-        pm.Data("levels", data.design.levels),
-        pm.Data("case_decider", data.decider),
-        pm.Data("weights", data.weights),
-        pm.Data("runs", data.runs),
-    )
-    pm.Potential("decisions_and_outcomes", total)
+    def observe(self, equations: tuple[Tensor, ...], shape: Tensor) -> None:
+        """Name the coefficients of both equations, and add the likelihood of the whole log."""
+        refusal_intercept, refusal_slope, failure_intercept, failure_slope = equations
+        total, *_ = LogLikelihood(self.likelihood)(
+            pm.Deterministic("refusal_intercept", refusal_intercept, dims="decider"),
+            pm.Deterministic("refusal_slope", refusal_slope, dims="term"),
+            pm.Deterministic("failure_intercept", failure_intercept)[None],
+            pm.Deterministic("failure_slope", failure_slope, dims="term"),
+            shape,
+            _unconverted("numbers", self.data.design.numbers),
+            pm.Data("levels", self.data.design.levels),
+            pm.Data("case_decider", self.data.decider),
+            pm.Data("weights", self.data.weights),
+            pm.Data("runs", self.data.runs),
+        )
+        pm.Potential("decisions_and_outcomes", total)
 
 
 def _unconverted(name: str, values: np.ndarray) -> Tensor:

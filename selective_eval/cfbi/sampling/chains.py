@@ -10,7 +10,6 @@ import numpy as np
 import nutpie
 from nutpie.compiled_pyfunc import from_pyfunc
 
-from selective_eval.cfbi.families import FAMILIES
 from selective_eval.cfbi.sampling.compiled import FlatModel
 from selective_eval.cfbi.sampling.problem import Problem, working_on_graphs
 from selective_eval.cfbi.sampling.settings import Sampler
@@ -23,7 +22,7 @@ from selective_eval.cfbi.sampling.whitening import (
 )
 from selective_eval.core.arrays import Floats, Ints
 from selective_eval.core.arviz_seam import group_of, sample_stats_of
-from selective_eval.parallel.context import current_shift
+from selective_eval.parallel.context import current_context
 from selective_eval.parallel.tasks import Arrays
 
 _MOST_DECIDERS_IN_DENSE_MATRIX = 60
@@ -43,8 +42,8 @@ def whiten(problem: Problem, points: Sequence[Mapping[str, float]], seed: int) -
     flat, found = problem.flat, list[Whitening]()
     for fixed in points:
         near = found[-1] if found else None
-        whitening = _unwhitened(flat) if problem.literal else _at_mode(flat, fixed, near)
-        if FAMILIES[problem.method].needs_pilot:
+        whitening = _unwhitened(flat) if problem.request.literal else _at_mode(flat, fixed, near)
+        if problem.request.model.needs_pilot:
             pilot = nuts(problem, whitening, _PILOT, (seed,))
             whitening = along_draws(flat, fixed, pilot["positions"])
         found.append(whitening)
@@ -61,11 +60,11 @@ def along_draws(flat: FlatModel, fixed: Mapping[str, float], positions: Floats) 
 def nuts(problem: Problem, whitening: Whitening, sampler: Sampler, seeds: Seeds) -> Arrays:
     """Run one chain. Gives its ``positions`` and the sampler's statistics, each by draw."""
     whitening, density = whitening.for_sampling(_density(problem.flat))
-    size, shift = whitening.size, current_shift()
+    size, context = whitening.size, current_context()
 
     def record(y: Floats) -> dict[str, Floats]:
-        if shift:
-            shift.step()
+        if context:
+            context.step()
         return {"y": np.array(y)}
 
     compiled = from_pyfunc(
@@ -128,8 +127,8 @@ def _in_lasting_thread(density: Density) -> Density:
 
 
 def _density(flat: FlatModel) -> Density:
-    shift = current_shift()
-    return flat.density(threads=shift.cores if shift else 1)
+    context = current_context()
+    return flat.density(threads=context.cores if context else 1)
 
 
 def _at_mode(flat: FlatModel, fixed: Mapping[str, float], near: Whitening | None) -> Whitening:

@@ -3,7 +3,7 @@
 import logging
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -11,9 +11,9 @@ import pymc as pm
 import xarray as xr
 
 from selective_eval.cfbi.data import ModelData
-from selective_eval.cfbi.families import FAMILIES
-from selective_eval.cfbi.fit import Fit
-from selective_eval.cfbi.priors import Priors, default_priors
+from selective_eval.cfbi.fit import Fit, pool_runs
+from selective_eval.cfbi.model import Request
+from selective_eval.cfbi.sampling.builder import build_model
 from selective_eval.cfbi.sampling.chains import whiten
 from selective_eval.cfbi.sampling.problem import Problem, working_on_graphs
 from selective_eval.cfbi.sampling.runner import Job, Run, run_jobs
@@ -26,37 +26,11 @@ from selective_eval.parallel.context import one_blas_thread
 from selective_eval.parallel.tasks import Task
 from selective_eval.parallel.workers import Workers
 
-# With one decider these touch no data, and would only show their priors.
-_ABOUT_SEVERAL_DECIDERS = ("decider_scale", "skill_scale")
 
-
-@dataclass(frozen=True)
-class Request:
-    """A fit that is wanted.
-
-    With ``rhos``, the model is fitted at each of those correlations, and the draws are pooled so
-    that the data favour none.
-    """
-
-    method: str
-    priors: Priors
-    rhos: tuple[float, ...] = ()
-    approximate: bool = False
-
-    @property
-    def points(self) -> dict[str, dict[str, float]]:
-        """Each run's name, and the values that it holds fixed."""
-        swept = {f"{self.method} at rho = {rho:g}": {"rho": rho} for rho in self.rhos}
-        return swept or {self.method: {}}
-
-    def __str__(self) -> str:
-        return self.method + (f" at {len(self.rhos)} values of rho" if self.rhos else "")
-
-
-def pymc_model(method: str, log: DecisionLog, priors: Priors, literal: bool = False) -> pm.Model:
-    """Build the named model on a log."""
-    data = ModelData.of(log, splines=FAMILIES[method].splines, merge_twins=not literal)
-    return Problem(method, priors, literal, data).model()
+def pymc_model(request: Request, log: DecisionLog) -> pm.Model:
+    """Build a model on a log."""
+    data = ModelData.of(log, splines=request.model.splines, merge_twins=not request.literal)
+    return build_model(request, data)
 
 
 def fit_models(
@@ -64,7 +38,7 @@ def fit_models(
 ) -> list[Fit]:
     """Sample each posterior. All their chains share the workers."""
     with one_blas_thread():
-        problems = _problems(log, requests, sampler, workers.progress)
+        problems = _problems(log, requests, workers.progress)
         notify(f"Fitting {', '.join(map(str, requests))}.", workers.progress)
         jobs = _jobs(problems, sampler, seed, workers)
         runs = run_jobs([job for request in requests for job in jobs[request]], workers)
@@ -74,16 +48,15 @@ def fit_models(
 
 
 def _problems(
-    log: DecisionLog, requests: Sequence[Request], sampler: Sampler, progress: bool
+    log: DecisionLog, requests: Sequence[Request], progress: bool
 ) -> dict[Request, Problem]:
     problems, arranged = {}, cache(partial(ModelData.of, log))
     for request in requests:
-        method, priors = request.method, request.priors
+        priors = request.priors
         if request.rhos:  # A user's prior might rule out one of the fixed values.
-            priors = priors.overridden({"rho": default_priors(method)["rho"]})
-        literal = sampler.literal and method == "cfbi"
-        data = arranged(splines=FAMILIES[method].splines, merge_twins=not literal)
-        problems[request] = Problem(method, priors, literal, data, progress=progress)
+            priors = priors.overridden({"rho": request.model.priors["rho"]})
+        data = arranged(splines=request.model.splines, merge_twins=not request.literal)
+        problems[request] = Problem(replace(request, priors=priors), data, progress=progress)
         _ = problems[request].flat  # Compile here, once, and not in every worker.
     return problems
 
@@ -94,7 +67,7 @@ def _jobs(
     """Find each run's coordinates. A sweep is one task, as each mode leads to the next."""
     tasks = [
         Task(
-            partial(whiten, problem, list(request.points.values()), seed),
+            partial(whiten, problem, list(request.runs.values()), seed),
             (problem.structure, problem.data.fingerprint, request.rhos, seed),
         )
         for request, problem in problems.items()
@@ -110,37 +83,28 @@ def _jobs(
                 Whitening(**{part: values[step] for part, values in found.items()}),
                 settings,
                 seed + step,
-                request.approximate,
             )
-            for step, (name, fixed) in enumerate(request.points.items())
+            for step, (name, fixed) in enumerate(request.runs.items())
         ]
     return jobs
 
 
 def _fit(log: DecisionLog, request: Request, runs: dict[Job, Run], seed: int) -> Fit:
-    first_job, first = next(iter(runs.items()))
+    first = next(iter(runs.values()))
     posterior, stats = first.posterior, first.stats
     if request.rhos:
-        posterior = _pooled([run.posterior for run in runs.values()])
-        stats = stats if request.approximate else _pooled([run.stats for run in runs.values()])
-    return Fit(
-        request.method,
-        log,
-        _informative(posterior, log),
-        stats,
-        request.priors,
-        {job.name: run.diagnostics for job, run in runs.items() if run.diagnostics},
-        seed,
-        request.rhos,
-        request.approximate,
-        first_job.problem.literal,
-    )
+        posterior = pool_runs([run.posterior for run in runs.values()])
+        stats = stats if request.approximate else pool_runs([run.stats for run in runs.values()])
+    if len(log.deciders) == 1:
+        posterior = posterior.drop_vars(request.model.about_several_deciders, errors="ignore")
+    diagnostics = {job.name: run.diagnostics for job, run in runs.items() if run.diagnostics}
+    return Fit(request, log, posterior, stats, diagnostics, seed)
 
 
-def prior_draws(fit: Fit, draws: int) -> xr.Dataset:
-    """Draw a fit's parameters from their priors."""
-    model, pymc_logger = pymc_model(fit.method, fit.log, fit.priors), logging.getLogger("pymc")
-    names = [str(name) for name in fit.posterior if name in model.named_vars]
+def prior_draws(request: Request, log: DecisionLog, like: xr.Dataset, seed: int) -> xr.Dataset:
+    """Draw the variables of a posterior from their priors, as many as one chain has."""
+    model, pymc_logger = pymc_model(replace(request, literal=False), log), logging.getLogger("pymc")
+    names, draws = [str(name) for name in like if name in model.named_vars], like.sizes["draw"]
     level = pymc_logger.level
     with model, working_on_graphs():
         # The likelihood is a Potential, and leaving it out is the very point.
@@ -150,25 +114,12 @@ def prior_draws(fit: Fit, draws: int) -> xr.Dataset:
             trace = pm.sample_prior_predictive(
                 draws,
                 var_names=names,
-                random_seed=fit.seed,
+                random_seed=seed,
                 compile_kwargs={"mode": "FAST_COMPILE"},
             )
         finally:
             pymc_logger.setLevel(level)
     prior = group_of(trace, "prior")
-    if fit.assumed_rho:
-        prior["rho"][:] = np.resize(fit.assumed_rho, draws)
+    if request.rhos:
+        prior["rho"][:] = np.resize(request.rhos, draws)
     return prior
-
-
-def _informative(posterior: xr.Dataset, log: DecisionLog) -> xr.Dataset:
-    """Drop the variables that this log gives nothing to act on."""
-    idle = _ABOUT_SEVERAL_DECIDERS if len(log.deciders) == 1 else ()
-    return posterior.drop_vars(idle, errors="ignore")
-
-
-def _pooled(parts: Sequence[xr.Dataset]) -> xr.Dataset:
-    """Join the draws in a fixed shuffle, so that thinning keeps every part."""
-    joined = xr.concat(parts, "draw", data_vars="all")
-    order = np.random.default_rng(0).permutation(joined.sizes["draw"])
-    return joined.isel(draw=order).assign_coords(draw=np.arange(len(order)))

@@ -1,7 +1,6 @@
-"""A fused likelihood kernel as a PyTensor operation, with its gradient."""
+"""A fused likelihood as a PyTensor operation, with its gradient."""
 
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
 from selective_eval.cfbi.likelihoods.compiling import SOURCE_HASH
+from selective_eval.cfbi.model import likelihood_module
 
 _PARAMETERS = 5
 
@@ -18,14 +18,14 @@ _PARAMETERS = 5
 class LogLikelihood(Op):
     """Takes five parameter vectors and the cases. Gives the total, then its five gradients."""
 
-    __props__ = ("kernel",)
+    __props__ = ("likelihood",)
 
-    def __init__(self, kernel: str) -> None:
-        self.kernel = kernel
+    def __init__(self, likelihood: str) -> None:
+        self.likelihood = likelihood
 
     def total(self) -> Callable[..., Any]:
         """The compiled function."""
-        return import_module(f"selective_eval.cfbi.likelihoods.{self.kernel}").total
+        return likelihood_module(self.likelihood).total
 
     def make_node(self, *inputs: Any) -> Apply:
         outputs = [pt.dscalar(), *(pt.dvector() for _ in range(_PARAMETERS))]

@@ -12,8 +12,8 @@ import pymc as pm
 from numba.core.errors import NumbaPerformanceWarning
 
 from selective_eval.cfbi.data import ModelData
-from selective_eval.cfbi.models import build_model
-from selective_eval.cfbi.priors import Priors
+from selective_eval.cfbi.model import Request
+from selective_eval.cfbi.sampling.builder import build_model
 from selective_eval.cfbi.sampling.compiled import FlatModel
 from selective_eval.core.messages import notify
 
@@ -31,27 +31,27 @@ def working_on_graphs() -> Iterator[None]:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """One model, with its priors, on one log."""
+    """One request, on one log."""
 
-    method: str
-    priors: Priors
-    literal: bool
+    request: Request
     data: ModelData
     progress: bool = field(default=False, kw_only=True)
 
     @property
     def structure(self) -> str:
         """All that the compiled code depends on."""
-        return repr((self.method, [(n, vars(p)) for n, p in self.priors.items()], self.literal))
+        priors = [(name, vars(prior)) for name, prior in self.request.priors.items()]
+        return repr((self.request.model.name, priors, self.request.literal))
 
     def model(self) -> pm.Model:
         """Build the PyMC model."""
-        return build_model(self.method, self.data, self.priors, self.literal)
+        return build_model(self.request, self.data)
 
     @cached_property
     def flat(self) -> FlatModel:
         """The compiled model."""
-        notice = f"Compiling {self.method} for this machine. It takes up to a minute, this once."
+        name = self.request.model.name
+        notice = f"Compiling {name} for this machine. It takes up to a minute, this once."
         with working_on_graphs():
             return FlatModel(self.model(), self.structure, partial(notify, notice, self.progress))
 

@@ -35,22 +35,22 @@ class Job:
     whitening: Whitening
     sampler: Sampler
     seed: int
-    approximate: bool
     thin: int = 1
 
     def tasks(self) -> list[Task]:
         """One for each chain, or a single one for an approximation."""
         problem, sampler = self.problem, replace(self.sampler, cores=None)
+        approximate = problem.request.approximate
         coordinates = [part.tobytes() for part in vars(self.whitening).values()]
         identity = problem.structure, problem.data.fingerprint, coordinates, vars(sampler)
-        draw = sampling.laplace if self.approximate else sampling.nuts
+        draw = sampling.laplace if approximate else sampling.nuts
         return [
             Task(
                 partial(draw, problem, self.whitening, sampler, (self.seed, chain)),
-                (*identity, self.approximate, self.seed, chain),
+                (*identity, approximate, self.seed, chain),
                 steps=sampler.tune + sampler.draws,
             )
-            for chain in range(1 if self.approximate else sampler.chains)
+            for chain in range(1 if approximate else sampler.chains)
         ]
 
 
@@ -87,7 +87,7 @@ def _run_once(jobs: Sequence[Job], workers: Workers) -> dict[Job, Run]:
         job.problem.data.design.cases * task.steps
         for job in jobs
         for task in tasks[job]
-        if not job.approximate
+        if not job.problem.request.approximate
     )
     every = [task for job in jobs for task in tasks[job]]
     chains = iter(workers.run(every, "Sampling" if work else None, brief=work < _WORTH_PROCESSES))
@@ -111,7 +111,7 @@ def _gathered(job: Job, chains: Sequence[Mapping[str, Any]]) -> Run:
     with working_on_graphs():
         posterior = job.problem.flat.dataset(positions)
     posterior = posterior.assign({n: xr.full_like(posterior[n], x) for n, x in job.fixed.items()})
-    if job.approximate:
+    if job.problem.request.approximate:
         return Run(positions, posterior, xr.Dataset(), None)
     kept: dict[str, Any] = {name: values[:, :: job.thin] for name, values in stacked.items()}
     # Thinning must hide no divergence.

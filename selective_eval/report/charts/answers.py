@@ -5,11 +5,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from selective_eval.core.messages import InputError, unknown_name
-from selective_eval.evaluate.result import Evaluation
-from selective_eval.questions.question import DECIDERS
+from selective_eval.core.records import DECIDERS
 from selective_eval.report.charts import marks
-from selective_eval.report.figures import INK, MUTED, new_figure, series_style
-from selective_eval.report.reading import MOST_GROUPS_SHOWN, answer, largest, one_policy, rows_of
+from selective_eval.report.charts.marks import INK, MUTED, new_figure, series_style
+from selective_eval.report.findings import MOST_GROUPS_SHOWN, Findings, largest, rows_of
 from selective_eval.report.words import FEWEST_ROWS_SHOWN, Words, capitalised
 
 SET_NAMES = {
@@ -20,10 +19,10 @@ SET_NAMES = {
 }
 
 
-def swaps(evaluation: Evaluation, policy: str | None = None) -> Figure:
+def swaps(findings: Findings, policy: str | None = None) -> Figure:
     """Plot the bad rates of the cases whose decision would change, and of the others."""
-    words = Words.of(evaluation)
-    rows = words.shown(answer(evaluation, "swaps", policy=one_policy(evaluation, policy)), 1)
+    words = findings.words
+    rows = words.shown(findings.answer("swaps", policy=findings.chosen(policy)[0]), 1)
     figure, (panel,) = new_figure(size=(6.4, 2.3))
     marks.intervals(panel, rows, 100, name=f"Estimate and {words.range}")
     marks.name_rows(panel, list(rows["subject"].map(SET_NAMES)))
@@ -35,16 +34,16 @@ def swaps(evaluation: Evaluation, policy: str | None = None) -> Figure:
     return figure
 
 
-def profit(evaluation: Evaluation, policy: str | None = None) -> Figure:
+def profit(findings: Findings, policy: str | None = None) -> Figure:
     """Plot profit against the acceptance rate, with the gain and loss given to ``evaluate``."""
-    name = one_policy(evaluation, policy)
-    rows = answer(evaluation, "profit", policy=name, quantity="profit")
+    name = findings.chosen(policy)[0]
+    rows = findings.answer("profit", policy=name, quantity="profit")
     if rows.empty:
         raise InputError("There is no profit to plot. Evaluate with --gain and --loss.")
     figure, (panel,) = new_figure(size=marks.SIZE)
     at = 100 * rows["acceptance_rate"]
-    marks.band(panel, at, rows, 1000, 0, f"Estimate and {Words.of(evaluation).range}")
-    swept = answer(evaluation, "profit", swept=True, policy=name, quantity="profit")
+    marks.band(panel, at, rows, 1000, 0, f"Estimate and {findings.words.range}")
+    swept = findings.answer("profit", swept=True, policy=name, quantity="profit")
     ends = dict.fromkeys(swept["rho"].agg(["min", "max"]).dropna())
     for order, rho in enumerate(ends, start=1):
         style = series_style(order) | {"marker": "", "linewidth": 1.1}
@@ -52,7 +51,7 @@ def profit(evaluation: Evaluation, policy: str | None = None) -> Figure:
         panel.plot(at, estimates, label=f"Hidden correlation {rho:g}", **style)
     if rows["truth"].notna().any():
         panel.plot(at, 1000 * rows["truth"], linewidth=1, markevery=10, **marks.TRUTH)
-    chosen = answer(evaluation, "cutoffs", policy=name, quantity="profit")
+    chosen = findings.answer("cutoffs", policy=name, quantity="profit")
     for row, marker in zip(chosen.itertuples(), ("D", "P"), strict=False):
         style = {"marker": marker, "markersize": 9, "mfc": "white", "color": INK, "ls": "none"}
         text = f"{capitalised(row.subject)} cut-off"
@@ -64,10 +63,10 @@ def profit(evaluation: Evaluation, policy: str | None = None) -> Figure:
     return figure
 
 
-def calibration(evaluation: Evaluation, policy: str | None = None) -> Figure:
+def calibration(findings: Findings, policy: str | None = None) -> Figure:
     """Plot the bad rate in each tenth of the score, for all cases and for the accepted alone."""
-    words = Words.of(evaluation)
-    rows = words.shown(answer(evaluation, "calibration", policy=one_policy(evaluation, policy)), 1)
+    words = findings.words
+    rows = words.shown(findings.answer("calibration", policy=findings.chosen(policy)[0]), 1)
     figure, (panel,) = new_figure(size=(6.4, 3.6))
     at = np.arange(len(rows)) + 1
     marks.band(panel, at, rows, 100, 0, "All cases")
@@ -82,17 +81,15 @@ def calibration(evaluation: Evaluation, policy: str | None = None) -> Figure:
     return figure
 
 
-def fairness(
-    evaluation: Evaluation, policy: str | None = None, *, group: str | None = None
-) -> Figure:
+def fairness(findings: Findings, policy: str | None = None, *, group: str | None = None) -> Figure:
     """Plot acceptance and error rates by group. ``group`` is by default the log's first."""
-    words, groups = Words.of(evaluation), evaluation.log.roles.groups
+    words, groups = findings.words, findings.log.roles.groups
     if not groups:
         raise InputError("There are no groups to plot. Evaluate with --group.")
     if group is not None and group not in groups:
         raise unknown_name("group", group, groups)
-    rows = largest(answer(evaluation, "fairness", group=group or groups[0]), MOST_GROUPS_SHOWN)
-    names, name = list(rows["subject"].unique()), one_policy(evaluation, policy)
+    rows = largest(findings.answer("fairness", group=group or groups[0]), MOST_GROUPS_SHOWN)
+    names, name = list(rows["subject"].unique()), findings.chosen(policy)[0]
     figure, panels = new_figure(1, 3, size=(7.2, 1.7 + 0.36 * len(names)), sharey=True)
     titles = error_titles(words)
     for panel, quantity in zip(panels, ("accepted", "good_refused", "bad_accepted"), strict=True):
@@ -105,12 +102,12 @@ def fairness(
     return figure
 
 
-def caseloads(evaluation: Evaluation, policy: str | None = None) -> Figure:
+def caseloads(findings: Findings, policy: str | None = None) -> Figure:
     """Plot each decider against the policy on the same caseload, by the decider's leniency."""
-    if evaluation.log.roles.decider is None:
+    if findings.log.roles.decider is None:
         raise InputError("The log names no deciders. Give their column with --decider.")
-    words = Words.of(evaluation)
-    rows = caseload_differences(evaluation, one_policy(evaluation, policy))
+    words = findings.words
+    rows = caseload_differences(findings, findings.chosen(policy)[0])
     figure, (panel,) = new_figure(size=(6.4, 3.6))
     at, colour, crowded = 100 * rows["leniency"], series_style(0)["color"], len(rows) > 100
     ends = 1000 * rows["lower"], 1000 * rows["upper"]
@@ -124,10 +121,10 @@ def caseloads(evaluation: Evaluation, policy: str | None = None) -> Figure:
     return figure
 
 
-def caseload_differences(evaluation: Evaluation, policy: str) -> pd.DataFrame:
+def caseload_differences(findings: Findings, policy: str) -> pd.DataFrame:
     """The policy less each decider whose caseload is large enough to show."""
-    rows = answer(evaluation, "caseloads", policy=policy, quantity="difference")
-    return Words.of(evaluation).shown(rows[rows["rows"] >= FEWEST_ROWS_SHOWN], 0)
+    rows = findings.answer("caseloads", policy=policy, quantity="difference")
+    return findings.words.shown(rows[rows["rows"] >= FEWEST_ROWS_SHOWN], 0)
 
 
 def error_titles(words: Words) -> dict[str, str]:

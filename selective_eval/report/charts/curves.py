@@ -8,52 +8,38 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from selective_eval.core.kinds import as_tuple
 from selective_eval.core.messages import unknown_name
-from selective_eval.core.options import as_tuple
-from selective_eval.evaluate.asking import sweep_of
-from selective_eval.evaluate.result import Evaluation
-from selective_eval.evaluate.settings import BOUNDS, IMPUTERS
+from selective_eval.methods.registry import LABELLED_ONLY, METHODS
 from selective_eval.report.charts import marks
-from selective_eval.report.figures import INK, MUTED, new_figure, series_style
-from selective_eval.report.reading import deciders_failures, one_policy, rows_of
+from selective_eval.report.charts.marks import INK, MUTED, new_figure, series_style
+from selective_eval.report.findings import Findings, rows_of
 from selective_eval.report.words import Words
 
 MOST_POLICIES = 6
 
 
-def curve(
-    evaluation: Evaluation, policy: str | None = None, *, methods: Sequence[str] = ()
-) -> Figure:
-    """Plot the failure rate against the acceptance rate, beside the deciders' own.
-
-    Parameters
-    ----------
-    policy
-        By default the only one, or else the headline's curve for each of the first six.
-    methods
-        By default the headline, the tightest bounds and ``labelled-only``.
-    """
-    words, ran = Words.of(evaluation), evaluation._fitted.methods
+def curve(findings: Findings, policy: str | None = None, *, methods: Sequence[str] = ()) -> Figure:
+    """The failure rate against the acceptance rate, beside the deciders' own."""
+    words, ran = findings.words, findings.methods
     for method in set(as_tuple(methods)) - set(ran):
         raise unknown_name("method that ran", method, ran)
-    table, (figure, (panel,)) = words.curve(evaluation.curve), new_figure(size=marks.SIZE)
-    if policy is None and not methods and len(evaluation.policies) > 1:
-        for order, name in enumerate(evaluation.policies[:MOST_POLICIES]):
-            rows = rows_of(table, policy=name, method=leading_methods(evaluation)[0])
+    table, (figure, (panel,)) = words.curve(findings.curve), new_figure(size=marks.SIZE)
+    if policy is None and not methods and len(findings.policies) > 1:
+        for order, name in enumerate(findings.policies[:MOST_POLICIES]):
+            rows = rows_of(table, policy=name, method=leading_methods(findings)[0])
             _draw_method(panel, rows, order, marks.short(name), shaded=True)
     else:
-        own = rows_of(table, policy=one_policy(evaluation, policy))
-        for order, method in enumerate(as_tuple(methods) or leading_methods(evaluation)):
+        own = rows_of(table, policy=findings.chosen(policy)[0])
+        for order, method in enumerate(as_tuple(methods) or leading_methods(findings)):
             rows = rows_of(own, method=method)
-            _draw_method(panel, rows, order, method_name(evaluation, method), shaded=order == 0)
+            _draw_method(panel, rows, order, method_name(findings, method), shaded=order == 0)
         if "truth" in rows:
             panel.plot(100 * rows["acceptance_rate"], 1000 * rows["truth"], lw=1, **marks.TRUTH)
-    _draw_deciders(panel, evaluation, words)
+    _draw_deciders(panel, findings, words)
     beyond = 100 * table.loc[table["beyond_lenient"].astype(bool), "acceptance_rate"]
     if len(beyond):
-        name = (
-            "Beyond lenient deciders" if evaluation.log.roles.decider else "Beyond today's volume"
-        )
+        name = "Beyond lenient deciders" if findings.log.roles.decider else "Beyond today's volume"
         panel.axvspan(beyond.min(), 100, color=MUTED, alpha=0.1, lw=0, label=name, zorder=0)
     panel.set(xlabel="Cases accepted (%)", ylabel=marks.label(words.count, 36), xlim=(0, 100))
     panel.set_ylim(bottom=0)
@@ -61,14 +47,14 @@ def curve(
     return figure
 
 
-def ladder(evaluation: Evaluation, policy: str | None = None) -> Figure:
+def ladder(findings: Findings, policy: str | None = None) -> Figure:
     """Plot each method's interval at the deciders' acceptance rate, weakest assumption first."""
-    words, rows = Words.of(evaluation), rungs(evaluation, one_policy(evaluation, policy))
+    words, rows = findings.words, rungs(findings, findings.chosen(policy)[0])
     figure, (panel,) = new_figure(size=(6.4, 1.3 + 0.27 * len(rows)))
     marks.intervals(panel, rows, 1000)
-    marks.name_rows(panel, [method_name(evaluation, method) for method in rows["method"]])
-    rate = evaluation.incumbent["acceptance_rate"]
-    theirs, *ends = 1000 * words.turned(np.array(deciders_failures(evaluation)), rate)
+    marks.name_rows(panel, [method_name(findings, method) for method in rows["method"]])
+    rate = findings.deciders_rate
+    theirs, *ends = 1000 * words.turned(np.array(findings.deciders_failures), rate)
     panel.axvline(theirs, color=series_style(1)["color"], linestyle="--", label="Deciders")
     panel.axvspan(min(ends), max(ends), color=series_style(1)["color"], alpha=0.15, lw=0)
     if "truth" in rows:
@@ -78,14 +64,13 @@ def ladder(evaluation: Evaluation, policy: str | None = None) -> Figure:
     return figure
 
 
-def sensitivity(evaluation: Evaluation, policy: str | None = None) -> Figure:
+def sensitivity(findings: Findings, policy: str | None = None) -> Figure:
     """Plot the difference from the deciders against the assumed hidden correlation."""
-    sweep_of(evaluation)
-    words, (figure, (panel,)) = Words.of(evaluation), new_figure(size=marks.SIZE)
-    table = words.swept(evaluation.sensitivity)
-    for order, chosen in enumerate(evaluation._chosen(policy)[:MOST_POLICIES]):
-        rows = rows_of(table, policy=chosen.name)
-        marks.band(panel, rows["rho"], rows, 1000, order, marks.short(chosen.name))
+    words, (figure, (panel,)) = findings.words, new_figure(size=marks.SIZE)
+    table = words.swept(findings.sensitivity)
+    for order, chosen in enumerate(findings.chosen(policy)[:MOST_POLICIES]):
+        rows = rows_of(table, policy=chosen)
+        marks.band(panel, rows["rho"], rows, 1000, order, marks.short(chosen))
     panel.axhline(0, color=INK, linewidth=1, linestyle="--", label="Same as the deciders")
     ticks = rows.iloc[:: -(-len(rows) // 7)]
     names = [f"{row.risk_ratio:.2f}×\n({row.rho:.2g})" for row in ticks.itertuples()]
@@ -101,40 +86,35 @@ def sensitivity(evaluation: Evaluation, policy: str | None = None) -> Figure:
     return figure
 
 
-def leading_methods(evaluation: Evaluation) -> list[str]:
+def leading_methods(findings: Findings) -> list[str]:
     """The headline, the tightest bounds and the naive curve. With no model, all that ran."""
-    ran = list(evaluation._fitted.methods)
-    if evaluation.headline is None:
-        return sorted(ran, key=lambda method: method in BOUNDS)
-    stands = not rows_of(evaluation._estimates, method="robust-range")["note"].any()
-    bounds = [method for method in BOUNDS if method in ran and (stands or method == "worst-case")]
-    return [evaluation.headline, *bounds[:1], *(m for m in ran if m == "labelled-only")]
+    ran = findings.methods
+    if findings.headline is None:
+        return sorted(ran, key=lambda name: METHODS[name].bounds)
+    standing = [name for name in ran if METHODS[name].bounds and not findings.caveats[name]]
+    return [findings.headline, *standing[:1], *(m for m in ran if m == LABELLED_ONLY.name)]
 
 
-def method_name(evaluation: Evaluation, method: str) -> str:
+def method_name(findings: Findings, method: str) -> str:
     """A method's name, with any reason to disregard it wherever it is shown."""
-    notes = rows_of(evaluation._estimates, method=method)["note"].iloc[0]
-    flags = {
-        "did not converge": "unconverged",
-        "unidentified": "unidentified",
-        "withdrawn": "withdrawn",
-    }
-    return method + next((f" ({word})" for note, word in flags.items() if note in notes), "")
-
-
-def rungs(evaluation: Evaluation, policy: str) -> pd.DataFrame:
-    """One policy's figures at the deciders' rate: the bounds, the models, then the baselines."""
-    order = dict.fromkeys(
-        [*BOUNDS[::-1], evaluation.headline, *IMPUTERS, *evaluation._fitted.methods]
+    grave = (
+        c for c in findings.caveats[method] if c in ("unconverged", "unidentified", "withdrawn")
     )
-    rows = rows_of(Words.of(evaluation).curve(evaluation.at_incumbent_rate), policy=policy)
-    return rows.sort_values("method", key=lambda methods: methods.map(list(order).index))
+    return method + next((f" ({caveat})" for caveat in grave), "")
+
+
+def rungs(findings: Findings, policy: str) -> pd.DataFrame:
+    """One policy's figures at the deciders' rate: the bounds, the models, then the baselines."""
+    bounds = [name for name, method in METHODS.items() if method.bounds]
+    order = list(dict.fromkeys([*bounds[::-1], findings.headline, *METHODS]))
+    rows = rows_of(findings.words.curve(findings.at_deciders_rate), policy=policy)
+    return rows.sort_values("method", key=lambda methods: methods.map(order.index))
 
 
 def _draw_method(panel: Axes, rows: pd.DataFrame, order: int, name: str, shaded: bool) -> None:
     at = 100 * rows["acceptance_rate"]
     style: dict[str, Any] = series_style(order) | {"linewidth": 1.1}
-    if rows["method"].iloc[0] in BOUNDS:
+    if METHODS[rows["method"].iloc[0]].bounds:
         style |= {"marker": "_" if len(rows) == 1 else "", "markersize": 12}
         panel.plot(at, 1000 * rows["lower"], label=name, **style)
         panel.plot(at, 1000 * rows["upper"], **style)
@@ -144,9 +124,9 @@ def _draw_method(panel: Axes, rows: pd.DataFrame, order: int, name: str, shaded:
         panel.plot(at, 1000 * rows["estimate"], label=name, markevery=2, **style)
 
 
-def _draw_deciders(panel: Axes, evaluation: Evaluation, words: Words) -> None:
-    rate = evaluation.incumbent["acceptance_rate"]
-    theirs, *ends = 1000 * words.turned(np.array(deciders_failures(evaluation)), rate)
+def _draw_deciders(panel: Axes, findings: Findings, words: Words) -> None:
+    rate = findings.deciders_rate
+    theirs, *ends = 1000 * words.turned(np.array(findings.deciders_failures), rate)
     panel.vlines(100 * rate, *ends, color=INK)
     star = {"marker": "*", "markersize": 14, "markerfacecolor": "white", "linestyle": "none"}
     panel.plot(100 * rate, theirs, color=INK, label="Deciders", zorder=5, **star)  # type: ignore[arg-type]

@@ -2,32 +2,29 @@
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from matplotlib.figure import Figure
 from scipy.stats import rankdata
 
-from selective_eval.evaluate.result import Evaluation
-from selective_eval.questions.predictive import predictive_check
+from selective_eval.cfbi.fit import Fit, one_run
+from selective_eval.cfbi.priors import scipy_twin
+from selective_eval.core.messages import InputError
 from selective_eval.report.charts import marks
-from selective_eval.report.charts.chains import (
-    chains_of,
-    distribution,
-    model_fit,
-    scalars_with_priors,
-)
-from selective_eval.report.figures import INK, new_figure, series_style
-from selective_eval.report.reading import rows_of
+from selective_eval.report.charts.marks import INK, new_figure, series_style
+from selective_eval.report.findings import rows_of
 from selective_eval.report.words import Words, capitalised
 
 MOST_PRIORS = 6
+_MOST_PARAMETERS = 4
 _RANK_BINS = 10
 
 
-def traces(evaluation: Evaluation, method: str | None = None) -> Figure:
+def traces(fit: Fit) -> Figure:
     """Plot each chain's draws and ranks, for the main parameters and the slowest one.
 
     Of a sweep, the run with the highest R-hat is shown.
     """
-    run, parameters = chains_of(model_fit(evaluation, method))
+    run, parameters = _chains_of(fit)
     size = (6.4, 0.9 + 1.05 * len(parameters))
     figure, panels = new_figure(len(parameters), 2, size, sharex="col", width_ratios=(2, 1))
     pairs = panels.reshape(-1, 2)
@@ -48,14 +45,13 @@ def traces(evaluation: Evaluation, method: str | None = None) -> Figure:
     return figure
 
 
-def priors(evaluation: Evaluation, method: str | None = None) -> Figure:
+def priors(fit: Fit) -> Figure:
     """Plot the prior against the posterior, for up to six single parameters."""
-    fit = model_fit(evaluation, method)
     names = scalars_with_priors(fit)[:MOST_PRIORS]
     rows = max(1, -(-len(names) // 3))
     figure, panels = new_figure(rows, 3, size=(6.4, 0.4 + 1.5 * rows))
     for panel, name in zip(panels, names, strict=False):
-        prior, draws = distribution(fit.priors[name]), fit.posterior[name].values.ravel()
+        prior, draws = scipy_twin(fit.priors[name]), fit.posterior[name].values.ravel()
         ends = [*prior.ppf([0.005, 0.995]), *np.quantile(draws, [0.005, 0.995])]
         grid = np.linspace(min(ends), max(ends), 200)
         heights, edges = np.histogram(draws, 25, density=True)
@@ -69,22 +65,15 @@ def priors(evaluation: Evaluation, method: str | None = None) -> Figure:
     return figure
 
 
-def predictive(evaluation: Evaluation, method: str | None = None) -> Figure:
-    """Plot what the model would reproduce against what was observed, along the first policy."""
-    return predictive_figure(predictive_rows(evaluation, method), Words.of(evaluation))
-
-
-def predictive_rows(evaluation: Evaluation, method: str | None) -> pd.DataFrame:
-    """The predictive check, with the bad rate worded for the event."""
-    words, fit = Words.of(evaluation), model_fit(evaluation, method)
-    rows = predictive_check(fit, evaluation._policies[0], words.level)
+def worded_predictive(rows: pd.DataFrame, words: Words) -> pd.DataFrame:
+    """A predictive check, with the bad rate worded for the event."""
     outcomes = words.shown(rows_of(rows, quantity="bad_rate"), 1)
     outcomes["observed"] = words.turned(outcomes["observed"], 1)
     return pd.concat([rows_of(rows, quantity="accepted"), outcomes])
 
 
-def predictive_figure(table: pd.DataFrame, words: Words) -> Figure:
-    """Draw the rows of :func:`predictive_rows`."""
+def predictive(table: pd.DataFrame, words: Words) -> Figure:
+    """Plot the rows of :func:`worded_predictive`."""
     figure, panels = new_figure(1, 2, size=(6.4, 3.0))
     titles = {"accepted": "Accepted", "bad_rate": f"{capitalised(words.rate)} of the accepted"}
     for panel, (quantity, title) in zip(panels, titles.items(), strict=True):
@@ -95,3 +84,35 @@ def predictive_figure(table: pd.DataFrame, words: Words) -> Figure:
         panel.set_xticks(rows["band"])
     marks.legend(figure, panels[0])
     return figure
+
+
+def _chains_of(fit: Fit) -> tuple[str, dict[str, np.ndarray]]:
+    """Name one run of the sampler, and give its slowest and its main parameters, by chain."""
+    if fit.approximate:
+        raise InputError("A Laplace approximation has no chains. Evaluate with --exact.")
+    runs = list(fit.diagnostics)
+    worst = max(runs, key=lambda run: np.nan_to_num(fit.diagnostics[run].r_hat, nan=np.inf))
+    posterior = one_run(fit, runs.index(worst)) if fit.assumed_rho else fit.posterior
+    slowest = fit.diagnostics[worst].slowest
+    names = dict.fromkeys(["rho", slowest, "failure_intercept", *scalars_with_priors(fit)])
+    chosen = dict(_least_mixed(posterior[name]) for name in names if name in posterior)
+    moving = [
+        (name, values) for name, values in chosen.items() if name != "rho" or not fit.assumed_rho
+    ]
+    return worst, dict(moving[:_MOST_PARAMETERS])
+
+
+def scalars_with_priors(fit: Fit) -> list[str]:
+    """The single parameters that were estimated under a stated prior, ``rho`` first."""
+    names = [n for n in fit.priors if n in fit.posterior and fit.posterior[n].ndim == 2]
+    estimated = [name for name in names if name != "rho" or not fit.assumed_rho]
+    return sorted(estimated, key=lambda name: name != "rho")
+
+
+def _least_mixed(variable: xr.DataArray) -> tuple[str, np.ndarray]:
+    """Of a vector, take the element whose draws are most alike from one step to the next."""
+    values = variable.values.reshape(*variable.shape[:2], -1)
+    steps = (np.diff(values, axis=1) ** 2).mean(axis=(0, 1))
+    spread = values.var(axis=(0, 1))
+    slowest = np.argmin(np.where(spread > 0, steps / np.maximum(spread, 1e-300), np.inf))
+    return str(variable.name) + " (slowest)" * (variable.ndim > 2), values[..., slowest]

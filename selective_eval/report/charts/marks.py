@@ -1,18 +1,81 @@
-"""Marks that several charts draw in the same way."""
+"""What every chart shares: a plain look, marks that work without colour, and literal text."""
 
+import base64
+import io
 import textwrap
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from selective_eval.report.figures import INK, literal, series_style
-
+INK = "#1b1f24"
+MUTED = "#5c6570"
+# Okabe and Ito's palette, which stays distinct under colour blindness.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", MUTED)
+_DASHES = ("-", "--", "-.", ":")
+_MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 SIZE = (6.4, 4.0)
 TRUTH: dict[str, Any] = {"color": INK, "marker": "x", "markersize": 5, "label": "Truth"}
+
+
+class Chart(Figure):
+    """A figure that a notebook can show although pyplot has never heard of it."""
+
+    def _repr_png_(self) -> bytes:
+        return _png(self, dpi=90)
+
+
+def new_figure(
+    rows: int = 1, columns: int = 1, size: tuple[float, float] = (7.2, 4.2), **shared: Any
+) -> tuple[Figure, np.ndarray]:
+    """Make a figure and a flat array of its axes, leaving pyplot's global state alone."""
+    figure = Chart(figsize=size, layout="constrained")
+    FigureCanvasAgg(figure)
+    axes = figure.subplots(rows, columns, squeeze=False, **shared).ravel()
+    for panel in axes:
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.grid(color="#e6e9ed", linewidth=0.6)
+        panel.set_axisbelow(True)
+    return figure, axes
+
+
+def series_style(position: int) -> dict[str, Any]:
+    """Give a series its own colour, dash and marker, so that none relies on colour alone."""
+    return {
+        "color": COLOURS[position % len(COLOURS)],
+        "linestyle": _DASHES[position % len(_DASHES)],
+        "marker": _MARKERS[position % len(_MARKERS)],
+        "markersize": 4,
+    }
+
+
+def literal(text: object) -> str:
+    """Protect a user's text from matplotlib, which reads ``$`` as maths and hides ``_names``."""
+    escaped = str(text).replace("$", r"\$")
+    return " " + escaped if escaped.startswith("_") else escaped
+
+
+def data_uri(figure: Figure) -> str:
+    """Encode a figure for an ``<img>`` tag, so that the page needs no other file."""
+    return "data:image/png;base64," + base64.b64encode(_png(figure, dpi=130)).decode("ascii")
+
+
+def _png(figure: Figure, dpi: int) -> bytes:
+    buffer, own_dpi, own_canvas = io.BytesIO(), figure.dpi, figure.canvas
+    figure.set_dpi(dpi)
+    with warnings.catch_warnings():
+        # The font lacks some scripts. The table beside each chart has such names in full.
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        # savefig would draw everything twice.
+        FigureCanvasAgg(figure).print_png(buffer, metadata={"Software": None})
+    figure.set_canvas(own_canvas)
+    figure.set_dpi(own_dpi)
+    return buffer.getvalue()
 
 
 def band(panel: Axes, at: Any, rows: pd.DataFrame, scale: float, order: int, name: str) -> None:

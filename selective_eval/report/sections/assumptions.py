@@ -3,46 +3,30 @@
 from collections.abc import Iterator
 from functools import partial
 
-import pandas as pd
-
-from selective_eval.evaluate.result import Evaluation
-from selective_eval.evaluate.settings import BOUNDS
-from selective_eval.methods.registry import BASELINES
+from selective_eval.methods.registry import METHODS, SWEPT
 from selective_eval.report.charts import curves as charts
-from selective_eval.report.reading import answer, rows_of, sweep_leads
-from selective_eval.report.sections.blocks import Block, aside, chart, table, text
-from selective_eval.report.sections.cells import if_known, ranged
-from selective_eval.report.words import Words, capitalised, named, number, per_thousand, percent
+from selective_eval.report.findings import Findings, rows_of
+from selective_eval.report.numbers import if_known, number, per_thousand, percent, ranged
+from selective_eval.report.page import Block, aside, chart, table, text
+from selective_eval.report.words import Words, capitalised, named
 
-_RANDOM = "Cases reach deciders at random within strata"
-_ASSUMPTIONS = {
-    "worst-case": "Nothing: every unknown outcome could go either way.",
-    "robust-range": f"{_RANDOM}, and deciders affect outcomes only by accepting.",
-    "cfbi-flexible": f"{_RANDOM}. Deciders of differing skill see one hidden signal, of a shape "
-    "that is learnt from the data.",
-    "cfbi-probit": f"{_RANDOM}. All deciders see one hidden signal, which is bell-shaped.",
-    "cfbi": "The published model: as cfbi-probit, but its priors take the hidden signal to exist "
-    "and to point the deciders the right way.",
-    "kernel": "Nothing is hidden: refused cases turn out like accepted cases with the same "
-    "recorded features.",
-} | {name: baseline.assumption for name, baseline in BASELINES.items()}
 _SWEPT = "All deciders see one bell-shaped hidden signal, whose strength lies in the swept range."
 
 
-def curves(evaluation: Evaluation, policy: str) -> Iterator[Block]:
+def curves(findings: Findings, policy: str) -> Iterator[Block]:
     """The leading methods at each acceptance rate, and then all the others."""
-    words, leading = Words.of(evaluation), charts.leading_methods(evaluation)
-    own = rows_of(words.curve(evaluation.curve), policy=policy)
-    first, name = rows_of(own, method=leading[0]), partial(charts.method_name, evaluation)
-    others = [m for m in evaluation._fitted.methods if m not in (*leading, *BOUNDS)]
+    words, leading = findings.words, charts.leading_methods(findings)
+    own = rows_of(words.curve(findings.curve), policy=policy)
+    first, name = rows_of(own, method=leading[0]), partial(charts.method_name, findings)
+    others = [m for m in findings.methods if m not in leading and not METHODS[m].bounds]
     caption = f"{words.count} under {named(policy)}, by method. {words.better}"
-    if sweep_leads(evaluation) or len(evaluation.policies) > 1 or others:
-        yield chart(charts.curve(evaluation, policy, methods=[*leading, *others]), caption)
+    if findings.sweep_leads or len(findings.policies) > 1 or others:
+        yield chart(charts.curve(findings, policy, methods=[*leading, *others]), caption)
     yield text(f"{words.count}, with the {words.range} where a method has one:")
     rates = {"Accepted": [f"{100 * rate:.4g}%" for rate in first["acceptance_rate"]]}
     bad = first[["bad_rate", "bad_rate_lower", "bad_rate_upper"]]
     bad = words.shown(bad.set_axis(["estimate", "lower", "upper"], axis=1), 1)
-    beyond = "Beyond lenient deciders" if evaluation.log.roles.decider else "Beyond today's volume"
+    beyond = "Beyond lenient deciders" if findings.log.roles.decider else "Beyond today's volume"
     yield table(
         rates
         | {name(method): ranged(rows_of(own, method=method), per_thousand) for method in leading}
@@ -63,25 +47,25 @@ def curves(evaluation: Evaluation, policy: str) -> Iterator[Block]:
         yield table(rates | estimates)
 
 
-def ladder(evaluation: Evaluation, policy: str) -> Iterator[Block]:
+def ladder(findings: Findings, policy: str) -> Iterator[Block]:
     """Each method's figure at the deciders' rate, with what it assumes."""
-    words, rows = Words.of(evaluation), charts.rungs(evaluation, policy)
+    words, rows = findings.words, charts.rungs(findings, policy)
     caption = f"{named(policy)} at the deciders' volume. Narrower answers assume more."
-    yield chart(charts.ladder(evaluation, policy), caption, words.better)
+    yield chart(charts.ladder(findings, policy), caption, words.better)
     yield table(
         {
-            "Method": [m + " (headline)" * (m == evaluation.headline) for m in rows["method"]],
-            "What it assumes": [_assumption(evaluation, row) for _, row in rows.iterrows()],
+            "Method": [f"{m} (headline)" if m == findings.headline else m for m in rows["method"]],
+            "What it assumes": [_assumption(findings, method) for method in rows["method"]],
             words.count: ranged(rows, per_thousand),
         },
         labels=2,
     )
 
 
-def sweep(evaluation: Evaluation, policy: str) -> Iterator[Block]:
+def sweep(findings: Findings, policy: str) -> Iterator[Block]:
     """How the answers move with the assumed hidden correlation."""
-    words, verdict = Words.of(evaluation), evaluation.verdicts[policy]
-    rows = rows_of(words.swept(evaluation.sensitivity), policy=policy)
+    words, verdict = findings.words, findings.verdicts[policy]
+    rows = rows_of(words.swept(findings.sensitivity), policy=policy)
     even = verdict.break_even_rho, verdict.break_even_risk_ratio
     yield text(
         "Deciders may have seen something that the log does not hold. Then a refused case is "
@@ -91,25 +75,25 @@ def sweep(evaluation: Evaluation, policy: str) -> Iterator[Block]:
         f"correlation of {even[0]:.2f})."
         if even[0] is not None
         else "",
-        _estimated_rho(evaluation, words),
+        _estimated_rho(findings),
     )
-    if not sweep_leads(evaluation):
+    if not findings.sweep_leads:
         caption = "Against the deciders, at their volume, under each assumption."
-        yield chart(charts.sensitivity(evaluation, policy), caption)
+        yield chart(charts.sensitivity(findings, policy), caption)
     yield table(
         {
             "Hidden correlation": [f"{rho:g}" for rho in rows["rho"]],
             "Times as likely": [f"{ratio:.2f}×" for ratio in rows["risk_ratio"]],
             f"Change in {words.events} per 1,000": ranged(rows, per_thousand, sign=True),
-            **(_swept_answers(evaluation, policy, words) if evaluation.headline else {}),
+            **(_swept_answers(findings, policy, words) if findings.headline else {}),
         }
     )
     yield aside("answers.csv has every other answer at each of these correlations.")
 
 
-def _swept_answers(evaluation: Evaluation, policy: str, words: Words) -> dict[str, list[str]]:
-    swapped = answer(evaluation, "swaps", swept=True, policy=policy, subject="swap-in")
-    auc = answer(evaluation, "accuracy", swept=True, policy=policy, quantity="auc")
+def _swept_answers(findings: Findings, policy: str, words: Words) -> dict[str, list[str]]:
+    swapped = findings.answer("swaps", swept=True, policy=policy, subject="swap-in")
+    auc = findings.answer("accuracy", swept=True, policy=policy, quantity="auc")
     return {
         f"{capitalised(words.rate)} of the newly accepted": ranged(
             words.shown(swapped, 1), percent
@@ -118,20 +102,19 @@ def _swept_answers(evaluation: Evaluation, policy: str, words: Words) -> dict[st
     }
 
 
-def _estimated_rho(evaluation: Evaluation, words: Words) -> str:
-    probit = evaluation.fits.get("cfbi-probit")
-    if not evaluation._fitted.identified:
+def _estimated_rho(findings: Findings) -> str:
+    if not findings.identified:
         return "This log cannot estimate it, so every value below is an assumption."
-    if probit is None:
+    if findings.estimated_rho is None:
         return ""
-    tails = [0.5, (1 - words.level) / 2, (1 + words.level) / 2]
-    rho = probit.posterior["rho"].quantile(tails).values  # type: ignore[index]
-    return f"From this log, cfbi-probit puts it at {number(*rho, decimals=2)}."
+    return f"From this log, {SWEPT.name} puts it at {number(*findings.estimated_rho, decimals=2)}."
 
 
-def _assumption(evaluation: Evaluation, row: pd.Series) -> str:
-    swept = getattr(evaluation.fits.get(row["method"]), "assumed_rho", ())
-    factor = evaluation._fitted.analysis.parcelling_factor
-    sentence = _SWEPT if swept else _ASSUMPTIONS[row["method"]].format(parcelling_factor=factor)
-    notes = [n for n in row["note"].split("; ") if n and n != "assumes that nothing is hidden"]
+def _assumption(findings: Findings, method: str) -> str:
+    caveats = findings.caveats[method]
+    sentence = (
+        _SWEPT if "swept" in caveats else METHODS[method].assumption.format(**findings.settings)
+    )
+    # The sentence says already that nothing is hidden.
+    notes = [note for caveat, note in caveats.items() if caveat != "nothing-hidden"]
     return f"{sentence} Note: {'; '.join(notes)}." if notes else sentence

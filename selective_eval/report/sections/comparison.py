@@ -5,26 +5,25 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from selective_eval.evaluate.result import Evaluation
-from selective_eval.questions.question import DECIDERS
+from selective_eval.core.records import DECIDERS
 from selective_eval.report.charts import answers as charts
-from selective_eval.report.reading import answer, deciders_failures, rows_of
-from selective_eval.report.sections.blocks import Block, aside, chart, heading, table, text
-from selective_eval.report.sections.cells import if_known, ranged, whole
-from selective_eval.report.words import Words, capitalised, figures, named, per_thousand, percent
+from selective_eval.report.findings import Findings, rows_of
+from selective_eval.report.numbers import figures, if_known, per_thousand, percent, ranged, whole
+from selective_eval.report.page import Block, aside, chart, heading, table, text
+from selective_eval.report.words import Words, capitalised, named
 
 
-def against_deciders(evaluation: Evaluation, policy: str) -> Iterator[Block]:
+def against_deciders(findings: Findings, policy: str) -> Iterator[Block]:
     """The paired difference at equal volume, and the change of volume at an equal count."""
-    words = Words.of(evaluation)
-    rows = answer(evaluation, "compare", policy=policy, baseline=DECIDERS)
+    words = findings.words
+    rows = findings.answer("compare", policy=policy, baseline=DECIDERS)
     # The verdict reads every draw, so its figure is the one to quote.
-    estimate, lower, upper = evaluation.verdicts[policy].difference or ()
+    estimate, lower, upper = findings.verdicts[policy].difference or ()
     difference = rows_of(rows, quantity="difference").assign(
         estimate=estimate, lower=lower, upper=upper
     )
     change, volume = words.shown(difference, 0), _change_of_volume(rows, words)
-    yield text(f"Verdict for {evaluation.verdicts[policy]}")
+    yield text(f"Verdict for {findings.verdicts[policy]}")
     yield text(
         f"By the model, at the deciders' volume, {named(policy)} would change the number of "
         f"{words.events} by {ranged(change, per_thousand, sign=True)[0]} per 1,000 cases.",
@@ -33,10 +32,10 @@ def against_deciders(evaluation: Evaluation, policy: str) -> Iterator[Block]:
         f"accepted by {ranged(volume, per_thousand, sign=True)[0]} per 1,000.",
         "Fewer is better." if words.wanted else "More is better.",
     )
-    rate = evaluation.incumbent["acceptance_rate"]
+    rate = findings.deciders_rate
     own_rate, theirs = (
         words.turned(np.array(failures) / rate, 1)
-        for failures in (evaluation.verdicts[policy].failure_rate, deciders_failures(evaluation))
+        for failures in (findings.verdicts[policy].failure_rate, findings.deciders_failures)
     )
     yield text(
         f"Its {words.rate} would be {percent(own_rate[0], *sorted(own_rate[1:]))}, against the "
@@ -50,7 +49,7 @@ def against_deciders(evaluation: Evaluation, policy: str) -> Iterator[Block]:
             **if_known("Truth", both, "truth", per_thousand, sign=True),
         }
     )
-    own = rows_of(evaluation._estimates_at("own"), policy=policy, method=evaluation.headline)
+    own = rows_of(findings.at_own_rate, policy=policy, method=findings.headline)
     for row in words.curve(own).itertuples():
         yield text(
             f"This rule by itself accepts {percent(row.acceptance_rate)} of cases, with "
@@ -59,9 +58,9 @@ def against_deciders(evaluation: Evaluation, policy: str) -> Iterator[Block]:
         )
 
 
-def between_policies(evaluation: Evaluation) -> Iterator[Block]:
+def between_policies(findings: Findings) -> Iterator[Block]:
     """The same comparison for pairs of policies."""
-    words, rows = Words.of(evaluation), answer(evaluation, "compare")
+    words, rows = findings.words, findings.answer("compare")
     rows = rows[rows["baseline"] != DECIDERS]
     if rows.empty:
         return
@@ -75,10 +74,10 @@ def between_policies(evaluation: Evaluation) -> Iterator[Block]:
     yield table(names | dict(zip(_changes(words), columns, strict=True)), labels=2)
 
 
-def swaps(evaluation: Evaluation, policy: str) -> Iterator[Block]:
+def swaps(findings: Findings, policy: str) -> Iterator[Block]:
     """The swap sets."""
-    words = Words.of(evaluation)
-    rows = words.shown(answer(evaluation, "swaps", policy=policy), 1)
+    words = findings.words
+    rows = words.shown(findings.answer("swaps", policy=policy), 1)
     sets = {row.subject: row for row in rows.itertuples()}
     yield text(
         f"Accepting {percent(sets['both'].acceptance_rate)} of cases, {named(policy)} would take "
@@ -91,7 +90,7 @@ def swaps(evaluation: Evaluation, policy: str) -> Iterator[Block]:
             if key.startswith("swap") and sets[key].share > 0
         ),
     )
-    yield chart(charts.swaps(evaluation, policy), f"The {words.rate} of each set of cases.")
+    yield chart(charts.swaps(findings, policy), f"The {words.rate} of each set of cases.")
     yield table(
         {
             "Set": rows["subject"].map(charts.SET_NAMES),
@@ -104,9 +103,9 @@ def swaps(evaluation: Evaluation, policy: str) -> Iterator[Block]:
     )
 
 
-def trial(evaluation: Evaluation, policy: str) -> Iterator[Block]:
+def trial(findings: Findings, policy: str) -> Iterator[Block]:
     """The size of a trial, at the cautious end of its range."""
-    words, rows = Words.of(evaluation), answer(evaluation, "trial_size", policy=policy)
+    words, rows = findings.words, findings.answer("trial_size", policy=policy)
     sizes = rows_of(rows, quantity="trial_cases")
     if not sizes["rows"].iloc[0]:
         yield text(

@@ -4,23 +4,26 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from selective_eval.evaluate.result import Evaluation
-from selective_eval.questions.question import DECIDERS
-from selective_eval.report import reading
+from selective_eval.core.records import DECIDERS
 from selective_eval.report.charts import answers as charts
-from selective_eval.report.reading import answer, rows_of
-from selective_eval.report.sections.blocks import Block, aside, caution, chart, table, text
-from selective_eval.report.sections.cells import if_known, ranged, whole
-from selective_eval.report.words import (
-    FEWEST_ROWS_SHOWN,
-    Words,
-    capitalised,
+from selective_eval.report.findings import (
+    MOST_DECIDERS_SHOWN,
+    MOST_GROUPS_SHOWN,
+    Findings,
+    largest,
+    rows_of,
+)
+from selective_eval.report.numbers import (
     figures,
-    named,
+    if_known,
     number,
     per_thousand,
     percent,
+    ranged,
+    whole,
 )
+from selective_eval.report.page import Block, aside, caution, chart, table, text
+from selective_eval.report.words import FEWEST_ROWS_SHOWN, Words, capitalised, named
 
 _MEASURES = {
     "auc": "AUC (0.5 is chance, 1 is perfect)",
@@ -30,9 +33,9 @@ _MEASURES = {
 }
 
 
-def accuracy(evaluation: Evaluation, policy: str) -> Iterator[Block]:
+def accuracy(findings: Findings, policy: str) -> Iterator[Block]:
     """Discrimination and calibration, beside their accepted-only values."""
-    words, rows = Words.of(evaluation), answer(evaluation, "accuracy", policy=policy)
+    words, rows = findings.words, findings.answer("accuracy", policy=policy)
     auc, known = rows.iloc[0], rows.dropna(subset="estimate")
     yield text(
         f"Given one case that would {words.good} and one that would not, {named(policy)} prefers "
@@ -47,8 +50,8 @@ def accuracy(evaluation: Evaluation, policy: str) -> Iterator[Block]:
             **if_known("Truth", known, "truth", number, decimals=3),
         }
     )
-    bands = words.shown(answer(evaluation, "calibration", policy=policy), 1)
-    yield chart(charts.calibration(evaluation, policy), f"The {words.rate} along the score.")
+    bands = words.shown(findings.answer("calibration", policy=policy), 1)
+    yield chart(charts.calibration(findings, policy), f"The {words.rate} along the score.")
     yield table(
         {
             "Band": bands["subject"],
@@ -68,26 +71,21 @@ def accuracy(evaluation: Evaluation, policy: str) -> Iterator[Block]:
     )
 
 
-def fairness(evaluation: Evaluation, policy: str) -> Iterator[Block]:
+def fairness(findings: Findings, policy: str) -> Iterator[Block]:
     """Rates and gaps by group, for the policy and the deciders."""
-    words = Words.of(evaluation)
-    for group in evaluation.log.roles.groups:
-        every = answer(evaluation, "fairness", group=group)
-        rows = reading.largest(
-            every[every["policy"].isin([policy, DECIDERS])], reading.MOST_GROUPS_SHOWN
-        )
+    words = findings.words
+    for group in findings.log.roles.groups:
+        every = findings.answer("fairness", group=group)
+        rows = largest(every[every["policy"].isin([policy, DECIDERS])], MOST_GROUPS_SHOWN)
         if rows.empty:
             yield text(f"Every group of {named(group)} is too small to show. See answers.csv.")
             continue
         reference = rows["reference"].iloc[0]
-        if (
-            evaluation._chosen(policy)[0].kind == "default"
-            and group in evaluation.log.roles.features
-        ):
+        if findings.kinds[policy] == "default" and group in findings.log.roles.features:
             yield caution(f"This policy uses {named(group)} itself, as it is among the features.")
         yield text(*_two_largest(rows, policy, group, words))
         caption = f"Acceptance and the two kinds of error, by {named(group)}."
-        yield chart(charts.fairness(evaluation, policy, group=group), caption)
+        yield chart(charts.fairness(findings, policy, group=group), caption)
         yield _group_table(rows, words, "")
         if (others := rows[rows["subject"] != reference]).size:
             yield text(f"Gaps from the largest group, {named(reference)}, in percentage points:")
@@ -100,10 +98,10 @@ def fairness(evaluation: Evaluation, policy: str) -> Iterator[Block]:
     )
 
 
-def caseloads(evaluation: Evaluation, policy: str) -> Iterator[Block]:
+def caseloads(findings: Findings, policy: str) -> Iterator[Block]:
     """Each decider against the policy on the same caseload."""
-    words, every = Words.of(evaluation), answer(evaluation, "caseloads", policy=policy)
-    changes = charts.caseload_differences(evaluation, policy)
+    words, every = findings.words, findings.answer("caseloads", policy=policy)
+    changes = charts.caseload_differences(findings, policy)
     if changes.empty:
         yield text(f"No decider has {FEWEST_ROWS_SHOWN} cases. Their figures are in answers.csv.")
         return
@@ -116,8 +114,8 @@ def caseloads(evaluation: Evaluation, policy: str) -> Iterator[Block]:
         "includes no change. Small caseloads are mostly luck, so this is no ranking of people."
     )
     caption = f"What the policy would change on each decider's caseload. {words.better}"
-    yield chart(charts.caseloads(evaluation, policy), caption)
-    rows = reading.largest(every, reading.MOST_DECIDERS_SHOWN)
+    yield chart(charts.caseloads(findings, policy), caption)
+    rows = largest(every, MOST_DECIDERS_SHOWN)
     theirs = rows_of(rows, quantity="baseline_failure_rate")
     change = words.shown(rows_of(rows, quantity="difference"), 0)
     pooled = theirs[["leniency", "leniency_lower", "leniency_upper"]].to_numpy()
@@ -135,7 +133,7 @@ def caseloads(evaluation: Evaluation, policy: str) -> Iterator[Block]:
     hidden = every["subject"].nunique() - len(theirs)
     yield aside(
         "Pooling draws a small caseload's acceptance rate towards what is usual in its strata.",
-        f"The {hidden:,} deciders with smaller caseloads are in answers.csv." * bool(hidden),
+        f"The {hidden:,} deciders with smaller caseloads are in answers.csv." if hidden else "",
     )
 
 

@@ -4,24 +4,22 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from selective_eval.evaluate.result import Evaluation
 from selective_eval.report.charts import answers as charts
-from selective_eval.report.reading import answer, rows_of, sweep_leads
-from selective_eval.report.sections.blocks import Block, aside, caution, chart, table, text
-from selective_eval.report.sections.cells import if_known, ranged
-from selective_eval.report.words import NOTHING, Words, capitalised, named, per_thousand, percent
+from selective_eval.report.findings import Findings, rows_of
+from selective_eval.report.numbers import NOTHING, if_known, per_thousand, percent, ranged
+from selective_eval.report.page import Block, aside, caution, chart, table, text
+from selective_eval.report.words import Words, capitalised, named
 
 _ROWS_OF_THE_CURVE = 10
 
 
-def cutoff(evaluation: Evaluation, policy: str) -> Iterator[Block]:
+def cutoff(findings: Findings, policy: str) -> Iterator[Block]:
     """The best and the least-regret cut-off, and the profit curve."""
-    words = Words.of(evaluation)
-    chosen, curve = (answer(evaluation, name, policy=policy) for name in ("cutoffs", "profit"))
-    note = chosen["note"].iloc[0]
-    if note.startswith("Biased"):
-        yield caution(note.partition("; ")[0])
-    yield text(recommended_cutoff(evaluation, policy))
+    words = findings.words
+    chosen, curve = (findings.answer(name, policy=policy) for name in ("cutoffs", "profit"))
+    if findings.answers and findings.answers.profit_bias:
+        yield caution(findings.answers.profit_bias)
+    yield text(recommended_cutoff(findings, policy))
     first = rows_of(chosen, quantity="profit")
     names = {"Cut-off": first["subject"].map(capitalised)}
     regret = if_known("Most forgone", first, "regret", per_thousand)
@@ -31,18 +29,18 @@ def cutoff(evaluation: Evaluation, policy: str) -> Iterator[Block]:
             "The best cut-off has the most expected profit. The least-regret one forgoes the least "
             "under whichever swept assumption about refused cases suits it worst."
         )
-    yield chart(charts.profit(evaluation, policy), "Profit at each cut-off, in the units given.")
+    yield chart(charts.profit(findings, policy), "Profit at each cut-off, in the units given.")
     rates = curve["acceptance_rate"].unique()[1:]
     shown = rates[:: -max(1, len(rates) // _ROWS_OF_THE_CURVE)]
     yield table(_columns(curve[curve["acceptance_rate"].isin(shown)], words), labels=0)
 
 
-def recommended_cutoff(evaluation: Evaluation, policy: str) -> str:
+def recommended_cutoff(findings: Findings, policy: str) -> str:
     """Recommend the least-regret cut-off where the correlation is assumed, and else the best."""
-    words, analysis = Words.of(evaluation), evaluation._fitted.analysis
-    choice = "least-regret" if sweep_leads(evaluation) else "best"
-    extra = answer(evaluation, "cutoffs", policy=policy, subject=choice, quantity="extra_profit")
-    row, kind = extra.iloc[0], evaluation._chosen(policy)[0].kind
+    words = findings.words
+    choice = "least-regret" if findings.sweep_leads else "best"
+    extra = findings.answer("cutoffs", policy=policy, subject=choice, quantity="extra_profit")
+    row, kind = extra.iloc[0], findings.kinds[policy]
     side = "above" if kind in ("safety-score", "rule") else "below"
     action = (
         f"accepts {percent(row['acceptance_rate'])} of cases (those where {named(policy)} is "
@@ -55,10 +53,12 @@ def recommended_cutoff(evaluation: Evaluation, policy: str) -> str:
         if choice != "best"
         else "most profitable cut-off"
     )
-    bias = " That figure is biased: see the cut-off's section." * row["note"].startswith("Biased")
+    is_biased = findings.answers and findings.answers.profit_bias
+    bias = " That figure is biased: see the cut-off's section." if is_biased else ""
+    gain, loss = (_amount(findings.settings[name]) for name in ("gain", "loss"))
     return (
-        f"If accepted cases that {words.good} earn {_amount(analysis.gain)} and the others cost "
-        f"{_amount(analysis.loss)}, the {which} {action}, and changes profit by "
+        f"If accepted cases that {words.good} earn {gain} and the others cost "
+        f"{loss}, the {which} {action}, and changes profit by "
         f"{ranged(extra, per_thousand, sign=True)[0]} per 1,000 cases.{bias}"
     )
 

@@ -7,37 +7,33 @@ from typing import Any
 import numpy as np
 
 from selective_eval.cfbi.fit import Fit
-from selective_eval.evaluate.result import Evaluation
-from selective_eval.evaluate.settings import Analysis
-from selective_eval.evaluate.summary import cases_hash
-from selective_eval.log.description import describe_log
+from selective_eval.cfbi.priors import scipy_twin
+from selective_eval.log.description import cases_hash, describe_log
 from selective_eval.questions.predictive import MOST_CASES
-from selective_eval.questions.question import affordable
 from selective_eval.report.charts import diagnostics as charts
-from selective_eval.report.charts.chains import distribution, scalars_with_priors
-from selective_eval.report.reading import rows_of
-from selective_eval.report.sections import blocks
-from selective_eval.report.sections.blocks import Block, aside, chart, facts, heading, table, text
-from selective_eval.report.sections.cells import ranged, whole
-from selective_eval.report.words import Words, capitalised, named, number, percent
+from selective_eval.report.charts.diagnostics import scalars_with_priors
+from selective_eval.report.findings import Findings, rows_of
+from selective_eval.report.numbers import number, percent, ranged, whole
+from selective_eval.report.page import Block, aside, chart, check_list, facts, heading, table, text
+from selective_eval.report.words import capitalised, named
 
 _GRAVEST_FIRST = ("fail", "warn", "not-testable", "pass")
 
 
-def checks(evaluation: Evaluation) -> Iterator[Block]:
+def checks(findings: Findings) -> Iterator[Block]:
     """Every check, the gravest first, and what did not run."""
-    yield blocks.checks(sorted(evaluation.checks, key=lambda c: _GRAVEST_FIRST.index(c.status)))
-    if skipped := evaluation._fitted.skipped:
+    yield check_list(sorted(findings.checks, key=lambda c: _GRAVEST_FIRST.index(c.status)))
+    if skipped := findings.skipped:
         yield heading("What was skipped")
         yield facts(skipped)
 
 
-def diagnostics(evaluation: Evaluation) -> Iterator[Block]:
+def diagnostics(findings: Findings) -> Iterator[Block]:
     """Convergence, traces and ranks, prior against posterior, and the predictive check."""
-    fitted, runs = evaluation._fitted, evaluation._fitted.runs
-    if not fitted.models:
+    runs = findings.runs
+    if not findings.models:
         yield text("No model was sampled, so there is nothing to diagnose.")
-    for name in dict.fromkeys(model.method for model in fitted.models if model.approximate):
+    for name in dict.fromkeys(model.method for model in findings.models if model.approximate):
         yield text(
             f"The log is so large that {name} took a Laplace approximation in place of "
             "sampling, so it has no chains to inspect. --exact samples it."
@@ -55,20 +51,20 @@ def diagnostics(evaluation: Evaluation) -> Iterator[Block]:
             },
             labels=2,
         )
-    for method, fit in fitted.fits.items():
+    for method, fit in findings.fits.items():
         if not isinstance(fit, Fit):
             continue
-        if not fit.approximate and (method == fitted.headline or not fit.converged):
+        if not fit.approximate and (method == findings.headline or not fit.converged):
             caption = f"Traces and ranks of {method}. Chains should overlap, and ranks be even."
-            yield chart(charts.traces(evaluation, method), caption)
-        if method == fitted.headline:
-            yield from _priors(evaluation, fit)
-            yield from _predictive(evaluation)
+            yield chart(charts.traces(fit), caption)
+        if method == findings.headline:
+            yield from _priors(findings, fit)
+            yield from _predictive(findings)
 
 
-def what_was_read(evaluation: Evaluation) -> Iterator[Block]:
+def what_was_read(findings: Findings) -> Iterator[Block]:
     """Counts, notices and a summary of each feature."""
-    log, words = evaluation.log, Words.of(evaluation)
+    log, words = findings.log, findings.words
     found, events = describe_log(log), log.labelled & (log.failed != bool(words.wanted))
     counts = {
         "Rows read": found["rows_read"],
@@ -96,38 +92,38 @@ def what_was_read(evaluation: Evaluation) -> Iterator[Block]:
         )
 
 
-def audit_trail(evaluation: Evaluation) -> Iterator[Block]:
+def audit_trail(findings: Findings) -> Iterator[Block]:
     """What it takes to repeat the run."""
-    fitted, log = evaluation._fitted, evaluation.log
-    settings, defaults = _flat(fitted.analysis.to_dict()), _flat(Analysis().to_dict())
+    log = findings.log
+    settings, defaults = _flat(findings.settings), _flat(findings.default_settings)
     overrides = {name: value for name, value in settings.items() if value != defaults.get(name)}
     source = {f"Source {name}": value for name, value in log.ledger.source.items()}
     policies = {
-        p.name: p.kind + ", added after the fit" * (p.name in evaluation._late)
-        for p in evaluation._policies
+        name: f"{kind}, added after the fit" if name in findings.late else kind
+        for name, kind in findings.kinds.items()
     }
     yield facts(
         {
             **source,
             "SHA-256 of the cases": cases_hash(log),
-            "Seed": fitted.analysis.seed,
+            "Seed": findings.settings["seed"],
             "Policies": _listed(policies),
             "Column roles": _listed(asdict(log.roles)),
             "Settings": _listed(settings),
             "Overrides of the defaults": _listed(overrides) or "none",
-            **{f"Priors of {fit.method}": _priors_listed(fit) for fit in fitted.models[::-1]},
-            **_draws_used(evaluation),
-            "Versions": _listed(fitted.versions, " "),
+            **{f"Priors of {fit.method}": _priors_listed(fit) for fit in findings.models[::-1]},
+            **_draws_used(findings),
+            "Versions": _listed(findings.versions, " "),
         }
     )
 
 
-def _priors(evaluation: Evaluation, fit: Fit) -> Iterator[Block]:
-    words, names = Words.of(evaluation), scalars_with_priors(fit)
+def _priors(findings: Findings, fit: Fit) -> Iterator[Block]:
+    words, names = findings.words, scalars_with_priors(fit)
     tails = np.array([1, 1 - words.level, 1 + words.level]) / 2
     caption = "Prior against posterior. Where they coincide, the data said little."
-    yield chart(charts.priors(evaluation), caption)
-    priors = (distribution(fit.priors[name]).ppf(tails) for name in names)
+    yield chart(charts.priors(fit), caption)
+    priors = (scipy_twin(fit.priors[name]).ppf(tails) for name in names)
     posteriors = (np.quantile(fit.posterior[name].values, tails) for name in names)
     yield table(
         {
@@ -138,15 +134,17 @@ def _priors(evaluation: Evaluation, fit: Fit) -> Iterator[Block]:
     )
 
 
-def _predictive(evaluation: Evaluation) -> Iterator[Block]:
-    words, rows = Words.of(evaluation), charts.predictive_rows(evaluation, None)
+def _predictive(findings: Findings) -> Iterator[Block]:
+    assert findings.predictive is not None
+    words = findings.words
+    rows = charts.worded_predictive(findings.predictive, words)
     known = rows.dropna()
     inside = known["observed"].between(known["lower"] - 1e-9, known["upper"] + 1e-9)
     yield chart(
-        charts.predictive_figure(rows, words),
-        f"Predictive check along {named(evaluation.policies[0])}: {inside.sum()} of {len(known)} "
+        charts.predictive(rows, words),
+        f"Predictive check along {named(findings.policies[0])}: {inside.sum()} of {len(known)} "
         f"observed figures lie in the model's {words.range}.",
-        f"It uses a sample of {MOST_CASES:,} cases." * (len(evaluation.log) > MOST_CASES),
+        f"It uses a sample of {MOST_CASES:,} cases." if len(findings.log) > MOST_CASES else "",
         "A good fit to what was observed does not show that the model is right about refusals.",
     )
     accepted, outcomes = (rows_of(rows, quantity=name) for name in ("accepted", "bad_rate"))
@@ -166,13 +164,12 @@ def _priors_listed(fit: Fit) -> str:
     return _listed({**fit.priors, **fixed}, " ~ ")
 
 
-def _draws_used(evaluation: Evaluation) -> dict[str, str]:
-    if evaluation.headline is None:
+def _draws_used(findings: Findings) -> dict[str, str]:
+    if findings.headline is None or findings.answers is None:
         return {}
-    fit = evaluation._imputer(None)
-    used, held = (int(np.prod(one._layout)) for one in (affordable(fit), fit))
+    used, held = findings.answers.draws, int(np.prod(findings.fits[findings.headline].layout))
     thinned = f"The other answers use an evenly thinned {used:,}, so last digits may differ."
-    return {"Draws": f"The verdict and curves use {held:,}. {thinned * (used < held)}"}
+    return {"Draws": f"The verdict and curves use {held:,}. {thinned if used < held else ''}"}
 
 
 def _kind(about: dict[str, Any]) -> str:

@@ -5,15 +5,16 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from selective_eval.ope.result import LOGGED, OpeResult
-from selective_eval.report.figures import INK, literal, new_figure, series_style
+from selective_eval.core.records import LOGGED
+from selective_eval.report.charts.marks import INK, literal, new_figure, series_style, short
+from selective_eval.report.findings import OpeFindings
 
 MOST_CURVES = 4
 _MOST_WITNESSES = 6
 _FEW_VALUES = 10
 
 
-def values(result: OpeResult, quantity: str) -> Figure:
+def values(result: OpeFindings, quantity: str) -> Figure:
     """Plot value against policy: as curves if the names are numbers, or else as intervals."""
     table, methods = result.values, result.methods
     positions = pd.to_numeric(table["policy"], errors="coerce")
@@ -35,13 +36,13 @@ def values(result: OpeResult, quantity: str) -> Figure:
     if as_curves:
         panel.set(xlabel="Policy", ylabel=label)
     else:
-        panel.set_yticks(range(len(result.policies)), [_short(name) for name in result.policies])
+        panel.set_yticks(range(len(result.policies)), [short(name) for name in result.policies])
         panel.set(xlabel=label, ylim=(len(result.policies) - 0.5, -0.5))
     figure.legend(loc="outside upper center", ncols=4, frameon=False, fontsize="small")
     return figure
 
 
-def distributions(result: OpeResult, reward: str) -> Figure:
+def distributions(result: OpeFindings, reward: str) -> Figure:
     """Plot the embedding and the CDF, each with its band, for a spread of policies."""
     figure, panels = new_figure(1, 2, size=(7.6, 3.8))
     names = [*_spread(list(result.policies), MOST_CURVES), LOGGED]
@@ -49,7 +50,7 @@ def distributions(result: OpeResult, reward: str) -> Figure:
     for panel, (title, table) in zip(panels, tables.items(), strict=True):
         for order, name in enumerate(names):
             style = series_style(order) | ({"color": INK} if name == LOGGED else {})
-            label = _short(name) if panel is panels[0] else None
+            label = short(name) if panel is panels[0] else None
             _curve(
                 panel, table[table["policy"] == name], style, label, order - len(names) / 2 + 0.5
             )
@@ -58,7 +59,7 @@ def distributions(result: OpeResult, reward: str) -> Figure:
     return figure
 
 
-def witnesses(result: OpeResult, reward: str) -> Figure:
+def witnesses(result: OpeFindings, reward: str) -> Figure:
     """Plot the witness function and its simultaneous band for a spread of the compared pairs."""
     pairs = _spread(
         list(result.witness.groupby(["policy", "baseline"], sort=False)), _MOST_WITNESSES
@@ -69,7 +70,7 @@ def witnesses(result: OpeResult, reward: str) -> Figure:
     for panel, ((policy, baseline), table) in zip(panels, pairs, strict=False):
         panel.axhline(0.0, color=INK, linewidth=0.8)
         _curve(panel, table, series_style(0), None, 0.0)
-        panel.set_title(f"{_short(policy)}\nminus {_short(baseline)}", fontsize="small")
+        panel.set_title(f"{short(policy)}\nminus {short(baseline)}", fontsize="small")
     for panel in panels[len(pairs) :]:
         panel.set_visible(False)
     figure.supxlabel(literal(reward), fontsize="medium")
@@ -98,7 +99,3 @@ def _band(panel: Axes, at: pd.Series, rows: pd.DataFrame, colour: str, label: st
 
 def _spread(items: list, most: int) -> list:
     return [items[at] for at in np.unique(np.linspace(0, len(items) - 1, most).round().astype(int))]
-
-
-def _short(name: str) -> str:
-    return literal(name if len(name) <= 28 else name[:27] + "…")

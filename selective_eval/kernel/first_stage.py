@@ -27,7 +27,7 @@ class Smoothed:
 
 
 @dataclass(frozen=True)
-class Counterfactual:
+class FirstStage:
     """A regression and the target policies that it serves. It is fitted once for all of them."""
 
     regression: Regression

@@ -1,0 +1,136 @@
+"""What people read of an evaluation: the report's contents, the summary and the tables."""
+
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from selective_eval.cfbi.fit import Fit
+from selective_eval.core.messages import notify
+from selective_eval.core.outputs import to_json, write_csv, write_json, write_text
+from selective_eval.evaluate.asking import all_answers
+from selective_eval.evaluate.assess import Assessment
+from selective_eval.evaluate.curves import caveats
+from selective_eval.evaluate.fit import Fitted
+from selective_eval.evaluate.settings import Analysis
+from selective_eval.log.derived import deciders_failure_bounds, deciders_rate
+from selective_eval.log.description import cases_hash, describe_log, incumbent_rates
+from selective_eval.methods.registry import MODELS, SWEPT
+from selective_eval.questions.export import imputed_cases
+from selective_eval.questions.predictive import predictive_check
+from selective_eval.report.findings import Findings
+
+SAVED, IMPUTED = "evaluation.nc", "imputed.csv"
+READABLE = ("curve.csv", "summary.json", "answers.csv", "report.html")
+
+
+def output_names(imputations: object) -> tuple[str, ...]:
+    """The files that an evaluation writes."""
+    return (SAVED, *READABLE, IMPUTED) if imputations else (SAVED, *READABLE)
+
+
+def write_readable(found: Assessment, folder: Path) -> None:
+    """Write every output but the saved result."""
+    study = found.fitted.study
+    write_csv(folder / "curve.csv", found.estimates_at("grid"))
+    write_json(folder / "summary.json", summary_of(found))
+    write_csv(folder / "answers.csv", all_answers(found).table)
+    write_text(folder / "report.html", report_page(found))
+    if count := study.analysis.imputations:
+        cases = imputed_cases(found.fitted.imputer(None), count, study.analysis.level)
+        keyed = cases if study.log.roles.id else cases.reset_index(allow_duplicates=True)
+        write_csv(folder / IMPUTED, keyed)
+    elif (folder / IMPUTED).exists():
+        notify(f"{folder / IMPUTED} is from an earlier run. Renew it with --imputations.")
+
+
+def report_page(found: Assessment) -> str:
+    """Work out all that the report shows, and render it."""
+    # matplotlib is slow to import, and a result that is only loaded has no need of it.
+    from selective_eval.report.evaluation import evaluation_page
+
+    findings = findings_of(found, answered=True)
+    if found.fitted.plan.headline in MODELS:
+        findings = replace(findings, predictive=predictive_table(found, None))
+    return evaluation_page(findings)
+
+
+def findings_of(found: Assessment, *, answered: bool = False) -> Findings:
+    """Hand over what pages and charts show. The answers take time, so they must be asked for."""
+    fitted, study, plan = found.fitted, found.fitted.study, found.fitted.plan
+    return Findings(
+        log=study.log,
+        kinds={policy.name: policy.kind for policy in study.policies},
+        late=[policy.name for policy in study.policies if policy.late],
+        settings=asdict(study.analysis),
+        default_settings=asdict(Analysis()),
+        caveats={method: caveats(fitted, method) for method in plan.methods},
+        skipped=plan.skipped,
+        headline=plan.headline,
+        identified=plan.identified,
+        fits=fitted.fits,
+        models=fitted.models,
+        sweep=fitted.sweep,
+        versions=fitted.versions,
+        checks=found.checks,
+        verdicts=found.verdicts,
+        curve=found.estimates_at("grid"),
+        at_deciders_rate=found.estimates_at("incumbent"),
+        at_own_rate=found.estimates_at("own"),
+        sensitivity=found.sensitivity,
+        deciders_rate=deciders_rate(study.log),
+        deciders_failures=_deciders_failures(found),
+        estimated_rho=_estimated_rho(fitted),
+        answers=all_answers(found) if answered else None,
+    )
+
+
+def predictive_table(found: Assessment, method: str | None) -> pd.DataFrame:
+    """A sampled model's predictive check, along the first policy."""
+    study = found.fitted.study
+    return predictive_check(found.fitted.sampled(method), study.policies[0], study.analysis.level)
+
+
+def summary_of(found: Assessment) -> dict[str, Any]:
+    """Gather the findings, what was read, and what it takes to repeat the run."""
+    fitted, plan, log = found.fitted, found.fitted.plan, found.fitted.study.log
+    summary = {
+        "converged": all(fit.converged for fit in fitted.models),
+        "headline": plan.headline,
+        "identified": plan.identified,
+        "approximate": any(fit.approximate for fit in fitted.models),
+        "incumbent": incumbent_rates(log),
+        "verdicts": [asdict(verdict) for verdict in found.verdicts.values()],
+        "checks": [asdict(check) for check in found.checks],
+        "sensitivity": found.sensitivity.to_dict("records"),
+        "methods": plan.methods,
+        "skipped": dict(plan.skipped),
+        "diagnostics": {run: asdict(diagnostics) for run, diagnostics in fitted.runs.items()},
+        **describe_log(log),
+        "notices": log.ledger.notices,
+        "data": {**log.ledger.source, "cases_sha256": cases_hash(log)},
+        "roles": asdict(log.roles),
+        "settings": asdict(fitted.study.analysis),
+        "priors": {fit.method: fit.priors.to_dict() for fit in fitted.models},
+        "versions": dict(fitted.versions),
+    }
+    return json.loads(to_json(summary))
+
+
+def _deciders_failures(found: Assessment) -> tuple[float, float, float]:
+    least, most = deciders_failure_bounds(found.fitted.study.log)
+    verdict = next(iter(found.verdicts.values()))
+    if least == most:
+        return least, least, most
+    if verdict.failure_rate and verdict.difference:
+        return verdict.failure_rate[0] - verdict.difference[0], least, most
+    return float("nan"), least, most
+
+
+def _estimated_rho(fitted: Fitted) -> list[float] | None:
+    fit, level = fitted.fits.get(SWEPT.name), fitted.study.analysis.level
+    if not isinstance(fit, Fit) or fit.assumed_rho:
+        return None
+    return fit.posterior["rho"].quantile([0.5, (1 - level) / 2, (1 + level) / 2]).values.tolist()

@@ -1,0 +1,98 @@
+"""What several parts of the package work out from a log: its terms, a shuffle, and other logs."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from selective_eval.core.arrays import Bools, Floats, Ints
+from selective_eval.core.caching import once_per_argument
+from selective_eval.log.cases import Ledger, some_cases
+from selective_eval.log.decision_log import DecisionLog, assemble_log, user_table
+from selective_eval.log.design import Design
+from selective_eval.log.encoding import Encoding
+from selective_eval.tables.frames import is_categorical
+
+
+def deciders_rate(log: DecisionLog) -> float:
+    """The share of cases that the deciders accepted."""
+    return float(np.average(log.accepted, weights=log.weights))
+
+
+def deciders_failure_bounds(log: DecisionLog) -> tuple[float, float]:
+    """The deciders' failure rate, if all their pending outcomes succeed and if all fail."""
+    known, pending = (
+        float(np.average(log.accepted & rows, weights=log.weights))
+        for rows in (log.failed, ~log.labelled)
+    )
+    return known, known + pending
+
+
+@once_per_argument
+def full_design(log: DecisionLog) -> Design:
+    """Every case's terms, splines included."""
+    return log.encoding.apply(log.cases)
+
+
+@once_per_argument
+def linear_design(log: DecisionLog) -> Design:
+    """Every case's terms, without splines."""
+    return log.encoding.apply(log.cases, splines=False)
+
+
+def design_of_rows(log: DecisionLog, rows: Ints, *, splines: bool, dtype: type = float) -> Design:
+    """Encode only some cases, which spares a large log its whole design."""
+    cases = log.cases[list(log.encoding.columns)].iloc[rows]
+    return log.encoding.apply(cases, splines=splines, dtype=dtype)
+
+
+@once_per_argument
+def case_fingerprints(log: DecisionLog) -> np.ndarray:
+    """Hash each case's ranks, which a change of units leaves alone, and not its decider's name."""
+    cases, roles = log.cases, log.roles
+    modelled = {roles.decision, roles.outcome, *roles.modelled}
+    # Other columns go in the low bits, where they only break ties.
+    others = {roles.decision, *cases.columns} - {roles.decider, roles.id, *roles.modelled}
+    high, low = _hash_of_ranks(cases, modelled), _hash_of_ranks(cases, others)
+    return high << np.uint64(24) | low >> np.uint64(40)
+
+
+@once_per_argument
+def shuffled_positions(log: DecisionLog) -> Ints:
+    """Give each case its place in a fixed shuffle that ignores row order, names and units."""
+    fingerprints = case_fingerprints(log)
+    by_caseload = np.zeros(log.decider.max() + 1, dtype=np.uint64)
+    np.add.at(by_caseload, log.decider, fingerprints)
+    order = np.lexsort((by_caseload[log.decider], fingerprints))
+    positions = np.empty(len(order), dtype=np.int64)
+    # Twins sort side by side, and dealing them out in turn would balance folds by outcome.
+    positions[order] = np.random.default_rng(0).permutation(len(order))
+    return positions
+
+
+def with_columns(log: DecisionLog, columns: Mapping[str, Floats], *, as_terms: bool) -> DecisionLog:
+    """Keep further numbers with the cases. ``as_terms`` lets them enter both equations, by rank."""
+    if not columns:
+        return log
+    cases = log.cases.assign(**columns)
+    encoding = Encoding.learn(cases, log.roles, tuple(columns)) if as_terms else log.encoding
+    return assemble_log(log.roles, cases, log.ledger, encoding, user_table(log))
+
+
+def part_of_log(log: DecisionLog, rows: Bools, description: str) -> DecisionLog:
+    """Keep some cases, without the user's other columns, as a log of their own."""
+    cases = some_cases(log.cases, rows, log.roles)
+    notices = [f"These are the {len(cases):,} of {len(log):,} cases where {description}."]
+    notices += [f"In the whole log: {notice}" for notice in log.ledger.notices]
+    ledger = Ledger(len(cases), notices=notices, source=log.ledger.source)
+    return assemble_log(log.roles, cases, ledger, Encoding.learn(cases, log.roles))
+
+
+def _hash_of_ranks(cases: pd.DataFrame, names: set[str]) -> np.ndarray:
+    ranks = {
+        name: cases[name].cat.codes.to_numpy(np.int64)
+        if is_categorical(cases[name])
+        else pd.factorize(cases[name].to_numpy(), sort=True)[0]
+        for name in sorted(names)
+    }
+    return pd.util.hash_pandas_object(pd.DataFrame(ranks), index=False).to_numpy()

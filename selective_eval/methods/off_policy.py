@@ -1,0 +1,93 @@
+"""One record for each method of ``ope``."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from selective_eval.kernel import fusion, weighting
+from selective_eval.kernel.estimators import KernelProblem
+from selective_eval.kernel.gaussian import Gaussian
+
+
+@dataclass(frozen=True, eq=False)
+class OffPolicyMethod:
+    """A way to value a policy from logged actions and rewards.
+
+    Attributes
+    ----------
+    description
+        What the report says after its name.
+    from_kernel, by_weighting
+        How it runs; each method has one of these. Weighting needs propensities.
+    needs_outcomes, default_with_outcomes
+        Whether it needs the second data set, and whether it runs by default beside one.
+    cross_checked
+        Whether a check sets it against the doubly robust estimate, if it is the first such.
+    """
+
+    name: str
+    description: str
+    from_kernel: Callable[[KernelProblem], Gaussian] | None = None
+    by_weighting: weighting.Weighting | None = None
+    needs_outcomes: bool = False
+    default_with_outcomes: bool = True
+    cross_checked: bool = False
+
+
+DOUBLY_ROBUST = OffPolicyMethod(
+    "doubly-robust",
+    "corrects the kernel estimate with weighted residuals.",
+    by_weighting=weighting.doubly_robust,
+)
+
+# The first that runs is the headline. A method's place here also seeds its draws.
+_IN_ORDER = (
+    OffPolicyMethod(
+        "bayes-cfmp",
+        "counts the uncertainty of both data sets, and the product of the two.",
+        lambda problem: fusion.bayes_cfmp(problem.embedding, problem.nuclear_link),
+        needs_outcomes=True,
+        cross_checked=True,
+    ),
+    OffPolicyMethod(
+        "two-stage",
+        "is two ordinary Gaussian processes, and counts both data sets.",
+        lambda problem: fusion.two_stage(problem.scalar_stage, problem.link),
+        needs_outcomes=True,
+    ),
+    OffPolicyMethod(
+        "bayes-cfme",
+        "counts the log's uncertainty, and takes any link to an outcome as known.",
+        lambda problem: problem.known_link_value,
+        default_with_outcomes=False,
+        cross_checked=True,
+    ),
+    OffPolicyMethod(
+        "bayes-rcfme",
+        "ignores the second data set's uncertainty, so its interval can be too narrow.",
+        lambda problem: problem.known_link_value,
+        needs_outcomes=True,
+    ),
+    OffPolicyMethod(
+        "cfmp",
+        "ignores the log's uncertainty, so its interval can be too narrow.",
+        lambda problem: fusion.cfmp(problem.embedding, problem.link),
+        needs_outcomes=True,
+    ),
+    OffPolicyMethod(
+        "cfme",
+        "is the plug-in estimate, with no interval.",
+        lambda problem: replace(problem.known_link_value, sources={}),
+    ),
+    OffPolicyMethod(
+        "ips",
+        "weights logged rows by inverse propensity, with no model of the reward.",
+        by_weighting=weighting.ips,
+    ),
+    OffPolicyMethod(
+        "snips",
+        "does the same with weights that are scaled to average 1.",
+        by_weighting=weighting.snips,
+    ),
+    DOUBLY_ROBUST,
+)
+OFF_POLICY_METHODS = {method.name: method for method in _IN_ORDER}

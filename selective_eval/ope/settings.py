@@ -1,0 +1,124 @@
+"""The options of ``ope``. Those of the kernels are in ``kernel/settings.py``."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from math import inf
+from typing import Any
+
+from selective_eval.core.arrays import Floats
+from selective_eval.core.kinds import (
+    COLUMN,
+    COLUMNS,
+    NAMES,
+    SHARE,
+    SWITCH,
+    Kind,
+    last_text,
+    numbers_between,
+    one_of,
+    unchecked,
+    whole_number,
+)
+from selective_eval.core.messages import InputError, quoted, unknown_name
+from selective_eval.core.options import Options, level_option, option, options_of, seed_option
+from selective_eval.methods.off_policy import OFF_POLICY_METHODS
+
+ACTION_KINDS = ("discrete", "continuous")
+
+
+def _methods(name: str, given: Any) -> tuple[str, ...]:
+    if given is None:
+        raise InputError(f"{name} is None. Name some methods, or leave it out for the default.")
+    known = one_of("method", OFF_POLICY_METHODS)
+    return tuple(known.check(name, method) for method in NAMES.check(name, given))
+
+
+@dataclass(frozen=True, kw_only=True)
+class BanditRoles(Options):
+    """What each column is, and how the tables are to be read."""
+
+    context: tuple[str, ...] = option(COLUMNS, "The columns known before the action.")
+    action: str | None = option(
+        COLUMN,
+        "The action. Without it, the target is another population, handled as the logged one was.",
+        None,
+    )
+    reward: tuple[str, ...] = option(COLUMNS, "The reward. Several need a second data set.")
+    outcome: str | None = option(COLUMN, "The ultimate outcome, in the second data set.", None)
+    propensity: str | None = option(
+        COLUMN,
+        "The logged action's probability. A column named propensity or propensity_score is found "
+        "without being named.",
+        None,
+    )
+    categorical: tuple[str, ...] = option(COLUMNS, "Contexts whose numbers are codes.", ())
+    action_kind: str | None = option(
+        one_of("action kind", ACTION_KINDS),
+        "By default, text and whole numbers are discrete, unless few of the numbers repeat.",
+        None,
+    )
+    logged_contexts: bool = option(
+        SWITCH,
+        "Use the target as a look-up table for the logged contexts, in place of its own.",
+        False,
+    )
+    drop_incomplete: bool = option(SWITCH, "Leave out rows with missing values.", False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        names = [*self.in_log, self.outcome] if self.outcome in self.reward else self.in_log
+        repeated = [name for name in dict.fromkeys(names) if names.count(name) > 1]
+        if repeated:
+            raise InputError(f"The column {quoted(repeated)} is named twice. Give each one role.")
+        if not self.reward or not (self.context or self.action):
+            raise InputError("Name a reward column, and an action or at least one context column.")
+        for name in self.categorical:
+            if name not in self.context:
+                raise InputError(f"--categorical: {unknown_name('context', name, self.context)}")
+        if self.action is None and (self.action_kind or self.propensity or self.logged_contexts):
+            raise InputError("--action-kind, --propensity and --logged-contexts need --action.")
+        if len(self.reward) > 1 and self.outcome is None:
+            raise InputError(
+                "Several reward columns have no single mean. Name one, or link them to an outcome "
+                "with --outcomes and --outcome."
+            )
+
+    @property
+    def in_log(self) -> list[str]:
+        """The columns that the log must have."""
+        return [*self.context, *filter(None, [self.action, *self.reward, self.propensity])]
+
+
+@dataclass(frozen=True)
+class OpeSettings(Options):
+    """What to estimate, and what to report."""
+
+    methods: tuple[str, ...] = option(
+        replace(NAMES, check=_methods),
+        f"From {', '.join(OFF_POLICY_METHODS)}. By default, those that suit the data.",
+        (),
+        flag="--method",
+    )
+    baseline: str | None = option(
+        Kind(unchecked, last_text, "POLICY"),
+        "The policy to compare the others with, in place of the logging policy.",
+        None,
+    )
+    level: float = level_option()
+    quantiles: tuple[float, ...] = option(numbers_between(0, 1), "Of the reward.", (0.1, 0.5, 0.9))
+    tail: float = option(SHARE, "The share at each end whose mean reward is given (CVaR).", 0.1)
+    thresholds: tuple[float, ...] = option(
+        numbers_between(-inf, inf), "Give the probability of a reward above each.", ()
+    )
+    functions: Mapping[str, Callable[[Floats], Floats]] | None = option(
+        Kind(unchecked), "Give the mean of each named function of the reward.", None, flag=False
+    )
+    draws: int = option(
+        whole_number(1),
+        "Posterior draws in each of four chains. No estimate depends on them.",
+        1000,
+    )
+    seed: int = seed_option()
+
+
+OPE_OPTIONS = (*options_of(BanditRoles), *options_of(OpeSettings))

@@ -1,0 +1,153 @@
+"""What the pages and charts are given: plain tables and records, with every estimate made."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from selective_eval.cfbi.fit import Fit
+from selective_eval.cfbi.sampling.diagnostics import Diagnostics
+from selective_eval.core.messages import InputError, unknown_name
+from selective_eval.core.records import Caveat, Check, Verdict, failed_for
+from selective_eval.log.decision_log import DecisionLog
+from selective_eval.methods.imputer import Imputer
+from selective_eval.methods.registry import SWEPT
+from selective_eval.questions.question import Answers
+from selective_eval.report.words import FEWEST_ROWS_SHOWN, Words
+
+MOST_DECIDERS_SHOWN = 30
+MOST_GROUPS_SHOWN = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """An findings, as its report sees it. :class:`Evaluation` documents most of these.
+
+    Attributes
+    ----------
+    kinds, late
+        Each policy's kind, by name; and the policies that were added after the fit.
+    caveats
+        For each method that ran, what qualifies its figures.
+    models
+        The hidden-confounder fits, the sweep included.
+    deciders_failures
+        The deciders' failure rate and its bounds, which differ only while outcomes are pending.
+    estimated_rho
+        The hidden correlation's median and interval, if the swept model also estimated it.
+    answers, predictive
+        The answers to the questions, and the headline's predictive check, where they are needed.
+    """
+
+    log: DecisionLog
+    kinds: Mapping[str, str]
+    late: Sequence[str]
+    settings: Mapping[str, Any]
+    default_settings: Mapping[str, Any]
+    caveats: Mapping[str, Mapping[Caveat, str]]
+    skipped: Mapping[str, str]
+    headline: str | None
+    identified: bool
+    fits: Mapping[str, Imputer]
+    models: Sequence[Fit]
+    sweep: Fit | None
+    versions: Mapping[str, str]
+    checks: Sequence[Check]
+    verdicts: Mapping[str, Verdict]
+    curve: pd.DataFrame
+    at_deciders_rate: pd.DataFrame
+    at_own_rate: pd.DataFrame
+    sensitivity: pd.DataFrame
+    deciders_rate: float
+    deciders_failures: tuple[float, float, float]
+    estimated_rho: Sequence[float] | None
+    answers: Answers | None = None
+    predictive: pd.DataFrame | None = None
+
+    @property
+    def words(self) -> Words:
+        """The vocabulary."""
+        return Words(self.log.roles.wanted, self.settings["level"])
+
+    @property
+    def policies(self) -> list[str]:
+        """The policies' names."""
+        return list(self.kinds)
+
+    @property
+    def methods(self) -> list[str]:
+        """The methods that ran."""
+        return list(self.caveats)
+
+    @property
+    def runs(self) -> dict[str, Diagnostics]:
+        """The diagnostics of every run of the sampler."""
+        return {run: d for fit in self.models for run, d in fit.diagnostics.items()}
+
+    @property
+    def converged(self) -> bool:
+        """Whether every run converged."""
+        return all(fit.converged for fit in self.models)
+
+    @property
+    def sweep_leads(self) -> bool:
+        """Whether the hidden correlation is assumed, so that the sweep is the answer."""
+        return self.sweep is not None and not self.identified
+
+    def chosen(self, policy: str | None) -> list[str]:
+        """The policy named, or else all."""
+        if policy is not None and policy not in self.policies:
+            raise unknown_name("policy", policy, self.policies)
+        return [name for name in self.policies if policy in (None, name)]
+
+    def answer(self, question: str, swept: bool = False, **equal: str) -> pd.DataFrame:
+        """The headline's or the sweep's rows of one question, where columns have these values."""
+        if self.headline is None:
+            raise InputError(f"No model ran, so there is no answer. Add the method {SWEPT.name!r}.")
+        assert self.answers is not None
+        rows = rows_of(self.answers.table, question=question, **equal)
+        return rows[rows["rho"].notna() == swept]
+
+    def doubts(self, policy: str | None = None) -> set[str]:
+        """The failed checks that bear on a policy's figures, or on any policy's."""
+        failed = set(failed_for(self.checks, *self.chosen(policy)))
+        # A swept headline already allows for too little spread in leniency.
+        swept = self.fits.get(str(self.headline)) is self.sweep
+        return failed - {"leniency-spread"} if swept else failed
+
+
+@dataclass(frozen=True, eq=False)
+class OpeFindings:
+    """An off-policy findings, as its report sees it. :class:`OpeResult` documents these."""
+
+    about: dict[str, Any]
+    level: float
+    policies: Sequence[str]
+    methods: Sequence[str]
+    checks: Sequence[Check]
+    values: pd.DataFrame
+    variances: pd.DataFrame
+    differences: pd.DataFrame
+    statistics: pd.DataFrame
+    cdf: pd.DataFrame
+    embedding: pd.DataFrame
+    witness: pd.DataFrame
+    comparisons: pd.DataFrame
+
+
+def rows_of(table: pd.DataFrame, **equal: object) -> pd.DataFrame:
+    """The rows where columns equal the given values."""
+    for column, value in equal.items():
+        table = table[table[column] == value]
+    return table
+
+
+def largest(rows: pd.DataFrame, most: int) -> pd.DataFrame:
+    """Keep the largest subjects, in order of size, and none so small as to show a case."""
+    sizes = rows.drop_duplicates("subject").set_index("subject")["rows"].astype(int)
+    kept = (
+        sizes[sizes >= FEWEST_ROWS_SHOWN].sort_values(ascending=False, kind="stable").index[:most]
+    )
+    shown = rows[rows["subject"].isin(kept)]
+    return shown.iloc[kept.get_indexer(shown["subject"]).argsort(kind="stable")]
