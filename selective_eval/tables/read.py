@@ -1,7 +1,6 @@
 """Read one file into a typed DataFrame."""
 
 import functools
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,17 +12,15 @@ import pandas as pd
 from selective_eval.core.messages import InputError, unknown_name
 from selective_eval.tables import binary_formats, json_lines, numbers, selection
 from selective_eval.tables.columns import ColumnReader
-from selective_eval.tables.decoding import to_utf8
 from selective_eval.tables.delimited import read_delimited
 from selective_eval.tables.names import positions_of
 from selective_eval.tables.options import ReadOptions, flag
 from selective_eval.tables.raw import RawTable
-from selective_eval.tables.source import Source, load
+from selective_eval.tables.source import Source, load, to_utf8
 from selective_eval.tables.workbook import read_workbook
 
 _MOST_NOTICES = 50
 _LAYOUT_OPTIONS = ("sheet", "delimiter", "encoding", "header_row")
-_MARKUP = re.compile(rb"\s*<(\?xml|!doctype|html|table)", re.I)
 
 
 def read_table(
@@ -146,8 +143,6 @@ def _parse(source: Source, options: ReadOptions, request: Request, notices: list
     content, used = source.content, {"encoding"}
     if source.format == "text":
         content = to_utf8(content, options.encoding, notices)
-        if _MARKUP.match(content):
-            raise InputError("This is a web page or XML. Open it in a spreadsheet and save as CSV.")
         if json_lines.is_json(content):
             table = json_lines.read_json(content)
         else:

@@ -1,9 +1,11 @@
-"""Load a file's bytes, unpack them, and tell their format from their content."""
+"""Load a file's bytes, unpack them, tell their format, and decode those that are text."""
 
 import bz2
+import codecs
 import gzip
 import hashlib
 import io
+import logging
 import lzma
 import re
 import zipfile
@@ -12,6 +14,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
+
+from bs4 import UnicodeDammit
 
 from selective_eval.core.messages import InputError, quoted
 from selective_eval.tables import limits
@@ -35,6 +39,14 @@ _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _TABLE_SUFFIXES = re.compile(r"\.(csv|tsv|parquet|xls[xmb]?|ods|dta|jsonl|sav|sas7bdat|xpt)$", re.I)
 # zipfile raises RuntimeError for a password, and its subclass for an unknown compression method.
 _DAMAGE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+_MARKUP = re.compile(rb"\s*<(\?xml|!doctype|html|table)", re.I)
+_DOS_END_OF_FILE = b"\x1a"
+_ENCODING_REMEDY = (
+    "Name the file's encoding with --encoding, as in --encoding cp1250, or save it again as UTF-8."
+)
+
+# Without a handler, Beautiful Soup would print its own warning beside our error.
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True)
@@ -58,6 +70,60 @@ def load(path: Path, notices: list[str]) -> Source:
         ) from error
     formats = (name for signature, name in _SIGNATURES.items() if re.match(signature, content))
     return Source(content, next(formats, "text"), hashlib.sha256(stored).hexdigest())
+
+
+def to_utf8(content: bytes, encoding: str | None, notices: list[str]) -> bytes:
+    """Return a text file as UTF-8 with plain line ends, and refuse what is no table."""
+    if encoding:
+        try:
+            content = content.decode(encoding).encode()
+        except UnicodeError as error:
+            line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+            raise InputError(
+                f"Line {line:,} is not valid {encoding} text. {_ENCODING_REMEDY}"
+            ) from error
+        return _clean_text(content, notices)
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    content = _clean_text((decoded.unicode_markup or "").encode(), notices)
+    name = decoded.original_encoding or ""
+    # Any other name is a guess by chardet, which the library consults only where it is installed.
+    is_supported = name.startswith("utf-") or name == "windows-1252"
+    if content and (decoded.contains_replacement_characters or not is_supported):
+        raise InputError(
+            f"The text is not valid UTF-8, UTF-16, UTF-32 or Windows-1252. {_ENCODING_REMEDY}"
+        )
+    if name == "windows-1252":
+        notices.append(
+            "The file is not UTF-8, so it was read as Windows-1252. If accents look wrong, it has "
+            "another encoding or mixes two: set --encoding, or save it again as UTF-8."
+        )
+    return content
+
+
+def _clean_text(content: bytes, notices: list[str]) -> bytes:
+    if _is_binary(content):
+        raise InputError(
+            "This is not a table in a known format. Save it as CSV, Excel, Parquet, Stata, SAS, "
+            "SPSS or JSON Lines. If it is text, set --encoding, as in --encoding utf-16-le for "
+            "UTF-16 with no byte-order mark."
+        )
+    if b"\0" in content:
+        content = content.replace(b"\0", b"")
+        notices.append("Ignored NUL characters, with which some exports pad their text.")
+    # Files that were joined end to end have a byte-order mark where each one starts.
+    content = content.replace(codecs.BOM_UTF8, b"").removesuffix(_DOS_END_OF_FILE)
+    if _MARKUP.match(content):
+        raise InputError("This is a web page or XML. Open it in a spreadsheet and save as CSV.")
+    if b"\r" in content:
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return content
+
+
+def _is_binary(content: bytes) -> bool:
+    """Recognise a PDF, a NUL in the first line, or more than 2% of control characters."""
+    top = content[:4096]
+    controls = len(re.findall(rb"[\x02-\x08\x0e-\x19]", top))
+    return top.startswith(b"%PDF") or b"\0" in top.partition(b"\n")[0] or controls > len(top) / 50
 
 
 def _read_bytes(path: Path) -> bytes:
