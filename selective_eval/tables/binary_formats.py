@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
+from pandas.io.stata import StataReader
 
 from selective_eval.core.messages import InputError
 from selective_eval.tables import limits
@@ -55,14 +56,28 @@ def read_stata(content: bytes, notices: list[str]) -> RawTable:
         warnings.simplefilter("always", UnicodeWarning)
         with pd.read_stata(io.BytesIO(content), convert_categoricals=False, iterator=True) as file:
             names = list(file.variable_labels())
-            # pandas has no public way to the row count, or to which labels a column uses.
-            limits.check_shape(file._nobs, len(names))
-            label_names = dict(zip(names, file._lbllist, strict=True))
-            frame = file.read()
-            label_sets = file.value_labels()
+            limits.check_shape(0, len(names))
+            try:
+                # pandas does not tell the row count, so read up to one row past the limit.
+                frame = file.read(nrows=limits.most_rows(len(names)) + 1)
+            except StopIteration:
+                frame = pd.DataFrame(columns=names)
+            limits.check_shape(*frame.shape, partly_read=True)
+            labels = stata_value_labels(file)
     if any(issubclass(item.category, UnicodeWarning) for item in caught):
         notices.append("Some text in the file is not UTF-8, and was read as Latin-1.")
-    return _from_frame(frame, {name: label_sets.get(key, {}) for name, key in label_names.items()})
+    return _from_frame(frame, labels)
+
+
+def stata_value_labels(file: StataReader) -> dict[str, dict[int, str]]:
+    """Return each column's value labels.
+
+    Stata stores named sets of labels, and pandas keeps private which set a column uses. Its public
+    route, ``convert_categoricals``, refuses the whole file if any column gives two codes one label.
+    """
+    columns, label_sets = file.variable_labels(), file.value_labels()
+    set_names = file._lbllist  # noqa: SLF001, RUF100
+    return {name: label_sets.get(key, {}) for name, key in zip(columns, set_names, strict=True)}
 
 
 def read_sas_or_spss(content: bytes, file_format: str, encoding: str | None) -> RawTable:
@@ -85,7 +100,7 @@ def read_sas_or_spss(content: bytes, file_format: str, encoding: str | None) -> 
         _, metadata = read(str(path), metadataonly=True, encoding=encoding)
         limits.check_shape(metadata.number_rows or 0, metadata.number_columns)
         frame, metadata = read(str(path), encoding=encoding, row_limit=limits.MAX_ROWS + 1)
-    limits.check_shape(*frame.shape)
+    limits.check_shape(*frame.shape, partly_read=True)
     return _from_frame(frame, metadata.variable_value_labels)
 
 

@@ -18,8 +18,14 @@ def check_bytes(size: int) -> None:
         )
 
 
-def check_shape(rows: int, columns: int) -> None:
+def most_rows(columns: int) -> int:
+    """Return how many rows a table of this width may have."""
+    return min(MAX_ROWS, MAX_CELLS // max(columns, 1))
+
+
+def check_shape(rows: int, columns: int, *, partly_read: bool = False) -> None:
     """Refuse a table with too many rows, columns or cells."""
+    has = "has at least" if partly_read else "has"
     for count, limit, unit in (
         (rows, MAX_ROWS, "rows"),
         (columns, MAX_COLUMNS, "columns"),
@@ -27,7 +33,7 @@ def check_shape(rows: int, columns: int) -> None:
     ):
         if count > limit:
             raise InputError(
-                f"The file has {count:,} {unit}, and the limit is {limit:,}. "
+                f"The file {has} {count:,} {unit}, and the limit is {limit:,}. "
                 "Export only the columns that you need, or a random sample of the rows."
             )
 

@@ -14,6 +14,8 @@ import pyarrow.parquet
 import pyreadstat
 import pytest
 
+from selective_eval.tables.binary_formats import stata_value_labels
+
 TABLE = pd.DataFrame(
     {
         "judge": [7.0, 12.0, np.nan],
@@ -184,6 +186,20 @@ def test_value_labels(read, plain, notices, tmp_path, suffix):
     result = read(path.read_bytes(), missing={"race": -9})
     assert plain(result) == {"held": [0, 1, 1], "race": ["A", "B", None], "age": [30, 40, 99]}
     assert "'99 = Refused'" in notices(result)
+
+
+def test_a_stata_file_without_rows_is_not_called_damaged(refusal, saved):
+    assert "no rows" in refusal(saved("dta", TABLE[["judge"]].head(0)))
+
+
+def test_pandas_still_tells_which_label_set_a_stata_column_uses(tmp_path):
+    """If this fails, pandas has changed the private attribute that `stata_value_labels` reads."""
+    path, labels = tmp_path / "labelled.dta", {1: "same", 2: "same"}
+    table = pd.DataFrame({"age": [30, 40], "race": [1, 2]})
+    pyreadstat.write_dta(table, str(path), variable_value_labels={"race": labels})
+    with pd.read_stata(path, convert_categoricals=False, iterator=True) as file:
+        assert stata_value_labels(file) == {"age": {}, "race": labels}
+        assert "race" not in file.value_labels()  # The set's name does not give the column away.
 
 
 def test_json_records_may_differ(read, refusal, plain):

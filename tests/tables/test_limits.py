@@ -26,7 +26,8 @@ def test_shape(read, refusal, monkeypatch, form, unit, size):
     monkeypatch.setattr(limits, f"MAX_{unit.upper()}", size)
     assert read(buffer.getvalue()).shape == (3, 2)
     monkeypatch.setattr(limits, f"MAX_{unit.upper()}", size - 1)
-    assert f"has {size} {unit}, and the limit is {size - 1}" in refusal(buffer.getvalue())
+    has = "has at least" if form == "stata" and unit != "columns" else "has"
+    assert f"{has} {size} {unit}, and the limit is {size - 1}" in refusal(buffer.getvalue())
 
 
 def zipped(content):
