@@ -76,7 +76,7 @@ def _split_units(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
     return pc.coalesce(bare, texts), joined("before", "after").fill_null("")
 
 
-def marks_in(table: RawTable) -> set[str]:
+def decimal_marks_in(table: RawTable) -> set[str]:
     """Return the decimal marks that the table's numeric columns show beyond doubt."""
     marks = set()
     for column in table.columns:

@@ -2,13 +2,16 @@
 
 import datetime
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 
 from selective_eval.core.arrays import Ints
+from selective_eval.tables.names import positions_of, tidy
 
 LARGEST_EXACT_INTEGER = 2**53
 
@@ -18,10 +21,10 @@ class RawColumn:
     """One column as the file stores it."""
 
     values: pa.Array | pa.ChunkedArray
-    # In a column of mixed cells, the texts that stand for true numbers: 1.234 is not in doubt.
+    # In a column of mixed cells, the texts of those stored as numbers. Their mark is a point.
     stored_numbers: frozenset[str] = frozenset()
     value_labels: Mapping[Any, str] = field(default_factory=dict)
-    # Why the column cannot be used, which matters only if it is asked for.
+    # Why the column cannot be used. It is raised only if the column is asked for.
     fault: str | None = None
 
 
@@ -39,6 +42,20 @@ class RawTable:
     def place(self, position: int) -> str:
         """Name a row as the user finds it in the file."""
         return f"{self.row_word} {self.row_numbers[position]:,}"
+
+    @cached_property
+    def unique_names(self) -> list[str]:
+        """The column names, with the position added to a blank or repeated one."""
+        names = [tidy(name) for name in self.header]
+        counts = Counter(names)
+        return [
+            f"{name} (column {number})".strip() if not name or counts[name] > 1 else name
+            for number, name in enumerate(names, start=1)
+        ]
+
+    def positions(self, name: str) -> list[int]:
+        """Find the columns called ``name``, in the header or among the unique names."""
+        return positions_of(name, self.header) or positions_of(name, self.unique_names)
 
 
 def is_text(values: pa.Array | pa.ChunkedArray) -> bool:
@@ -67,6 +84,6 @@ def column_from_cells(cells: Sequence[Any]) -> RawColumn:
         return RawColumn(pa.array(filled))
     texts = [cell_text(cell) for cell in filled]
     numbers = (text for cell, text in zip(filled, texts, strict=True) if type(cell) is float)
-    # JSON can spell half of a character, which UTF-8 cannot hold.
+    # JSON can hold a lone surrogate, which is not valid in UTF-8.
     encoded = [text.encode(errors="backslashreplace") for text in texts]
     return RawColumn(pa.array(encoded, pa.string()), frozenset(numbers))

@@ -2,8 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +19,7 @@ from selective_eval.tables.source import Source, load, to_utf8
 from selective_eval.tables.workbook import read_workbook
 
 _MOST_NOTICES = 50
-_LAYOUT_OPTIONS = ("sheet", "delimiter", "encoding", "header_row")
+_FORMAT_OPTIONS = ("sheet", "delimiter", "encoding", "header_row")
 
 
 def read_table(
@@ -31,7 +30,7 @@ def read_table(
     optional_columns: Iterable[str] = (),
     text_columns: Iterable[str] = (),
 ) -> pd.DataFrame:
-    """Read a table from a CSV, Excel, Parquet, Stata, SAS, SPSS or JSON Lines file.
+    r"""Read a table from a CSV, Excel, Parquet, Stata, SAS, SPSS or JSON Lines file.
 
     Parameters
     ----------
@@ -57,18 +56,31 @@ def read_table(
     ------
     InputError
         If the file is unreadable, too large or ambiguous. The message names the remedy.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import selective_eval as se
+    >>> _ = Path("loans.csv").write_text("officer;income\n007;1200,50\n7;300\n")
+    >>> loans = se.read_table("loans.csv", text_columns=["officer"])
+    >>> loans
+      officer  income
+    0     007  1200.5
+    1       7   300.0
+    >>> loans.attrs["notices"]
+    ["Column 'income' was read with a decimal comma."]
     """
     options = options or ReadOptions()
-    request = Request.of(columns, optional_columns, text_columns)
-    file = read_file(Path(path), options, request)
+    wanted = WantedColumns.of(columns, optional_columns, text_columns)
+    file = read_file(Path(path), options, wanted)
     check_named_columns(options, file.header)
-    file.frame.attrs = {"notices": brief(file.notices), "source": file.source}
+    file.frame.attrs = {"notices": cap_notices(file.notices), "source": file.source}
     return file.frame
 
 
 @dataclass(frozen=True)
-class Request:
-    """The columns that the caller asked for."""
+class WantedColumns:
+    """The columns that the caller asked for. If ``required`` is None, all are read."""
 
     required: list[str] | None
     optional: list[str]
@@ -77,7 +89,7 @@ class Request:
     @classmethod
     def of(
         cls, required: Iterable[str] | None, optional: Iterable[str], text: Iterable[str]
-    ) -> "Request":
+    ) -> "WantedColumns":
         """Collect the names, taking a lone string as one name."""
 
         def names(given: Iterable[str]) -> list[str]:
@@ -86,14 +98,14 @@ class Request:
         return cls(None if required is None else names(required), names(optional), names(text))
 
     @property
-    def wanted(self) -> list[str]:
-        """Every name that may help to find the sheet, the delimiter and the header."""
+    def names(self) -> list[str]:
+        """Every name, since each helps to find the sheet, the delimiter and the header."""
         return [*(self.required or ()), *self.optional, *self.text]
 
 
 @dataclass(frozen=True)
-class ReadFile:
-    """A file's typed columns, with all of its column names and what there is to say about it."""
+class TypedFile:
+    """A file's chosen columns, the names of all its columns, its notices and its source."""
 
     frame: pd.DataFrame
     header: list[str]
@@ -101,20 +113,22 @@ class ReadFile:
     source: dict[str, str]
 
 
-def read_file(path: Path, options: ReadOptions, request: Request) -> ReadFile:
+def read_file(path: Path, options: ReadOptions, wanted: WantedColumns) -> TypedFile:
     """Read one file. Errors start with its name."""
     notices: list[str] = []
-    with _naming(path):
+    try:
         source = load(path.expanduser(), notices)
         sha256 = source.sha256
-        table = _parse(source, options, request, notices)
-        del source  # The bytes are as large as the table.
-        chosen = selection.select(table, request.required, request.optional, notices)
+        table = _parse(source, options, wanted, notices)
+        del source  # Free the file's bytes before the typed columns are built.
+        chosen = selection.select(table, wanted.required, wanted.optional, notices)
         if not len(table.row_numbers):
             raise InputError("There are no rows under the header.")
-        frame = _type_columns(table, chosen, options, request, notices)
-    header = list(dict.fromkeys([*table.header, *selection.unique_names(table)]))
-    return ReadFile(frame, header, notices, {"name": path.name, "sha256": sha256})
+        frame = _type_columns(table, chosen, options, wanted, notices)
+    except InputError as error:
+        raise InputError(f"{path.name or path}: {error}") from error.__cause__
+    header = list(dict.fromkeys([*table.header, *table.unique_names]))
+    return TypedFile(frame, header, notices, {"name": path.name, "sha256": sha256})
 
 
 def check_named_columns(options: ReadOptions, header: Sequence[str]) -> None:
@@ -125,41 +139,41 @@ def check_named_columns(options: ReadOptions, header: Sequence[str]) -> None:
                 raise InputError(f"{flag(option)}: {unknown_name('column', name, header)}")
 
 
-def brief(notices: list[str]) -> list[str]:
+def cap_notices(notices: list[str]) -> list[str]:
     """Cap the notices, since pandas copies them with every operation on the table."""
     hidden = len(notices) - _MOST_NOTICES
-    return notices if hidden <= 0 else [*notices[:_MOST_NOTICES], f"{hidden:,} more are not shown."]
+    if hidden <= 0:
+        return notices
+    return [*notices[:_MOST_NOTICES], f"{hidden:,} more are not shown."]
 
 
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path.name or path}: {error}") from error.__cause__
-
-
-def _parse(source: Source, options: ReadOptions, request: Request, notices: list[str]) -> RawTable:
-    content, used = source.content, {"encoding"}
+def _parse(
+    source: Source, options: ReadOptions, wanted: WantedColumns, notices: list[str]
+) -> RawTable:
+    """Split the file into columns with the reader for its format."""
     if source.format == "text":
-        content = to_utf8(content, options.encoding, notices)
+        content = to_utf8(source.content, options.encoding, notices)
         if json_lines.is_json(content):
             table = json_lines.read_json(content)
+            used = ["encoding"]
         else:
-            table = read_delimited(content, options, request.wanted, notices)
-            used |= {"delimiter", "header_row"}
+            table = read_delimited(content, options, wanted.names, notices)
+            used = ["encoding", "delimiter", "header_row"]
     elif source.format == "workbook":
-        table = read_workbook(content, options, request.wanted, notices)
-        used = {"sheet", "header_row"}
+        table = read_workbook(source.content, options, wanted.names, notices)
+        used = ["sheet", "header_row"]
     elif source.format == "parquet":
-        wanted = None if request.required is None else request.wanted
-        table, used = binary_formats.read_parquet(content, wanted), set()
+        names = None if wanted.required is None else wanted.names
+        table = binary_formats.read_parquet(source.content, names)
+        used = []
     elif source.format == "stata":
-        table, used = binary_formats.read_stata(content, notices), set()
+        table = binary_formats.read_stata(source.content, notices)
+        used = []
     else:
-        table = binary_formats.read_sas_or_spss(content, source.format, options.encoding)
+        table = binary_formats.read_sas_or_spss(source.content, source.format, options.encoding)
+        used = ["encoding"]
     # One set of options may serve files of several formats, so this is no error.
-    for option in _LAYOUT_OPTIONS:
+    for option in _FORMAT_OPTIONS:
         if getattr(options, option) is not None and option not in used:
             notices.append(f"{flag(option)} does not apply to a file of this format.")
     return table
@@ -169,37 +183,37 @@ def _type_columns(
     table: RawTable,
     chosen: Mapping[str, int],
     options: ReadOptions,
-    request: Request,
+    wanted: WantedColumns,
     notices: list[str],
 ) -> pd.DataFrame:
-    names = selection.unique_names(table)
-
-    def places(name: str) -> list[int]:
-        return positions_of(name, table.header) or positions_of(name, names)
-
-    def by_place(by_name: Mapping[str, tuple[str, ...]]) -> dict[int, tuple[str, ...]]:
-        codes: dict[int, tuple[str, ...]] = defaultdict(tuple)
-        for name in by_name:
-            for place in places(name):
-                codes[place] += by_name[name]
-        return codes
-
-    missing_codes, real_labels = by_place(options.missing), by_place(options.not_missing)
-    wants_text = {place for name in request.text for place in places(name)}
-    forced_text = {place for name in options.text for place in places(name)}
-    file_marks = functools.cache(lambda: numbers.marks_in(table))
-    typed = {
-        name: ColumnReader(
+    missing_codes = _by_position(table, options.missing)
+    real_labels = _by_position(table, options.not_missing)
+    wants_text = {position for name in wanted.text for position in table.positions(name)}
+    forced_text = {position for name in options.text for position in table.positions(name)}
+    file_marks = functools.cache(lambda: numbers.decimal_marks_in(table))
+    typed = {}
+    for name, position in chosen.items():
+        reader = ColumnReader(
             name,
             table,
             options,
             file_marks,
             notices,
-            missing_codes=missing_codes[place],
-            real_labels=real_labels[place],
-            wants_text=place in wants_text,
-            forced_text=place in forced_text,
-        ).read(table.columns[place])
-        for name, place in chosen.items()
-    }
+            missing_codes=missing_codes[position],
+            real_labels=real_labels[position],
+            wants_text=position in wants_text,
+            forced_text=position in forced_text,
+        )
+        typed[name] = reader.read(table.columns[position])
     return pd.DataFrame(typed, index=pd.RangeIndex(len(table.row_numbers)))
+
+
+def _by_position(
+    table: RawTable, by_name: Mapping[str, tuple[str, ...]]
+) -> dict[int, tuple[str, ...]]:
+    """Key a per-column option by the columns' positions. Other positions give no values."""
+    values: dict[int, tuple[str, ...]] = defaultdict(tuple)
+    for name in by_name:
+        for position in table.positions(name):
+            values[position] += by_name[name]
+    return values

@@ -1,38 +1,14 @@
 """Choose the columns to read: those asked for, or all that are part of the table."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 
 from selective_eval.core.messages import InputError, unknown_name
 from selective_eval.tables.layout import is_filled
-from selective_eval.tables.names import positions_of, tidy
+from selective_eval.tables.names import tidy
 from selective_eval.tables.raw import RawTable
 
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")
-
-
-def unique_names(table: RawTable) -> list[str]:
-    """Name every column: a blank or repeated header is told apart by its position."""
-    names = [tidy(name) for name in table.header]
-    counts = Counter(names)
-    return [
-        f"{name} (column {place})".strip() if not name or counts[name] > 1 else name
-        for place, name in enumerate(names, start=1)
-    ]
-
-
-def find_column(table: RawTable, name: str) -> int | None:
-    """Return the position of ``name``, or None. Copies of one column count as one."""
-    found = positions_of(name, table.header) or positions_of(name, unique_names(table))
-    if not _are_copies(table, found):
-        names = unique_names(table)
-        choices = " or ".join(repr(names[place]) for place in found)
-        raise InputError(
-            f"{len(found)} columns are named {name!r}, and they differ. Ask for {choices}, or "
-            "rename one in the file."
-        )
-    return found[0] if found else None
 
 
 def select(
@@ -41,18 +17,24 @@ def select(
     """Map the name that each column will have to its position."""
     chosen = {}
     for name in [*(required or ()), *optional]:
-        if (position := find_column(table, name)) is not None:
-            chosen[name] = position
+        found = table.positions(name)
+        if not _are_copies(table, found):
+            choices = " or ".join(repr(table.unique_names[place]) for place in found)
+            raise InputError(
+                f"{len(found)} columns are named {name!r}, and they differ. Ask for {choices}, or "
+                "rename one in the file."
+            )
+        if found:
+            chosen[name] = found[0]
         elif name in (required or ()):
-            raise no_such_column(table, name)
+            raise _no_such_column(table, name)
     if required is not None:
         return chosen
     asked = {position: name for name, position in chosen.items()}
     return {asked.get(place, name): place for name, place in _all_columns(table, notices).items()}
 
 
-def no_such_column(table: RawTable, name: str) -> InputError:
-    """Build the error for a name that the header lacks."""
+def _no_such_column(table: RawTable, name: str) -> InputError:
     error = unknown_name("column", name, [tidy(cell) for cell in table.header if cell.strip()])
     if table.row_word == "line" and len(table.header) == 1:
         return InputError(f"{error} If the columns have run together, set --delimiter.")
@@ -62,7 +44,8 @@ def no_such_column(table: RawTable, name: str) -> InputError:
 
 
 def _all_columns(table: RawTable, notices: list[str]) -> dict[str, int]:
-    names = unique_names(table)
+    """Take every column but empty unnamed ones, an unnamed index and exact copies."""
+    names = table.unique_names
     places: dict[str, list[int]] = {}
     for place, cell in enumerate(table.header):
         places.setdefault(tidy(cell), []).append(place)

@@ -12,7 +12,13 @@ from selective_eval.core.messages import InputError, unknown_name
 from selective_eval.tables import limits, missing
 from selective_eval.tables.names import folded, positions_of
 from selective_eval.tables.options import ReadOptions, as_flag
-from selective_eval.tables.read import ReadFile, Request, brief, check_named_columns, read_file
+from selective_eval.tables.read import (
+    TypedFile,
+    WantedColumns,
+    cap_notices,
+    check_named_columns,
+    read_file,
+)
 
 
 def read_stacked(
@@ -24,7 +30,7 @@ def read_stacked(
     optional_columns: Iterable[str] = (),
     text_columns: Iterable[str] = (),
 ) -> pd.DataFrame:
-    """Read several files as one table, with a column that says which file each row came from.
+    r"""Read several files as one table, with a column that says which file each row came from.
 
     Parameters
     ----------
@@ -46,13 +52,26 @@ def read_stacked(
     pandas.DataFrame
         As from :func:`read_table`. The source's ``name`` joins the files' names with " + ", and
         its ``sha256`` is that of their digests, joined in order.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import selective_eval as se
+    >>> _ = Path("booked.csv").write_text("income,default\n1200,0\n300,1\n")
+    >>> _ = Path("declined.csv").write_text("income\n150\n")
+    >>> files = {"accepted": "booked.csv", "refused": "declined.csv"}
+    >>> se.read_stacked(files, "decision", columns=["income"], optional_columns=["default"])
+       income  default  decision
+    0    1200      0.0  accepted
+    1     300      1.0  accepted
+    2     150      NaN   refused
     """
     if not paths:
         raise InputError("Name at least one file to read.")
     options = options or ReadOptions()
-    request = Request.of(columns, optional_columns, text_columns)
-    files = [read_file(Path(path), options, request) for path in paths.values()]
-    _check_files(files, label_column, options, request)
+    wanted = WantedColumns.of(columns, optional_columns, text_columns)
+    files = [read_file(Path(path), options, wanted) for path in paths.values()]
+    _check_files(files, label_column, options, wanted)
     notices = [f"{file.source['name']}: {notice}" for file in files for notice in file.notices]
     stacked = {name: _stack(name, parts, files, notices) for name, parts in _align(files).items()}
     labels = np.repeat([str(label) for label in paths], [len(file.frame) for file in files])
@@ -62,16 +81,16 @@ def read_stacked(
         "name": " + ".join(file.source["name"] for file in files),
         "sha256": hashlib.sha256(digests.encode()).hexdigest(),
     }
-    table.attrs = {"notices": brief(notices), "source": source}
+    table.attrs = {"notices": cap_notices(notices), "source": source}
     return table
 
 
 def _check_files(
-    files: list[ReadFile], label_column: str, options: ReadOptions, request: Request
+    files: list[TypedFile], label_column: str, options: ReadOptions, wanted: WantedColumns
 ) -> None:
     header = list(dict.fromkeys(name for file in files for name in file.header))
     check_named_columns(options, header)
-    for name in request.optional:
+    for name in wanted.optional:
         if not positions_of(name, header):
             raise unknown_name("column in any of the files named", name, header)
     seen: dict[str, str] = {}
@@ -88,7 +107,7 @@ def _check_files(
     limits.check_shape(sum(len(file.frame) for file in files), 1)
 
 
-def _align(files: list[ReadFile]) -> dict[str, dict[int, pd.Series]]:
+def _align(files: list[TypedFile]) -> dict[str, dict[int, pd.Series]]:
     """Group the files' columns by name, ignoring case, under the first spelling met."""
     aligned: dict[str, dict[int, pd.Series]] = {}
     spellings: dict[str, str] = {}
@@ -108,7 +127,7 @@ def _kind(column: pd.Series) -> str:
     return "dates" if pd.api.types.is_datetime64_dtype(column) else "text"
 
 
-def _is_placeholder(column: pd.Series) -> bool:
+def _holds_only_missing_words(column: pd.Series) -> bool:
     """Say whether a column holds only words such as "-", which are missing beside numbers."""
     if _kind(column) != "text":
         return False
@@ -116,11 +135,12 @@ def _is_placeholder(column: pd.Series) -> bool:
 
 
 def _stack(
-    name: str, parts: dict[int, pd.Series], files: list[ReadFile], notices: list[str]
+    name: str, parts: dict[int, pd.Series], files: list[TypedFile], notices: list[str]
 ) -> pd.Series:
+    """Join one column's parts, keyed by file number. Files without it get missing values."""
     filled = {index: part for index, part in parts.items() if part.notna().any()}
     if any(_kind(part) != "text" for part in filled.values()):
-        for index in [index for index, part in filled.items() if _is_placeholder(part)]:
+        for index in [index for index, part in filled.items() if _holds_only_missing_words(part)]:
             del filled[index]
             notices.append(f"{files[index].source['name']}: Column {name!r} was read as missing.")
     filled = filled or parts
