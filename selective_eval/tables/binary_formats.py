@@ -117,7 +117,7 @@ def _from_frame(frame: pd.DataFrame, labels: Mapping[str, Mapping[Any, str]]) ->
 
 @contextmanager
 def _as_input_error(kind: str) -> Iterator[None]:
-    """These parsers raise almost any type of exception on a damaged file."""
+    """Report any exception as damage, since these parsers raise many types for a bad file."""
     try:
         yield
     except InputError:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.api.extensions import take
 
 from selective_eval.core.arrays import Bools, Ints
 from selective_eval.core.messages import InputError, quoted
@@ -39,30 +40,28 @@ class Cells:
         """Make the marked texts missing."""
         if not missing.any():
             return self
-        renumbered = np.append(np.where(missing, -1, np.cumsum(~missing) - 1), -1)
-        return replace(
-            self, texts=self.texts.filter(pa.array(~missing)), indices=renumbered[self.indices]
-        )
+        indices = self.per_row(np.where(missing, -1, np.cumsum(~missing) - 1), -1)
+        return replace(self, texts=self.texts.filter(pa.array(~missing)), indices=indices)
 
     def count(self, marked: Bools) -> int:
         """Count the rows that hold a marked text."""
-        return int(np.append(marked, False)[self.indices].sum())
+        return int(self.per_row(marked, False).sum())
 
     def example(self, marked: Bools) -> str:
         """Quote the first marked text, with its place in the file."""
-        row = int(np.argmax(np.append(marked, False)[self.indices]))
+        row = int(np.argmax(self.per_row(marked, False)))
         return f"{self.texts[self.indices[row]].as_py()[:60]!r} ({self.table.place(row)})"
 
-    def spread(self, values: np.ndarray, missing: object) -> np.ndarray:
-        """Give each row the value of its text."""
-        return np.append(values, np.array([missing], dtype=values.dtype))[self.indices]
+    def per_row(self, values: np.ndarray, fill: object) -> np.ndarray:
+        """Expand one value for each text to one for each row, with ``fill`` in missing rows."""
+        return take(values, self.indices, allow_fill=True, fill_value=fill)
 
     def as_text(self) -> pd.Series:
         """Return the column as text."""
         return self.texts.take(pa.array(self.indices, mask=self.indices < 0)).to_pandas()
 
     def refuse_if_mostly(self, fits: Bools, kind: str) -> None:
-        """Refuse a column of numbers or dates with a few words in it, which is no set of labels."""
+        """Refuse a column that is numbers or dates except for a few words."""
         share = self.count(fits) / self.count(np.ones_like(fits))
         distinct, others = int(fits.sum()), int((~fits).sum())
         if (share >= 0.8 and distinct > 1) or (share > 0.5 and distinct > others):

@@ -19,32 +19,34 @@ from selective_eval.tables.raw import LARGEST_EXACT_INTEGER, RawColumn, RawTable
 
 @dataclass(frozen=True)
 class ColumnReader:
-    """Everything that bears on how one column is read."""
+    """Reads one column, under the options that apply to it."""
 
     name: str
     table: RawTable
     options: ReadOptions
+    # The decimal marks that the file's columns show. Computed only if a column needs them.
     file_marks: Callable[[], set[str]]
     notices: list[str]
     missing_codes: tuple[str, ...]
     real_labels: tuple[str, ...]
-    # The caller wants labels, as for a decider; or the user said that they are, with --text.
+    # The caller needs labels, as for a decider. Among numbers, words such as None are missing.
     wants_text: bool
+    # The user set --text, so such words are labels too.
     forced_text: bool
 
     def read(self, column: RawColumn) -> pd.Series:
-        """Interpret ``column``."""
+        """Return ``column`` as numbers, true/false, dates or text."""
         if column.fault:
             raise InputError(f"Column {self.name!r} {column.fault}.")
-        values = self._in_plain_type(column.values)
+        values = self._cast_to_basic_type(column.values)
         if column.value_labels and not is_text(values):
             values = self._with_value_labels(values, column)
             if is_text(values):
                 return replace(self, forced_text=True)._from_text(values, frozenset())
         keeps_text = self.wants_text or self.forced_text
         if is_text(values):
-            special = self.missing_codes or self.real_labels or self.options.decimal == ","
-            if not (keeps_text or special or column.stored_numbers):
+            has_options = self.missing_codes or self.real_labels or self.options.decimal == ","
+            if not (keeps_text or has_options or column.stored_numbers):
                 decimals = numbers.plain_decimals(values)
                 if decimals is not None:
                     return self._from_numbers(decimals)
@@ -58,8 +60,8 @@ class ColumnReader:
         texts = pa.array([cell_text(cell) for cell in encoded.dictionary.to_pylist()], pa.string())
         return self._from_text(texts.take(encoded.indices), frozenset())
 
-    def _in_plain_type(self, values: pa.Array | pa.ChunkedArray) -> pa.Array:
-        """Reduce the many stored types to text, float64, boolean, timestamp and a few rare ones."""
+    def _cast_to_basic_type(self, values: pa.Array | pa.ChunkedArray) -> pa.Array:
+        """Cast any stored type to text, float64, boolean or timestamp."""
         if pa.types.is_dictionary(values.type):
             values = values.cast(values.type.value_type)
         if isinstance(values, pa.ChunkedArray):
@@ -119,10 +121,13 @@ class ColumnReader:
     def _from_text(self, values: pa.Array, stored_numbers: frozenset[str]) -> pd.Series:
         cells = Cells.of(self.name, self.table, values)
         is_declared = missing.is_declared(cells.texts, self.missing_codes)
-        declared, cells = cells.count(is_declared), cells.without(is_declared)
-        spelled = self._unless_real(cells, missing.is_always_missing(cells.texts))
-        cells = missing.drop_spelled(cells, spelled, self.notices)
-        if self.forced_text or missing.is_declared(cells.texts, self.real_labels).any():
+        declared = cells.count(is_declared)
+        cells = cells.without(is_declared)
+        is_real = missing.is_declared(cells.texts, self.real_labels)
+        absent = missing.is_always_missing(cells.texts) & ~is_real
+        missing.note_missing(cells, absent, self.notices)
+        cells = cells.without(absent)
+        if self.forced_text or is_real.any():
             series = _as_labels(cells)
         else:
             series = self._interpret(cells, stored_numbers)
@@ -144,10 +149,10 @@ class ColumnReader:
             if not (fits := recognise(rest.texts)).all():
                 misfits[kind] = fits
                 continue
-            missing.drop_spelled(cells, blank, self.notices)
+            missing.note_missing(cells, blank, self.notices)
             if self.wants_text:
                 _refuse_rounded_ids(rest)
-                return _as_labels(_without_comma_zero(rest))
+                return _as_labels(_with_decimal_points(rest))
             return self._convert(kind, rest, stored_numbers)
         for kind, fits in misfits.items():
             if not self.wants_text and kind != "true or false":
@@ -157,19 +162,20 @@ class ColumnReader:
     def _convert(self, kind: str, cells: Cells, stored_numbers: frozenset[str]) -> pd.Series:
         if kind == "dates":
             moments = dates.parse_dates(cells, self.options.date_order, self.notices)
-            return pd.Series(cells.spread(moments, "NaT"))
+            return pd.Series(cells.per_row(moments, np.datetime64("NaT", "us")))
         if kind == "true or false":
-            truth, absent = cells.spread(matches(cells.texts, "(?i)true"), False), cells.indices < 0
+            truth = cells.per_row(matches(cells.texts, "(?i)true"), False)
+            absent = cells.indices < 0
             return pd.Series(pd.arrays.BooleanArray(truth, absent) if absent.any() else truth)
         values = numbers.parse_numbers(
             cells, stored_numbers, self.options.decimal, self.file_marks, self.notices
         )
         if self._are_identifiers(cells, values):
             return _as_labels(cells)
-        return pd.Series(cells.spread(values, np.nan))
+        return pd.Series(cells.per_row(values, np.nan))
 
     def _are_identifiers(self, cells: Cells, values: Floats) -> bool:
-        """Say whether numbers would lose something: the 0s of 007 beside 7, or a long id's end."""
+        """Say whether conversion could merge values: 007 with 7, or ids too long for a float."""
         long = np.abs(values) >= LARGEST_EXACT_INTEGER
         padded = np.asarray(pc.starts_with(cells.texts, "0")) & (values >= 1)
         if not (long | padded).any() or not matches(cells.texts, r"-?\d+").all():
@@ -186,9 +192,6 @@ class ColumnReader:
             f"If these are codes, set {as_flag('text', self.name)}."
         )
         return False
-
-    def _unless_real(self, cells: Cells, marked: Bools) -> Bools:
-        return marked & ~missing.is_declared(cells.texts, self.real_labels)
 
     def _note_declared(self, count: int) -> None:
         if self.missing_codes:
@@ -215,13 +218,13 @@ def _refuse_rounded_ids(cells: Cells) -> None:
         )
 
 
-def _without_comma_zero(cells: Cells) -> Cells:
-    """Write the label 1,0 as 1.0, so that callers need know only one decimal mark."""
+def _with_decimal_points(cells: Cells) -> Cells:
+    """Write the label 1,0 as 1.0, so that callers see only one decimal mark."""
     return replace(cells, texts=pc.replace_substring_regex(cells.texts, r",(00?)$", r".\1"))
 
 
 def _as_labels(cells: Cells) -> pd.Series:
-    """Return text, with an accent spelt the same way whichever system typed it."""
+    """Return text in Unicode form NFC, so that each accented letter has one spelling."""
     if not pc.all(pc.string_is_ascii(cells.texts), min_count=0).as_py():
         composed = [unicodedata.normalize("NFC", text) for text in cells.texts.to_pylist()]
         cells = replace(cells, texts=pa.array(composed, pa.string()))

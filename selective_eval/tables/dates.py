@@ -1,4 +1,7 @@
-"""Read dates in their usual spellings, and never guess between day and month."""
+"""Read dates in their usual spellings, and never guess between day and month.
+
+``pandas.to_datetime`` cannot do this: on mixed spellings it picks the order value by value.
+"""
 
 import datetime
 import re
@@ -27,7 +30,7 @@ _DATE = "|".join(
         rf"{_MONTH}[-/., ]*\d{{4}}|(?:19|20)\d\d-(?:0[1-9]|1[0-2])",
     ]
 )
-_MOMENT = (
+_DATE_AND_TIME = (
     rf"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<date>{_DATE})"
     r"(?:(?:T|:|,? +)(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)"
     r"(?::(?P<second>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)? ?"
@@ -39,12 +42,12 @@ _LAST_YEAR_OF_THIS_CENTURY = 29  # As spreadsheets do: 29 is 2029, and 30 is 193
 
 def is_date(texts: pa.Array) -> np.ndarray:
     """Mark the texts that are shaped like a date, with or without a time."""
-    return np.asarray(pc.match_substring_regex(texts, _MOMENT))
+    return np.asarray(pc.match_substring_regex(texts, _DATE_AND_TIME))
 
 
 def parse_dates(cells: Cells, order: str | None, notices: list[str]) -> np.ndarray:
-    """Return the moment of each distinct text, all of which are shaped like dates."""
-    parts = pc.extract_regex(cells.texts, _MOMENT)
+    """Return the date and time of each distinct text, all of which are shaped like dates."""
+    parts = pc.extract_regex(cells.texts, _DATE_AND_TIME)
     encoded = pc.struct_field(parts, "date").dictionary_encode()
     spellings, which = encoded.dictionary.to_pylist(), np.asarray(encoded.indices)
     fields = [re.findall(rf"\d+|{_MONTH}", spelling.lower()) for spelling in spellings]
@@ -52,7 +55,7 @@ def parse_dates(cells: Cells, order: str | None, notices: list[str]) -> np.ndarr
         notices.append(f"Each month in column {cells.name!r} was read as its first day.")
         fields = [_with_day(item) for item in fields]
     readings = {
-        candidate: np.array([_day(item, candidate) for item in fields], "datetime64[us]")[which]
+        candidate: np.array([_to_date(item, candidate) for item in fields], "datetime64[us]")[which]
         for candidate in ([order] if order else _plausible_orders(spellings))
     }
     chosen = _choose_order(cells, readings)
@@ -85,7 +88,8 @@ def _depends_on_order(fields: list[str]) -> bool:
     return len(fields[0]) < 4 and all(field.isdigit() for field in fields)
 
 
-def _day(fields: list[str], order: str) -> datetime.date | None:
+def _to_date(fields: list[str], order: str) -> datetime.date | None:
+    """Read three fields in ``order``, unless a month's name or a full year fixes another."""
     if len(fields[0]) == 4 and fields[0].isdigit():
         order = "ymd"
     elif not fields[0].isdigit():
@@ -102,6 +106,7 @@ def _day(fields: list[str], order: str) -> datetime.date | None:
 
 
 def _choose_order(cells: Cells, readings: dict[str, np.ndarray]) -> str:
+    """Return the order in which every date exists. Refuse if none does, or if two disagree."""
     valid = [order for order, days in readings.items() if not np.isnat(days).any()]
     if not valid:
         closest = min(readings, key=lambda order: np.isnat(readings[order]).sum())

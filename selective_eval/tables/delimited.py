@@ -33,11 +33,11 @@ def read_delimited(
     if _has_row_names(dialect, stream.readline()):
         header = ["", *header]
     limits.check_shape(lines, len(header))
-    columns, line_numbers, widths = _split_quickly(
-        content, start, lines, dialect, len(header)
-    ) or _split_carefully(content, start, dialect, len(header))
+    split = _split_with_arrow(content, start, lines, dialect, len(header))
+    columns, line_numbers, widths = split or _split_with_csv(content, start, dialect, len(header))
     raw_columns = [RawColumn(values) for values in columns]
-    table = RawTable(header, raw_columns, line_numbers, "line", dialect.delimiter in ", ")
+    point_is_usual = dialect.delimiter in (",", " ")
+    table = RawTable(header, raw_columns, line_numbers, "line", point_is_usual)
     keep = layout.rows_of_cases(table, notices)
     table = layout.keep_rows(table, keep)
     _check_long_rows(table, widths[keep])
@@ -52,13 +52,14 @@ def _has_row_names(dialect: Dialect, first_line: bytes) -> bool:
     return first_line.startswith(b'"') and one_more and any(row[-1] for row in rows)
 
 
-def _split_quickly(
+def _split_with_arrow(
     content: bytes, start: int, lines: int, dialect: Dialect, width: int
 ) -> _Split | None:
-    """Split a regular file, with one full row to a line. Return None for any other."""
+    """Split a file with one full row to a line, which is fast. Return None for any other."""
     delimiter = dialect.delimiter
     if delimiter == " " or not delimiter.isascii():
         return None
+    # Arrow would keep a quote that follows a space as text, and accept one that is never closed.
     if b'"' in content and (f'{delimiter} "'.encode() in content or content.count(b'"') % 2):
         return None
     names = [str(position) for position in range(width)]
@@ -78,7 +79,7 @@ def _split_quickly(
     return table.columns, np.arange(lines) + dialect.lines_before_data + 1, np.full(lines, width)
 
 
-def _split_carefully(content: bytes, start: int, dialect: Dialect, width: int) -> _Split:
+def _split_with_csv(content: bytes, start: int, dialect: Dialect, width: int) -> _Split:
     """Split a file with uneven rows, or with line breaks inside quotes."""
     records = _records(content, start, dialect)
     chunks: list[list[pa.Array]] = [[] for _ in range(width)]
@@ -99,23 +100,24 @@ def _split_carefully(content: bytes, start: int, dialect: Dialect, width: int) -
 
 
 def _records(content: bytes, start: int, dialect: Dialect) -> Iterator[tuple[int, list[str]]]:
+    """Yield each row with the number of its first line."""
     stream = io.BytesIO(content)
     stream.seek(start)
-    pending: list[str] = []
+    row_lines: list[str] = []
 
-    def remembered_lines() -> Iterator[str]:
+    def read_lines() -> Iterator[str]:
         for line in stream:
-            pending.append(line.decode())
-            yield pending[-1]
-        pending.append("")  # A quote that is still open at the end makes its row look longer.
+            row_lines.append(line.decode())
+            yield row_lines[-1]
+        row_lines.append("")  # Send a last row with an open quote to _check_quotes too.
 
     line = dialect.lines_before_data + 1
-    for row in csv.reader(remembered_lines(), delimiter=dialect.delimiter, skipinitialspace=True):
-        if len(pending) > 1:
-            _check_quotes(pending, dialect.delimiter, line)
+    for row in csv.reader(read_lines(), delimiter=dialect.delimiter, skipinitialspace=True):
+        if len(row_lines) > 1:
+            _check_quotes(row_lines, dialect.delimiter, line)
         yield line, row
-        line += len(pending)
-        pending.clear()
+        line += len(row_lines)
+        row_lines.clear()
 
 
 def _check_quotes(lines: list[str], delimiter: str, first_line: int) -> None:
@@ -137,7 +139,10 @@ def _too_many_cells(place: str, cells: int, width: int) -> InputError:
 
 
 def _check_long_rows(table: RawTable, widths: Ints) -> None:
-    """Allow a spare delimiter at a row's end, unless it may be an empty last cell pushed along."""
+    """Allow an extra delimiter at a row's end only if the last column is never empty.
+
+    Otherwise the row may have one cell too many, followed by its empty last cell.
+    """
     width = len(table.header)
     long = widths > width
     if long.any() and not layout.is_filled(table.columns[-1])[widths == width].all():
@@ -145,14 +150,16 @@ def _check_long_rows(table: RawTable, widths: Ints) -> None:
         raise _too_many_cells(table.place(row), widths[row], width)
 
 
-def _check_short_rows(table: RawTable, widths: Ints, ends_whole: bool, notices: list[str]) -> None:
-    """Allow rows that leave off their empty last cells, if that is the file's habit."""
+def _check_short_rows(
+    table: RawTable, widths: Ints, has_line_end: bool, notices: list[str]
+) -> None:
+    """Allow rows that leave off their empty last cells, if most such rows in the file do."""
     width = max((i + 1 for i, name in enumerate(table.header) if name.strip()), default=1)
     short = np.flatnonzero(widths < width)
     if width == 1 or not len(short):
         return
     written_empty = ~layout.is_filled(table.columns[width - 1]) & (widths >= width)
-    cut_off = short[0] == len(widths) - 1 and not ends_whole
+    cut_off = short[0] == len(widths) - 1 and not has_line_end
     if cut_off or written_empty.sum() >= len(short):
         raise InputError(
             f"There are only {widths[short[0]]} cells on {table.place(short[0])}, but the header "

@@ -1,4 +1,7 @@
-"""Work out the delimiter and the header of a text file from its first lines."""
+"""Work out the delimiter and the header of a text file from its first lines.
+
+``csv.Sniffer`` cannot do this: a title, a footnote or uneven rows mislead it.
+"""
 
 import csv
 import io
@@ -34,11 +37,11 @@ def detect(
     content: bytes, options: ReadOptions, wanted: Sequence[str], notices: list[str]
 ) -> Dialect:
     """Find the delimiter and the header, or take them from ``options``."""
-    # The default limit is smaller than a long comment field. Raising it harms no other user.
+    # The default limit is smaller than a long comment field. It is global, so only raise it.
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_BYTES))
     skipped = (options.header_row or 1) - 1
     top = list(islice(io.BytesIO(content), min(skipped, len(content)) + layout.TOP_ROWS))
-    # A very wide file shows its layout in fewer lines.
+    # Look at fewer lines of a very wide file, to save time.
     sizes = accumulate(map(len, top[skipped:]))
     enough = max(sum(size < _TOP_BYTES for size in sizes), _FEWEST_TOP_LINES)
     lines = [line.decode() for line in top[: skipped + enough]]
@@ -57,6 +60,7 @@ def detect(
 
 
 def _split(lines: Sequence[str], delimiter: str) -> tuple[list[list[str]], list[int]]:
+    """Return the rows, and the number of the line on which each ends."""
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     numbered = [(row, reader.line_num) for row in reader]
     limits.check_shape(0, len(numbered[0][0]) if numbered else 0)
@@ -66,7 +70,7 @@ def _split(lines: Sequence[str], delimiter: str) -> tuple[list[list[str]], list[
 def _likeliest_delimiter(lines: Sequence[str], wanted: Sequence[str]) -> str:
     """Prefer the delimiter that reveals the wanted columns, then that splits most rows evenly."""
 
-    def merit(delimiter: str) -> tuple[int, int, int, int]:
+    def score(delimiter: str) -> tuple[int, int, int, int]:
         rows = _split(lines, delimiter)[0]
         widths = Counter(len(row) for row in rows if len(row) > 1)
         width, even_rows = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
@@ -74,6 +78,6 @@ def _likeliest_delimiter(lines: Sequence[str], wanted: Sequence[str]) -> str:
         # Rows of another width count for less, since a title or a decimal comma may split them.
         return found, widths.total() + even_rows, even_rows, width
 
-    merits = {delimiter: merit(delimiter) for delimiter in _DELIMITERS}
-    best = max(_DELIMITERS, key=merits.__getitem__)
-    return best if merits[best][2] else ","
+    scores = {delimiter: score(delimiter) for delimiter in _DELIMITERS}
+    best = max(_DELIMITERS, key=scores.__getitem__)
+    return best if scores[best][2] else ","

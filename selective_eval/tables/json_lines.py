@@ -4,6 +4,7 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ def read_json(content: bytes) -> RawTable:
     """Read records into columns. A key that a record lacks is a missing value."""
     is_array = re.match(rb"\s*\[", content) is not None
     limits.check_shape(content.count(b"{" if is_array else b"\n"), 1)
-    if not is_array and (table := _read_uniform(content)):
+    if not is_array and (table := _read_with_arrow(content)):
         return table
     records, names = [], {}
     for record in _records(content, is_array):
@@ -39,14 +40,14 @@ def read_json(content: bytes) -> RawTable:
     return RawTable(list(names), columns, np.arange(len(records)) + 1, "record")
 
 
-def _read_uniform(content: bytes) -> RawTable | None:
-    """Read quickly when every key keeps one type, or return None."""
+def _read_with_arrow(content: bytes) -> RawTable | None:
+    """Read a file in which every key keeps one type, which is fast. Return None for any other."""
     if _LONG_INTEGER.search(content):  # An id of that length may be rounded to a float.
         return None
-    sample = zip(range(_SAMPLE_LINES), _records(content, is_array=False), strict=False)
+    # State the types, since Arrow would turn text into dates without the notices of dates.py.
     types: dict[str, pa.DataType] = {}
     known = {str: pa.string(), int: pa.float64(), float: pa.float64(), bool: pa.bool_()}
-    for _, record in sample:
+    for record in islice(_records(content, is_array=False), _SAMPLE_LINES):
         types.update({k: known[type(v)] for k, v in record.items() if type(v) in known})
     limits.check_shape(content.count(b"\n"), len(types))
     options = pyarrow.json.ParseOptions(
@@ -65,7 +66,7 @@ def _records(content: bytes, is_array: bool) -> Iterator[dict[str, Any]]:
         if not line.strip():
             continue
         try:
-            parsed = json.loads(line, object_pairs_hook=_without_repeats)
+            parsed = json.loads(line, object_pairs_hook=_refuse_repeated_keys)
         except (ValueError, RecursionError) as error:
             place = getattr(error, "lineno", 1) if is_array else number
             raise InputError(
@@ -80,7 +81,7 @@ def _records(content: bytes, is_array: bool) -> Iterator[dict[str, Any]]:
         yield from records
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     record = dict(pairs)
     if len(record) < len(pairs):
         repeated = [key for key, value in pairs if value != record[key]]

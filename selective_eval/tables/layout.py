@@ -36,7 +36,7 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int:
     matches = [count_present(wanted, cells) for cells in filled]
     # A title may mention a column, so of equal matches the fullest row wins.
     best = max(range(len(rows)), key=lambda row: (matches[row], len(filled[row]), -row))
-    if matches[best] > matches[by_shape] and (matches[best] > 1 or _is_wordy(filled[best])):
+    if matches[best] > matches[by_shape] and (matches[best] > 1 or _has_no_numbers(filled[best])):
         return best
     if not matches[by_shape] and all(_NUMBER.fullmatch(cell) for cell in filled[by_shape]):
         raise InputError(
@@ -47,23 +47,24 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int:
 
 
 def _first_full_row(filled: Sequence[Sequence[str]]) -> int:
+    """Guess the header from the rows' shapes: how many cells are filled, and with what."""
     counts = sorted(len(cells) for cells in filled if cells)
     usual = counts[len(counts) * 3 // 4]
     first = next(row for row, cells in enumerate(filled) if len(cells) > usual / 2)
-    # A title of several cells, then the header, is a run of rows of words above the numbers.
-    numeric = (row for row in range(first + 1, len(filled)) if not _is_wordy(filled[row]))
+    # That row may be a title of several cells, so take the fullest one above the first numbers.
+    numeric = (row for row in range(first + 1, len(filled)) if not _has_no_numbers(filled[row]))
     end = next(numeric, first + 1)
-    later = [row for row in range(first + 1, end) if not _resembles_case(filled, row)]
+    later = [row for row in range(first + 1, end) if not _recurs_below(filled, row)]
     return max([first, *later], key=lambda row: (len(filled[row]), -row))
 
 
-def _resembles_case(filled: Sequence[Sequence[str]], row: int) -> bool:
-    """Labels recur further down, and column names do not."""
+def _recurs_below(filled: Sequence[Sequence[str]], row: int) -> bool:
+    """Say whether a cell of the row recurs further down, as labels do and column names do not."""
     below = {cell for cells in filled[row + 1 :] if cells != filled[row] for cell in cells}
     return not below.isdisjoint(filled[row])
 
 
-def _is_wordy(cells: Sequence[str]) -> bool:
+def _has_no_numbers(cells: Sequence[str]) -> bool:
     return not any(_NUMBER.fullmatch(cell) for cell in cells)
 
 
@@ -99,7 +100,7 @@ def rows_of_cases(table: RawTable, notices: list[str]) -> Bools:
     _note_skipped(table, within, "empty", notices)
     for reason, rows in (
         ("a repeat of the header", _repeated_headers(table)),
-        ("a row of dashes", _rule_under_header(table)),
+        ("a row of dashes", _dashes_under_header(table)),
         ("a comment", _comments(table, filled)),
     ):
         _note_skipped(table, rows, reason, notices)
@@ -150,14 +151,14 @@ def _comments(table: RawTable, filled: Ints) -> Ints:
     return np.flatnonzero(marked)
 
 
-def _rule_under_header(table: RawTable) -> Ints:
+def _dashes_under_header(table: RawTable) -> Ints:
     cells = [cell for cell in _row_texts(table, 0) if cell] if len(table.row_numbers) else []
-    is_rule = len(cells) > 1 and all(re.fullmatch(r":?[-=]+:?", cell) for cell in cells)
-    return np.flatnonzero([is_rule])
+    is_dashes = len(cells) > 1 and all(re.fullmatch(r":?[-=]+:?", cell) for cell in cells)
+    return np.flatnonzero([is_dashes])
 
 
 def _footer_text(table: RawTable, row: int) -> str | None:
-    """Return the words of a total or a note. A label that other rows share belongs to a case."""
+    """Return the first cell of a total or a note. If other rows share it, the row is a case."""
     cells = [(place, text) for place, text in enumerate(_row_texts(table, row)) if text]
     if not cells or len(table.header) < 2:
         return None
@@ -166,6 +167,6 @@ def _footer_text(table: RawTable, row: int) -> str | None:
     if not is_text(values) or pc.sum(pc.equal(values, values[row])).as_py() > 1:
         return None
     alone = len(cells) == 1 and len(table.header) > 2
-    sparse = len(cells) < len(table.header) and _is_wordy([cell for _, cell in cells])
+    sparse = len(cells) < len(table.header) and _has_no_numbers([cell for _, cell in cells])
     is_note = (alone and _PROSE.search(text)) or ((alone or sparse) and _NOTE.match(text))
     return text if is_note or _TOTAL.fullmatch(text) else None

@@ -1,4 +1,4 @@
-"""The largest files that are read. Past a limit, reading stops before the memory is spent."""
+"""The largest files that are read. Each limit is checked early, to bound the memory used."""
 
 from selective_eval.core.messages import InputError
 

@@ -54,8 +54,8 @@ def as_numbers(codes: Sequence[str]) -> list[float]:
     return numbers
 
 
-def drop_spelled(cells: Cells, marked: Bools, notices: list[str]) -> Cells:
-    """Make the marked texts missing, and say so."""
+def note_missing(cells: Cells, marked: Bools, notices: list[str]) -> None:
+    """Tell the user that the marked texts were read as missing."""
     if marked.any():
         words = list(dict.fromkeys(cells.texts.filter(pa.array(marked)).to_pylist()))
         notices.append(
@@ -63,4 +63,3 @@ def drop_spelled(cells: Cells, marked: Bools, notices: list[str]) -> Cells:
             f"{cells.count(marked):,} of the rows. If it is a real value, set "
             f"{as_flag('not_missing', cells.name, words[0])}."
         )
-    return cells.without(marked)

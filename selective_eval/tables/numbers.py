@@ -16,14 +16,14 @@ from selective_eval.tables.raw import RawTable, is_text
 _MARK_NAMES = {".": "point", ",": "comma"}
 _OTHER_MARK = {".": ",", ",": "."}
 _CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|CAD|AUD|INR|JPY|SEK|NOK|DKK|PLN|kr\.?|zł|Kč)"
-_DECORATED = (
+_WITH_SIGN_AND_UNIT = (
     rf"^(?P<open>\(?)(?P<sign>[-+]?) ?(?P<before>{_CURRENCY}?) ?(?P<inner>[-+(]?)"
     rf"(?P<digits>[\d.,](?:[\d.,' ]*\d)?(?:[eE][-+]?\d+)?) ?(?P<after>{_CURRENCY}|%|)"
     r"(?P<close>[-)]?)$"
 )
 _FULL_WIDTH = "[\\x{ff10}-\\x{ff19}]"
 _NEGATIVE_FORMS = ("-", "()")
-_GLANCE_ROWS = 200
+_SAMPLE_ROWS = 200
 _EVIDENCE_ROWS = 20_000
 
 
@@ -39,7 +39,7 @@ def _pattern(mark: str) -> str:
 
 
 @dataclass(frozen=True)
-class _Spelling:
+class _NumberParts:
     """Texts without their units, and which are valid numbers under each decimal mark."""
 
     bare: pa.Array
@@ -50,12 +50,12 @@ class _Spelling:
         return self.fits[mark] & ~self.fits[_OTHER_MARK[mark]]
 
 
-def _spelling(texts: pa.Array) -> _Spelling:
+def _split_numbers(texts: pa.Array) -> _NumberParts:
     fits = {mark: matches(texts, _pattern(mark)) for mark in _MARK_NAMES}
     if (fits["."] | fits[","]).all():
-        return _Spelling(texts, None, fits)
+        return _NumberParts(texts, None, fits)
     bare, units = _split_units(texts)
-    return _Spelling(bare, units, {mark: matches(bare, _pattern(mark)) for mark in _MARK_NAMES})
+    return _NumberParts(bare, units, {mark: matches(bare, _pattern(mark)) for mark in _MARK_NAMES})
 
 
 def _split_units(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
@@ -65,7 +65,7 @@ def _split_units(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
         texts = pc.utf8_normalize(texts, "NFKC")
     for pattern, plain in (("[\u2212\u2013]", "-"), (r"\p{Zs}+", " "), ("\u2019", "'")):
         texts = pc.replace_substring_regex(texts, pattern, plain)
-    parts = pc.extract_regex(texts, _DECORATED)
+    parts = pc.extract_regex(texts, _WITH_SIGN_AND_UNIT)
 
     def joined(*names: str) -> pa.Array:
         return pc.binary_join_element_wise(*(pc.struct_field(parts, name) for name in names), "")
@@ -83,25 +83,25 @@ def decimal_marks_in(table: RawTable) -> set[str]:
         if not is_text(column.values):
             continue
         texts = Cells.of("", table, column.values[:_EVIDENCE_ROWS]).texts
-        spelling = _spelling(texts.filter(pa.array(~is_among(texts, column.stored_numbers))))
-        if (spelling.fits["."] | spelling.fits[","]).sum() >= len(spelling.bare) / 2:
-            marks |= {mark for mark in _MARK_NAMES if spelling.only_fits(mark).any()}
+        parts = _split_numbers(texts.filter(pa.array(~is_among(texts, column.stored_numbers))))
+        if (parts.fits["."] | parts.fits[","]).sum() >= len(parts.bare) / 2:
+            marks |= {mark for mark in _MARK_NAMES if parts.only_fits(mark).any()}
     return marks
 
 
 def plain_decimals(values: pa.Array) -> Floats | None:
-    """Convert a column such as 0.5, 12.25 directly, or return None if it needs more thought.
+    """Convert a column such as 0.5, 12.25 directly, or return None for any other.
 
-    Measured amounts are nearly all distinct, and so gain nothing from being read as ``Cells``.
+    This is the fast path for amounts, which are nearly all distinct and so slow as ``Cells``.
     """
-    if not matches(values[:_GLANCE_ROWS].drop_null(), r"-?\d+\.(?:\d\d?|\d{4,})|-?0\.\d+").any():
+    if not matches(values[:_SAMPLE_ROWS].drop_null(), r"-?\d+\.(?:\d\d?|\d{4,})|-?0\.\d+").any():
         return None
     filled = pc.if_else(pc.equal(values, ""), None, values)
     try:
         numbers = np.array(filled.cast(pa.float64()))
     except pa.ArrowInvalid:
         return None
-    # A spelt-out NaN deserves a notice.
+    # The text NaN needs a notice, which only the general path gives.
     return numbers if np.isnan(numbers).sum() == filled.null_count else None
 
 
@@ -109,7 +109,7 @@ def is_number(texts: pa.Array) -> Bools:
     """Mark the texts that are numbers in some spelling."""
     if (plain := matches(texts, r"-?\d+(?:[.,]\d+)?")).all():
         return plain
-    fits = _spelling(texts).fits
+    fits = _split_numbers(texts).fits
     return fits["."] | fits[","]
 
 
@@ -121,25 +121,26 @@ def parse_numbers(
     notices: list[str],
 ) -> Floats:
     """Return the value of each distinct text, all of which are numbers in some spelling."""
-    spelling = _spelling(cells.texts)
-    typed = ~is_among(cells.texts, stored_numbers)
-    mark = _decimal_mark(cells, spelling, typed, decimal, file_marks)
-    plain = spelling.bare
+    parts = _split_numbers(cells.texts)
+    # Only cells written as text are in doubt, not those that a sheet or JSON stores as numbers.
+    written = ~is_among(cells.texts, stored_numbers)
+    mark = _decimal_mark(cells, parts, written, decimal, file_marks)
+    plain = parts.bare
     for separator in (_OTHER_MARK[mark], " ", "'"):
         plain = pc.replace_substring(plain, separator, "")
-    grouped = np.asarray(pc.not_equal(plain, spelling.bare)) & typed
+    grouped = np.asarray(pc.not_equal(plain, parts.bare)) & written
     if mark == ",":
-        plain = pc.if_else(typed, pc.replace_substring(plain, ",", "."), spelling.bare)
+        plain = pc.if_else(written, pc.replace_substring(plain, ",", "."), parts.bare)
     values = np.array(plain.cast(pa.float64()))
-    if spelling.units is not None:
-        _apply_units(cells, spelling.units, plain, values, typed, notices)
+    if parts.units is not None:
+        _apply_units(cells, parts.units, plain, values, written, notices)
     if not decimal:
-        notices += _mark_notice(cells, spelling, mark, typed, grouped)
+        notices += _mark_notice(cells, parts, mark, written, grouped)
     return values
 
 
 def _mark_notice(
-    cells: Cells, spelling: _Spelling, mark: str, typed: Bools, grouped: Bools
+    cells: Cells, parts: _NumberParts, mark: str, written: Bools, grouped: Bools
 ) -> list[str]:
     """Say which mark was inferred, unless it is a plain decimal point that was never in doubt."""
     reading = f"Column {cells.name!r} was read with a decimal {_MARK_NAMES[mark]}"
@@ -148,9 +149,9 @@ def _mark_notice(
         return [f"{reading}, and thousands separators as in {example}. If not, set --decimal."]
     if mark == ",":
         return [f"{reading}."]
-    if cells.table.point_is_usual or spelling.only_fits(".").any():
+    if cells.table.point_is_usual or parts.only_fits(".").any():
         return []
-    if (dotted := matches(spelling.bare, r".*\..*") & typed).any():
+    if (dotted := matches(parts.bare, r".*\..*") & written).any():
         example = cells.example(dotted)
         return [f"{reading}, like other columns. If {example} is in thousands, set --decimal."]
     return []
@@ -158,13 +159,13 @@ def _mark_notice(
 
 def _decimal_mark(
     cells: Cells,
-    spelling: _Spelling,
-    typed: Bools,
+    parts: _NumberParts,
+    written: Bools,
     decimal: str | None,
     file_marks: Callable[[], set[str]],
 ) -> str:
     """Take the mark from the option, else from the column, else from the rest of the file."""
-    proof = {mark: spelling.only_fits(mark) & typed for mark in _MARK_NAMES}
+    proof = {mark: parts.only_fits(mark) & written for mark in _MARK_NAMES}
     shown = [mark for mark in _MARK_NAMES if proof[mark].any()]
     if len(shown) == 2:
         raise InputError(
@@ -179,11 +180,11 @@ def _decimal_mark(
         )
     if decimal or shown:
         return decimal or shown[0]
-    doubtful = matches(spelling.bare, ".*[.,].*") & typed
+    doubtful = matches(parts.bare, ".*[.,].*") & written
     if not doubtful.any():
         return "."
     elsewhere = file_marks()
-    points_only = not matches(spelling.bare, ".*,.*").any()
+    points_only = not matches(parts.bare, ".*,.*").any()
     if points_only and cells.table.point_is_usual:
         elsewhere = elsewhere | {"."}
     if len(elsewhere) == 1:
@@ -196,16 +197,23 @@ def _decimal_mark(
 
 
 def _apply_units(
-    cells: Cells, units: pa.Array, plain: pa.Array, values: Floats, typed: Bools, notices: list[str]
+    cells: Cells,
+    units: pa.Array,
+    plain: pa.Array,
+    values: Floats,
+    written: Bools,
+    notices: list[str],
 ) -> None:
     """Turn percentages into fractions in ``values``, and refuse a column of mixed units."""
     signs = [unit for unit in units.unique().to_pylist() if unit]
     if not signs:
         return
     has_unit = is_among(units, signs[:1])
-    # Beside 12%, a typed 15 may mean 15% or 1500%. A stored 0.15 is how a sheet keeps 15%.
-    unsure = (values != 0) & (typed | (np.abs(values) > 1)) if signs == ["%"] else False
-    clash = ~has_unit & (is_among(units, signs) | unsure)
+    if signs == ["%"]:
+        # Beside 12%, a written 15 may mean 15% or 1500%. A stored 0.15 is how a sheet keeps 15%.
+        clash = ~has_unit & (values != 0) & (written | (np.abs(values) > 1))
+    else:
+        clash = ~has_unit & is_among(units, signs)
     if clash.any():
         raise InputError(
             f"Column {cells.name!r} mixes units: {cells.example(has_unit)} and "

@@ -1,4 +1,4 @@
-"""Look in an .xlsx sheet's XML for two things that the workbook library does not report."""
+"""Look in an .xlsx sheet's XML for what calamine does not report: its size and unsaved formulas."""
 
 import io
 import re
@@ -19,10 +19,10 @@ _FORMULA_WITHOUT_VALUE = re.compile(
 _ANY_VALUE = re.compile(rb"<v>|<is>")
 
 
-def survey_sheet(content: bytes, sheet: str) -> list[tuple[int, int]]:
+def scan_sheet(content: bytes, sheet: str) -> list[tuple[int, int]]:
     """Refuse a sheet that is too large, and list its formulas that have no saved value.
 
-    The library allocates the whole rectangle around the cells, however few they are, and reads a
+    Calamine allocates the whole rectangle around the cells, however few they are, and reads a
     formula that was never calculated as an empty cell. Positions are (row, column), from 0.
     """
     if not content.startswith(b"PK"):
@@ -50,6 +50,7 @@ def _up_to_last_value(xml: bytes) -> bytes:
 
 
 def _whole_rows(content: bytes, sheet: str) -> Iterator[bytes]:
+    """Yield the sheet's XML in chunks that end where a row does."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         if not (part := _sheet_part(archive, sheet)):
             return
@@ -57,7 +58,7 @@ def _whole_rows(content: bytes, sheet: str) -> Iterator[bytes]:
             rest = b""
             while chunk := stream.read(_CHUNK_BYTES):
                 rows, end, rest = (rest + chunk).rpartition(b"</row>")
-                # With no row end in sight, the XML is of a dialect that the patterns do not match.
+                # A chunk with no </row> is XML that the patterns cannot match, so drop it.
                 rest = rest if end else b""
                 yield rows
 

@@ -38,7 +38,7 @@ _SIGNATURES = {
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _TABLE_SUFFIXES = re.compile(r"\.(csv|tsv|parquet|xls[xmb]?|ods|dta|jsonl|sav|sas7bdat|xpt)$", re.I)
 # zipfile raises RuntimeError for a password, and its subclass for an unknown compression method.
-_DAMAGE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+_UNPACK_ERRORS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 _MARKUP = re.compile(rb"\s*<(\?xml|!doctype|html|table)", re.I)
 _DOS_END_OF_FILE = b"\x1a"
 _ENCODING_REMEDY = (
@@ -63,7 +63,7 @@ def load(path: Path, notices: list[str]) -> Source:
     stored = _read_bytes(path)
     try:
         content = _unpack(stored, notices)
-    except _DAMAGE as error:
+    except _UNPACK_ERRORS as error:
         raise InputError(
             f"The file cannot be unpacked: it is damaged, cut short or has a password ({error}). "
             "Copy it again, or unpack it yourself."
@@ -148,12 +148,12 @@ def _unpack(stored: bytes, notices: list[str]) -> bytes:
         if re.match(signature, content):
             content = _decompress(content, open_packed)
     if content is not stored and content.startswith(_ZIP):
-        content = _unzip(content, notices)  # A packed workbook is itself an archive to measure.
+        content = _unzip(content, notices)  # A workbook is a zip too, whose size needs checking.
     return content
 
 
 def _decompress(packed: bytes, open_packed: Callable[..., Any]) -> bytes:
-    # These formats do not state their size reliably, so a first pass measures and keeps nothing.
+    # These formats do not state their size reliably, so measure it first without keeping it.
     with open_packed(io.BytesIO(packed)) as stream:
         while stream.read(_CHUNK_BYTES):
             limits.check_bytes(stream.tell())
@@ -166,7 +166,7 @@ def _unzip(packed: bytes, notices: list[str]) -> bytes:
         limits.check_bytes(sum(member.file_size for member in archive.infolist()))
         if _WORKBOOK_PARTS & set(archive.namelist()):
             return packed
-        files = [name for name in archive.namelist() if not _is_clutter(name)]
+        files = [name for name in archive.namelist() if not _is_folder_or_hidden(name)]
         tables = [name for name in files if _TABLE_SUFFIXES.search(name)] or files
         if len(tables) != 1:
             raise InputError(
@@ -178,5 +178,5 @@ def _unzip(packed: bytes, notices: list[str]) -> bytes:
         return archive.read(tables[0])
 
 
-def _is_clutter(name: str) -> bool:
+def _is_folder_or_hidden(name: str) -> bool:
     return name.endswith("/") or name.startswith("__MACOSX") or PurePosixPath(name).name[:1] == "."

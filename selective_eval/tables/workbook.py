@@ -13,17 +13,17 @@ from selective_eval.tables import layout, limits
 from selective_eval.tables.names import count_present, positions_of
 from selective_eval.tables.options import ReadOptions
 from selective_eval.tables.raw import RawTable, cell_text, column_from_cells
-from selective_eval.tables.sheet_xml import survey_sheet
+from selective_eval.tables.sheet_xml import scan_sheet
 
 
 def read_workbook(
     content: bytes, options: ReadOptions, wanted: Sequence[str], notices: list[str]
 ) -> RawTable:
-    """Read the chosen sheet, or the only one that can be meant."""
+    """Read the sheet that was named, or else the visible one that has the wanted columns."""
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         name = _choose_sheet(book, content, options.sheet, wanted, notices)
-        uncomputed = survey_sheet(content, name)
+        uncomputed = scan_sheet(content, name)
         sheet = book.get_sheet_by_name(name)
     except CalamineError as error:
         raise InputError(
@@ -80,7 +80,7 @@ def _choose_sheet(
         return book.sheet_names[0]
     matches = {}
     for name in visible:
-        survey_sheet(content, name)
+        scan_sheet(content, name)  # Refuse a huge sheet before it is loaded.
         if top := book.get_sheet_by_name(name).to_python(nrows=layout.TOP_ROWS):
             matches[name] = max(count_present(wanted, row) for row in _as_text(top))
     best = [name for name, count in matches.items() if count == max(matches.values())]
