@@ -84,8 +84,10 @@ def to_utf8(content: bytes, encoding: str | None, notices: list[str]) -> bytes:
             ) from error
         return _clean_text(content, notices)
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
-    content = _clean_text((decoded.unicode_markup or "").encode(), notices)
     name = decoded.original_encoding or ""
+    if name != "utf-8":  # Most files need no second copy.
+        content = (decoded.unicode_markup or "").encode()
+    content = _clean_text(content, notices)
     # Any other name is a guess by chardet, which the library consults only where it is installed.
     is_supported = name.startswith("utf-") or name == "windows-1252"
     if content and (decoded.contains_replacement_characters or not is_supported):
