@@ -42,7 +42,7 @@ class ColumnReader:
         if column.value_labels and not is_text(values):
             values = self._with_value_labels(values, column)
             if is_text(values):
-                return replace(self, forced_text=True)._from_text(values, frozenset())
+                return replace(self, forced_text=True).read(RawColumn(values))
         keeps_text = self.wants_text or self.forced_text
         if is_text(values):
             has_options = self.missing_codes or self.real_labels or self.options.decimal == ","
