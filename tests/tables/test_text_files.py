@@ -42,6 +42,8 @@ SAME_TABLE = {
     "no last line end": CLEAN.rstrip(),
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 without a mark": CLEAN.encode("utf-16-be"),
+    "little-endian without a mark": CLEAN.encode("utf-16-le"),
     "big-endian utf-16": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "utf-32": CLEAN.encode("utf-32"),
     "windows": CLEAN.encode("cp1252"),
@@ -116,7 +118,7 @@ def test_a_clean_file_has_no_notices_and_names_its_source(read):
         ('a,b\n1,"x\n2,y\n3,z\n', "on line 2 is not closed"),
         ('a,b\n1,"x\n2,y\n3,"z\n4,w\n', "on line 2 is not closed"),
         ('a,b\n1,x\n2,"y', "on line 3 is not closed"),
-        (CLEAN.encode("utf-16-be"), "no byte-order mark"),
+        (CLEAN.encode() + "Muñoz,1,1\n".encode("cp1252"), "only partly UTF-8"),
         (b"a,b\n\x81,1\n", "--encoding"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "not a table"),
         ("<html><table></table></html>", "web page"),
@@ -129,16 +131,6 @@ def test_a_clean_file_has_no_notices_and_names_its_source(read):
 def test_a_faulty_file_is_refused_with_its_cause(refusal, content, words):
     message = refusal(content)
     assert message.startswith("log.csv: ") and words in message
-
-
-def test_utf16_without_a_byte_order_mark_is_read_once_named(read, plain):
-    assert plain(read(CLEAN.encode("utf-16-be"), encoding="utf-16-be")) == EXPECTED
-
-
-def test_mixed_encodings_get_a_notice_or_the_line_at_fault(read, refusal, notices):
-    content = CLEAN.encode() + "Muñoz,1,1\n".encode("cp1252")
-    assert "mixes two" in notices(read(content))
-    assert "Line 5 is not valid utf-8 text" in refusal(content, encoding="utf-8")
 
 
 def test_a_missing_file_and_a_folder_are_refused(tmp_path):
