@@ -7,8 +7,8 @@ import pandas as pd
 
 from benchmarks.worlds import WORLDS
 from selective_eval.core.outputs import write_csv
+from selective_eval.evaluate.backtest import accuracy
 from selective_eval.report.charts.marks import MUTED, new_figure, series_style
-from selective_eval.simulate.scoring import accuracy
 
 ROOT = Path(__file__).parent.parent
 FEW_SEEDS = 10

@@ -13,10 +13,10 @@ from itertools import product
 import numpy as np
 
 from benchmarks.kernel_shared import HERE
+from benchmarks.kernel_worlds import setting_a, setting_b
 from selective_eval import ope
 from selective_eval.kernel import RBF, MeanEmbedding, NuclearDominant
 from selective_eval.report.charts.marks import COLOURS, INK, new_figure
-from selective_eval.simulate.bandits import setting_a, setting_b
 
 METHODS = ("bayes-cfmp", "cfmp", "bayes-rcfme")
 GRID = np.linspace(-3, 3, 120)

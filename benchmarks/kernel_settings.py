@@ -9,11 +9,12 @@ from itertools import product
 import pandas as pd
 
 from benchmarks.kernel_shared import publish, resumable, score_intervals
+from benchmarks.kernel_worlds import setting_a, setting_b
 from selective_eval.kernel import KernelSettings
 from selective_eval.ope.run import choose_methods, estimate
 from selective_eval.ope.settings import BanditRoles
 from selective_eval.ope.study import prepare
-from selective_eval.simulate.bandits import lending, setting_a, setting_b
+from selective_eval.simulate.bandits import lending
 
 WORLDS = {"A": setting_a, "B": setting_b, "lending": lending}
 LEVEL, SEEDS = 0.95, 50

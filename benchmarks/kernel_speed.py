@@ -10,8 +10,8 @@ from concurrent.futures import ProcessPoolExecutor
 import pandas as pd
 
 from benchmarks.kernel_shared import publish, timed
+from benchmarks.kernel_worlds import setting_b
 from selective_eval import ope
-from selective_eval.simulate.bandits import setting_b
 
 
 def run(rows):

@@ -15,9 +15,8 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from selective_eval.simulate.dealing import deal
 from selective_eval.simulate.deciders import PAPER_NOISE, assign, decide
-from selective_eval.simulate.paper import simulate_log
+from selective_eval.simulate.logs import deal, simulate_log
 
 TAIWAN_FEATURES = [
     *("LIMIT_BAL", "AGE", "EDUCATION", "PAY_3", "PAY_5", "BILL_AMT1", "BILL_AMT3"),

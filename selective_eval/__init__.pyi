@@ -15,8 +15,8 @@ from .log.decision_log import DecisionLog as DecisionLog
 from .methods.registry import default_priors as default_priors
 from .ope.result import OpeResult as OpeResult
 from .ope.run import ope as ope
-from .simulate.dealing import deal as deal
-from .simulate.paper import simulate_log as simulate_log
+from .simulate.logs import deal as deal
+from .simulate.logs import simulate_log as simulate_log
 from .tables.options import ReadOptions as ReadOptions
 from .tables.read import read_table as read_table
 from .tables.stack import read_stacked as read_stacked

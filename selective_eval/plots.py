@@ -43,8 +43,7 @@ def curve(
     Examples
     --------
     >>> import selective_eval as se
-    >>> result = se.demo(progress=False)
-    >>> se.plots.curve(result).savefig("curve.png")
+    >>> se.plots.curve(se.demo(progress=False)).savefig("curve.png")
     """
     return curves.curve(_findings(evaluation), policy, methods=methods)
 
@@ -55,8 +54,7 @@ def ladder(evaluation: Evaluation, policy: str | None = None) -> Figure:
     Examples
     --------
     >>> import selective_eval as se
-    >>> result = se.demo(progress=False)
-    >>> se.plots.ladder(result).savefig("ladder.png")
+    >>> se.plots.ladder(se.demo(progress=False)).savefig("ladder.png")
     """
     return curves.ladder(_findings(evaluation), policy)
 
@@ -67,8 +65,7 @@ def sensitivity(evaluation: Evaluation, policy: str | None = None) -> Figure:
     Examples
     --------
     >>> import selective_eval as se
-    >>> result = se.demo(progress=False)
-    >>> se.plots.sensitivity(result).savefig("sensitivity.png")
+    >>> se.plots.sensitivity(se.demo(progress=False)).savefig("sensitivity.png")
     """
     assessment_of(evaluation).fitted.swept()  # An error, if there is no sweep.
     return curves.sensitivity(_findings(evaluation), policy)
@@ -80,8 +77,7 @@ def swaps(evaluation: Evaluation, policy: str | None = None) -> Figure:
     Examples
     --------
     >>> import selective_eval as se
-    >>> result = se.demo(progress=False)
-    >>> se.plots.swaps(result).savefig("swaps.png")
+    >>> se.plots.swaps(se.demo(progress=False)).savefig("swaps.png")
     """
     return answers.swaps(_findings(evaluation, answered=True), policy)
 
@@ -106,8 +102,7 @@ def calibration(evaluation: Evaluation, policy: str | None = None) -> Figure:
     Examples
     --------
     >>> import selective_eval as se
-    >>> result = se.demo(progress=False)
-    >>> se.plots.calibration(result).savefig("calibration.png")
+    >>> se.plots.calibration(se.demo(progress=False)).savefig("calibration.png")
     """
     return answers.calibration(_findings(evaluation, answered=True), policy)
 
@@ -134,8 +129,7 @@ def caseloads(evaluation: Evaluation, policy: str | None = None) -> Figure:
     Examples
     --------
     >>> import selective_eval as se
-    >>> result = se.demo(progress=False)
-    >>> se.plots.caseloads(result).savefig("caseloads.png")
+    >>> se.plots.caseloads(se.demo(progress=False)).savefig("caseloads.png")
     """
     return answers.caseloads(_findings(evaluation, answered=True), policy)
 
@@ -146,8 +140,7 @@ def traces(evaluation: Evaluation, method: str | None = None) -> Figure:
     Examples
     --------
     >>> import selective_eval as se
-    >>> result = se.demo(progress=False)
-    >>> se.plots.traces(result).savefig("traces.png")
+    >>> se.plots.traces(se.demo(progress=False)).savefig("traces.png")
     """
     return diagnostics.traces(assessment_of(evaluation).fitted.sampled(method))
 
@@ -158,8 +151,7 @@ def priors(evaluation: Evaluation, method: str | None = None) -> Figure:
     Examples
     --------
     >>> import selective_eval as se
-    >>> result = se.demo(progress=False)
-    >>> se.plots.priors(result).savefig("priors.png")
+    >>> se.plots.priors(se.demo(progress=False)).savefig("priors.png")
     """
     return diagnostics.priors(assessment_of(evaluation).fitted.sampled(method))
 
@@ -170,8 +162,7 @@ def predictive(evaluation: Evaluation, method: str | None = None) -> Figure:
     Examples
     --------
     >>> import selective_eval as se
-    >>> result = se.demo(progress=False)
-    >>> se.plots.predictive(result).savefig("predictive.png")
+    >>> se.plots.predictive(se.demo(progress=False)).savefig("predictive.png")
     """
     rows, words = predictive_table(assessment_of(evaluation), method), _findings(evaluation).words
     return diagnostics.predictive(diagnostics.worded_predictive(rows, words), words)

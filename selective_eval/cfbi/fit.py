@@ -12,11 +12,12 @@ import xarray as xr
 from selective_eval.cfbi.counterfactual import Counterfactual, abduct
 from selective_eval.cfbi.data import case_states
 from selective_eval.cfbi.model import Draw, Request, each_draw
-from selective_eval.cfbi.prediction import PREDICTED, predict_rows
-from selective_eval.cfbi.predictive import (
+from selective_eval.cfbi.prediction import (
+    PREDICTED,
     case_labels,
     observed_data,
     pointwise_log_likelihood,
+    predict_rows,
     replicates,
 )
 from selective_eval.cfbi.priors import Priors

@@ -2,37 +2,17 @@
 
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 
 import click
 
-from selective_eval.core.messages import InputError, unknown_name
-
-# Each command, and the module that has a function of its name.
-_COMMANDS = {
-    "demo": "evaluate",
-    "simulate": "simulate",
-    "check": "evaluate",
-    "evaluate": "evaluate",
-    "report": "evaluate",
-    "backtest": "evaluate",
-    "ope": "ope",
-}
+from selective_eval.cli.commands import backtest, check, demo, evaluate, ope, report, simulate
+from selective_eval.core.messages import InputError
 
 
-class _Commands(click.Group):
-    """Import a command only when it is asked for, which keeps start-up quick."""
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
-        if cmd_name not in _COMMANDS:
-            raise unknown_name("command", cmd_name, _COMMANDS)
-        return getattr(import_module(f"selective_eval.cli.{_COMMANDS[cmd_name]}"), cmd_name)
-
-
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[demo, simulate, check, evaluate, report, backtest, ope],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="selective-eval")
 def cli() -> None:
     """Evaluate a decision policy when outcomes were recorded only for accepted cases."""

@@ -16,12 +16,16 @@ def quoted(values: Iterable[object], limit: int = 8) -> str:
     return ", ".join(texts[:limit]) + more
 
 
+def nearest_name(name: object, choices: Iterable[str]) -> str | None:
+    """The choice that a misspelt name most resembles, if any."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    return next(map(by_folded.get, get_close_matches(str(name).casefold(), by_folded, n=1)), None)
+
+
 def unknown_name(kind: str, name: object, known: Iterable[object]) -> InputError:
     """Build the error for a misspelt column, method or key, with the nearest match."""
     choices = [str(choice) for choice in known]
-    by_folded = {choice.casefold(): choice for choice in choices}
-    nearest = get_close_matches(str(name).casefold(), by_folded, n=1)
-    hint = f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+    hint = f" Did you mean {nearest!r}?" if (nearest := nearest_name(name, choices)) else ""
     return InputError(f"There is no {kind} {str(name)!r}.{hint} Choose from {quoted(choices, 20)}.")
 
 

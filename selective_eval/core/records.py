@@ -21,6 +21,8 @@ Caveat = Literal[
     "withdrawn",
 ]
 Finding = Literal["better", "worse", "better-under-assumption", "not-established"]
+# Of each check on a log's design.
+FALSE_ALARM_RATE = 0.01
 
 
 @dataclass(frozen=True)
@@ -97,3 +99,13 @@ def failed_names(checks: Iterable[Check]) -> list[str]:
 def failed_for(checks: Iterable[Check], *policies: str) -> list[str]:
     """The names of the failed checks that bear on all policies, or on one of these."""
     return failed_names(c for c in checks if c.details.get("policy") in (None, *policies))
+
+
+def rounded(value: float) -> float:
+    """Keep ten decimals, so that the order of a sum never shows in a saved result."""
+    return round(float(value), 10) + 0.0
+
+
+def chance_of(p_value: float) -> str:
+    """Word a p-value."""
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"

@@ -33,7 +33,7 @@ def write_saved(path: str | Path, saved: Saved) -> Path:
     """Write a result atomically."""
     tree = xr.DataTree.from_dict({name: _compressed(data) for name, data in saved.groups.items()})
     tree.attrs = {
-        _MARKER: saved.version,
+        _MARKER: FORMAT_VERSION,
         "kind": saved.kind,
         "written_by": f"selective-eval {version('selective-eval')}",
         "metadata": to_json(dict(saved.metadata)),

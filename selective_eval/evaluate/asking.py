@@ -18,9 +18,8 @@ from selective_eval.methods.registry import METHODS
 from selective_eval.policy.policies import Policy
 from selective_eval.questions.accuracy import calibration, discrimination
 from selective_eval.questions.columns import read_group, read_stakes
-from selective_eval.questions.comparison import comparison, swap_sets
-from selective_eval.questions.deciders import own_caseloads
-from selective_eval.questions.fairness import group_rates
+from selective_eval.questions.comparison import comparison, default_widths, swap_sets, trial_sizes
+from selective_eval.questions.people import group_rates, own_caseloads
 from selective_eval.questions.profit import choose_cutoffs, profit_curve
 from selective_eval.questions.question import (
     Answers,
@@ -30,7 +29,6 @@ from selective_eval.questions.question import (
     thinned_for_answers,
 )
 from selective_eval.questions.sums import usual_rate
-from selective_eval.questions.trial import default_widths, trial_sizes
 
 ANSWER_COLUMNS = (
     *("question", "policy", "baseline", "group", "subject", "acceptance_rate", "width"),

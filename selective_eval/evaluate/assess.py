@@ -7,8 +7,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from selective_eval.checks import agreement
-from selective_eval.checks.policies import check_direction, check_late_policy
+from selective_eval.checks.results import (
+    check_convergence,
+    check_direction,
+    check_late_policy,
+    check_models_agree,
+    check_range_agrees,
+)
 from selective_eval.checks.sensitivity import SENSITIVITY_COLUMNS, sensitivity_table
 from selective_eval.checks.verdict import Evidence, reach_verdict
 from selective_eval.core.arrays import Floats
@@ -22,8 +27,7 @@ from selective_eval.evaluate.curves import (
 )
 from selective_eval.evaluate.fit import Fitted
 from selective_eval.log.derived import deciders_failure_bounds
-from selective_eval.methods.imputer import Imputer, summarise
-from selective_eval.methods.kernel_fit import KernelFit
+from selective_eval.methods.imputer import Imputer, KernelFit, summarise
 from selective_eval.methods.registry import METHODS, MODELS, ROBUST_RANGE, WORST_CASE
 
 
@@ -91,9 +95,9 @@ def _checks(fitted: Fitted, estimates: pd.DataFrame) -> tuple[Check, ...]:
     kernel_fits = [fit for fit in fitted.fits.values() if isinstance(fit, KernelFit)]
     return (
         *plan.checks,
-        agreement.check_convergence(fitted.runs, any(fit.approximate for fit in fitted.models)),
-        agreement.check_models_agree(estimates, plan.headline, rivals),
-        agreement.check_range_agrees(estimates, plan.headline, assignment_holds(fitted)),
+        check_convergence(fitted.runs, any(fit.approximate for fit in fitted.models)),
+        check_models_agree(estimates, plan.headline, rivals),
+        check_range_agrees(estimates, plan.headline, assignment_holds(fitted)),
         *(check_late_policy(log, policy.name, policy.risk) for policy in policies if policy.late),
         *(check for policy in policies if (check := check_direction(log, policy))),
         *(check for fit in kernel_fits for check in fit.posterior.checks()),

@@ -37,7 +37,6 @@ from selective_eval.parallel.workers import Workers
 from selective_eval.policy.crossfit import cross_fitted
 from selective_eval.policy.policies import column_names
 from selective_eval.simulate.deciders import assign, decide, draw_leniencies
-from selective_eval.simulate.scoring import accuracy
 from selective_eval.tables.frames import select_columns
 
 _DECISION, _DECIDER, _TRUTH = "(simulated decision)", "(simulated decider)", "(true outcome)"
@@ -204,3 +203,23 @@ def _recorded_risk(
     chances = cross_fitted(log, full_design(log).matrix(), log.failed, log.labelled)[: len(rows)]
     failed = failure_codes(rows[roles["outcome"]], log.roles) == YES
     return logit(np.clip(chances, 1e-9, 1 - 1e-9)), failed.astype(float)
+
+
+def accuracy(curves: pd.DataFrame, by: list[str], level: float) -> pd.DataFrame:
+    """Average each measure over the rows that a method filled, within each group.
+
+    ``error`` is the mean absolute error. ``interval_score`` (Gneiting and Raftery 2007) is the
+    width plus a penalty for each miss, so lower is better. ``answered`` is the share filled.
+    """
+    truth, lower, upper = curves["true_failure_rate"], curves["lower"], curves["upper"]
+    miss = np.maximum(lower - truth, 0) + np.maximum(truth - upper, 0)
+    scored = curves[by].assign(
+        error=(curves["failure_rate"] - truth).abs(),
+        bias=curves["failure_rate"] - truth,
+        # The truth can sit exactly on a bound, give or take rounding.
+        coverage=(miss < 1e-9).where(miss.notna()).astype(float),
+        width=upper - lower,
+        interval_score=upper - lower + 2 / (1 - level) * miss,
+        answered=curves["failure_rate"].notna() | miss.notna(),
+    )
+    return scored.groupby(by, sort=False).mean().reset_index()

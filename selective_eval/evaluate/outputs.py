@@ -18,8 +18,8 @@ from selective_eval.evaluate.settings import Analysis
 from selective_eval.log.derived import deciders_failure_bounds, deciders_rate
 from selective_eval.log.description import cases_hash, describe_log, incumbent_rates
 from selective_eval.methods.registry import MODELS, SWEPT
+from selective_eval.questions.accuracy import predictive_check
 from selective_eval.questions.export import imputed_cases
-from selective_eval.questions.predictive import predictive_check
 from selective_eval.report.findings import Findings
 
 SAVED, IMPUTED = "evaluation.nc", "imputed.csv"

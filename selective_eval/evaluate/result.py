@@ -31,7 +31,7 @@ from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.description import describe_deciders, incumbent_rates
 from selective_eval.questions.accuracy import calibration, discrimination
 from selective_eval.questions.export import imputed_cases
-from selective_eval.report.text import evaluation_text
+from selective_eval.report.terminal import evaluation_text
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -16,7 +16,7 @@ from selective_eval.evaluate.study import Study, as_log
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.description import describe_log
 from selective_eval.parallel.workers import Workers
-from selective_eval.simulate.paper import simulate_log
+from selective_eval.simulate.logs import simulate_log
 
 
 @with_keywords(*EVALUATE_OPTIONS, *options_of(Running))

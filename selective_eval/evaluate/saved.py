@@ -25,8 +25,7 @@ from selective_eval.log.cases import Ledger
 from selective_eval.log.decision_log import DecisionLog, assemble_log
 from selective_eval.log.encoding import Encoding
 from selective_eval.log.roles import Roles
-from selective_eval.methods.imputer import Imputer
-from selective_eval.methods.kernel_fit import KernelFit
+from selective_eval.methods.imputer import Imputer, KernelFit
 from selective_eval.methods.registry import MODELS
 from selective_eval.policy.policies import Policy
 

@@ -36,7 +36,7 @@ from selective_eval.log.terms import MISSING_LEVEL
 from selective_eval.parallel.tasks import Format, Task
 from selective_eval.parallel.workers import Workers
 from selective_eval.report.findings import Findings
-from selective_eval.tables.labels import as_categories
+from selective_eval.tables.frames import as_categories
 
 MAX_SEGMENTS = 500
 _EVALUATION = Format(

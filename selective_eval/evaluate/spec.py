@@ -25,7 +25,7 @@ from selective_eval.evaluate.segments import Segments, evaluate_segments
 from selective_eval.evaluate.settings import BACKTEST_OPTIONS, EVALUATE_OPTIONS, Running, Segmenting
 from selective_eval.log.roles import Roles
 from selective_eval.policy.policies import column_names
-from selective_eval.simulate.dealing import deal
+from selective_eval.simulate.logs import deal
 from selective_eval.simulate.settings import Dealing
 from selective_eval.tables.options import ReadOptions, kept_as_text
 from selective_eval.tables.read import read_table

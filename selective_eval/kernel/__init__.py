@@ -3,20 +3,6 @@
 For tables, many policies and a report, use `selective_eval.ope`.
 """
 
-from selective_eval.kernel.embedding import MeanEmbedding
-from selective_eval.kernel.gaussian import Gaussian
-from selective_eval.kernel.kernels import RBF, Delta, Kernel, Linear, Matern
-from selective_eval.kernel.nuclear import NuclearDominant
-from selective_eval.kernel.settings import KernelSettings
+import lazy_loader
 
-__all__ = [
-    "RBF",
-    "Delta",
-    "Gaussian",
-    "Kernel",
-    "KernelSettings",
-    "Linear",
-    "Matern",
-    "MeanEmbedding",
-    "NuclearDominant",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -106,7 +106,7 @@ class RefusedPosterior:
 
 
 def fit_refused(
-    features: Floats, accepted: Bools, failed: Bools, weights: Floats, seed: int = 0
+    features: Floats, accepted: Bools, failed: Bools, weights: Floats
 ) -> RefusedPosterior:
     """Fit the failure probability on accepted cases, with a basis that also spans the refused.
 
@@ -118,8 +118,6 @@ def fit_refused(
         The decision and, for accepted cases, the outcome.
     weights
         Sampling weights. Only their ratios matter.
-    seed
-        Taken so that every model is fitted alike. This fit is deterministic.
     """
     if accepted.sum() < 2:
         raise InputError("The kernel method needs at least two accepted cases. Use a longer log.")

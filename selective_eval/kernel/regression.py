@@ -16,7 +16,6 @@ from selective_eval.kernel.kernels import Kernel, blocks
 from selective_eval.kernel.likelihood import best_ridge
 from selective_eval.kernel.pivots import Basis, distinct_rows, missed_variance, pivoted_basis
 
-SOLVERS = ("auto", "dense", "low-rank")
 _DENSE_ROWS = 1500
 _DENSE_TARGETS = 8000
 

@@ -3,15 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import inf
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from selective_eval.core.kinds import (
     POSITIVE,
     SHARE,
     SWITCH,
     Kind,
+    as_tuple,
     last_text,
     one_of,
     parse_number,
@@ -22,15 +21,18 @@ from selective_eval.core.kinds import (
 )
 from selective_eval.core.messages import InputError
 from selective_eval.core.options import Options, document, option
-from selective_eval.kernel.kernels import RBF, Kernel, Linear, Matern
-from selective_eval.kernel.regression import SOLVERS
 
-FAMILIES = {"rbf": RBF, "matern": Matern, "linear": Linear}
+if TYPE_CHECKING:
+    from selective_eval.kernel.kernels import Kernel
+
+_FAMILIES, _SOLVERS = ("rbf", "matern", "linear"), ("auto", "dense", "low-rank")
 _SMALLEST_RIDGE = 1e-10
 
 
-def _kernel(name: str, given: Any) -> str | Kernel:
-    return given if isinstance(given, Kernel) else one_of("kernel", FAMILIES).check(name, given)
+def _kernel(name: str, given: Any) -> "str | Kernel":
+    from selective_eval.kernel.kernels import Kernel  # ``--help`` should not wait for SciPy.
+
+    return given if isinstance(given, Kernel) else one_of("kernel", _FAMILIES).check(name, given)
 
 
 def _lengthscales(name: str, given: Any) -> dict[str, float]:
@@ -57,7 +59,7 @@ def _ridge(name: str, given: Any) -> float:
 
 
 def _measure(name: str, given: Any) -> tuple[float, float]:
-    if np.shape(given) != (2,):
+    if len(as_tuple(given)) != 2:
         raise InputError(f"Give the measure as a mean and an sd, not {given}.")
     mean = require_between("The measure's mean", given[0], -inf, inf)
     return mean, POSITIVE.check("The measure's standard deviation", given[1])
@@ -76,13 +78,12 @@ class KernelSettings(Options):
 
     Examples
     --------
-    >>> from selective_eval.kernel import KernelSettings
-    >>> KernelSettings(kernel="matern", lengthscales={"income": 5_000}).lengthscales
+    >>>     >>> KernelSettings(kernel="matern", lengthscales={"income": 5_000}).lengthscales
     {'income': 5000.0}
     """
 
-    kernel: str | Kernel = option(
-        Kind(_kernel, last_text, "|".join(FAMILIES)), "For the numeric inputs.", "rbf"
+    kernel: "str | Kernel" = option(
+        Kind(_kernel, last_text, "|".join(_FAMILIES)), "For the numeric inputs.", "rbf"
     )
     lengthscales: Mapping[str, float] = option(
         Kind(_lengthscales, _typed_lengthscales, "COL=X"),
@@ -111,7 +112,7 @@ class KernelSettings(Options):
     sampling_error: bool = option(
         SWITCH, "Treat the target's rows as a sample, and not as the very cases in question.", True
     )
-    solver: str = option(one_of("solver", SOLVERS), "auto chooses by size.", "auto")
+    solver: str = option(one_of("solver", _SOLVERS), "auto chooses by size.", "auto")
     max_rank: int = option(
         whole_number(1), "The most basis functions of the low-rank solver.", 1000
     )

@@ -9,14 +9,15 @@ from selective_eval.core.messages import InputError, quoted
 from selective_eval.log.meanings import NEITHER, YES, Meaning, read_meanings
 from selective_eval.log.roles import Roles
 from selective_eval.tables.frames import (
+    as_categories,
     as_feature,
     as_numbers,
     is_categorical,
     merged_spellings,
     rows_where,
     select_columns,
+    truth_key,
 )
-from selective_eval.tables.labels import as_categories, truth_key
 
 MAX_LEVELS = 1_000
 MAX_DECIDERS = 100_000

@@ -8,7 +8,7 @@ import pandas as pd
 
 from selective_eval.core.arrays import Ints
 from selective_eval.core.messages import InputError, quoted
-from selective_eval.tables.labels import as_categories, label_key, truth_key
+from selective_eval.tables.frames import as_categories, label_key, truth_key
 
 EVERY_OTHER = "*"
 YES, NO, NEITHER = 1, 0, -1

@@ -10,8 +10,7 @@ from scipy.stats import rankdata
 
 from selective_eval.core.arrays import Floats, Ints
 from selective_eval.core.messages import InputError, quoted
-from selective_eval.tables.frames import as_numbers, rows_where
-from selective_eval.tables.labels import as_categories, label_key
+from selective_eval.tables.frames import as_categories, as_numbers, label_key, rows_where
 
 MISSING_LEVEL = "(missing)"
 _RANK_KNOTS = 201

@@ -1,17 +1,30 @@
-"""The usual estimates: from the labelled cases alone, by regression, and by score band."""
+"""The usual estimates, which stand beside the models for comparison."""
 
 import numpy as np
 
-from selective_eval.core.arrays import Floats, group_means
+from selective_eval.core.arrays import (
+    Bools,
+    Floats,
+    cases_per_row,
+    group_means,
+    ratio,
+    sampling_variance,
+    share_above,
+)
 from selective_eval.core.caching import once_per_argument
 from selective_eval.core.records import Curve
+from selective_eval.log.caseloads import LENIENT_SHARE, Caseloads, caseloads
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.derived import linear_design
+from selective_eval.log.derived import case_fingerprints, linear_design
 from selective_eval.methods.settings import CurveSettings
-from selective_eval.policy.crossfit import logistic_probabilities
-from selective_eval.policy.ranking import Ranking, checked_rates, without_interval
+from selective_eval.policy.crossfit import cross_fitted, logistic_probabilities
+from selective_eval.policy.ranking import Ranking, without_interval
 
 PARCELS = 10
+SMALLEST_PROPENSITY = 0.02
+_MOST_WITHOUT_OVERLAP = 0.05
+_FEWEST_OF_EACH_OUTCOME = 10
+SMALLEST_CASELOAD = 30
 
 
 def labelled_only(log: DecisionLog, risk: Floats, rates: Floats, options: CurveSettings) -> Curve:
@@ -21,7 +34,7 @@ def labelled_only(log: DecisionLog, risk: Floats, rates: Floats, options: CurveS
     overall one, and a rate at which there is none at all is left empty.
     """
     ranking = Ranking(risk, log.weights)
-    estimates = [_failure_rate(log, ranking.shares(rate)) for rate in checked_rates(rates)]
+    estimates = [_failure_rate(log, ranking.shares(rate)) for rate in rates]
     return without_interval(np.array(estimates))
 
 
@@ -49,7 +62,7 @@ def parcelling(log: DecisionLog, risk: Floats, rates: Floats, options: CurveSett
     band = ranking.bands(PARCELS)
     seen = log.weights * (log.labelled & log.accepted)
     if not seen.any():
-        return without_interval(np.full(len(checked_rates(rates)), np.nan))
+        return without_interval(np.full(len(rates), np.nan))
     by_band = group_means(band, log.failed, seen, np.nan)
     known = np.flatnonzero(~np.isnan(by_band))
     parcel = log.stratum * PARCELS + band
@@ -61,7 +74,7 @@ def parcelling(log: DecisionLog, risk: Floats, rates: Floats, options: CurveSett
 
 def _completed(log: DecisionLog, ranking: Ranking, rates: Floats, guesses: Floats) -> Curve:
     outcomes = np.where(log.labelled, log.failed, guesses)
-    return without_interval(ranking.totals(outcomes, checked_rates(rates)))
+    return without_interval(ranking.totals(outcomes, rates))
 
 
 @once_per_argument
@@ -69,3 +82,95 @@ def failure_chances(log: DecisionLog) -> Floats:
     """Each case's chance of failing, fitted on all the labelled cases."""
     matrix = linear_design(log).matrix(linear_design(log).in_outcome)
     return logistic_probabilities(matrix, log.failed, log.weights, log.labelled)
+
+
+def doubly_robust(log: DecisionLog, risk: Floats, rates: Floats, options: CurveSettings) -> Curve:
+    """Average ``m + labelled * (failed - m) / p`` over the policy's acceptances.
+
+    The chances of failing, ``m``, and of being labelled, ``p``, are cross-fitted. The interval
+    holds only if nothing is hidden. It is left empty where the normal approximation has nothing
+    to stand on: where over 5% of the acceptances have ``p`` below 0.02, or fewer than ten of them
+    are known to have failed or to have succeeded. Every figure is kept within the worst case.
+    """
+    ranking = Ranking(risk, log.weights)
+    predicted, propensity = held_out_chances(log)
+    floored = np.maximum(propensity, SMALLEST_PROPENSITY)
+    correction = log.labelled * (log.failed - predicted) / floored
+    estimate = ranking.totals(predicted + correction, rates)
+    errors = [
+        _standard_error(log, ranking.shares(rate), predicted, correction, floored) for rate in rates
+    ]
+    unsupported = ranking.totals(propensity < SMALLEST_PROPENSITY, rates) / rates
+    margin = np.where(unsupported > _MOST_WITHOUT_OVERLAP, np.nan, errors) * options.standard_errors
+    least, most = (ranking.totals(x, rates) for x in (log.failed, log.failed | ~log.labelled))
+    return Curve(*np.clip([estimate, estimate - margin, estimate + margin], least, most))
+
+
+def _standard_error(
+    log: DecisionLog, shares: Floats, predicted: Floats, correction: Floats, propensity: Floats
+) -> float:
+    """The error about the log's own failure rate, to which a case sure to be labelled adds none."""
+    if np.bincount(log.failed, shares * log.labelled, 2).min().round(8) < _FEWEST_OF_EACH_OUTCOME:
+        return np.nan
+    counts = cases_per_row(log.weights)
+    labelling = counts @ ((shares * correction) ** 2 * (1 - propensity)) / counts.sum() ** 2
+    influence = shares * (predicted + correction)
+    influence -= np.average(influence, weights=counts)
+    return float(np.sqrt(labelling + sampling_variance(log.weights, influence**2)))
+
+
+@once_per_argument
+def held_out_chances(log: DecisionLog) -> tuple[Floats, Floats]:
+    """Each case's chances of failing and of being labelled, cross-fitted."""
+    design, everyone = linear_design(log), log.weights > 0
+    failing = cross_fitted(log, design.matrix(design.in_outcome), log.failed, log.labelled)
+    labelling = cross_fitted(log, design.matrix(design.in_decision), log.labelled, everyone)
+    # Cases that the log cannot tell apart take their folds in row order, yet their scores may
+    # differ. Sharing their predictions keeps that order out of the result.
+    twins = np.unique(case_fingerprints(log), return_inverse=True)[1]
+    return (
+        group_means(twins, failing, log.weights)[twins],
+        group_means(twins, labelling, log.weights)[twins],
+    )
+
+
+def contraction(log: DecisionLog, risk: Floats, rates: Floats, options: CurveSettings) -> Curve:
+    """Contract the acceptances of each stratum's most lenient decider. Tied deciders are pooled.
+
+    The curve is empty above their acceptance rate, and with no decider. It has no interval.
+    """
+    return _contracted(log, risk, rates, share=0.0)
+
+
+def contraction_pooled(
+    log: DecisionLog, risk: Floats, rates: Floats, options: CurveSettings
+) -> Curve:
+    """As :func:`contraction`, on the lenient deciders who saw a fifth of each stratum's cases."""
+    return _contracted(log, risk, rates, share=LENIENT_SHARE)
+
+
+def _contracted(log: DecisionLog, risk: Floats, rates: Floats, share: float) -> Curve:
+    loads = caseloads(log)
+    chosen = _most_lenient(loads, share)
+    # The chosen deciders stand for their whole stratum.
+    scale = np.bincount(loads.stratum, loads.weight) / np.bincount(
+        loads.stratum, loads.weight * chosen
+    )
+    weights = log.weights * log.accepted * (chosen * scale[loads.stratum])[loads.of_case]
+    leniency = weights.sum() / log.weights.sum()
+    if log.roles.decider is None or leniency == 0:
+        return without_interval(np.full(len(rates), np.nan))
+    ranking, kept = Ranking(risk, weights), rates / leniency
+    # Pending cases take the bad rate of the others that are kept.
+    known = ranking.totals(log.labelled, kept)
+    bad_rate = ratio(ranking.totals(log.failed, kept), known * (known > 1e-11), np.nan)
+    return without_interval(np.where(kept <= 1 + 1e-9, rates * bad_rate, np.nan))
+
+
+def _most_lenient(loads: Caseloads, share: float) -> Bools:
+    """Pass over small caseloads, which look lenient by luck, unless a stratum has no large one."""
+    largest = np.zeros(loads.stratum.max() + 1)
+    np.maximum.at(largest, loads.stratum, loads.rows)
+    eligible = loads.rows >= np.minimum(SMALLEST_CASELOAD, largest / 2)[loads.stratum]
+    above, _ = share_above(loads.leniency, loads.weight * eligible, loads.stratum)
+    return eligible & ((above == 0) | (above < share))

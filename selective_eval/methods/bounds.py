@@ -10,12 +10,12 @@ from selective_eval.log.decision_log import DecisionLog
 from selective_eval.methods.peers import Peers, find_peers
 from selective_eval.methods.reweighting import Picks
 from selective_eval.methods.settings import CurveSettings
-from selective_eval.policy.ranking import Ranking, checked_rates
+from selective_eval.policy.ranking import Ranking
 
 
 def worst_case(log: DecisionLog, risk: Floats, rates: Floats, options: CurveSettings) -> Curve:
     """Let every unknown outcome succeed, and then let every one fail. This assumes nothing."""
-    return _worst_case(log, Ranking(risk, log.weights), checked_rates(rates))
+    return _worst_case(log, Ranking(risk, log.weights), rates)
 
 
 def robust_range(log: DecisionLog, risk: Floats, rates: Floats, options: CurveSettings) -> Curve:
@@ -26,7 +26,7 @@ def robust_range(log: DecisionLog, risk: Floats, rates: Floats, options: CurveSe
     The range lies within the worst case. It equals it when deciders do not differ in leniency,
     and at any rate where its ends cross, which is evidence against random assignment.
     """
-    ranking, rates = Ranking(risk, log.weights), checked_rates(rates)
+    ranking = Ranking(risk, log.weights)
     worst = _worst_case(log, ranking, rates)
     peers = find_peers(log, ranking)
     if peers is None:

@@ -1,13 +1,16 @@
 """Completed outcome vectors, draw by draw, and intervals for anything computed from them."""
 
 from collections.abc import Iterator
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from typing import Protocol
 
 import numpy as np
 
 from selective_eval.core.arrays import Floats
+from selective_eval.kernel.refused import RefusedPosterior, fit_refused
 from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.derived import linear_design
 
 _NUMBERS_IN_A_BLOCK = 4_000_000
 
@@ -17,30 +20,21 @@ class Imputer(Protocol):
 
     @property
     def method(self) -> str: ...
-
     @property
     def log(self) -> DecisionLog: ...
-
     @property
     def seed(self) -> int: ...
-
     @property
     def layout(self) -> tuple[int, int]: ...
-
     @property
     def assumed_rho(self) -> tuple[float, ...]: ...
-
     @property
     def rho_of_draws(self) -> Floats | None: ...
-
     @property
     def approximate(self) -> bool: ...
-
     @property
     def converged(self) -> bool: ...
-
     def thinned(self, thin: int) -> "Imputer": ...
-
     def failure_probabilities(self) -> Iterator[Floats]: ...
 
 
@@ -76,3 +70,39 @@ def summarise(draws: Floats, level: float, rho: Floats | None = None) -> tuple[F
     # These plotting positions keep the nominal coverage even when the draws are few.
     ends = np.array([np.quantile(part, tails, axis=0, method="weibull") for part in parts])
     return draws.mean(axis=0), ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class KernelFit:
+    """A Gaussian posterior for the failure probability, which assumes that nothing is hidden."""
+
+    method: str
+    log: DecisionLog
+    posterior: RefusedPosterior
+    seed: int
+    layout: tuple[int, int]
+    # The posterior is in closed form, and has no hidden correlation.
+    assumed_rho: tuple[float, ...] = ()
+    rho_of_draws: None = None
+    approximate: bool = False
+    converged: bool = True
+
+    @classmethod
+    def of(cls, method: str, log: DecisionLog, seed: int, layout: tuple[int, int]) -> "KernelFit":
+        """Fit on the labelled cases. The draws are independent, and split into chains for ArviZ."""
+        posterior = fit_refused(linear_design(log).dense(), log.labelled, log.failed, log.weights)
+        return cls(method, log, posterior, seed, layout)
+
+    def __repr__(self) -> str:
+        return f"Fit of {self.method} to {self.log!r}"
+
+    def thinned(self, thin: int) -> "KernelFit":
+        """Make fewer draws."""
+        chains, draws = self.layout
+        return replace(self, layout=(chains, -(-draws // thin)))
+
+    def failure_probabilities(self) -> Iterator[Floats]:
+        """Stream each draw's probabilities of failure for the cases whose outcome is unknown."""
+        features = linear_design(self.log).take(~self.log.labelled).dense()
+        draws = self.layout[0] * self.layout[1]
+        return chain.from_iterable(self.posterior.failure_probabilities(features, draws, self.seed))

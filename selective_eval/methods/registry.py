@@ -12,12 +12,16 @@ from selective_eval.core.arrays import Floats
 from selective_eval.core.messages import unknown_name
 from selective_eval.core.records import Curve
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.methods.baselines import imputation, labelled_only, parcelling
+from selective_eval.methods.baselines import (
+    contraction,
+    contraction_pooled,
+    doubly_robust,
+    imputation,
+    labelled_only,
+    parcelling,
+)
 from selective_eval.methods.bounds import robust_range, worst_case
-from selective_eval.methods.contraction import contraction, contraction_pooled
-from selective_eval.methods.doubly_robust import doubly_robust
-from selective_eval.methods.imputer import Imputer
-from selective_eval.methods.kernel_fit import KernelFit
+from selective_eval.methods.imputer import Imputer, KernelFit
 from selective_eval.methods.settings import CurveSettings
 
 

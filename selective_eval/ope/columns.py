@@ -11,15 +11,17 @@ from selective_eval.core.arrays import Floats
 from selective_eval.core.messages import InputError, quoted
 from selective_eval.ope.settings import ACTION_KINDS
 from selective_eval.tables.frames import (
+    as_categories,
     as_feature,
     as_numbers,
     holds_numbers,
     is_categorical,
+    label_key,
     merged_spellings,
     rows_where,
     select_columns,
+    truth_key,
 )
-from selective_eval.tables.labels import as_categories, label_key, truth_key
 
 _FEW_LEVELS = 20
 # A file may hold 1 where a DataFrame holds True.

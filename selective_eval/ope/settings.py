@@ -21,12 +21,14 @@ from selective_eval.core.kinds import (
 )
 from selective_eval.core.messages import InputError, quoted, unknown_name
 from selective_eval.core.options import Options, level_option, option, options_of, seed_option
-from selective_eval.methods.off_policy import OFF_POLICY_METHODS
 
 ACTION_KINDS = ("discrete", "continuous")
 
 
 def _methods(name: str, given: Any) -> tuple[str, ...]:
+    # The registry imports every method, which ``--help`` should not wait for.
+    from selective_eval.methods.off_policy import OFF_POLICY_METHODS
+
     if given is None:
         raise InputError(f"{name} is None. Name some methods, or leave it out for the default.")
     known = one_of("method", OFF_POLICY_METHODS)
@@ -95,7 +97,7 @@ class OpeSettings(Options):
 
     methods: tuple[str, ...] = option(
         replace(NAMES, check=_methods),
-        f"From {', '.join(OFF_POLICY_METHODS)}. By default, those that suit the data.",
+        "The methods to run. By default, those that suit the data.",
         (),
         flag="--method",
     )

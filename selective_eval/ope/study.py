@@ -9,9 +9,17 @@ import pandas as pd
 from selective_eval.core.arrays import Bools, Floats
 from selective_eval.core.messages import InputError, quoted, unknown_name
 from selective_eval.kernel.estimators import KernelProblem
-from selective_eval.kernel.kernels import Delta, Kernel, Product, parameters_of
-from selective_eval.kernel.popularity import Popularity
-from selective_eval.kernel.settings import FAMILIES, KernelSettings
+from selective_eval.kernel.kernels import (
+    RBF,
+    Delta,
+    Kernel,
+    Linear,
+    Matern,
+    Popularity,
+    Product,
+    parameters_of,
+)
+from selective_eval.kernel.settings import KernelSettings
 from selective_eval.kernel.support import robust_spread
 from selective_eval.kernel.targets import Targets
 from selective_eval.kernel.weighting import importance_ratios
@@ -20,6 +28,7 @@ from selective_eval.ope.columns import Input
 from selective_eval.ope.policies import PolicyReader, PolicyTable, Target, encode_policy
 from selective_eval.ope.settings import BanditRoles
 
+_FAMILIES = {"rbf": RBF, "matern": Matern, "linear": Linear}
 _FEWEST_ROWS = 5
 
 
@@ -153,7 +162,7 @@ def _starting_kernel(
     if numeric:
         spreads = [robust_spread(column) * len(numeric) ** 0.5 for column in points.T]
         lengths = [settings.lengthscales.get(name, spreads[at]) for name, at in numeric.items()]
-        smooth = FAMILIES[settings.kernel](lengths, list(numeric.values()))
+        smooth = _FAMILIES[settings.kernel](lengths, list(numeric.values()))
         free += [name not in settings.lengthscales for name in numeric]
         # Without an intercept, a linear kernel would make all actions equal at the mean context.
         parts.append(smooth + 1.0 if settings.kernel == "linear" else smooth)

@@ -1,12 +1,11 @@
-"""Connect joblib to a Dask cluster. Importing this needs the ``dask`` extra."""
+"""Run tasks on a Dask cluster. Importing this needs the ``dask`` extra."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from typing import Any
 
-from distributed import Client, KilledWorker
-from joblib._dask import DaskDistributedBackend
+from distributed import Client, KilledWorker, as_completed
 
 from selective_eval.core.messages import InputError
 from selective_eval.parallel.tasks import source_hash
@@ -15,20 +14,16 @@ LOST_WORKER = (KilledWorker, CancelledError)
 _PATIENCE = 10
 
 
-class _Backend(DaskDistributedBackend):
-    def effective_n_jobs(self, n_jobs: int) -> int:
-        """Told that a cluster has one core, joblib would quietly work on this machine."""
-        return max(2, sum(self.client.nthreads().values()))
-
-
-@contextmanager
-def cluster_backend(address: str) -> Iterator[DaskDistributedBackend]:
-    """Connect, and make sure that the cluster can do the work."""
-    with _connect(address) as client, warnings.catch_warnings():
-        # The data travel with each task, since a copy kept by one worker would be lost with it.
-        warnings.filterwarnings("ignore", "Sending large graph")
+def run_on_cluster(address: str, calls: Sequence[Callable[[], Any]]) -> Iterator[Any]:
+    """Yield the results as they come. Closing the client cancels whatever is left."""
+    with _connect(address) as client:
         _require_workers(client, address)
-        yield _Backend(client=client)
+        with warnings.catch_warnings():
+            # The data travel with each task, as a copy kept by one worker would be lost with it.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            futures = [client.submit(call, pure=False) for call in calls]
+        for future in as_completed(futures, loop=client.loop):
+            yield future.result()
 
 
 def _connect(address: str) -> Client:

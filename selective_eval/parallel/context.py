@@ -1,17 +1,23 @@
-"""What a running task knows of its surroundings: its cores, and its counter on the progress bar."""
+"""What a running task knows of its surroundings, and the progress bar that its counter feeds."""
 
+import sys
+import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
+from tqdm import tqdm
 
 from selective_eval.core.arrays import Ints
 
 DONE, STOP = range(2)
+_BAR = "{desc} {percentage:3.0f}%|{bar:30}| {elapsed}, about {remaining} to go"
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,3 +80,41 @@ class _SharedLimit:
 
 
 one_blas_thread = _SharedLimit()
+
+
+@contextmanager
+def counters_for(steps: Sequence[int], label: str | None) -> Iterator[Ints]:
+    """Give each task a counter, and with a ``label`` show their sum as a bar."""
+    with ExitStack() as stack:
+        counters = np.zeros((len(steps), 2), dtype=np.int64)
+        if label:
+            # joblib hands a mapped file to its local processes by reference.
+            folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+            counters = np.memmap(Path(folder) / "steps", np.int64, "w+", shape=counters.shape)
+            stack.enter_context(_bar(counters, steps, label))
+        try:
+            yield counters
+        finally:
+            # Threads cannot be killed, so after an interrupt they must be asked to stop.
+            counters[:, STOP] = 1
+
+
+@contextmanager
+def _bar(counters: Ints, steps: Sequence[int], label: str) -> Iterator[None]:
+    finished, pause = threading.Event(), 0.25 if sys.stderr.isatty() else 2.0
+
+    def refresh() -> None:
+        while True:
+            is_last = finished.wait(pause)
+            bar.update(int(np.minimum(counters[:, DONE], steps).sum()) - bar.n)
+            if is_last:
+                return
+
+    with tqdm(total=sum(steps), desc=label, bar_format=_BAR, miniters=0, smoothing=0) as bar:
+        thread = threading.Thread(target=refresh, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            finished.set()
+            thread.join()

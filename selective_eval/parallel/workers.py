@@ -1,9 +1,9 @@
 """Decide where tasks run, and see that none is lost."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,7 @@ from joblib import Parallel, cpu_count, delayed
 from selective_eval.core.arrays import Ints
 from selective_eval.core.messages import InputError, notify
 from selective_eval.core.outputs import prepare_folder
-from selective_eval.parallel.context import DONE, TaskContext, current_context
-from selective_eval.parallel.progress import counters_for
+from selective_eval.parallel.context import DONE, TaskContext, counters_for, current_context
 from selective_eval.parallel.tasks import Task
 
 _MOST_LOSSES = 3
@@ -76,36 +75,35 @@ class Workers:
         # The pool keeps its size, or a lone task that had killed a worker would next run here.
         losses, size = 0, len(waiting)
         while waiting:
-            with self._pool(size, brief) as (pool, cores, lost_worker):
-                shared = np.zeros(counters.shape, np.int64) if self.scheduler else counters
-                calls = [
-                    delayed(_numbered)(k, TaskContext(cores, shared[k]), task)
-                    for k, task in waiting.items()
-                ]
-                try:
-                    for k, result in pool(calls):
-                        del waiting[k]
-                        yield k, result
-                except lost_worker as error:
-                    losses += 1
-                    _report_loss(losses, len(waiting), error)
+            results, lost_worker = self._start(waiting, counters, size, brief)
+            try:
+                for k, result in results:
+                    del waiting[k]
+                    yield k, result
+            except lost_worker as error:
+                losses += 1
+                _report_loss(losses, len(waiting), error)
 
-    @contextmanager
-    def _pool(self, tasks: int, brief: bool) -> Iterator[tuple[Callable[..., Any], int, Any]]:
-        """Give a pool, the cores of each task, and the errors that mean a worker has died."""
-        options = {"return_as": "generator_unordered", "batch_size": 1, "pre_dispatch": "all"}
+    def _start(
+        self, tasks: dict[int, Task], counters: Ints, size: int, brief: bool
+    ) -> tuple[Iterator[tuple[int, Any]], Any]:
+        """Give the numbered results to come, and the errors that mean a worker has died."""
         if self.scheduler is not None:
-            from selective_eval.parallel.cluster import LOST_WORKER, cluster_backend
+            from selective_eval.parallel.cluster import LOST_WORKER, run_on_cluster
 
-            with cluster_backend(self.scheduler) as backend:
-                yield Parallel(-1, backend=backend, **options), 1, LOST_WORKER
-            return
+            unshared = TaskContext(1, np.zeros(2, np.int64))
+            calls = [partial(_numbered, k, unshared, task) for k, task in tasks.items()]
+            return run_on_cluster(self.scheduler, calls), LOST_WORKER
         # Inside a task, the cores are those that it was given, and no more processes start.
         outer = current_context()
         cores = outer.cores if outer else self.cores or cpu_count()
-        jobs, backend = min(cores, tasks), "threading" if brief or outer else "loky"
+        jobs, backend = min(cores, size), "threading" if brief or outer else "loky"
+        options = {"return_as": "generator_unordered", "batch_size": 1, "pre_dispatch": "all"}
         pool = Parallel(jobs, backend=backend, max_nbytes=None, **options)
-        yield pool, cores // jobs, BrokenExecutor
+        contexts = {k: TaskContext(cores // jobs, counters[k]) for k in tasks}
+        return pool(
+            [delayed(_numbered)(k, contexts[k], tasks[k]) for k in contexts]
+        ), BrokenExecutor
 
 
 def _numbered(number: int, context: TaskContext, task: Task) -> tuple[int, Any]:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from selective_eval.core.arrays import Floats, Ints, ratio
-from selective_eval.core.messages import InputError
 from selective_eval.core.records import Curve
 
 
@@ -13,15 +12,6 @@ class Ranking:
     """Cases from the least risky to the most. Tied cases share the last places equally."""
 
     def __init__(self, risk: Floats, weights: Floats) -> None:
-        if np.shape(risk) != weights.shape:
-            raise InputError(
-                f"The score has shape {np.shape(risk)}, and the log {len(weights):,} cases. "
-                "Give one score for each case."
-            )
-        if np.isnan(risk).any():
-            raise InputError(
-                f"The score is missing for {np.isnan(risk).sum():,} cases. Fill it in."
-            )
         self._tie = np.unique(risk, return_inverse=True)[1]
         self._mass = weights / weights.sum()
         self._size = np.bincount(self._tie, self._mass)
@@ -42,15 +32,6 @@ class Ranking:
         """Number ``count`` bands of about equal weight, which never split a tie."""
         middle = (self._edges[:-1] + self._size / 2) * count
         return np.minimum(middle.round(8).astype(np.int64), count - 1)[self._tie]
-
-
-def checked_rates(rates: Floats) -> Floats:
-    """Return the acceptance rates as an array, if each is above 0 and at most 1."""
-    rates = np.atleast_1d(np.asarray(rates, dtype=float))
-    wrong = rates[~((rates > 0) & (rates <= 1))]
-    if len(wrong):
-        raise InputError(f"An acceptance rate is {wrong[0]:g}. Give rates above 0 and at most 1.")
-    return rates
 
 
 def without_interval(estimate: Floats) -> Curve:

@@ -1,12 +1,15 @@
-"""How good is a score on all cases, and not only on those that were accepted?"""
+"""How good is a score on all cases, and can a model reproduce what was observed along it?"""
 
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
+from selective_eval.cfbi.fit import Fit, draws_for
 from selective_eval.core.arrays import Floats, Ints
 from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.derived import shuffled_positions
+from selective_eval.methods.imputer import summarise
 from selective_eval.policy.policies import Policy
 from selective_eval.policy.ranking import Ranking
 from selective_eval.questions.question import Measures, Question
@@ -14,6 +17,8 @@ from selective_eval.questions.sums import by_group, masses, share_of
 
 _BANDS = 10
 _Measure = Callable[[Floats], Measures]
+MOST_CASES = 20_000
+_REPLICATES = 200
 
 
 def discrimination(log: DecisionLog, policy: Policy) -> Question:
@@ -88,3 +93,36 @@ def _auc_and_ks(bad: Floats, sizes: np.ndarray) -> tuple[Floats, Floats]:
     auc = share_of((up_to - sizes / 2) @ bad - all_bad**2 / 2, pairs)
     gaps = (np.cumsum(draw) - up_to * draw.sum() / total for draw in bad.T)
     return auc, share_of(np.array([abs(gap).max() for gap in gaps]) * total, pairs)
+
+
+def predictive_check(fit: Fit, policy: Policy, level: float) -> pd.DataFrame:
+    """Replicate the acceptance rate, and the accepted cases' bad rate, in each tenth of a score.
+
+    A large log is checked on a fixed sample of its cases.
+    """
+    log, rng = fit.log, np.random.default_rng([fit.seed, 2])
+    rows = np.sort(np.argsort(shuffled_positions(log))[:MOST_CASES])
+    band, weights = score_bands(log, policy)[rows], log.weights[rows]
+    seen = weights * (log.accepted & log.labelled)[rows]
+
+    def rates(accepted: np.ndarray, failed: np.ndarray) -> np.ndarray:
+        pairs = ((weights, accepted), (seen, failed))
+        return np.array(
+            [share_of(np.bincount(band, w * x), np.bincount(band, w)) for w, x in pairs]
+        )
+
+    thinned = fit.thinned(max(1, int(np.prod(fit.layout)) // _REPLICATES))
+    replicates = [
+        rates(
+            rng.random(len(rows)) >= np.exp(draw.log_chance(1, 0)),
+            rng.random(len(rows)) < draw.failure_given(-1),
+        )
+        for draw in draws_for(thinned, rows)
+    ]
+    observed = rates(log.accepted[rows], log.failed[rows])
+    figures = (observed, *summarise(np.array(replicates), level))
+    index = pd.MultiIndex.from_product(
+        [("accepted", "bad_rate"), range(1, observed.shape[1] + 1)], names=("quantity", "band")
+    )
+    columns = zip(("observed", "estimate", "lower", "upper"), figures, strict=True)
+    return pd.DataFrame({name: values.ravel() for name, values in columns}, index).reset_index()

@@ -12,8 +12,7 @@ from selective_eval.log.decision_log import DecisionLog, user_table
 from selective_eval.log.derived import with_columns
 from selective_eval.policy.information import INFORMATION_ALARM_RATE, information_p_value
 from selective_eval.questions.profit import Stakes
-from selective_eval.tables.frames import as_numbers, is_categorical, rows_where
-from selective_eval.tables.labels import as_categories
+from selective_eval.tables.frames import as_categories, as_numbers, is_categorical, rows_where
 
 _MOST_LATE_LEVELS = 30
 

@@ -52,6 +52,8 @@ def ope_page(result: OpeFindings) -> str:
 
 
 def _interval(row: pd.Series) -> str:
+    if np.isnan(row["value"]):
+        return "not available"
     return to_its_width(row["value"], row["lower"], row["upper"])
 
 

@@ -76,7 +76,7 @@ def stata_value_labels(file: StataReader) -> dict[str, dict[int, str]]:
     route, ``convert_categoricals``, refuses the whole file if any column gives two codes one label.
     """
     columns, label_sets = file.variable_labels(), file.value_labels()
-    set_names = file._lbllist  # noqa: SLF001, RUF100
+    set_names = file._lbllist  # noqa: SLF001
     return {name: label_sets.get(key, {}) for name, key in zip(columns, set_names, strict=True)}
 
 

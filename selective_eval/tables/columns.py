@@ -11,8 +11,16 @@ import pyarrow.compute as pc
 
 from selective_eval.core.arrays import Bools, Floats
 from selective_eval.core.messages import InputError, quoted
-from selective_eval.tables import dates, missing, numbers
-from selective_eval.tables.cells import Cells, matches
+from selective_eval.tables import dates, numbers
+from selective_eval.tables.cells import (
+    Cells,
+    is_always_missing,
+    is_declared,
+    is_missing_among_numbers,
+    matches,
+    note_missing,
+    numeric_codes,
+)
 from selective_eval.tables.options import ReadOptions, as_flag
 from selective_eval.tables.raw import LARGEST_EXACT_INTEGER, RawColumn, RawTable, cell_text, is_text
 
@@ -96,7 +104,7 @@ class ColumnReader:
         """Use Stata or SPSS labels where every code has its own, unless the codes are 0 and 1."""
         if not pa.types.is_floating(values.type):
             return values
-        labels, declared = column.value_labels, missing.as_numbers(self.missing_codes)
+        labels, declared = column.value_labels, numeric_codes(self.missing_codes)
         codes = [code for code in values.unique().drop_null().to_pylist() if code not in declared]
         named = {code: labels[code] for code in codes if code in labels}
         listed = quoted(f"{cell_text(code)} = {named[code]}" for code in sorted(named))
@@ -112,7 +120,7 @@ class ColumnReader:
         return values
 
     def _from_numbers(self, values: Floats, already_missing: int = 0) -> pd.Series:
-        declared = np.isin(values, missing.as_numbers(self.missing_codes))
+        declared = np.isin(values, numeric_codes(self.missing_codes))
         self._note_declared(already_missing + int(declared.sum()))
         values[declared] = np.nan
         whole = (np.abs(values) < LARGEST_EXACT_INTEGER).all() and (values == values.round()).all()
@@ -120,12 +128,12 @@ class ColumnReader:
 
     def _from_text(self, values: pa.Array, stored_numbers: frozenset[str]) -> pd.Series:
         cells = Cells.of(self.name, self.table, values)
-        is_declared = missing.is_declared(cells.texts, self.missing_codes)
-        declared = cells.count(is_declared)
-        cells = cells.without(is_declared)
-        is_real = missing.is_declared(cells.texts, self.real_labels)
-        absent = missing.is_always_missing(cells.texts) & ~is_real
-        missing.note_missing(cells, absent, self.notices)
+        coded = is_declared(cells.texts, self.missing_codes)
+        declared = cells.count(coded)
+        cells = cells.without(coded)
+        is_real = is_declared(cells.texts, self.real_labels)
+        absent = is_always_missing(cells.texts) & ~is_real
+        note_missing(cells, absent, self.notices)
         cells = cells.without(absent)
         if self.forced_text or is_real.any():
             series = _as_labels(cells)
@@ -140,7 +148,7 @@ class ColumnReader:
         """Try numbers, true/false and dates. A column that is none of these is labels."""
         if not len(cells.texts):
             return _as_labels(cells) if self.wants_text else pd.Series(cells.indices * np.nan)
-        blank = missing.is_missing_among_numbers(cells.texts)
+        blank = is_missing_among_numbers(cells.texts)
         rest = cells.without(blank)
         if not len(rest.texts):
             return _as_labels(cells)
@@ -149,7 +157,7 @@ class ColumnReader:
             if not (fits := recognise(rest.texts)).all():
                 misfits[kind] = fits
                 continue
-            missing.note_missing(cells, blank, self.notices)
+            note_missing(cells, blank, self.notices)
             if self.wants_text:
                 _refuse_rounded_ids(rest)
                 return _as_labels(_with_decimal_points(rest))

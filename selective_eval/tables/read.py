@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from selective_eval.core.kinds import as_tuple
 from selective_eval.core.messages import InputError, unknown_name
 from selective_eval.core.options import flag
 from selective_eval.tables import binary_formats, json_lines, numbers, selection
@@ -83,20 +84,17 @@ def read_table(
 class WantedColumns:
     """The columns that the caller asked for. If ``required`` is None, all are read."""
 
-    required: list[str] | None
-    optional: list[str]
-    text: list[str]
+    required: Sequence[str] | None
+    optional: Sequence[str]
+    text: Sequence[str]
 
     @classmethod
     def of(
         cls, required: Iterable[str] | None, optional: Iterable[str], text: Iterable[str]
     ) -> "WantedColumns":
         """Collect the names, taking a lone string as one name."""
-
-        def names(given: Iterable[str]) -> list[str]:
-            return [given] if isinstance(given, str) else list(given)
-
-        return cls(None if required is None else names(required), names(optional), names(text))
+        names = None if required is None else as_tuple(required)
+        return cls(names, as_tuple(optional), as_tuple(text))
 
     @property
     def names(self) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from selective_eval.core.messages import InputError, unknown_name
+from selective_eval.core.messages import InputError, nearest_name, unknown_name
 from selective_eval.tables.layout import is_filled
 from selective_eval.tables.names import tidy
 from selective_eval.tables.raw import RawTable
@@ -35,10 +35,11 @@ def select(
 
 
 def _no_such_column(table: RawTable, name: str) -> InputError:
-    error = unknown_name("column", name, [tidy(cell) for cell in table.header if cell.strip()])
+    names = [tidy(cell) for cell in table.header if cell.strip()]
+    error = unknown_name("column", name, names)
     if table.row_word == "line" and len(table.header) == 1:
         return InputError(f"{error} If the columns have run together, set --delimiter.")
-    if table.row_word != "record" and "Did you mean" not in str(error):
+    if table.row_word != "record" and not nearest_name(name, names):
         return InputError(f"{error} If these are not the column names, set --header-row.")
     return error
 

@@ -9,7 +9,8 @@ import pandas as pd
 import pyarrow as pa
 
 from selective_eval.core.messages import InputError, unknown_name
-from selective_eval.tables import limits, missing
+from selective_eval.tables import limits
+from selective_eval.tables.cells import is_missing_among_numbers
 from selective_eval.tables.names import folded, positions_of
 from selective_eval.tables.options import ReadOptions, as_flag
 from selective_eval.tables.read import (
@@ -131,7 +132,7 @@ def _holds_only_missing_words(column: pd.Series) -> bool:
     """Say whether a column holds only words such as "-", which are missing beside numbers."""
     if _kind(column) != "text":
         return False
-    return bool(missing.is_missing_among_numbers(pa.array(list(column.dropna().unique()))).all())
+    return bool(is_missing_among_numbers(pa.array(list(column.dropna().unique()))).all())
 
 
 def _stack(

@@ -1,9 +1,13 @@
 """Read one sheet of an Excel or OpenDocument workbook."""
 
 import io
-from collections.abc import Sequence
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -13,7 +17,14 @@ from selective_eval.tables import layout, limits
 from selective_eval.tables.names import count_present, positions_of
 from selective_eval.tables.options import ReadOptions
 from selective_eval.tables.raw import RawTable, cell_text, column_from_cells
-from selective_eval.tables.sheet_xml import scan_sheet
+
+_CHUNK_BYTES = 1 << 22
+_CELL_COLUMN = re.compile(rb'<c r="([A-Z]{1,3})\d+"[^>/]*>')
+_ROW = re.compile(rb'<row r="(\d{1,9})"')
+_FORMULA_WITHOUT_VALUE = re.compile(
+    rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f[^>]*?(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
+)
+_ANY_VALUE = re.compile(rb"<v>|<is>")
 
 
 def read_workbook(
@@ -23,7 +34,7 @@ def read_workbook(
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         name = _choose_sheet(book, content, options.sheet, wanted, notices)
-        uncomputed = scan_sheet(content, name)
+        uncomputed = _scan_sheet(content, name)
         sheet = book.get_sheet_by_name(name)
     except CalamineError as error:
         raise InputError(
@@ -80,7 +91,7 @@ def _choose_sheet(
         return book.sheet_names[0]
     matches = {}
     for name in visible:
-        scan_sheet(content, name)  # Refuse a huge sheet before it is loaded.
+        _scan_sheet(content, name)  # Refuse a huge sheet before it is loaded.
         if top := book.get_sheet_by_name(name).to_python(nrows=layout.TOP_ROWS):
             matches[name] = max(count_present(wanted, row) for row in _as_text(top))
     best = [name for name, count in matches.items() if count == max(matches.values())]
@@ -113,3 +124,63 @@ def _fill_merged_cells(rows: list[list[Any]], ranges: Sequence[Any], notices: li
             filled += 1
     if filled:
         notices.append(f"Repeated each merged cell ({filled:,}) in every row that it spans.")
+
+
+def _scan_sheet(content: bytes, sheet: str) -> list[tuple[int, int]]:
+    """Refuse a sheet that is too large, and list its formulas that have no saved value.
+
+    Calamine allocates the whole rectangle around the cells, however few they are, and reads a
+    formula that was never calculated as an empty cell. Positions are (row, column), from 0.
+    """
+    if not content.startswith(b"PK"):
+        return []
+    uncomputed: list[tuple[int, int]] = []
+    height = width = 0
+    try:
+        for xml in _whole_rows(content, sheet):
+            if _ANY_VALUE.search(xml):
+                height = max([height, *map(int, _ROW.findall(_up_to_last_value(xml)))])
+                letters = set(_CELL_COLUMN.findall(xml))
+                width = max([width, *map(_column_number, letters)])
+            limits.check_sheet(height, width)
+            if b"<f" in xml:
+                found = _FORMULA_WITHOUT_VALUE.findall(xml)
+                uncomputed += [(int(row) - 1, _column_number(name) - 1) for name, row in found]
+    except (KeyError, EOFError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError) as error:
+        raise InputError(f"The workbook is damaged ({error}). Save it again.") from error
+    return uncomputed
+
+
+def _up_to_last_value(xml: bytes) -> bytes:
+    """Leave out the formatted but empty rows that often follow a table."""
+    return xml[: max(xml.rfind(b"<v>"), xml.rfind(b"<is>"))]
+
+
+def _whole_rows(content: bytes, sheet: str) -> Iterator[bytes]:
+    """Yield the sheet's XML in chunks that end where a row does."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if not (part := _sheet_part(archive, sheet)):
+            return
+        with archive.open(part) as stream:
+            rest = b""
+            while chunk := stream.read(_CHUNK_BYTES):
+                rows, end, rest = (rest + chunk).rpartition(b"</row>")
+                # A chunk with no </row> is XML that the patterns cannot match, so drop it.
+                rest = rest if end else b""
+                yield rows
+
+
+def _sheet_part(archive: zipfile.ZipFile, sheet: str) -> str | None:
+    if "xl/workbook.xml" not in archive.namelist():
+        return None
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    targets = {link.get("Id"): link.get("Target", "") for link in links}
+    for item in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet"):
+        for key, link in item.items():
+            if item.get("name") == sheet and key.endswith("}id"):
+                return "xl/" + targets[link].removeprefix("/").removeprefix("xl/")
+    return None
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(letters[::-1]))

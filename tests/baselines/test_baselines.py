@@ -6,12 +6,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 from selective_eval.core.messages import InputError
+from selective_eval.core.options import flag
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.methods.baselines import failure_chances
 from selective_eval.methods.registry import METHODS
 from selective_eval.methods.settings import CurveSettings
 from selective_eval.policy.ranking import Ranking, acceptance_shares, failure_rates
-from selective_eval.simulate.paper import simulate_log
+from selective_eval.simulate.logs import simulate_log
 
 NAN = np.nan
 BASELINES = {n: m for n, m in METHODS.items() if m.curve and not m.bounds}
@@ -159,13 +160,5 @@ def test_assumptions_are_single_sentences_that_format():
 
 @pytest.mark.parametrize("bad", [{"level": 90}, {"parcelling_factor": -1}])
 def test_bad_options_are_named(bad):
-    with pytest.raises(InputError, match=next(iter(bad))):
+    with pytest.raises(InputError, match=flag(next(iter(bad)))):
         CurveSettings(**bad)
-
-
-@pytest.mark.parametrize("method", BASELINES)
-def test_bad_rates_and_scores_are_refused(method, ten):
-    with pytest.raises(InputError, match="rate is 50"):
-        curve(method, ten, [50], decider="decider")
-    with pytest.raises(InputError, match="missing for 10 cases"):
-        curve(method, ten.assign(score=NAN), [0.5], decider="decider")

@@ -9,7 +9,7 @@ import pytest
 from selective_eval.cfbi.data import ModelData
 from selective_eval.cfbi.model import Request
 from selective_eval.cfbi.models.probit import PROBIT
-from selective_eval.cfbi.sampling import shards
+from selective_eval.cfbi.sampling import flat
 from selective_eval.cfbi.sampling.problem import Problem
 from selective_eval.cfbi.sampling.whitening import Whitening
 
@@ -32,14 +32,14 @@ def test_the_density_is_pymcs_own(problem, position):
         for rv in model.free_RVs
     }
     expected = model.compile_logp(mode="FAST_COMPILE")(point)
-    assert problem.flat.density()(position)[0] == pytest.approx(expected, rel=1e-12)
+    assert problem.density()(position)[0] == pytest.approx(expected, rel=1e-12)
 
 
 def test_shards_add_up_to_the_whole_and_threads_change_no_digit(problem, position, monkeypatch):
-    whole = np.append(*problem.flat.density()(position))
-    monkeypatch.setattr(shards, "_FEWEST_CASES", 70)
-    assert len(shards.shards_of(problem.data.runs)) == 8
-    one, three = (np.append(*problem.flat.density(threads)(position)) for threads in (1, 3))
+    whole = np.append(*problem.density()(position))
+    monkeypatch.setattr(flat, "_FEWEST_CASES", 70)
+    assert len(flat.shards_of(problem.data.runs)) == 8
+    one, three = (np.append(*problem.density(threads)(position)) for threads in (1, 3))
     np.testing.assert_allclose(one, whole, rtol=1e-10, atol=1e-10)
     np.testing.assert_array_equal(one, three)
 
@@ -61,7 +61,7 @@ def test_the_samplers_quick_whitening_is_the_plain_one(problem, position):
     rng, size = np.random.default_rng(1), problem.flat.size
     dense, local = rng.normal(0, 0.05, (size, size - 4)), np.array([7, 2, 3, 9])
     whitening = Whitening(position, dense, local, rng.uniform(0.1, 0.3, 4))
-    rounded, quick = whitening.for_sampling(problem.flat.density())
+    rounded, quick = whitening.for_sampling(problem.density())
     y = rng.normal(size=size)
-    plain = rounded.pulled_back(problem.flat.density())(y)
+    plain = rounded.pulled_back(problem.density())(y)
     np.testing.assert_allclose(np.append(*quick(y)), np.append(*plain), rtol=1e-10, atol=1e-10)

@@ -10,11 +10,11 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose
 from sklearn.gaussian_process import kernels as reference
 
+from benchmarks.kernel_worlds import setting_b
 from selective_eval.core.messages import InputError
 from selective_eval.kernel import RBF, Delta, Kernel, Linear, Matern, MeanEmbedding, NuclearDominant
 from selective_eval.kernel.likelihood import best_kernel
 from selective_eval.kernel.regression import fit_regression
-from selective_eval.simulate.bandits import setting_b
 
 MIXED = (2 * RBF([0.8, 1.5], [0, 1]) + Linear(2.0, [0])) * Delta(0.3, [2]) + Matern(1.2, [1])
 

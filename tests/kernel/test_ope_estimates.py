@@ -9,9 +9,10 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 from scipy.stats import norm
 
+from benchmarks.kernel_worlds import setting_b
 from selective_eval import ope
 from selective_eval.kernel import RBF, Delta, KernelSettings, MeanEmbedding, NuclearDominant
-from selective_eval.simulate.bandits import lending, setting_b
+from selective_eval.simulate.bandits import lending
 
 ROLES = {"context": "x", "action": "action", "reward": "reward", "draws": 10}
 ALWAYS = {"treat": lambda _: 1, "control": lambda _: 0}

@@ -114,9 +114,12 @@ def test_binary_rewards_stay_probabilities(tmp_path):
         ({"context": "X"}, "Did you mean 'x'"),
         ({"context": ["x", "reward"]}, "named twice"),
         ({"log": LOG.assign(x=LOG["x"].mask(LOG.index == 4))}, "data row 5.*--drop-incomplete"),
-        ({"log": LOG.assign(x=[*LOG["x"][1:], "n/k"])}, "finite numbers, but has 'n/k'"),
+        (
+            {"log": LOG.assign(x=[*LOG["x"][1:], "n/k"])},
+            "In the log: Column 'x' should hold numbers, but has 'n/k'",
+        ),
         ({"log": LOG.assign(x=[f"id{n}" for n in range(120)])}, "looks like an id"),
-        ({"log": LOG.assign(reward=np.inf)}, "finite numbers"),
+        ({"log": LOG.assign(reward=np.inf)}, "In the log: Column 'reward' is inf"),
         ({"log": LOG.assign(reward=1)}, "always 1"),
         ({"log": LOG.assign(action=[" ", *"ab" * 59, "a"])}, "1 of 120 rows"),
         ({"log": LOG.head(3)}, "At least 5"),
@@ -241,9 +244,7 @@ def test_bad_flags_exit_with_one_message(command, flags):
 
 
 def test_help_imports_nothing_heavy():
-    code = (
-        "import sys, selective_eval.cli.ope; print({'pandas', 'scipy', 'pymc'} & set(sys.modules))"
-    )
+    code = "import sys, selective_eval.cli; print({'pandas', 'scipy', 'pymc'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

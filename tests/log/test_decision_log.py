@@ -4,7 +4,6 @@ import pytest
 
 from selective_eval import DecisionLog, InputError, check
 from selective_eval.log import cases, encoding
-from selective_eval.tables import frames as columns
 
 ROLES = {"decision": "ok", "outcome": "bad", "decider": "who", "features": ["age", "home"]}
 
@@ -148,7 +147,7 @@ def test_a_gap_seen_only_in_refusals_earns_a_warning(table):
 
 
 @pytest.mark.parametrize(
-    ("module", "limit"), [(cases, "MAX_DECIDERS"), (columns, "MAX_LEVELS"), (encoding, "MAX_TERMS")]
+    ("module", "limit"), [(cases, "MAX_DECIDERS"), (cases, "MAX_LEVELS"), (encoding, "MAX_TERMS")]
 )
 def test_limits_are_stated_when_passed(table, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 2)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
 from selective_eval import DecisionLog, InputError, simulate_log
-from selective_eval.checks.policies import check_direction, check_late_policy
+from selective_eval.checks.results import check_direction, check_late_policy
 from selective_eval.methods.imputer import summarise
 from selective_eval.policy.information import with_policies_as_terms
 from selective_eval.policy.policies import default_policy, read_policies

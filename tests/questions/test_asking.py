@@ -94,7 +94,7 @@ def test_a_rule_swaps_at_its_own_rate_and_an_operating_rate_overrides_it():
         (lambda e: e.compare("score", "score"), "its own baseline"),
         (lambda e: e.swaps(rate=30), "between 0 and 1"),
         (lambda e: e.swaps(sweep=True), "--rho"),
-        (lambda e: e.swaps(method="kernel", sweep=True), "method or sweep"),
+        (lambda e: e.swaps(method="kernel", sweep=True), "Leave out the method"),
         (lambda e: e.accuracy(method="cfbi"), "no fitted model"),
         (lambda e: e.profit(gain=1), "both --gain and --loss"),
         (lambda e: e.profit(gain=1, loss=np.ones(400)), "--loss"),

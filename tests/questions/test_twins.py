@@ -10,11 +10,9 @@ from sklearn import metrics
 from selective_eval import DecisionLog
 from selective_eval.policy.policies import Policy
 from selective_eval.questions.accuracy import calibration, discrimination
-from selective_eval.questions.comparison import comparison, swap_sets
-from selective_eval.questions.deciders import own_caseloads, pooled_leniency
-from selective_eval.questions.fairness import group_rates
+from selective_eval.questions.comparison import comparison, swap_sets, trial_sizes
+from selective_eval.questions.people import group_rates, own_caseloads, pooled_leniency
 from selective_eval.questions.profit import Stakes, choose_cutoffs, profit_curve
-from selective_eval.questions.trial import trial_sizes
 
 seeds, rates = st.integers(0, 10_000), st.floats(0.05, 0.95)
 

@@ -12,7 +12,7 @@ from selective_eval.log.decision_log import DecisionLog
 from selective_eval.methods.bounds import robust_range, worst_case
 from selective_eval.methods.reweighting import End
 from selective_eval.methods.settings import CurveSettings
-from selective_eval.simulate.paper import simulate_log
+from selective_eval.simulate.logs import simulate_log
 
 RATES = np.array([0.2, 0.5, 0.8])
 

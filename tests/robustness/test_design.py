@@ -14,8 +14,7 @@ from selective_eval.checks.leniency import check_leniency_spread, lenient_rate
 from selective_eval.checks.slope import check_leniency_slope
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.dispersion import DeciderComparison
-from selective_eval.simulate.dealing import deal
-from selective_eval.simulate.paper import simulate_log
+from selective_eval.simulate.logs import deal, simulate_log
 
 
 def read(table, **roles):

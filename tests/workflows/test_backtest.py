@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from selective_eval import InputError, backtest, simulate_log
-from selective_eval.simulate.scoring import accuracy
+from selective_eval.evaluate.backtest import accuracy
 
 CHEAP = {"methods": ["imputation", "robust-range"], "repeats": 3, "progress": False}
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from selective_eval import Check
-from selective_eval.checks.agreement import check_models_agree, check_range_agrees
+from selective_eval.checks.results import check_models_agree, check_range_agrees
 from selective_eval.checks.verdict import Evidence, reach_verdict
 from selective_eval.methods.registry import METHODS
 

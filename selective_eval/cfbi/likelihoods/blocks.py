@@ -1,15 +1,15 @@
 """Walk through the cases in blocks that fit the processor's cache, for any likelihood.
 
-A likelihood is two kernels. ``prepare(shape)`` tabulates what all cases share. ``block(...)`` reads
-rows ``A`` and ``B`` of a scratch table, and fills rows ``VALUE``, ``D_A`` and ``D_B`` with each
-case's log-likelihood and its derivatives. It adds the weighted derivatives of the shape itself.
+A likelihood is two functions. ``prepare(shape)`` tabulates what all cases share. ``block(...)``
+reads rows ``A`` and ``B`` of a scratch table, and fills rows ``VALUE``, ``D_A`` and ``D_B`` with
+each case's log-likelihood and its derivatives. It adds the weighted derivatives of the shape.
 """
 
 from typing import Any
 
 import numpy as np
 
-from selective_eval.cfbi.likelihoods.compiling import kernel, template
+from selective_eval.cfbi.likelihoods.compiling import compiled, template
 from selective_eval.core.arrays import Floats, Ints
 
 BLOCK = 256
@@ -90,7 +90,7 @@ def _four_terms(numbers: Floats, first: int, start: int, stop: int) -> tuple[Flo
     )
 
 
-@kernel
+@compiled
 def _add_terms(
     predictor: Floats, slopes: Floats, numbers: Floats, levels: Ints, start: int, stop: int
 ) -> None:
@@ -111,7 +111,7 @@ def _add_terms(
             predictor[i] += slopes[np.uint64(positions[i])]
 
 
-@kernel
+@compiled
 def _add_gradients(
     gradients: Floats, by_case: Floats, numbers: Floats, levels: Ints, start: int, stop: int
 ) -> None:
@@ -136,7 +136,7 @@ def _add_gradients(
             gradients[np.uint64(levels[column, case])] += pull
 
 
-@kernel
+@compiled
 def add_by_position(totals: Floats, positions: Ints, values: Floats) -> None:
     # Cases are sorted, so neighbours often share a position, and one write serves them all.
     position, running = positions[0], 0.0
@@ -148,7 +148,7 @@ def add_by_position(totals: Floats, positions: Ints, values: Floats) -> None:
     totals[position] += running
 
 
-@kernel
+@compiled
 def _weigh(values: Floats, weights: Floats) -> float:
     """Multiply by the weights in place, and return the sum."""
     total = 0.0

@@ -9,18 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from selective_eval.cfbi.likelihoods import special
-from selective_eval.cfbi.likelihoods.blocks import (
-    D_A,
-    D_B,
-    SPARE,
-    VALUE,
-    A,
-    B,
-    each_case,
-    total_over_cases,
-)
-from selective_eval.cfbi.likelihoods.compiling import entry_point, kernel, scalar
+from selective_eval.cfbi.likelihoods import blocks, special
+from selective_eval.cfbi.likelihoods.blocks import D_A, D_B, SPARE, VALUE, A, B
+from selective_eval.cfbi.likelihoods.compiling import compiled, scalar
 from selective_eval.core.arrays import Floats, Ints
 
 _REACH = 5.8
@@ -39,7 +30,7 @@ def _step(refusal_loading: float, failure_loading: float) -> float:
     return 1 / math.sqrt(1.2 + (steepest / 1.35) ** 2)
 
 
-@kernel
+@compiled
 def _prepare(shape: Floats) -> Floats:
     """Tabulate each node, its weight, and exp(-loading z) for both loadings."""
     step = _step(shape[0], shape[1])
@@ -54,7 +45,7 @@ def _prepare(shape: Floats) -> Floats:
     return rule
 
 
-@kernel
+@compiled
 def _block(
     work: Floats,
     decider: Ints,
@@ -93,7 +84,7 @@ def _block(
         value[0] = -math.inf
 
 
-@kernel
+@compiled
 def _sum_decision(work: Floats, count: int, refused: float, rule: Floats) -> None:
     a, d_a, chance, d_g, odds_a = work[A], work[D_A], work[SPARE], work[SPARE + 1], work[SPARE + 3]
     for i in range(count):
@@ -109,7 +100,7 @@ def _sum_decision(work: Floats, count: int, refused: float, rule: Floats) -> Non
             d_g[i] += pull * z
 
 
-@kernel
+@compiled
 def _sum_both(work: Floats, count: int, refused: float, failed: float, rule: Floats) -> None:
     a, b, d_a, d_b, chance = work[A], work[B], work[D_A], work[D_B], work[SPARE]
     d_g, d_h, odds_a, odds_b = work[SPARE + 1], work[SPARE + 2], work[SPARE + 3], work[SPARE + 4]
@@ -141,7 +132,7 @@ def _log_logistic_and_slope(x: float) -> tuple[float, float]:
     return min(x, 0.0) - math.log1p(small), (small if x > 0 else 1.0) / (1 + small)
 
 
-@kernel
+@compiled
 def _far_case(
     a: float, b: float, refused: float, failed: float, shape: Floats
 ) -> tuple[float, float, float, float, float]:
@@ -177,13 +168,13 @@ def _far_case(
     )
 
 
-@kernel
+@compiled
 def total(parameters: tuple[Floats, ...], cases: tuple[Any, ...]) -> tuple[Any, ...]:
     """The log-likelihood of all cases, and its gradients."""
-    return total_over_cases(_prepare, _block, parameters, cases)
+    return blocks.total_over_cases(_prepare, _block, parameters, cases)
 
 
-@entry_point
+@compiled
 def pointwise(cases: tuple[Floats, Floats, Ints], state: tuple[int, int], shape: Floats) -> Floats:
     """The log-likelihood of one state, for each case."""
-    return each_case(_prepare, _block, cases, state, shape)
+    return blocks.each_case(_prepare, _block, cases, state, shape)

@@ -9,19 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from selective_eval.cfbi.likelihoods import special
-from selective_eval.cfbi.likelihoods.blocks import (
-    D_A,
-    D_B,
-    SPARE,
-    VALUE,
-    A,
-    B,
-    add_by_position,
-    each_case,
-    total_over_cases,
-)
-from selective_eval.cfbi.likelihoods.compiling import entry_point, kernel, scalar
+from selective_eval.cfbi.likelihoods import blocks, special
+from selective_eval.cfbi.likelihoods.blocks import D_A, D_B, SPARE, VALUE, A, B
+from selective_eval.cfbi.likelihoods.compiling import compiled, scalar
 from selective_eval.core.arrays import Floats, Ints
 
 CLASSES = 16
@@ -37,7 +27,7 @@ def _odds(log_odds: float) -> float:
     return special.exp(170.0 if log_odds > 170.0 else log_odds)
 
 
-@kernel
+@compiled
 def _prepare(shape: Floats) -> Floats:
     """Tabulate exp(skill_j u_k) by class and decider, with exp(v_k) in a last column.
 
@@ -54,7 +44,7 @@ def _prepare(shape: Floats) -> Floats:
     return rule
 
 
-@kernel
+@compiled
 def _block(
     work: Floats,
     decider: Ints,
@@ -80,10 +70,10 @@ def _block(
         d_skill[i] = refused * scaled[i] * (d_skill[i] + work[A, i] * d_a[i])
         d_a[i] *= sharpness[i] * inverse
         d_b[i] *= failed * inverse
-    add_by_position(d_shape[_SKILL:], decider, d_skill)
+    blocks.add_by_position(d_shape[_SKILL:], decider, d_skill)
 
 
-@kernel
+@compiled
 def _class_probabilities(
     work: Floats, decider: Ints, refused: float, failed: float, shape: Floats, rule: Floats
 ) -> None:
@@ -112,7 +102,7 @@ def _class_probabilities(
                 chance[i] += share * decided[i]
 
 
-@kernel
+@compiled
 def _class_gradients(
     work: Floats, count: int, failed: float, shape: Floats, d_shape: Floats
 ) -> None:
@@ -140,13 +130,13 @@ def _class_gradients(
         d_shape[_FLOOR] += share * d_floor
 
 
-@kernel
+@compiled
 def total(parameters: tuple[Floats, ...], cases: tuple[Any, ...]) -> tuple[Any, ...]:
     """The log-likelihood of all cases, and its gradients."""
-    return total_over_cases(_prepare, _block, parameters, cases)
+    return blocks.total_over_cases(_prepare, _block, parameters, cases)
 
 
-@entry_point
+@compiled
 def pointwise(cases: tuple[Floats, Floats, Ints], state: tuple[int, int], shape: Floats) -> Floats:
     """The log-likelihood of one state, for each case."""
-    return each_case(_prepare, _block, cases, state, shape)
+    return blocks.each_case(_prepare, _block, cases, state, shape)

@@ -11,18 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from selective_eval.cfbi.likelihoods import special
-from selective_eval.cfbi.likelihoods.blocks import (
-    D_A,
-    D_B,
-    SPARE,
-    VALUE,
-    A,
-    B,
-    each_case,
-    total_over_cases,
-)
-from selective_eval.cfbi.likelihoods.compiling import entry_point, kernel
+from selective_eval.cfbi.likelihoods import blocks, special
+from selective_eval.cfbi.likelihoods.blocks import D_A, D_B, SPARE, VALUE, A, B
+from selective_eval.cfbi.likelihoods.compiling import compiled
 from selective_eval.cfbi.likelihoods.probit_tail import far_case
 from selective_eval.core.arrays import Floats, Ints
 
@@ -33,7 +24,7 @@ _LONG_RULE_REACH = 0.925
 _MOST_PANELS = 20
 
 
-@kernel
+@compiled
 def _prepare(shape: Floats) -> Floats:
     """Tabulate Gauss-Legendre nodes for the integral over angles from 0 to asin(rho)."""
     size = abs(shape[0])
@@ -52,7 +43,7 @@ def _prepare(shape: Floats) -> Floats:
     return np.ascontiguousarray(rule[:, :count])
 
 
-@kernel
+@compiled
 def _add_panel(rule: Floats, count: int, legendre: Floats, start: float, stop: float) -> int:
     for n in range(legendre.shape[1]):
         angle = start + (stop - start) * (legendre[0, n] + 1) / 2
@@ -62,7 +53,7 @@ def _add_panel(rule: Floats, count: int, legendre: Floats, start: float, stop: f
     return count + legendre.shape[1]
 
 
-@kernel
+@compiled
 def _block(
     work: Floats,
     decider: Ints,
@@ -95,7 +86,7 @@ def _block(
     d_shape[0] += refused * failed * total
 
 
-@kernel
+@compiled
 def _bivariate_normal(work: Floats, count: int, r: float, rule: Floats) -> None:
     """Fill in Phi2(h, k; r), its logarithm, and the logarithm's three derivatives."""
     h, k, value, d_h, d_k = work[A], work[B], work[VALUE], work[D_A], work[D_B]
@@ -125,13 +116,13 @@ def _bivariate_normal(work: Floats, count: int, r: float, rule: Floats) -> None:
         d_r[i] *= inverse
 
 
-@kernel
+@compiled
 def total(parameters: tuple[Floats, ...], cases: tuple[Any, ...]) -> tuple[Any, ...]:
     """The log-likelihood of all cases, and its gradients."""
-    return total_over_cases(_prepare, _block, parameters, cases)
+    return blocks.total_over_cases(_prepare, _block, parameters, cases)
 
 
-@entry_point
+@compiled
 def pointwise(cases: tuple[Floats, Floats, Ints], state: tuple[int, int], shape: Floats) -> Floats:
     """The log-likelihood of one state, for each case."""
-    return each_case(_prepare, _block, cases, state, shape)
+    return blocks.each_case(_prepare, _block, cases, state, shape)

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from selective_eval.cfbi.likelihoods import special
-from selective_eval.cfbi.likelihoods.compiling import kernel
+from selective_eval.cfbi.likelihoods.compiling import compiled
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
 _LOG_ROOT_2PI = math.log(special.ROOT_2PI)
@@ -18,7 +18,7 @@ _NEGLIGIBLE_DROP = 30.0
 _CLIFF_EDGE = 7.0
 
 
-@kernel
+@compiled
 def far_case(h: float, k: float, r: float) -> tuple[float, float, float, float]:
     """Give log Phi2(h, k; r) and its derivatives in h, k and r."""
     s = math.sqrt(1 - r * r)
@@ -32,7 +32,7 @@ def far_case(h: float, k: float, r: float) -> tuple[float, float, float, float]:
     return value, d_h, d_k, d_r
 
 
-@kernel
+@compiled
 def _height(z: float, offset: float, tilt: float) -> tuple[float, float, float]:
     """The log-integrand, without its constant, with its slope and its downward curvature."""
     argument = offset - tilt * z
@@ -41,7 +41,7 @@ def _height(z: float, offset: float, tilt: float) -> tuple[float, float, float]:
     return log_cdf - z * z / 2, -z - tilt * mills, 1 + tilt * tilt * bend
 
 
-@kernel
+@compiled
 def _peak(h: float, offset: float, tilt: float) -> float:
     """Newton's method. The slope is monotone and bends one way only, so it cannot cycle."""
     z = min(h, 0.0)
@@ -54,7 +54,7 @@ def _peak(h: float, offset: float, tilt: float) -> float:
     return z
 
 
-@kernel
+@compiled
 def _side(start: float, end: float, top: float, offset: float, tilt: float) -> float:
     """Integrate from the peak towards ``end``, in panels as wide as the integrand allows."""
     area, z, way = 0.0, start, 1.0 if end > start else -1.0

@@ -10,7 +10,7 @@ import numpy as np
 import nutpie
 from nutpie.compiled_pyfunc import from_pyfunc
 
-from selective_eval.cfbi.sampling.compiled import FlatModel
+from selective_eval.cfbi.sampling.flat import FlatModel
 from selective_eval.cfbi.sampling.problem import Problem, working_on_graphs
 from selective_eval.cfbi.sampling.settings import Sampler
 from selective_eval.cfbi.sampling.whitening import (
@@ -42,24 +42,24 @@ def whiten(problem: Problem, points: Sequence[Mapping[str, float]], seed: int) -
     flat, found = problem.flat, list[Whitening]()
     for fixed in points:
         near = found[-1] if found else None
-        whitening = _unwhitened(flat) if problem.request.literal else _at_mode(flat, fixed, near)
+        whitening = _unwhitened(flat) if problem.request.literal else _at_mode(problem, fixed, near)
         if problem.request.model.needs_pilot:
             pilot = nuts(problem, whitening, _PILOT, (seed,))
-            whitening = along_draws(flat, fixed, pilot["positions"])
+            whitening = along_draws(problem, fixed, pilot["positions"])
         found.append(whitening)
     return {part: np.stack([vars(one)[part] for one in found]) for part in vars(found[0])}
 
 
-def along_draws(flat: FlatModel, fixed: Mapping[str, float], positions: Floats) -> Whitening:
+def along_draws(problem: Problem, fixed: Mapping[str, float], positions: Floats) -> Whitening:
     """Whiten by the average curvature at a few of a run's draws."""
-    draws = positions.reshape(-1, flat.size)
+    draws = positions.reshape(-1, problem.flat.size)
     spaced = draws[:: max(1, len(draws) // _DRAWS_FOR_CURVATURE)]
-    return from_curvature(_density(flat), list(spaced), *_split(flat, fixed))
+    return from_curvature(_density(problem), list(spaced), *_split(problem.flat, fixed))
 
 
 def nuts(problem: Problem, whitening: Whitening, sampler: Sampler, seeds: Seeds) -> Arrays:
     """Run one chain. Gives its ``positions`` and the sampler's statistics, each by draw."""
-    whitening, density = whitening.for_sampling(_density(problem.flat))
+    whitening, density = whitening.for_sampling(_density(problem))
     size, context = whitening.size, current_context()
 
     def record(y: Floats) -> dict[str, Floats]:
@@ -105,7 +105,7 @@ def laplace(problem: Problem, whitening: Whitening, sampler: Sampler, seeds: See
     At the mean the gradient averages zero, so in round coordinates its average is the step
     to take. Mirrored pairs of draws cancel most of the noise in that average.
     """
-    rng, density = np.random.default_rng(seeds), whitening.pulled_back(_density(problem.flat))
+    rng, density = np.random.default_rng(seeds), whitening.pulled_back(_density(problem))
 
     def mirrored(count: int) -> Floats:
         half = rng.standard_normal(((count + 1) // 2, whitening.size))
@@ -119,6 +119,7 @@ def _in_lasting_thread(density: Density) -> Density:
     """Keep Python's record of nutpie's thread, at the price of a few kilobytes for each chain.
 
     Otherwise it is made and unmapped for every gradient, and each unmapping stalls all chains.
+    Python has no other way to ask for this. ``docs/architecture.md`` has the gain.
     """
     if not hasattr(_THREAD, "is_kept"):
         ctypes.pythonapi.PyGILState_Ensure()
@@ -126,18 +127,19 @@ def _in_lasting_thread(density: Density) -> Density:
     return density
 
 
-def _density(flat: FlatModel) -> Density:
+def _density(problem: Problem) -> Density:
     context = current_context()
-    return flat.density(threads=context.cores if context else 1)
+    return problem.density(threads=context.cores if context else 1)
 
 
-def _at_mode(flat: FlatModel, fixed: Mapping[str, float], near: Whitening | None) -> Whitening:
+def _at_mode(problem: Problem, fixed: Mapping[str, float], near: Whitening | None) -> Whitening:
     """Whiten at the mode. ``near`` is a whitening for other values of the same fixed variables."""
+    flat = problem.flat
     start = np.zeros(flat.size) if near is None else near.centre.copy()
     with working_on_graphs():
         for name, value in fixed.items():
             start[flat.places[name]] = flat.unconstrained(name, value)
-    density, (shared, local) = _density(flat), _split(flat, fixed)
+    density, (shared, local) = _density(problem), _split(flat, fixed)
     if near is None:
         free = [places for name, places in flat.places.items() if name not in fixed and len(places)]
         rough = climb(density, rough_scales(density, start, free), steps=100)

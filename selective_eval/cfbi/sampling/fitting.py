@@ -57,7 +57,7 @@ def _problems(
             priors = priors.overridden({"rho": request.model.priors["rho"]})
         data = arranged(splines=request.model.splines, merge_twins=not request.literal)
         problems[request] = Problem(replace(request, priors=priors), data, progress=progress)
-        _ = problems[request].flat  # Compile here, once, and not in every worker.
+        problems[request].density()  # Compile here, once, and not in every worker.
     return problems
 
 

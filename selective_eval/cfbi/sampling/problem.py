@@ -5,17 +5,25 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import pymc as pm
 from numba.core.errors import NumbaPerformanceWarning
 
 from selective_eval.cfbi.data import ModelData
+from selective_eval.cfbi.likelihoods.compiling import cache_folder
 from selective_eval.cfbi.model import Request
 from selective_eval.cfbi.sampling.builder import build_model
-from selective_eval.cfbi.sampling.compiled import FlatModel
-from selective_eval.core.messages import notify
+from selective_eval.cfbi.sampling.density import (
+    cache_name,
+    compile_density,
+    in_child_process,
+    load_density,
+)
+from selective_eval.cfbi.sampling.flat import FlatModel
+from selective_eval.cfbi.sampling.whitening import Density
+from selective_eval.core.messages import InputError, notify
 
 _GRAPHS = threading.RLock()
 
@@ -49,11 +57,29 @@ class Problem:
 
     @cached_property
     def flat(self) -> FlatModel:
-        """The compiled model."""
-        name = self.request.model.name
-        notice = f"Compiling {name} for this machine. It takes up to a minute, this once."
+        """The model over one flat vector."""
         with working_on_graphs():
-            return FlatModel(self.model(), self.structure, partial(notify, notice, self.progress))
+            return FlatModel(self.model(), self.structure)
+
+    def density(self, threads: int = 1) -> Density:
+        """The compiled log-density and its gradient. The first use on a machine compiles it."""
+        name, model = cache_name(self.structure), self.request.model.name
+        with working_on_graphs():
+            if load_density(name, self.flat.example) is None:
+                notice = f"Compiling {model} for this machine. It takes up to a minute, this once."
+                notify(notice, self.progress)
+                in_child_process(self.compile)
+            code = load_density(name, self.flat.example)
+        if code is None:
+            raise InputError(
+                f"{model} was compiled, but cannot be kept in {cache_folder()}. Free some space, "
+                "or set NUMBA_CACHE_DIR to another folder."
+            )
+        return self.flat.density(code, threads)
+
+    def compile(self) -> None:
+        """Compile the density in this process."""
+        compile_density(cache_name(self.structure), self.flat.example, self.flat.graph())
 
     def __getstate__(self) -> dict[str, Any]:
         """Compiled code stays behind."""

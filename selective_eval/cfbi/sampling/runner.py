@@ -101,7 +101,7 @@ def _longer(job: Job, first: Run) -> Job:
     accept = max(usual.target_accept, _CAREFUL_ACCEPT) if diverged else usual.target_accept
     longer = replace(usual, draws=_LONGER * usual.draws, tune=2 * usual.tune, target_accept=accept)
     if whitening.dense.size:
-        whitening = sampling.along_draws(job.problem.flat, job.fixed, first.positions)
+        whitening = sampling.along_draws(job.problem, job.fixed, first.positions)
     return replace(job, sampler=longer, whitening=whitening, thin=_LONGER)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import minimize
 
-from selective_eval.cfbi.likelihoods.compiling import entry_point
+from selective_eval.cfbi.likelihoods.compiling import compiled
 from selective_eval.core.arrays import Floats, Ints
 
 Density = Callable[[Floats], tuple[float, Floats]]
@@ -128,7 +128,7 @@ def _curvature(density: Density, point: Floats, gradient: Floats, places: Ints) 
     return (gradient - density(nudged)[1]) / _NUDGE
 
 
-@entry_point
+@compiled
 def _forwards(y: Floats, centre: Floats, dense: Floats, local: Ints, scales: Floats) -> Floats:
     position, shared = centre.copy(), dense.shape[1]
     for place in range(len(dense)):
@@ -141,7 +141,7 @@ def _forwards(y: Floats, centre: Floats, dense: Floats, local: Ints, scales: Flo
     return position
 
 
-@entry_point
+@compiled
 def _backwards(gradient: Floats, dense: Floats, local: Ints, scales: Floats) -> Floats:
     shared = dense.shape[1]
     pulled = np.zeros(shared + len(local))

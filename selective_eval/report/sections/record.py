@@ -9,7 +9,7 @@ import numpy as np
 from selective_eval.cfbi.fit import Fit
 from selective_eval.cfbi.priors import scipy_twin
 from selective_eval.log.description import cases_hash, describe_log
-from selective_eval.questions.predictive import MOST_CASES
+from selective_eval.questions.accuracy import MOST_CASES
 from selective_eval.report.charts import diagnostics as charts
 from selective_eval.report.charts.diagnostics import scalars_with_priors
 from selective_eval.report.findings import Findings, rows_of

@@ -1,4 +1,4 @@
-"""The commands on a decision log. Each imports its workflow late, to keep ``--help`` quick."""
+"""The commands. Each imports its workflow late, to keep ``--help`` quick."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,8 +19,8 @@ from selective_eval.cli.flags import (
     strict,
 )
 from selective_eval.core.kinds import as_tuple
-from selective_eval.core.messages import notify
-from selective_eval.core.options import options_of
+from selective_eval.core.messages import InputError, notify
+from selective_eval.core.options import flag, options_of
 from selective_eval.core.records import Check
 from selective_eval.evaluate.settings import (
     BACKTEST_OPTIONS,
@@ -30,7 +30,11 @@ from selective_eval.evaluate.settings import (
     Running,
     Segmenting,
 )
+from selective_eval.kernel.settings import KernelSettings
 from selective_eval.log.roles import Roles
+from selective_eval.ope.settings import BanditRoles, OpeSettings
+from selective_eval.simulate.settings import Dealing, Panel, PaperWorld
+from selective_eval.tables.options import ReadOptions, kept_as_text
 
 if TYPE_CHECKING:
     from selective_eval.evaluate.spec import Spec
@@ -39,6 +43,8 @@ Given = dict[str, Any]
 
 _roles, _sampler = flags("roles", options_of(Roles)), flags("sampler", options_of(Sampler))
 _running = flags("running", options_of(Running))
+
+_PANEL = [declared.name for declared in options_of(Panel)]
 
 
 def _sources(command: Command) -> Command:
@@ -74,7 +80,7 @@ def check(as_json: bool, strict: bool, **given: Any) -> None:
     """Say what the log in FILE holds and whether its design is sound, without sampling."""
     from selective_eval.core.outputs import to_json
     from selective_eval.evaluate import run
-    from selective_eval.report.text import check_text
+    from selective_eval.report.terminal import check_text
 
     table, roles = _spec_from(**given).table_and_roles()
     found = run.check(table, **roles)
@@ -171,3 +177,83 @@ def _checkpoints_in(out: Path | None) -> Iterator[Path | None]:
 def _write_and_print(result: Any, out: Path) -> None:
     result.write(out)
     click.echo(f"{result!r}\n\nReport: {out / 'report.html'}")
+
+
+@click.command()
+@click.argument("log", type=PATH)
+@click.option(
+    "--target",
+    type=PATH,
+    required=True,
+    help="Rows of contexts and actions, with optional `policy` and `probability` columns.",
+)
+@click.option("--outcomes", type=PATH, help="Second data set, with the reward and the outcome.")
+@out_folder
+@flags("roles", options_of(BanditRoles), required=True)
+@flags("asked", options_of(OpeSettings))
+@flags("kernels", options_of(KernelSettings))
+@reading
+@strict
+def ope(
+    out: Path,
+    roles: Given,
+    asked: Given,
+    kernels: Given,
+    read: Given,
+    strict: bool,
+    **files: Path | None,
+) -> None:
+    """Value new policies from logged contexts, actions and rewards."""
+    from selective_eval.core.outputs import prepare_folder
+    from selective_eval.ope import run
+    from selective_eval.ope.files import read_tables
+    from selective_eval.ope.result import OUTPUTS
+
+    settings, options = KernelSettings(**kernels), ReadOptions(**read)
+    roles["categorical"] = [*roles.get("categorical", ()), *kept_as_text(options, roles["context"])]
+    paths = {name: path for name in ("log", "target", "outcomes") if (path := files[name])}
+    tables = read_tables(paths, BanditRoles(**roles), options)
+    prepare_folder(out, OUTPUTS, paths.values())
+    result = run.ope(**tables, **roles, **asked, settings=settings, progress=True)
+    result.write(out)
+    click.echo(result)
+    notify(f"Wrote {out / 'report.html'}.")
+    exit_if_strict(result.checks, strict)
+
+
+@click.command()
+@click.argument("file", type=PATH, required=False)
+@click.option("--out", type=PATH, required=True, help="A .csv or .parquet file to write.")
+@flags("panel", options_of(Panel))
+@flags("world", [one for one in options_of(PaperWorld) if one.name not in _PANEL])
+@flags("dealing", [one for one in options_of(Dealing) if one.name not in _PANEL])
+@reading
+def simulate(
+    file: Path | None,
+    out: Path,
+    panel: Given,
+    world: Given,
+    dealing: Given,
+    read: Given,
+) -> None:
+    """Simulate a decision log with its truth, or deal the labelled cases in FILE to deciders."""
+    from selective_eval.core.outputs import prepare_folder, write_bytes, write_csv
+    from selective_eval.simulate.logs import deal, simulate_log
+    from selective_eval.tables.read import read_table
+
+    for name in world if file else dealing | read:
+        raise InputError(f"{flag(name)} applies only {'without' if file else 'with'} a FILE.")
+    if file and not {"outcome", "signal"} <= dealing.keys():
+        raise InputError("To deal the cases in a file, give both --outcome and --signal.")
+    if out.suffix not in (".csv", ".parquet"):
+        raise InputError(f"--out is {out}. Give a name that ends in .csv or .parquet.")
+    prepare_folder(out.parent, [out.name], [file] if file else [])
+    if file:
+        table = deal(read_table(file, ReadOptions(**read)), **dealing, **panel)
+    else:
+        table = simulate_log(**world, **panel).round(6)
+    if out.suffix == ".csv":
+        write_csv(out, table)
+    else:
+        write_bytes(out, table.to_parquet(index=False))
+    click.echo(f"Wrote {len(table):,} cases to {out}.")

@@ -1,6 +1,8 @@
 """A PyMC model's log-density as a fast function of one flat vector."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,13 @@ import pytensor.tensor as pt
 import xarray as xr
 from pytensor.graph import clone_replace, vectorize_graph
 
-from selective_eval.cfbi.sampling.density import compiled_density
-from selective_eval.cfbi.sampling.shards import shard_threads, shards_of
+from selective_eval.cfbi.sampling.density import MachineCode
 from selective_eval.cfbi.sampling.whitening import Density
 from selective_eval.core.arrays import Floats, Ints
 
 _VALUE_FUNCTIONS: dict[str, Callable[..., Any]] = {}
+# A shard must take far longer to sum than to hand to a thread.
+_FEWEST_CASES, _MOST_SHARDS = 16_384, 16
 
 
 class FlatModel:
@@ -27,11 +30,9 @@ class FlatModel:
         Its free variables must be scalars or have one named dimension.
     structure
         Equal for models that differ only in their data, which then share one compilation.
-    on_compiling
-        Called first if the density must be compiled.
     """
 
-    def __init__(self, model: pm.Model, structure: str, on_compiling: Callable[[], None]) -> None:
+    def __init__(self, model: pm.Model, structure: str) -> None:
         self._model, self._structure = model, structure
         self._shared = {**model.dim_lengths, **{data.name: data for data in model.data_vars}}
         self._data = {
@@ -45,30 +46,32 @@ class FlatModel:
             self.places[rv.name] = np.arange(self.size, self.size + length)
             self.size += length
 
-        def graph() -> tuple[Any, ...]:
-            on_compiling()
-            (logp,), position, data = self._flattened([model.logp()])
-            return logp, position, data
+    @property
+    def example(self) -> tuple[Floats, tuple[Any, ...]]:
+        """A position and the data, with the types that the compiled density takes."""
+        return np.zeros(self.size), tuple(self._data.values())
 
-        example = np.zeros(self.size), tuple(self._data.values())
-        self._density = compiled_density(structure, example, graph)
+    def graph(self) -> tuple[Any, Any, list[Any]]:
+        """The symbolic log-density, and its inputs: the position and the data."""
+        (logp,), position, data = self._flattened([self._model.logp()])
+        return logp, position, data
 
     def dims(self, name: str) -> tuple[str, ...]:
         """The named dimensions of a variable."""
         return tuple(self._model.named_vars_to_dims.get(name, ()))
 
-    def density(self, threads: int = 1) -> Density:
+    def density(self, code: MachineCode, threads: int) -> Density:
         """Give the function from a position to the log-density and its gradient.
 
         Other threads run while it does. On a large log it uses up to ``threads`` itself.
         """
         shards = shards_of(self._data["runs"]) if "runs" in self._data else []
         if len(shards) > 1:
-            return self._sharded(shards, min(threads, len(shards)))
-        compiled, data = self._density, tuple(self._data.values())
+            return self._sharded(code, shards, min(threads, len(shards)))
+        data = tuple(self._data.values())
 
         def whole(position: Floats) -> tuple[float, Floats]:
-            value, gradient = compiled(position, data)
+            value, gradient = code(position, data)
             return float(value), gradient
 
         return whole
@@ -93,7 +96,7 @@ class FlatModel:
         coords = {dim: np.array(self._model.coords[dim]) for dim in sorted(used)}
         return xr.Dataset(variables, {"chain": range(chains), "draw": range(draws), **coords})
 
-    def _sharded(self, shards: list[Ints], threads: int) -> Density:
+    def _sharded(self, code: MachineCode, shards: list[Ints], threads: int) -> Density:
         """Each shard's density includes the prior, so take it out of all but one."""
         no_cases, *parts = (
             tuple((self._data | {"runs": runs}).values()) for runs in (shards[0][:0], *shards)
@@ -101,12 +104,12 @@ class FlatModel:
         groups = np.array_split(np.arange(len(parts)), threads)
 
         def some(position: Floats, group: Ints) -> list[Floats]:
-            return [np.append(*self._density(position, parts[k])) for k in group]
+            return [np.append(*code(position, parts[k])) for k in group]
 
         def summed(position: Floats) -> tuple[float, Floats]:
-            others = [shard_threads().submit(some, position, group) for group in groups[1:]]
+            others = [_shard_threads().submit(some, position, group) for group in groups[1:]]
             terms = some(position, groups[0]) + [t for other in others for t in other.result()]
-            prior = np.append(*self._density(position, no_cases))
+            prior = np.append(*code(position, no_cases))
             with np.errstate(invalid="ignore", over="ignore"):
                 total = np.sum(terms, axis=0) - (len(parts) - 1) * prior
             return float(total[0]), total[1:]
@@ -143,3 +146,21 @@ def _plain_function(inputs: list[Any], outputs: Any) -> Callable[..., Any]:
     """For what runs only once, plain NumPy is quicker than compiling."""
     mode = pytensor.compile.Mode(linker="py", optimizer=None)
     return pytensor.function(inputs, outputs, mode=mode, on_unused_input="ignore")
+
+
+def shards_of(runs: Ints) -> list[Ints]:
+    """Give each shard an equal part of every run of cases.
+
+    Their number follows the log's size and never the cores, so that the sum keeps its rounding.
+    """
+    count = 1
+    while count < _MOST_SHARDS and runs[-1, 1] >= 2 * count * _FEWEST_CASES:
+        count *= 2
+    cuts = np.linspace(runs[:, 0], runs[:, 1], count + 1).round()
+    return [np.c_[cuts[k], cuts[k + 1], runs[:, 2:]].astype(runs.dtype) for k in range(count)]
+
+
+@cache
+def _shard_threads() -> ThreadPoolExecutor:
+    """One pool for all chains. It starts a thread only when none is idle."""
+    return ThreadPoolExecutor(max_workers=256, thread_name_prefix="shard")

@@ -1,0 +1,9 @@
+from .embedding import MeanEmbedding as MeanEmbedding
+from .gaussian import Gaussian as Gaussian
+from .kernels import RBF as RBF
+from .kernels import Delta as Delta
+from .kernels import Kernel as Kernel
+from .kernels import Linear as Linear
+from .kernels import Matern as Matern
+from .nuclear import NuclearDominant as NuclearDominant
+from .settings import KernelSettings as KernelSettings
