@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from selective_eval.core.messages import InputError
+from selective_eval.core import InputError
 from selective_eval.core.outputs import prepare_folder
 from selective_eval.core.storage import read_saved
 from selective_eval.evaluate.outputs import IMPUTED, READABLE, write_readable

@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from selective_eval.cfbi.model import Draw
-from selective_eval.core.arrays import Ints
+from selective_eval.core import Ints
 
 
 @dataclass(frozen=True, eq=False)

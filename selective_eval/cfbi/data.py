@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import ndtri
 from scipy.stats import norm
 
-from selective_eval.core.arrays import Floats, Ints
+from selective_eval.core import Floats, Ints
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import design_of_rows
 from selective_eval.log.design import Design

@@ -9,23 +9,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from selective_eval.cfbi import prediction
 from selective_eval.cfbi.counterfactual import Counterfactual, abduct
 from selective_eval.cfbi.data import case_states
 from selective_eval.cfbi.model import Draw, Request, each_draw
-from selective_eval.cfbi.prediction import (
-    PREDICTED,
-    case_labels,
-    observed_data,
-    pointwise_log_likelihood,
-    predict_rows,
-    replicates,
-)
 from selective_eval.cfbi.priors import Priors
 from selective_eval.cfbi.sampling.diagnostics import Diagnostics
-from selective_eval.core.arrays import Floats, Ints
+from selective_eval.core import Floats, InputError, Ints, as_tuple, quoted, require_count
 from selective_eval.core.arviz_seam import to_arviz
-from selective_eval.core.kinds import as_tuple, require_count
-from selective_eval.core.messages import InputError, quoted
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import design_of_rows
 
@@ -131,7 +122,7 @@ class Fit:
         """
         rows = np.flatnonzero(~self.log.accepted) if cases is None else self._positions(cases)
         fit = self.thinned(thin)
-        like = _empty_draws(fit, case_labels(self.log)[rows])
+        like = _empty_draws(fit, prediction.case_labels(self.log)[rows])
         return abduct(
             partial(draws_for, fit, rows), case_states(self.log)[0][rows], like, self.seed
         )
@@ -158,12 +149,12 @@ class Fit:
             ``failure_if_decider_accepts`` and ``failure_if_decider_refuses``.
         """
         fit = self.thinned(thin)
-        chances = predict_rows(
+        chances = prediction.predict_rows(
             self._request.model, self.log, fit.posterior, table, new_deciders, self.seed
         )
         like = _empty_draws(fit, table.index.to_flat_index().to_numpy())
         arrays = (like.copy(data=values.reshape(like.shape)) for values in chances)
-        return xr.Dataset(dict(zip(PREDICTED, arrays, strict=True)))
+        return xr.Dataset(dict(zip(prediction.PREDICTED, arrays, strict=True)))
 
     def to_arviz(
         self,
@@ -205,18 +196,18 @@ def arviz_groups(
 ) -> dict[str, xr.Dataset]:
     """The groups of :meth:`Fit.to_arviz`."""
     model, log = fit._request.model, fit.log
-    groups = {"posterior": fit.posterior, "observed_data": observed_data(log)}
+    groups = {"posterior": fit.posterior, "observed_data": prediction.observed_data(log)}
     if not fit.approximate:
         groups["sample_stats"] = fit.sample_stats
     if log_likelihood:
-        groups["log_likelihood"] = pointwise_log_likelihood(model, log, fit.posterior)
+        groups["log_likelihood"] = prediction.pointwise_log_likelihood(model, log, fit.posterior)
     if posterior_predictive:
-        groups["posterior_predictive"] = replicates(model, log, fit.posterior, fit.seed)
+        groups["posterior_predictive"] = prediction.replicates(model, log, fit.posterior, fit.seed)
     if prior_predictive:
         from selective_eval.cfbi.sampling.fitting import prior_draws
 
         groups["prior"] = prior_draws(fit._request, log, fit.posterior, fit.seed)
-        groups["prior_predictive"] = replicates(model, log, groups["prior"], fit.seed)
+        groups["prior_predictive"] = prediction.replicates(model, log, groups["prior"], fit.seed)
     return groups
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from selective_eval.cfbi.priors import Priors
-from selective_eval.core.arrays import Floats, Ints
+from selective_eval.core import Floats, Ints
 from selective_eval.log.design import Design
 
 if TYPE_CHECKING:

@@ -8,8 +8,7 @@ import xarray as xr
 
 from selective_eval.cfbi.data import case_states, likelihood_weights
 from selective_eval.cfbi.model import Draw, Model, each_draw
-from selective_eval.core.arrays import Ints
-from selective_eval.core.messages import InputError, quoted
+from selective_eval.core import InputError, Ints, quoted
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import full_design, linear_design
 from selective_eval.tables.frames import as_categories, label_key

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from selective_eval.core.kinds import require_between
-from selective_eval.core.messages import InputError, quoted, unknown_name
+from selective_eval.core import InputError, quoted, require_between, unknown_name
 
 LARGEST_RHO = 0.999
 _ANY, _POSITIVE = (-inf, inf), (0.0, inf)
@@ -25,10 +24,7 @@ _FAMILIES: dict[str, tuple[str, dict[str, tuple[float, float]]]] = {
     "LogNormal": ("positive", {"mu": _ANY, "sigma": _POSITIVE}),
     "Beta": ("share", {"alpha": _POSITIVE, "beta": _POSITIVE}),
     "Uniform": ("bounded", {"lower": _ANY, "upper": _ANY}),
-    "TruncatedNormal": (
-        "bounded",
-        {"mu": _ANY, "sigma": _POSITIVE, "lower": _ANY, "upper": _ANY},
-    ),
+    "TruncatedNormal": ("bounded", {"mu": _ANY, "sigma": _POSITIVE, "lower": _ANY, "upper": _ANY}),
 }
 _CALL = re.compile(r"\s*(\w+)\s*\((.*)\)\s*")
 

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from selective_eval.core.arrays import group_means
-from selective_eval.core.messages import quoted
-from selective_eval.core.records import FALSE_ALARM_RATE, Check, chance_of, rounded
+from selective_eval.core import Check, group_means, quoted
+from selective_eval.core.records import FALSE_ALARM_RATE, chance_of, rounded
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.dispersion import DeciderComparison, Dispersion
 from selective_eval.log.encoding import varies

@@ -8,7 +8,7 @@ from selective_eval.checks.balance import check_balance
 from selective_eval.checks.leakage import check_leakage
 from selective_eval.checks.leniency import check_leniency_spread
 from selective_eval.checks.slope import check_leniency_slope
-from selective_eval.core.records import Check
+from selective_eval.core import Check
 from selective_eval.log.decision_log import DecisionLog
 
 _LARGE_SHARE_LEFT_OUT = 0.05
@@ -24,18 +24,13 @@ def design_checks(log: DecisionLog) -> list[Check]:
 
 def log_checks(log: DecisionLog) -> tuple[Check, ...]:
     """Every check that needs no fit."""
-    checks = {check.name: check for check in (*design_checks(log), *reading_checks(log))}
+    gaps = (_rows_left_out(log), _pending_outcomes(log), _missing_when_refused(log), _trial(log))
+    checks = {check.name: check for check in (*design_checks(log), *gaps) if check}
     spread, trial = checks["leniency-spread"], checks.get("trial")
     if trial and trial.status == "pass" and spread.status in ("fail", "not-testable"):
         message = "Deciders cannot show the hidden confounding in this log, but the trial does."
         checks[spread.name] = replace(spread, status="not-testable", message=message)
     return tuple(checks.values())
-
-
-def reading_checks(log: DecisionLog) -> list[Check]:
-    """Warn of gaps in the table that could bias the answer, and weigh any trial."""
-    checks = (_rows_left_out(log), _pending_outcomes(log), _missing_when_refused(log), _trial(log))
-    return [check for check in checks if check is not None]
 
 
 def _rows_left_out(log: DecisionLog) -> Check | None:

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from selective_eval.core.arrays import Bools, Floats, Ints, group_means, ratio
-from selective_eval.core.messages import quoted
-from selective_eval.core.records import Check, rounded
+from selective_eval.core import Bools, Check, Floats, Ints, group_means, quoted, ratio
+from selective_eval.core.records import rounded
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.tables.frames import is_categorical
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from selective_eval.core.arrays import group_means, ratio, share_above
-from selective_eval.core.caching import once_per_argument
-from selective_eval.core.records import FALSE_ALARM_RATE, Check, Status, chance_of, rounded
+from selective_eval.core import Check, group_means, once_per_argument, ratio
+from selective_eval.core.arrays import share_above
+from selective_eval.core.records import FALSE_ALARM_RATE, Status, chance_of, rounded
 from selective_eval.log.caseloads import LENIENT_SHARE, caseloads
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.dispersion import DeciderComparison, Dispersion

@@ -8,8 +8,7 @@ import pandas as pd
 from scipy.stats import mannwhitneyu
 
 from selective_eval.cfbi.sampling.diagnostics import Diagnostics
-from selective_eval.core.arrays import Floats
-from selective_eval.core.records import Check
+from selective_eval.core import Check, Floats
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.methods.registry import ROBUST_RANGE
 from selective_eval.policy.information import INFORMATION_ALARM_RATE, information_p_value

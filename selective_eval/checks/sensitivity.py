@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from selective_eval.cfbi.fit import Fit, draws_for
-from selective_eval.core.arrays import Floats
+from selective_eval.core import Floats
 from selective_eval.methods.imputer import summarise
 
 SENSITIVITY_COLUMNS = (
@@ -28,11 +28,6 @@ def risk_ratios(fit: Fit) -> Floats:
     )
 
 
-def _thinned_for_ratios(fit: Fit) -> Fit:
-    """A few draws give the mean ratio well enough."""
-    return fit.thinned(max(1, fit.layout[0] * fit.layout[1] // _DRAWS_FOR_A_RATIO))
-
-
 def sensitivity_table(
     sweep: Fit, policies: Sequence[str], failures: Floats, incumbent: Floats, level: float
 ) -> pd.DataFrame:
@@ -40,9 +35,9 @@ def sensitivity_table(
 
     ``failures`` has shape (draws, policies), and ``incumbent`` has one entry for each draw.
     """
-    rho, few = sweep.posterior["rho"].values.ravel(), _thinned_for_ratios(sweep)
-    ratios = pd.Series(risk_ratios(few)).groupby(few.posterior["rho"].values.ravel()).mean()
-    rows = []
+    few = sweep.thinned(max(1, int(np.prod(sweep.layout)) // _DRAWS_FOR_A_RATIO))
+    ratios = pd.Series(risk_ratios(few)).groupby(few.rho_of_draws).mean()
+    rho, rows = sweep.rho_of_draws, []
     for policy, draws in zip(policies, failures.T, strict=True):
         for value in sweep.assumed_rho:
             own, gap = draws[rho == value], (draws - incumbent)[rho == value]

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.optimize import lsq_linear
 from scipy.special import chdtrc, ndtr
 
-from selective_eval.core.arrays import Bools, Floats, Ints, group_means, ratio
-from selective_eval.core.records import Check, chance_of, rounded
+from selective_eval.core import Bools, Check, Floats, Ints, group_means, ratio
+from selective_eval.core.records import chance_of, rounded
 from selective_eval.log.caseloads import caseloads
 from selective_eval.log.decision_log import DecisionLog
 

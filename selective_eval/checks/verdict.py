@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from selective_eval.checks.sensitivity import crossing
-from selective_eval.core.records import Check, Finding, Verdict, failed_for
+from selective_eval.core import Check, Verdict
+from selective_eval.core.records import Finding, failed_for
 from selective_eval.methods.registry import ROBUST_RANGE, SWEPT, WORST_CASE, Method
 
 ASSIGNMENT_CHECKS = ("balance", "leniency-slope")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import click
 
 from selective_eval.cli.commands import backtest, check, demo, evaluate, ope, report, simulate
-from selective_eval.core.messages import InputError
+from selective_eval.core import InputError
 
 
 @click.group(

@@ -1,27 +1,19 @@
-"""The commands. Each imports its workflow late, to keep ``--help`` quick."""
+"""The commands. Workflows are imported on first use, to keep ``--help`` quick."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+import selective_eval as se
 from selective_eval.cfbi.sampling.settings import Sampler
-from selective_eval.cli.flags import (
-    PATH,
-    Command,
-    exit_if_strict,
-    flags,
-    out_folder,
-    quiet,
-    reading,
-    strict,
-)
-from selective_eval.core.kinds import as_tuple
-from selective_eval.core.messages import InputError, notify
+from selective_eval.cli.flags import PATH, Command, flags, out_folder, quiet, reading, strict
+from selective_eval.core import Check, InputError, as_tuple, notify
 from selective_eval.core.options import flag, options_of
-from selective_eval.core.records import Check
+from selective_eval.core.outputs import prepare_folder, to_json, write_bytes, write_csv
+from selective_eval.core.records import failed_names
 from selective_eval.evaluate.settings import (
     BACKTEST_OPTIONS,
     EVALUATE_OPTIONS,
@@ -43,14 +35,12 @@ Given = dict[str, Any]
 
 _roles, _sampler = flags("roles", options_of(Roles)), flags("sampler", options_of(Sampler))
 _running = flags("running", options_of(Running))
-
 _PANEL = [declared.name for declared in options_of(Panel)]
 
 
 def _sources(command: Command) -> Command:
-    click.option("--refused-file", type=PATH, help="The refused cases, if FILE has the accepted.")(
-        command
-    )
+    refused = "The refused cases, if FILE has the accepted."
+    click.option("--refused-file", type=PATH, help=refused)(command)
     click.option("--spec", type=PATH, help="A TOML spec. Flags override it.")(command)
     return click.argument("file", type=PATH, required=False)(command)
 
@@ -61,12 +51,10 @@ def _sources(command: Command) -> Command:
 @quiet
 def demo(out: Path, settings: Given, quiet: bool) -> None:
     """Evaluate a score on a simulated log, and draw the true curve beside the estimate."""
-    from selective_eval.core.outputs import prepare_folder
-    from selective_eval.evaluate import run
     from selective_eval.evaluate.outputs import output_names
 
     prepare_folder(out, output_names(imputations=0))
-    _write_and_print(run.demo(**settings, progress=not quiet), out)
+    _write_and_print(se.demo(**settings, progress=not quiet), out)
 
 
 @click.command()
@@ -78,16 +66,14 @@ def demo(out: Path, settings: Given, quiet: bool) -> None:
 @strict
 def check(as_json: bool, strict: bool, **given: Any) -> None:
     """Say what the log in FILE holds and whether its design is sound, without sampling."""
-    from selective_eval.core.outputs import to_json
-    from selective_eval.evaluate import run
     from selective_eval.report.terminal import check_text
 
     table, roles = _spec_from(**given).table_and_roles()
-    found = run.check(table, **roles)
+    found = se.check(table, **roles)
     for notice in found.pop("notices"):
         notify(notice)
     click.echo(to_json(found, indent=2) if as_json else check_text(found))
-    exit_if_strict((Check(**one) for one in found["checks"]), strict)
+    _exit_if_strict((Check(**one) for one in found["checks"]), strict)
 
 
 @click.command()
@@ -102,17 +88,16 @@ def check(as_json: bool, strict: bool, **given: Any) -> None:
 @quiet
 def evaluate(out: Path, running: Given, strict: bool, quiet: bool, **given: Any) -> None:
     """Estimate how each policy would have done on the decision log in FILE."""
-    from selective_eval.core.outputs import prepare_folder
     from selective_eval.evaluate.outputs import output_names
     from selective_eval.evaluate.spec import run_spec
 
     spec = _spec_from(**given)
     outputs = output_names(spec.evaluate.get("imputations"))
     prepare_folder(out, outputs, [*spec.inputs, *as_tuple(given["spec"])])
-    with _checkpoints_in(out) as checkpoints:
-        result = run_spec(spec, None, running | {"checkpoints": checkpoints, "progress": not quiet})
+    with _where(out, running, quiet) as where:
+        result = run_spec(spec, None, where)
         _write_and_print(result, out)
-    exit_if_strict(result.checks, strict)
+    _exit_if_strict(result.checks, strict)
 
 
 @click.command()
@@ -140,43 +125,17 @@ def backtest(out: Path | None, design: Given, running: Given, quiet: bool, **giv
 
     Leave out --decision if every outcome in FILE is known.
     """
-    from selective_eval.core.outputs import prepare_folder
     from selective_eval.evaluate.backtest import OUTPUTS
     from selective_eval.evaluate.spec import backtest_spec
 
     spec = _spec_from(**given)
     if out:
         prepare_folder(out, OUTPUTS, [*spec.inputs, *as_tuple(given["spec"])])
-    with _checkpoints_in(out) as checkpoints:
-        result = backtest_spec(
-            spec, design, running | {"checkpoints": checkpoints, "progress": not quiet}
-        )
+    with _where(out, running, quiet) as where:
+        result = backtest_spec(spec, design, where)
         if out:
             result.write(out)
     click.echo(result)
-
-
-def _spec_from(spec: Path | None, **given: Any) -> "Spec":
-    """Lay the flags over the spec file, if there is one."""
-    from selective_eval.evaluate.spec import Spec
-
-    return Spec.load(spec).overridden_by(Spec(**given)) if spec else Spec(**given)
-
-
-@contextmanager
-def _checkpoints_in(out: Path | None) -> Iterator[Path | None]:
-    """Finished fits wait in the output folder until the results are safely there."""
-    from selective_eval.parallel.tasks import discard_checkpoints
-
-    checkpoints = out / ".checkpoints" if out else None
-    yield checkpoints
-    if checkpoints:
-        discard_checkpoints(checkpoints)
-
-
-def _write_and_print(result: Any, out: Path) -> None:
-    result.write(out)
-    click.echo(f"{result!r}\n\nReport: {out / 'report.html'}")
 
 
 @click.command()
@@ -185,7 +144,7 @@ def _write_and_print(result: Any, out: Path) -> None:
     "--target",
     type=PATH,
     required=True,
-    help="Rows of contexts and actions, with optional `policy` and `probability` columns.",
+    help="Rows of contexts and actions, and perhaps `policy` and `probability`.",
 )
 @click.option("--outcomes", type=PATH, help="Second data set, with the reward and the outcome.")
 @out_folder
@@ -204,8 +163,6 @@ def ope(
     **files: Path | None,
 ) -> None:
     """Value new policies from logged contexts, actions and rewards."""
-    from selective_eval.core.outputs import prepare_folder
-    from selective_eval.ope import run
     from selective_eval.ope.files import read_tables
     from selective_eval.ope.result import OUTPUTS
 
@@ -214,11 +171,11 @@ def ope(
     paths = {name: path for name in ("log", "target", "outcomes") if (path := files[name])}
     tables = read_tables(paths, BanditRoles(**roles), options)
     prepare_folder(out, OUTPUTS, paths.values())
-    result = run.ope(**tables, **roles, **asked, settings=settings, progress=True)
+    result = se.ope(**tables, **roles, **asked, settings=settings, progress=True)
     result.write(out)
     click.echo(result)
     notify(f"Wrote {out / 'report.html'}.")
-    exit_if_strict(result.checks, strict)
+    _exit_if_strict(result.checks, strict)
 
 
 @click.command()
@@ -229,17 +186,9 @@ def ope(
 @flags("dealing", [one for one in options_of(Dealing) if one.name not in _PANEL])
 @reading
 def simulate(
-    file: Path | None,
-    out: Path,
-    panel: Given,
-    world: Given,
-    dealing: Given,
-    read: Given,
+    file: Path | None, out: Path, panel: Given, world: Given, dealing: Given, read: Given
 ) -> None:
     """Simulate a decision log with its truth, or deal the labelled cases in FILE to deciders."""
-    from selective_eval.core.outputs import prepare_folder, write_bytes, write_csv
-    from selective_eval.simulate.logs import deal, simulate_log
-    from selective_eval.tables.read import read_table
 
     for name in world if file else dealing | read:
         raise InputError(f"{flag(name)} applies only {'without' if file else 'with'} a FILE.")
@@ -249,11 +198,42 @@ def simulate(
         raise InputError(f"--out is {out}. Give a name that ends in .csv or .parquet.")
     prepare_folder(out.parent, [out.name], [file] if file else [])
     if file:
-        table = deal(read_table(file, ReadOptions(**read)), **dealing, **panel)
+        table = se.deal(se.read_table(file, ReadOptions(**read)), **dealing, **panel)
     else:
-        table = simulate_log(**world, **panel).round(6)
+        table = se.simulate_log(**world, **panel).round(6)
     if out.suffix == ".csv":
         write_csv(out, table)
     else:
         write_bytes(out, table.to_parquet(index=False))
     click.echo(f"Wrote {len(table):,} cases to {out}.")
+
+
+def _spec_from(spec: Path | None, **given: Any) -> "Spec":
+    """Lay the flags over the spec file, if there is one."""
+    from selective_eval.evaluate.spec import Spec
+
+    return Spec.load(spec).overridden_by(Spec(**given)) if spec else Spec(**given)
+
+
+@contextmanager
+def _where(out: Path | None, running: Given, quiet: bool) -> Iterator[Given]:
+    """Say where the fits run. Finished ones wait in ``out`` until the results are safely there."""
+    from selective_eval.parallel.tasks import discard_checkpoints
+
+    checkpoints = out / ".checkpoints" if out else None
+    yield running | {"checkpoints": checkpoints, "progress": not quiet}
+    if checkpoints:
+        discard_checkpoints(checkpoints)
+
+
+def _write_and_print(result: Any, out: Path) -> None:
+    result.write(out)
+    click.echo(f"{result!r}\n\nReport: {out / 'report.html'}")
+
+
+def _exit_if_strict(checks: Iterable[Check], strict: bool) -> None:
+    """Exit with status 3 if ``--strict`` was given and a check failed."""
+    failed = failed_names(checks)
+    if strict and failed:
+        click.echo(f"Failed checks: {', '.join(failed)}.", err=True)
+        raise SystemExit(3)

@@ -9,7 +9,6 @@ from typing import Any
 import click
 
 from selective_eval.core.options import default_of, flag_of, help_of, options_of
-from selective_eval.core.records import Check, failed_names
 from selective_eval.tables.options import ReadOptions
 
 Command = Callable[..., Any]
@@ -41,14 +40,6 @@ def flags(
         return gathered
 
     return decorate
-
-
-def exit_if_strict(checks: Iterable[Check], strict: bool) -> None:
-    """Exit with status 3 if ``--strict`` was given and a check failed."""
-    failed = failed_names(checks)
-    if strict and failed:
-        click.echo(f"Failed checks: {', '.join(failed)}.", err=True)
-        raise SystemExit(3)
 
 
 def _click_option(declared: Field, required: bool) -> Command:

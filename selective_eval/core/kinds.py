@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
 from numbers import Integral, Real
@@ -102,6 +102,11 @@ def number_between(low: float, high: float) -> Kind:
     """A number strictly between two others."""
     check = partial(require_between, low=low, high=high)
     return Kind(check, lambda texts: parse_number(texts[-1]), "X")
+
+
+def or_zero(kind: Kind) -> Kind:
+    """The same kind of number, or else 0."""
+    return replace(kind, check=lambda name, value: 0.0 if value == 0 else kind.check(name, value))
 
 
 def numbers_between(low: float, high: float) -> Kind:

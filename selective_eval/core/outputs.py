@@ -8,12 +8,14 @@ import uuid
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from selective_eval.core.messages import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -51,11 +53,11 @@ def write_json(path: str | Path, content: Any) -> Path:
     return write_text(path, to_json(content, indent=2) + "\n")
 
 
-def write_csv(path: str | Path, table: pd.DataFrame) -> Path:
+def write_csv(path: str | Path, table: "pd.DataFrame") -> Path:
     """Write a table atomically, with text that a spreadsheet will not run as a formula."""
     safe = table.rename(columns=_inert)
     for position, (_, column) in enumerate(safe.items()):
-        if not pd.api.types.is_numeric_dtype(column):
+        if column.dtype.kind not in "biufc":
             safe.isetitem(position, column.map(_inert))
     return write_text(path, safe.to_csv(index=False, lineterminator="\n"))
 

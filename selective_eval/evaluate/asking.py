@@ -6,9 +6,8 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from selective_eval.core.caching import once_per_argument
-from selective_eval.core.kinds import as_tuple, numbers_between, require_rate
-from selective_eval.core.messages import InputError, notify
+from selective_eval.core import InputError, as_tuple, notify, once_per_argument
+from selective_eval.core.kinds import numbers_between, require_rate
 from selective_eval.core.records import failed_for
 from selective_eval.evaluate.assess import Assessment
 from selective_eval.evaluate.study import Study

@@ -7,24 +7,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from selective_eval.checks.results import (
-    check_convergence,
-    check_direction,
-    check_late_policy,
-    check_models_agree,
-    check_range_agrees,
-)
+from selective_eval.checks import results
 from selective_eval.checks.sensitivity import SENSITIVITY_COLUMNS, sensitivity_table
 from selective_eval.checks.verdict import Evidence, reach_verdict
-from selective_eval.core.arrays import Floats
-from selective_eval.core.records import Check, Verdict
-from selective_eval.evaluate.curves import (
-    Points,
-    assignment_holds,
-    direct_curve,
-    draws_by_fit,
-    estimates_table,
-)
+from selective_eval.core import Check, Floats, Verdict
+from selective_eval.evaluate import curves
+from selective_eval.evaluate.curves import Points
 from selective_eval.evaluate.fit import Fitted
 from selective_eval.log.derived import deciders_failure_bounds
 from selective_eval.methods.imputer import Imputer, KernelFit, summarise
@@ -60,8 +48,8 @@ class Assessment:
 def assess(fitted: Fitted) -> Assessment:
     """Score the study's policies."""
     points = Points.of(fitted.study)
-    draws = draws_by_fit(fitted, points)
-    estimates = estimates_table(fitted, points, draws)
+    draws = curves.draws_by_fit(fitted, points)
+    estimates = curves.estimates_table(fitted, points, draws)
     sensitivity, checks = _sensitivity(fitted, points, draws), _checks(fitted, estimates)
     evidence = _evidence(fitted, points, draws, sensitivity)
     verdicts = {one.policy: reach_verdict(one, checks) for one in evidence}
@@ -95,11 +83,15 @@ def _checks(fitted: Fitted, estimates: pd.DataFrame) -> tuple[Check, ...]:
     kernel_fits = [fit for fit in fitted.fits.values() if isinstance(fit, KernelFit)]
     return (
         *plan.checks,
-        check_convergence(fitted.runs, any(fit.approximate for fit in fitted.models)),
-        check_models_agree(estimates, plan.headline, rivals),
-        check_range_agrees(estimates, plan.headline, assignment_holds(fitted)),
-        *(check_late_policy(log, policy.name, policy.risk) for policy in policies if policy.late),
-        *(check for policy in policies if (check := check_direction(log, policy))),
+        results.check_convergence(fitted.runs, any(fit.approximate for fit in fitted.models)),
+        results.check_models_agree(estimates, plan.headline, rivals),
+        results.check_range_agrees(estimates, plan.headline, curves.assignment_holds(fitted)),
+        *(
+            results.check_late_policy(log, policy.name, policy.risk)
+            for policy in policies
+            if policy.late
+        ),
+        *(check for policy in policies if (check := results.check_direction(log, policy))),
         *(check for fit in kernel_fits for check in fit.posterior.checks()),
     )
 
@@ -110,7 +102,9 @@ def _evidence(
     """Gather each policy's figures at the deciders' rate. The bounds run even if not asked for."""
     study, places = fitted.study, points.at("incumbent")
     only = Points(points.table.iloc[places], points.shares[places])
-    worst, robust = (direct_curve(fitted, method, only) for method in (WORST_CASE, ROBUST_RANGE))
+    worst, robust = (
+        curves.direct_curve(fitted, method, only) for method in (WORST_CASE, ROBUST_RANGE)
+    )
     fit = fitted.imputer(None) if fitted.fits else None
 
     def by_headline(place: int, less_incumbent: bool) -> tuple[float, ...] | None:
@@ -124,7 +118,9 @@ def _evidence(
             policy=policy.name,
             incumbent=deciders_failure_bounds(study.log),
             worst_case=(worst.lower[k], worst.upper[k]),
-            robust_range=(robust.lower[k], robust.upper[k]) if assignment_holds(fitted) else None,
+            robust_range=(robust.lower[k], robust.upper[k])
+            if curves.assignment_holds(fitted)
+            else None,
             headline=METHODS[fit.method] if fit else None,
             identified=fitted.plan.identified,
             converged=fit is None or fit.converged,

@@ -10,21 +10,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from selective_eval.core.arrays import Floats
-from selective_eval.core.kinds import as_tuple
-from selective_eval.core.messages import InputError, notify
+from selective_eval.core import Floats, InputError, as_tuple, notify
 from selective_eval.core.options import from_mapping, options_of, take, with_keywords
 from selective_eval.core.outputs import prepare_folder, write_csv
+from selective_eval.evaluate import settings
 from selective_eval.evaluate.fit import announce_compiling
 from selective_eval.evaluate.plan import LARGE_LOG
 from selective_eval.evaluate.run import run_study
-from selective_eval.evaluate.settings import (
-    BACKTEST_OPTIONS,
-    Analysis,
-    BacktestDesign,
-    Candidates,
-    Running,
-)
+from selective_eval.evaluate.settings import Analysis, BacktestDesign
 from selective_eval.evaluate.study import Study
 from selective_eval.log.cases import failure_codes
 from selective_eval.log.decision_log import DecisionLog, user_table
@@ -34,8 +27,7 @@ from selective_eval.log.roles import Roles
 from selective_eval.methods.registry import METHODS
 from selective_eval.parallel.tasks import TABLE, Task
 from selective_eval.parallel.workers import Workers
-from selective_eval.policy.crossfit import cross_fitted
-from selective_eval.policy.policies import column_names
+from selective_eval.policy.policies import column_names, cross_fitted
 from selective_eval.simulate.deciders import assign, decide, draw_leniencies
 from selective_eval.tables.frames import select_columns
 
@@ -95,7 +87,7 @@ class Backtest:
         )
 
 
-@with_keywords(*BACKTEST_OPTIONS, *options_of(Running))
+@with_keywords(*settings.BACKTEST_OPTIONS, *options_of(settings.Running))
 def backtest(table: pd.DataFrame, **options: Any) -> Backtest:
     """Simulate deciders on labelled rows, hide what they refuse, and score every method.
 
@@ -119,11 +111,12 @@ def backtest(table: pd.DataFrame, **options: Any) -> Backtest:
     >>> bool(result.table["bias"].item() < 0)  # it understates the failures
     True
     """
-    given = {f.name: options.pop(f.name) for f in BACKTEST_OPTIONS if f.name in options}
+    given = {f.name: options.pop(f.name) for f in settings.BACKTEST_OPTIONS if f.name in options}
     given["sampler"] = {"chains": 2, **(given.get("sampler") or {})}
-    design, candidates = take(BacktestDesign, given), replace(take(Candidates, given), truth=_TRUTH)
+    design = take(BacktestDesign, given)
+    candidates = replace(take(settings.Candidates, given), truth=_TRUTH)
     analysis = take(Analysis, given | {"rates": design.rates})
-    workers = take(Running, options).workers(analysis.sampler)
+    workers = take(settings.Running, options).workers(analysis.sampler)
     options["carried"] = [*as_tuple(options.get("carried")), *column_names(candidates.scores)]
     rows, roles = _labelled_rows(table, options, design.hidden)
     if not analysis.methods and len(rows) <= LARGE_LOG:
@@ -159,9 +152,8 @@ def _simulated_logs(
         decider = assign(len(rows), deciders, rng)
         leniencies = draw_leniencies(design.leniency, deciders, rng)
         accepted = decide(design.kind, signal, decider, leniencies, rng)
-        yield rows.assign(
-            **{_DECISION: accepted, _DECIDER: decider, _TRUTH: rows[roles["outcome"]]}
-        )
+        added = {_DECISION: accepted, _DECIDER: decider, _TRUTH: rows[roles["outcome"]]}
+        yield rows.assign(**added)
 
 
 def _curve(study: Study) -> pd.DataFrame:

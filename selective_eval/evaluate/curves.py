@@ -7,8 +7,8 @@ import pandas as pd
 
 from selective_eval.checks.leniency import lenient_rate
 from selective_eval.checks.verdict import ASSIGNMENT_CHECKS
-from selective_eval.core.arrays import Floats
-from selective_eval.core.records import Caveat, Curve, failed_names
+from selective_eval.core import Curve, Floats, failed_names
+from selective_eval.core.records import Caveat
 from selective_eval.evaluate.fit import Fitted
 from selective_eval.evaluate.study import Study
 from selective_eval.log.derived import deciders_rate

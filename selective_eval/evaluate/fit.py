@@ -10,7 +10,7 @@ from selective_eval.cfbi.fit import Fit
 from selective_eval.cfbi.likelihoods.compiling import cache_folder
 from selective_eval.cfbi.model import Request
 from selective_eval.cfbi.sampling.diagnostics import Diagnostics
-from selective_eval.core.messages import InputError, notify, unknown_name
+from selective_eval.core import InputError, notify, unknown_name
 from selective_eval.evaluate.plan import Plan, make_plan
 from selective_eval.evaluate.settings import Analysis
 from selective_eval.evaluate.study import Study
@@ -50,6 +50,11 @@ class Fitted:
     def runs(self) -> dict[str, Diagnostics]:
         """The diagnostics of every run of the sampler."""
         return {run: d for fit in self.models for run, d in fit.diagnostics.items()}
+
+    @property
+    def converged(self) -> bool:
+        """Whether every run did."""
+        return all(run.converged for run in self.runs.values())
 
     def imputer(self, method: str | None) -> Imputer:
         """The fit of one method, or else the headline's."""
@@ -99,7 +104,7 @@ def fit_all(study: Study, workers: Workers) -> Fitted:
 def announce_compiling(methods: Sequence[str], progress: bool) -> None:
     """Tell the user that models must compile, since workers cannot print."""
     samples = not methods or set(methods) & set(MODELS)
-    if samples and not any(cache_folder().glob("*/density.*")):
+    if samples and not any(cache_folder().glob("*/problem.*")):
         notify("Compiling for this machine first. It takes a few minutes, this once.", progress)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from selective_eval.cfbi.fit import Fit
-from selective_eval.core.messages import notify
+from selective_eval.core import notify
 from selective_eval.core.outputs import to_json, write_csv, write_json, write_text
 from selective_eval.evaluate.asking import all_answers
 from selective_eval.evaluate.assess import Assessment
@@ -72,6 +72,8 @@ def findings_of(found: Assessment, *, answered: bool = False) -> Findings:
         identified=plan.identified,
         fits=fitted.fits,
         models=fitted.models,
+        runs=fitted.runs,
+        converged=fitted.converged,
         sweep=fitted.sweep,
         versions=fitted.versions,
         checks=found.checks,
@@ -97,7 +99,7 @@ def summary_of(found: Assessment) -> dict[str, Any]:
     """Gather the findings, what was read, and what it takes to repeat the run."""
     fitted, plan, log = found.fitted, found.fitted.plan, found.fitted.study.log
     summary = {
-        "converged": all(fit.converged for fit in fitted.models),
+        "converged": fitted.converged,
         "headline": plan.headline,
         "identified": plan.identified,
         "approximate": any(fit.approximate for fit in fitted.models),

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from selective_eval.checks.design import log_checks
-from selective_eval.core.messages import InputError
-from selective_eval.core.records import Check
+from selective_eval.core import Check, InputError
 from selective_eval.evaluate.settings import Analysis
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.methods.registry import METHODS, MODELS, SWEPT

@@ -10,21 +10,11 @@ import pandas as pd
 import xarray as xr
 
 from selective_eval.cfbi.fit import Fit, arviz_groups, at_rho
-from selective_eval.core import arviz_seam
-from selective_eval.core.kinds import require_count
+from selective_eval.core import Check, Verdict, arviz_seam, require_count
 from selective_eval.core.outputs import prepare_folder, write_text
-from selective_eval.core.records import Check, Verdict
-from selective_eval.evaluate import asking
+from selective_eval.evaluate import asking, outputs
 from selective_eval.evaluate.asking import Amount
 from selective_eval.evaluate.assess import Assessment, assess
-from selective_eval.evaluate.outputs import (
-    SAVED,
-    findings_of,
-    output_names,
-    report_page,
-    summary_of,
-    write_readable,
-)
 from selective_eval.evaluate.saved import save_assessment
 from selective_eval.evaluate.study import Study
 from selective_eval.log.decision_log import DecisionLog
@@ -78,7 +68,7 @@ class Evaluation:
     @property
     def converged(self) -> bool:
         """Whether every run of the sampler passed its diagnostics."""
-        return all(fit.converged for fit in self._found.fitted.models)
+        return self._found.fitted.converged
 
     @property
     def checks(self) -> tuple[Check, ...]:
@@ -344,7 +334,7 @@ class Evaluation:
 
     def summary(self) -> dict[str, Any]:
         """Give the contents of ``summary.json``."""
-        return summary_of(self._found)
+        return outputs.summary_of(self._found)
 
     def save(self, path: str | Path) -> Path:
         """Write one netCDF file, which :func:`load` opens."""
@@ -352,21 +342,21 @@ class Evaluation:
 
     def report(self, path: str | Path) -> Path:
         """Write the self-contained HTML report."""
-        return write_text(path, report_page(self._found))
+        return write_text(path, outputs.report_page(self._found))
 
     def write(self, folder: str | Path) -> Path:
         """Write ``evaluation.nc``, ``curve.csv``, ``summary.json``, ``answers.csv`` and the report.
 
         If imputations were asked for, ``imputed.csv`` holds them.
         """
-        folder = prepare_folder(folder, output_names(self._study.analysis.imputations))
+        folder = prepare_folder(folder, outputs.output_names(self._study.analysis.imputations))
         # The fit goes first, so that nothing that fails afterwards can cost it.
-        self.save(folder / SAVED)
-        write_readable(self._found, folder)
+        self.save(folder / outputs.SAVED)
+        outputs.write_readable(self._found, folder)
         return folder
 
     def __repr__(self) -> str:
-        return evaluation_text(findings_of(self._found))
+        return evaluation_text(outputs.findings_of(self._found))
 
     @property
     def _study(self) -> Study:

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from selective_eval.checks.design import log_checks
-from selective_eval.core.messages import notify
+from selective_eval.core import notify
 from selective_eval.core.options import options_of, take, with_keywords
 from selective_eval.evaluate.assess import assess
 from selective_eval.evaluate.fit import fit_all

@@ -13,7 +13,7 @@ from selective_eval.cfbi.fit import Fit
 from selective_eval.cfbi.model import Request
 from selective_eval.cfbi.priors import Priors
 from selective_eval.cfbi.sampling.diagnostics import Diagnostics
-from selective_eval.core.records import Check, Verdict
+from selective_eval.core import Check, Verdict
 from selective_eval.core.storage import Saved, dataset_to_frame, frame_to_dataset, write_saved
 from selective_eval.evaluate.assess import Assessment
 from selective_eval.evaluate.fit import Fitted

@@ -10,25 +10,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from selective_eval.core.arrays import Bools
-from selective_eval.core.messages import InputError, notify
+from selective_eval.core import Bools, Check, InputError, notify
 from selective_eval.core.options import options_of, take, with_keywords
 from selective_eval.core.outputs import prepare_folder, write_csv, write_json, write_text
-from selective_eval.core.records import Check
 from selective_eval.core.storage import read_saved
+from selective_eval.evaluate import settings
 from selective_eval.evaluate.fit import announce_compiling
 from selective_eval.evaluate.outputs import SAVED, findings_of, write_readable
 from selective_eval.evaluate.plan import make_plan
 from selective_eval.evaluate.result import Evaluation, assessment_of
 from selective_eval.evaluate.run import run_study
 from selective_eval.evaluate.saved import assessment_from_saved
-from selective_eval.evaluate.settings import (
-    EVALUATE_OPTIONS,
-    Analysis,
-    Candidates,
-    Running,
-    Segmenting,
-)
+from selective_eval.evaluate.settings import Analysis
 from selective_eval.evaluate.study import Study
 from selective_eval.log.cases import Ledger
 from selective_eval.log.decision_log import DecisionLog, UserTable, set_user_table, user_table
@@ -159,7 +152,9 @@ class Segments(Mapping[str, Evaluation]):
         }
 
 
-@with_keywords(*options_of(Segmenting), *EVALUATE_OPTIONS, *options_of(Running))
+@with_keywords(
+    *options_of(settings.Segmenting), *settings.EVALUATE_OPTIONS, *options_of(settings.Running)
+)
 def evaluate_segments(table: pd.DataFrame | DecisionLog, **options: Any) -> Segments:
     """Evaluate the policies in each segment of a log, with a separate fit for each.
 
@@ -185,9 +180,9 @@ def evaluate_segments(table: pd.DataFrame | DecisionLog, **options: Any) -> Segm
     for declared in options_of(Analysis):
         if options.get(declared.name, ()) is None:  # None asks for the default.
             del options[declared.name]
-    by = take(Segmenting, options).by
-    analysis, candidates = take(Analysis, options), take(Candidates, options)
-    workers = take(Running, options).workers(analysis.sampler)
+    by = take(settings.Segmenting, options).by
+    analysis, candidates = take(Analysis, options), take(settings.Candidates, options)
+    workers = take(settings.Running, options).workers(analysis.sampler)
     whole = Study.of(table, options, candidates, analysis, workers.progress)
     rows = _rows_of_segments(whole.log, by)
     studies, skipped = _studies(whole, by, rows)

@@ -7,26 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from selective_eval.cfbi.sampling.settings import Sampler
-from selective_eval.core.kinds import (
-    COLUMN,
-    COLUMNS,
-    NAMES,
-    POSITIVE,
-    SHARE,
-    SWITCH,
-    Kind,
-    as_tuple,
-    last_text,
-    number_between,
-    numbers_between,
-    one_of,
-    require_rate,
-    split_names,
-    split_numbers,
-    unchecked,
-    whole_number,
-)
-from selective_eval.core.messages import InputError
+from selective_eval.core import InputError, as_tuple, kinds
+from selective_eval.core.kinds import COLUMN, COLUMNS, POSITIVE, SHARE, SWITCH, Kind
 from selective_eval.core.options import (
     Options,
     flag,
@@ -43,14 +25,16 @@ if TYPE_CHECKING:
     from selective_eval.parallel.workers import Workers
 
 _LARGEST_ASSUMED_RHO = 0.995
-_POLICIES = Kind(unchecked, split_names, "COL")
+_POLICIES = Kind(kinds.unchecked, kinds.split_names, "COL")
 
 
 # The registry imports every method, which ``--help`` should not wait for.
 def _methods(name: str, given: Any) -> tuple[str, ...]:
     from selective_eval.methods.registry import METHODS
 
-    return tuple(one_of("method", METHODS).check(name, m) for m in NAMES.check(name, given))
+    return tuple(
+        kinds.one_of("method", METHODS).check(name, m) for m in kinds.NAMES.check(name, given)
+    )
 
 
 def _priors(name: str, given: Any) -> dict[str, dict[str, str]]:
@@ -72,11 +56,11 @@ def _sampler(name: str, given: Any) -> Sampler:
 def _rates(name: str, given: Any) -> tuple[float, ...]:
     if not as_tuple(given):
         raise InputError(f"{name} is empty. Give acceptance rates such as 0.1,0.5.")
-    return tuple(sorted({require_rate(name, rate) for rate in as_tuple(given)}))
+    return tuple(sorted({kinds.require_rate(name, rate) for rate in as_tuple(given)}))
 
 
 def _correlations(name: str, given: Any) -> tuple[float, ...]:
-    allowed = numbers_between(-_LARGEST_ASSUMED_RHO, _LARGEST_ASSUMED_RHO)
+    allowed = kinds.numbers_between(-_LARGEST_ASSUMED_RHO, _LARGEST_ASSUMED_RHO)
     return tuple(sorted(set(allowed.check(name, given))))
 
 
@@ -93,6 +77,7 @@ def _number_or_column(texts: Sequence[str]) -> float | str:
         return texts[-1]
 
 
+_METHODS, _RATES = replace(kinds.NAMES, check=_methods), Kind(_rates, kinds.split_numbers, "A,B")
 _AMOUNT = Kind(_amount, _number_or_column, "N|COL")
 
 
@@ -101,10 +86,7 @@ class Candidates(Options):
     """The policies to try, as the user gave them, and any truth to score the estimates against."""
 
     scores: Any = option(
-        _POLICIES,
-        "Risk scores to evaluate. The default is a logistic model of the features.",
-        None,
-        flag="--score",
+        _POLICIES, "Risk scores. By default, a logistic model.", None, flag="--score"
     )
     rules: Any = option(
         _POLICIES, "Policies that say 1 to accept and 0 to refuse.", None, flag="--rule"
@@ -122,19 +104,16 @@ class Analysis(CurveSettings):
     """The choices that define an evaluation, apart from the data. They are saved with it."""
 
     rates: tuple[float, ...] = option(
-        Kind(_rates, split_numbers, "A,B"),
+        _RATES,
         "The acceptance rates of the curve. By default 0.05 to 0.95.",
         tuple(step / 20 for step in range(1, 20)),
     )
     methods: tuple[str, ...] = option(
-        replace(NAMES, check=_methods),
-        "The methods to run. By default, all that suit the log's size and design.",
-        (),
-        flag="--method",
+        _METHODS, "The methods to run. By default, all that suit the log.", (), flag="--method"
     )
     seed: int = seed_option()
     rho: tuple[float, ...] = option(
-        Kind(_correlations, split_numbers, "A,B"),
+        Kind(_correlations, kinds.split_numbers, "A,B"),
         "Hidden correlations to sweep: the two ends of a range, or any other number of values. "
         "Where the log cannot estimate it, 0 to 0.6.",
         (),
@@ -146,18 +125,13 @@ class Analysis(CurveSettings):
         flag=False,
     )
     priors: Mapping[str, Mapping[str, str]] = option(
-        Kind(_priors),
-        'Overrides, as {model: {name: "Normal(mu=0, sigma=1)"}}. See default_priors.',
-        {},
-        flag=False,
+        Kind(_priors), "Overrides of default_priors, as {model: {name: prior}}.", {}, flag=False
     )
     gain: float | str | None = option(
         _AMOUNT, "What an accepted case earns if it succeeds: a number or a column.", None
     )
     loss: float | str | None = option(
-        _AMOUNT,
-        "What it costs if it fails, also positive. With both, the report recommends a cut-off.",
-        None,
+        _AMOUNT, "What it costs if it fails. With both, the report gives a cut-off.", None
     )
     operating_rate: float | None = option(
         SHARE,
@@ -169,7 +143,7 @@ class Analysis(CurveSettings):
         SHARE, "Size a trial for an interval this wide, as a failure rate.", None
     )
     imputations: int = option(
-        whole_number(0), "How many imputed sets of outcomes to write to imputed.csv.", 0
+        kinds.whole_number(0), "How many imputed sets of outcomes to write to imputed.csv.", 0
     )
 
     def __post_init__(self) -> None:
@@ -196,16 +170,10 @@ class Running(Options):
     """Where the fits run, and what is shown meanwhile. Nothing here changes a result."""
 
     scheduler: str | None = option(
-        Kind(unchecked, last_text, "ADDRESS"),
-        "The address of a Dask scheduler, whose cluster then runs the fits.",
-        None,
+        Kind(kinds.unchecked, kinds.last_text, "ADDRESS"), "Fit on this Dask cluster.", None
     )
     checkpoints: str | Path | None = option(
-        Kind(unchecked),
-        "A folder that keeps each finished fit. After an interruption, the same call takes them "
-        "up.",
-        None,
-        flag=False,
+        Kind(kinds.unchecked), "A folder of finished fits, from which to resume.", None, flag=False
     )
     progress: bool = option(
         SWITCH, "Whether to show notices and progress bars, on standard error.", True, flag=False
@@ -235,22 +203,18 @@ class BacktestDesign(Options):
         COLUMNS, "Columns that the simulated deciders see, and the methods do not.", ()
     )
     insight: float | None = option(
-        number_between(-9, 9),
+        kinds.number_between(-9, 9),
         "Deciders also see the outcome times this, plus standard normal noise. By default 1 (an "
         "AUC of 0.76), or 0 with hidden columns.",
         None,
     )
     deciders: int | None = option(
-        whole_number(1), "The number of deciders. By default one for each 100 rows, up to 50.", None
+        kinds.whole_number(1), "How many deciders. By default 1 per 100 rows, up to 50.", None
     )
     kind: str = option_like(Panel, "kind", "independent")
     leniency: tuple[float, ...] = option_like(Panel, "leniency", Panel.leniency)
-    repeats: int = option(whole_number(1), "How many logs to simulate.", 10)
-    rates: tuple[float, ...] = option(
-        Kind(_rates, split_numbers, "A,B"),
-        "The acceptance rates to score.",
-        (0.1, 0.3, 0.5, 0.7, 0.9),
-    )
+    repeats: int = option(kinds.whole_number(1), "How many logs to simulate.", 10)
+    rates: tuple[float, ...] = option(_RATES, "The rates to score.", (0.1, 0.3, 0.5, 0.7, 0.9))
 
 
 EVALUATE_OPTIONS = (*options_of(Candidates), *options_of(Analysis))

@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from selective_eval.core.kinds import Kind, as_tuple
-from selective_eval.core.messages import InputError, notify
+from selective_eval.core import InputError, as_tuple, notify
+from selective_eval.core.kinds import Kind
 from selective_eval.core.options import (
     Options,
     from_mapping,

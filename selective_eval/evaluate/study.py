@@ -6,9 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from selective_eval.core.arrays import Bools
-from selective_eval.core.kinds import as_tuple
-from selective_eval.core.messages import InputError, notify, quoted, unknown_name
+from selective_eval.core import Bools, InputError, as_tuple, notify, quoted, unknown_name
 from selective_eval.evaluate.settings import Analysis, Candidates
 from selective_eval.log.cases import failure_codes
 from selective_eval.log.decision_log import DecisionLog, user_table

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from selective_eval.core.arrays import Floats
+from selective_eval.core import Floats
 from selective_eval.kernel.first_stage import FirstStage, Smoothed
 from selective_eval.kernel.gaussian import Gaussian
 from selective_eval.kernel.kernels import RBF

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from selective_eval.core.arrays import Floats
+from selective_eval.core import Floats, InputError, unknown_name
 from selective_eval.core.kinds import POSITIVE
-from selective_eval.core.messages import InputError, unknown_name
 from selective_eval.kernel import fusion
 from selective_eval.kernel.estimators import embedding_responses, median_distances
 from selective_eval.kernel.first_stage import FirstStage
@@ -47,6 +46,13 @@ class MeanEmbedding:
     ----------
     Martinez-Taboada and Sejdinovic (2022), Bayesian counterfactual mean embeddings and
     off-policy evaluation, arXiv:2211.01518.
+
+    Examples
+    --------
+    >>> from selective_eval.kernel import MeanEmbedding
+    >>> model = MeanEmbedding.fit(inputs=[0, 1, 2, 3, 4], rewards=[0.1, 0.9, 2.2, 2.8, 4.1])
+    >>> model.counterfactual(targets=[3, 4], at=[0, 2, 4]).mean.shape
+    (3,)
     """
 
     inputs: ArrayLike

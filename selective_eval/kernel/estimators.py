@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from selective_eval.core.arrays import Bools, Floats
+from selective_eval.core import Bools, Floats
 from selective_eval.kernel import fusion
 from selective_eval.kernel.first_stage import FirstStage
 from selective_eval.kernel.fusion import Link

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from selective_eval.core.arrays import Floats, Ints
+from selective_eval.core import Floats, Ints
 from selective_eval.kernel.gaussian import Gaussian
 from selective_eval.kernel.pivots import distinct_rows
 from selective_eval.kernel.regression import Average, Regression

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from selective_eval.core.arrays import Floats
+from selective_eval.core import Floats
 from selective_eval.kernel.first_stage import FirstStage
 from selective_eval.kernel.gaussian import Gaussian
 from selective_eval.kernel.nuclear import NuclearDominant

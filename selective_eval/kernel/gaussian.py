@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from selective_eval.core.arrays import Floats
+from selective_eval.core import Floats
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from scipy.special import expit, logit
 
-from selective_eval.core.arrays import Floats
-from selective_eval.core.messages import InputError
+from selective_eval.core import Floats, InputError
 
 _BLOCK_ENTRIES = 250_000
 # A matrix product finds distances fastest, but loses digits in step with the squared norms.

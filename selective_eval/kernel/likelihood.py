@@ -10,7 +10,7 @@ from scipy.linalg import cho_factor
 from scipy.linalg.lapack import dpotri
 from scipy.optimize import minimize, minimize_scalar
 
-from selective_eval.core.arrays import Bools, Floats
+from selective_eval.core import Bools, Floats
 from selective_eval.kernel.kernels import Kernel, gradient_of, parameters_of, with_parameters
 from selective_eval.kernel.pivots import spread_sample
 

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selective_eval.core.arrays import Floats
-from selective_eval.core.messages import InputError
+from selective_eval.core import Floats, InputError
 from selective_eval.kernel.gaussian import Gaussian
 from selective_eval.kernel.nuclear import NuclearDominant
 

@@ -10,8 +10,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import ndtri
 from scipy.stats import qmc
 
-from selective_eval.core.arrays import Floats
-from selective_eval.core.messages import InputError
+from selective_eval.core import Floats, InputError
 from selective_eval.kernel.kernels import RBF, Kernel, parameters_of
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
 
-from selective_eval.core.arrays import Floats, Ints
+from selective_eval.core import Floats, Ints
 from selective_eval.kernel.kernels import Kernel, blocks
 
 _ROUNDS = 4

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from selective_eval.core.arrays import Floats
+from selective_eval.core import Floats
 
 # Weak normal priors on a logistic curve's intercept and on its slope per standard deviation.
 _TREND_PRECISION = np.diag([1 / 10**2, 1 / 2**2])

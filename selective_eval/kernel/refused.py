@@ -9,9 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selective_eval.core.arrays import Bools, Floats
-from selective_eval.core.messages import InputError
-from selective_eval.core.records import Check
+from selective_eval.core import Bools, Check, Floats, InputError
 from selective_eval.kernel.kernels import RBF, Kernel, Linear, Sum, blocks
 from selective_eval.kernel.likelihood import best_ridge
 from selective_eval.kernel.pivots import Basis, missed_variance, pivoted_basis

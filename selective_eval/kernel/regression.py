@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from selective_eval.core.arrays import Floats
+from selective_eval.core import Floats
 from selective_eval.kernel.kernels import Kernel, blocks
 from selective_eval.kernel.likelihood import best_ridge
 from selective_eval.kernel.pivots import Basis, distinct_rows, missed_variance, pivoted_basis

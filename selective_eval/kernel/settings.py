@@ -5,21 +5,8 @@ from dataclasses import dataclass, replace
 from math import inf
 from typing import TYPE_CHECKING, Any
 
-from selective_eval.core.kinds import (
-    POSITIVE,
-    SHARE,
-    SWITCH,
-    Kind,
-    as_tuple,
-    last_text,
-    one_of,
-    parse_number,
-    require_between,
-    split_names,
-    split_numbers,
-    whole_number,
-)
-from selective_eval.core.messages import InputError
+from selective_eval.core import InputError, as_tuple, kinds
+from selective_eval.core.kinds import POSITIVE, SHARE, SWITCH, Kind
 from selective_eval.core.options import Options, document, option
 
 if TYPE_CHECKING:
@@ -32,7 +19,9 @@ _SMALLEST_RIDGE = 1e-10
 def _kernel(name: str, given: Any) -> "str | Kernel":
     from selective_eval.kernel.kernels import Kernel  # ``--help`` should not wait for SciPy.
 
-    return given if isinstance(given, Kernel) else one_of("kernel", _FAMILIES).check(name, given)
+    return (
+        given if isinstance(given, Kernel) else kinds.one_of("kernel", _FAMILIES).check(name, given)
+    )
 
 
 def _lengthscales(name: str, given: Any) -> dict[str, float]:
@@ -42,14 +31,10 @@ def _lengthscales(name: str, given: Any) -> dict[str, float]:
 
 
 def _typed_lengthscales(texts: Sequence[str]) -> dict[str, float]:
-    pairs = [text.rpartition("=") for text in split_names(texts)]
+    pairs = [text.rpartition("=") for text in kinds.split_names(texts)]
     if not all(column for column, _, _ in pairs):
         raise ValueError("write it as COLUMN=VALUE, such as income=5000.")
-    return {column: parse_number(value) for column, _, value in pairs}
-
-
-def _correlation(name: str, given: Any) -> float:
-    return 0.0 if given == 0 else SHARE.check(name, given)
+    return {column: kinds.parse_number(value) for column, _, value in pairs}
 
 
 def _ridge(name: str, given: Any) -> float:
@@ -61,7 +46,7 @@ def _ridge(name: str, given: Any) -> float:
 def _measure(name: str, given: Any) -> tuple[float, float]:
     if len(as_tuple(given)) != 2:
         raise InputError(f"Give the measure as a mean and an sd, not {given}.")
-    mean = require_between("The measure's mean", given[0], -inf, inf)
+    mean = kinds.require_between("The measure's mean", given[0], -inf, inf)
     return mean, POSITIVE.check("The measure's standard deviation", given[1])
 
 
@@ -83,7 +68,7 @@ class KernelSettings(Options):
     """
 
     kernel: "str | Kernel" = option(
-        Kind(_kernel, last_text, "|".join(_FAMILIES)), "For the numeric inputs.", "rbf"
+        Kind(_kernel, kinds.last_text, "|".join(_FAMILIES)), "For the numeric inputs.", "rbf"
     )
     lengthscales: Mapping[str, float] = option(
         Kind(_lengthscales, _typed_lengthscales, "COL=X"),
@@ -92,7 +77,7 @@ class KernelSettings(Options):
         flag="--lengthscale",
     )
     action_correlation: float | None = option(
-        replace(SHARE, check=_correlation),
+        kinds.or_zero(SHARE),
         "The prior correlation between discrete actions; 0 pools nothing. It also removes the "
         "trend in how often each action was logged.",
         None,
@@ -103,7 +88,7 @@ class KernelSettings(Options):
     outcome_ridge: float | None = option(_RIDGE, "The same in the second data set.", None)
     reward_lengthscale: float | None = option(POSITIVE, "Of the kernel on rewards.", None)
     measure: tuple[float, float] | None = option(
-        Kind(_measure, split_numbers, "MEAN,SD"), "Of the nuclear-dominant kernel.", None
+        Kind(_measure, kinds.split_numbers, "MEAN,SD"), "Of the nuclear-dominant kernel.", None
     )
     centre: bool = option(SWITCH, "Fit constant means. The paper's prior mean is zero.", True)
     calibrate: bool = option(
@@ -112,7 +97,7 @@ class KernelSettings(Options):
     sampling_error: bool = option(
         SWITCH, "Treat the target's rows as a sample, and not as the very cases in question.", True
     )
-    solver: str = option(one_of("solver", _SOLVERS), "auto chooses by size.", "auto")
+    solver: str = option(kinds.one_of("solver", _SOLVERS), "auto chooses by size.", "auto")
     max_rank: int = option(
-        whole_number(1), "The most basis functions of the low-rank solver.", 1000
+        kinds.whole_number(1), "The most basis functions of the low-rank solver.", 1000
     )

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from selective_eval.core.arrays import Floats
+from selective_eval.core import Floats
 from selective_eval.kernel.pivots import spread_sample
 
 # Of a target drawn from the log's own distribution, a few percent count as outside by chance.

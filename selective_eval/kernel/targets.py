@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from selective_eval.core.arrays import Bools, Floats, Ints
+from selective_eval.core import Bools, Floats, Ints
 from selective_eval.kernel.pivots import distinct_rows
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selective_eval.core.arrays import Floats
+from selective_eval.core import Floats
 from selective_eval.kernel.estimators import KernelProblem
 from selective_eval.kernel.first_stage import FirstStage
 from selective_eval.kernel.gaussian import Gaussian

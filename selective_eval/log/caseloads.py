@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selective_eval.core.arrays import Bools, Floats, Ints, group_means
-from selective_eval.core.caching import once_per_argument
+from selective_eval.core import Bools, Floats, Ints, group_means, once_per_argument
 from selective_eval.log.decision_log import DecisionLog
 
 LENIENT_SHARE = 0.2

@@ -5,19 +5,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from selective_eval.core.messages import InputError, quoted
+from selective_eval.core import InputError, quoted
 from selective_eval.log.meanings import NEITHER, YES, Meaning, read_meanings
 from selective_eval.log.roles import Roles
-from selective_eval.tables.frames import (
-    as_categories,
-    as_feature,
-    as_numbers,
-    is_categorical,
-    merged_spellings,
-    rows_where,
-    select_columns,
-    truth_key,
-)
+from selective_eval.tables import frames
+from selective_eval.tables.frames import as_categories, as_numbers, is_categorical, rows_where
 
 MAX_LEVELS = 1_000
 MAX_DECIDERS = 100_000
@@ -44,7 +36,7 @@ def read_cases(table: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, np.ndar
         notices=list(table.attrs.get("notices", ())),
         source=dict(table.attrs.get("source", {})),
     )
-    table = select_columns(table, roles.columns)
+    table = frames.select_columns(table, roles.columns)
     decisions = read_meanings(
         table[roles.decision],
         Meaning("--accepted", roles.accepted),
@@ -130,7 +122,7 @@ def _descriptive_columns(table: pd.DataFrame, roles: Roles, ledger: Ledger) -> d
     categorical = {*roles.categorical, *roles.strata, *roles.groups}
     columns = {
         name: _within_level_limit(
-            as_feature(table[name], categorical=name in categorical, flag="--features")
+            frames.as_feature(table[name], categorical=name in categorical, flag="--features")
         )
         for name in roles.modelled
     }
@@ -140,7 +132,7 @@ def _descriptive_columns(table: pd.DataFrame, roles: Roles, ledger: Ledger) -> d
     if roles.decider:
         columns[roles.decider] = _deciders(table[roles.decider])
     for name, column in columns.items():
-        ledger.notices += merged_spellings(table[name], column)
+        ledger.notices += frames.merged_spellings(table[name], column)
     if roles.id:
         columns[roles.id] = as_categories(table[roles.id], merge_case=False)
     # Bare arrays, because an index with repeats cannot be aligned.
@@ -171,7 +163,7 @@ def _trial_rows(table: pd.DataFrame, roles: Roles) -> np.ndarray:
     if roles.trial is None:
         return np.zeros(len(table), dtype=bool)
     marks = as_categories(table[roles.trial])
-    keys = [truth_key(label) for label in marks.cat.categories]
+    keys = [frames.truth_key(label) for label in marks.cat.categories]
     if not set(keys) <= {"0", "1"}:
         raise InputError(
             f"Column {roles.trial!r} holds {quoted(marks.cat.categories)}. Mark the trial's rows "

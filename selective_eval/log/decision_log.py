@@ -7,8 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from selective_eval.core.arrays import Bools, Floats, Ints
-from selective_eval.core.messages import InputError
+from selective_eval.core import Bools, Floats, InputError, Ints
 from selective_eval.core.options import document, from_mapping, options_of
 from selective_eval.log.cases import Ledger, read_cases
 from selective_eval.log.encoding import Encoding, varies

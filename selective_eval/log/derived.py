@@ -5,8 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from selective_eval.core.arrays import Bools, Floats, Ints
-from selective_eval.core.caching import once_per_argument
+from selective_eval.core import Bools, Floats, Ints, once_per_argument
 from selective_eval.log.cases import Ledger, some_cases
 from selective_eval.log.decision_log import DecisionLog, assemble_log, user_table
 from selective_eval.log.design import Design

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from selective_eval.core.arrays import Bools, Floats, Ints
+from selective_eval.core import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

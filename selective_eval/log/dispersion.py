@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc
 
-from selective_eval.core.arrays import Floats, group_means, ratio
+from selective_eval.core import Floats, group_means, ratio
 from selective_eval.log.caseloads import caseloads
 from selective_eval.log.decision_log import DecisionLog
 

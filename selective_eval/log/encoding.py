@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from selective_eval.core.arrays import Floats
-from selective_eval.core.messages import InputError
+from selective_eval.core import Floats, InputError
 from selective_eval.log.design import Design
 from selective_eval.log.roles import Roles
 from selective_eval.log.terms import CategoryTerm, NumericTerm

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from selective_eval.core.arrays import Ints
-from selective_eval.core.messages import InputError, quoted
+from selective_eval.core import InputError, Ints, quoted
 from selective_eval.tables.frames import as_categories, label_key, truth_key
 
 EVERY_OTHER = "*"
@@ -75,4 +74,5 @@ def _named_meanings(meanings: Mapping[int, Meaning]) -> dict[str, int]:
 def _with_counts(counts: Mapping[str, int], limit: int = 12) -> str:
     commonest = sorted(counts.items(), key=lambda item: -item[1])
     shown = ", ".join(f"{label!r} ({count:,})" for label, count in commonest[:limit])
-    return (shown or "no values") + (f" and {len(counts) - limit:,} more" * (len(counts) > limit))
+    hidden = len(counts) - limit
+    return f"{shown} and {hidden:,} more" if hidden > 0 else shown or "no values"

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, fields
 from typing import Any
 
-from selective_eval.core.kinds import COLUMN, COLUMNS, LABELS, SWITCH, Kind, as_tuple, last_text
-from selective_eval.core.messages import InputError, unknown_name
+from selective_eval.core import InputError, as_tuple, unknown_name
+from selective_eval.core.kinds import COLUMN, COLUMNS, LABELS, SWITCH, Kind, last_text
 from selective_eval.core.options import Options, flag_of, option
 
 

@@ -8,8 +8,7 @@ from scipy.interpolate import CubicSpline
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from selective_eval.core.arrays import Floats, Ints
-from selective_eval.core.messages import InputError, quoted
+from selective_eval.core import Floats, InputError, Ints, quoted
 from selective_eval.tables.frames import as_categories, as_numbers, label_key, rows_where
 
 MISSING_LEVEL = "(missing)"

@@ -2,22 +2,13 @@
 
 import numpy as np
 
-from selective_eval.core.arrays import (
-    Bools,
-    Floats,
-    cases_per_row,
-    group_means,
-    ratio,
-    sampling_variance,
-    share_above,
-)
-from selective_eval.core.caching import once_per_argument
-from selective_eval.core.records import Curve
+from selective_eval.core import Bools, Curve, Floats, group_means, once_per_argument, ratio
+from selective_eval.core.arrays import cases_per_row, sampling_variance, share_above
 from selective_eval.log.caseloads import LENIENT_SHARE, Caseloads, caseloads
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import case_fingerprints, linear_design
 from selective_eval.methods.settings import CurveSettings
-from selective_eval.policy.crossfit import cross_fitted, logistic_probabilities
+from selective_eval.policy.policies import cross_fitted, logistic_probabilities
 from selective_eval.policy.ranking import Ranking, without_interval
 
 PARCELS = 10

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from selective_eval.core.arrays import Floats
-from selective_eval.core.records import Curve
+from selective_eval.core import Curve, Floats
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.methods.peers import Peers, find_peers
 from selective_eval.methods.reweighting import Picks

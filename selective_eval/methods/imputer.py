@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from selective_eval.core.arrays import Floats
+from selective_eval.core import Floats
 from selective_eval.kernel.refused import RefusedPosterior, fit_refused
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import linear_design

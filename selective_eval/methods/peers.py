@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
-from selective_eval.core.arrays import Bools, Floats, Ints, group_means, ratio
+from selective_eval.core import Bools, Floats, Ints, group_means, ratio
 from selective_eval.log.caseloads import caseloads
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.dispersion import DeciderComparison

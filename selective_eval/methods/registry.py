@@ -8,18 +8,9 @@ from selective_eval.cfbi.models.flexible import FLEXIBLE
 from selective_eval.cfbi.models.probit import PROBIT
 from selective_eval.cfbi.models.published import PUBLISHED
 from selective_eval.cfbi.priors import Priors
-from selective_eval.core.arrays import Floats
-from selective_eval.core.messages import unknown_name
-from selective_eval.core.records import Curve
+from selective_eval.core import Curve, Floats, unknown_name
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.methods.baselines import (
-    contraction,
-    contraction_pooled,
-    doubly_robust,
-    imputation,
-    labelled_only,
-    parcelling,
-)
+from selective_eval.methods import baselines
 from selective_eval.methods.bounds import robust_range, worst_case
 from selective_eval.methods.imputer import Imputer, KernelFit
 from selective_eval.methods.settings import CurveSettings
@@ -107,7 +98,7 @@ LABELLED_ONLY = Method(
     "labelled-only",
     "The policy's picks with no known outcome turn out like its picks with one in the same "
     "stratum: the rate is counted over the picks with a known outcome, then scaled to all cases.",
-    curve=labelled_only,
+    curve=baselines.labelled_only,
     caption="ignores the refused cases",
 )
 
@@ -146,21 +137,21 @@ _IN_ORDER = (
         "imputation",
         "Refused cases turn out like accepted cases with the same recorded features, so the "
         "deciders knew nothing that the log does not hold.",
-        curve=imputation,
+        curve=baselines.imputation,
         nothing_hidden=True,
     ),
     Method(
         "parcelling",
         "Refused cases turn out badly {parcelling_factor:g} times as often as accepted cases with "
         "a similar score, a multiple that is chosen and not learnt from the data.",
-        curve=parcelling,
+        curve=baselines.parcelling,
         settings=("parcelling_factor",),
     ),
     Method(
         "doubly-robust",
         "The deciders knew nothing that the log does not hold, and every kind of case had some "
         "chance of being accepted.",
-        curve=doubly_robust,
+        curve=baselines.doubly_robust,
         cheap=False,
         nothing_hidden=True,
     ),
@@ -168,14 +159,14 @@ _IN_ORDER = (
         "contraction",
         f"{_RANDOM}, and the policy would pick none of the cases that the most lenient decider "
         "refused.",
-        curve=contraction,
+        curve=baselines.contraction,
         needs_decider=True,
     ),
     Method(
         "contraction-pooled",
         f"{_RANDOM}, and the policy would pick none of the cases that the most lenient fifth of "
         "the deciders refused.",
-        curve=contraction_pooled,
+        curve=baselines.contraction_pooled,
         needs_decider=True,
     ),
 )

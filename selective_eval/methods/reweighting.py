@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selective_eval.core.arrays import Bools, Floats, Ints, cases_per_row, group_means, ratio
+from selective_eval.core import Bools, Floats, Ints, group_means, ratio
+from selective_eval.core.arrays import cases_per_row
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.methods.peers import GRADES, Peers, steadied
 

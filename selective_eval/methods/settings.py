@@ -13,9 +13,7 @@ class CurveSettings(Options):
 
     level: float = level_option()
     parcelling_factor: float = option(
-        POSITIVE,
-        "How many times as often parcelling takes refused cases to fail as accepted ones.",
-        2.0,
+        POSITIVE, "How many times as often parcelling takes refused cases to fail.", 2.0
     )
 
     @property

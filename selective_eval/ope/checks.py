@@ -4,9 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from selective_eval.core.arrays import Floats
-from selective_eval.core.messages import quoted
-from selective_eval.core.records import Check, Status
+from selective_eval.core import Check, Floats, quoted
+from selective_eval.core.records import Status
 from selective_eval.kernel.gaussian import Gaussian
 from selective_eval.kernel.pivots import distinct_rows
 from selective_eval.kernel.regression import LowRank

@@ -7,21 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from selective_eval.core.arrays import Floats
-from selective_eval.core.messages import InputError, quoted
+from selective_eval.core import Floats, InputError, quoted
 from selective_eval.ope.settings import ACTION_KINDS
-from selective_eval.tables.frames import (
-    as_categories,
-    as_feature,
-    as_numbers,
-    holds_numbers,
-    is_categorical,
-    label_key,
-    merged_spellings,
-    rows_where,
-    select_columns,
-    truth_key,
-)
+from selective_eval.tables import frames
+from selective_eval.tables.frames import as_categories, is_categorical, rows_where
 
 _FEW_LEVELS = 20
 # A file may hold 1 where a DataFrame holds True.
@@ -40,7 +29,7 @@ class Input:
         """Return the column's numbers, or each code's position among the levels."""
         if self.levels is None:
             return numbers(column, table)
-        known, cells = pd.Index([_key(level) for level in self.levels]), as_categories(column).cat
+        known, cells = (pd.Index([_key(level) for level in self.levels]), as_categories(column).cat)
         return known.get_indexer([_key(x) for x in cells.categories])[cells.codes].astype(float)
 
 
@@ -50,7 +39,7 @@ def complete_rows(
     """Check that the columns exist and have no gaps. With ``drop``, leave out rows that have."""
     with _in_the(table):
         frame = frame.rename(columns=str) if isinstance(frame, pd.DataFrame) else frame
-        gaps = select_columns(frame, tuple(names)).apply(_is_blank)
+        gaps = frames.select_columns(frame, tuple(names)).apply(_is_blank)
     incomplete = gaps.any(axis=1).to_numpy(dtype=bool)
     if incomplete.any():
         where = f"{incomplete.sum():,} of {len(frame):,} rows of the {table}"
@@ -69,7 +58,7 @@ def complete_rows(
 def numbers(column: pd.Series, table: str) -> Floats:
     """Read numbers with no gaps."""
     with _in_the(table):
-        values = as_numbers(column)
+        values = frames.as_numbers(column)
         if values.isna().any():
             raise InputError(
                 f"Column {column.name!r} is missing in {rows_where(values.isna())}. Fill it in."
@@ -90,7 +79,7 @@ def describe_context(
     # Yes and no are 1 and 0 to a regression, but to a kernel they are two categories.
     categorical = categorical or is_categorical(logged) or _is_yes_or_no(logged)
     with _in_the("log"):
-        typed = as_feature(logged, categorical=categorical, flag="--context")
+        typed = frames.as_feature(logged, categorical=categorical, flag="--context")
     return (
         _categories(logged, targets, notices) if is_categorical(typed) else Input(str(logged.name))
     )
@@ -105,7 +94,7 @@ def describe_action(
         kind is None
         and not _is_yes_or_no(logged)
         and plain.dtype.kind != "M"
-        and holds_numbers(plain)
+        and frames.holds_numbers(plain)
     ):
         values, wanted = _distinct_numbers([logged]), _distinct_numbers(targets)
         whole = not np.any(np.r_[values, wanted] % 1 > 0)
@@ -139,7 +128,10 @@ def _is_yes_or_no(column: pd.Series) -> bool:
     if column.dtype.kind in "iufmM":
         return False
     labels = as_categories(column).cat.categories
-    return {truth_key(label) for label in labels} <= {"0", "1"} and not set(labels) <= {"0", "1"}
+    return {frames.truth_key(label) for label in labels} <= {"0", "1"} and not set(labels) <= {
+        "0",
+        "1",
+    }
 
 
 def _shown(label: str) -> str:
@@ -147,12 +139,12 @@ def _shown(label: str) -> str:
 
 
 def _key(label: str) -> str:
-    return label_key(_shown(label))
+    return frames.label_key(_shown(label))
 
 
 def _categories(logged: pd.Series, targets: Iterable[pd.Series], notices: list[str]) -> Input:
     cells = as_categories(logged)
-    notices += merged_spellings(logged, cells)
+    notices += frames.merged_spellings(logged, cells)
     seen = {_key(label): _shown(label) for label in cells.cat.categories}
     wanted = (label for column in targets for label in as_categories(column).cat.categories)
     unseen = {_key(label): _shown(label) for label in wanted if _key(label) not in seen}

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from selective_eval.core.kinds import as_tuple
-from selective_eval.core.messages import InputError
+from selective_eval.core import InputError, as_tuple
 from selective_eval.ope.policies import MISNAMED_PROBABILITY
 from selective_eval.ope.run import PROPENSITY_NAMES
 from selective_eval.ope.settings import BanditRoles

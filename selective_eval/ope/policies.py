@@ -7,9 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from selective_eval.core.arrays import Floats
-from selective_eval.core.messages import InputError, quoted
-from selective_eval.core.records import LOGGED
+from selective_eval.core import LOGGED, Floats, InputError, quoted
 from selective_eval.kernel.pivots import distinct_rows
 from selective_eval.ope.columns import Input, complete_rows, numbers, policy_names
 

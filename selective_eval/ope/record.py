@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from selective_eval.core.records import LOGGED
+from selective_eval.core import LOGGED
 from selective_eval.kernel.gaussian import Gaussian
 from selective_eval.kernel.kernels import Delta, Kernel, Product, Sum
 from selective_eval.kernel.nuclear import NuclearDominant

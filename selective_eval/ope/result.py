@@ -15,10 +15,8 @@ import pandas as pd
 import xarray as xr
 from scipy.special import ndtr, ndtri
 
-from selective_eval.core import arviz_seam
-from selective_eval.core.messages import InputError, unknown_name
+from selective_eval.core import LOGGED, Check, InputError, arviz_seam, unknown_name
 from selective_eval.core.outputs import prepare_folder, to_json, write_csv, write_json, write_text
-from selective_eval.core.records import LOGGED, Check
 from selective_eval.core.storage import Saved, dataset_to_frame, frame_to_dataset, write_saved
 
 KIND = "ope"

@@ -6,9 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from selective_eval.core.arrays import Floats
-from selective_eval.core.messages import InputError
-from selective_eval.core.records import LOGGED
+from selective_eval.core import LOGGED, Floats, InputError
 from selective_eval.kernel import distribution
 from selective_eval.ope.settings import OpeSettings
 from selective_eval.ope.study import BanditStudy

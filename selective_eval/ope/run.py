@@ -6,9 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from selective_eval.core.messages import InputError, notify, unknown_name
+from selective_eval.core import LOGGED, InputError, notify, unknown_name
 from selective_eval.core.options import require_known, take, with_keywords
-from selective_eval.core.records import LOGGED
 from selective_eval.kernel.gaussian import Gaussian
 from selective_eval.kernel.settings import KernelSettings
 from selective_eval.kernel.weighting import weighted_estimate

@@ -5,21 +5,8 @@ from dataclasses import dataclass, replace
 from math import inf
 from typing import Any
 
-from selective_eval.core.arrays import Floats
-from selective_eval.core.kinds import (
-    COLUMN,
-    COLUMNS,
-    NAMES,
-    SHARE,
-    SWITCH,
-    Kind,
-    last_text,
-    numbers_between,
-    one_of,
-    unchecked,
-    whole_number,
-)
-from selective_eval.core.messages import InputError, quoted, unknown_name
+from selective_eval.core import Floats, InputError, kinds, quoted, unknown_name
+from selective_eval.core.kinds import COLUMN, COLUMNS, SHARE, SWITCH, Kind
 from selective_eval.core.options import Options, level_option, option, options_of, seed_option
 
 ACTION_KINDS = ("discrete", "continuous")
@@ -31,8 +18,8 @@ def _methods(name: str, given: Any) -> tuple[str, ...]:
 
     if given is None:
         raise InputError(f"{name} is None. Name some methods, or leave it out for the default.")
-    known = one_of("method", OFF_POLICY_METHODS)
-    return tuple(known.check(name, method) for method in NAMES.check(name, given))
+    known = kinds.one_of("method", OFF_POLICY_METHODS)
+    return tuple(known.check(name, method) for method in kinds.NAMES.check(name, given))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,9 +28,7 @@ class BanditRoles(Options):
 
     context: tuple[str, ...] = option(COLUMNS, "The columns known before the action.")
     action: str | None = option(
-        COLUMN,
-        "The action. Without it, the target is another population, handled as the logged one was.",
-        None,
+        COLUMN, "The action. Without it, the target is another population.", None
     )
     reward: tuple[str, ...] = option(COLUMNS, "The reward. Several need a second data set.")
     outcome: str | None = option(COLUMN, "The ultimate outcome, in the second data set.", None)
@@ -55,14 +40,12 @@ class BanditRoles(Options):
     )
     categorical: tuple[str, ...] = option(COLUMNS, "Contexts whose numbers are codes.", ())
     action_kind: str | None = option(
-        one_of("action kind", ACTION_KINDS),
+        kinds.one_of("action kind", ACTION_KINDS),
         "By default, text and whole numbers are discrete, unless few of the numbers repeat.",
         None,
     )
     logged_contexts: bool = option(
-        SWITCH,
-        "Use the target as a look-up table for the logged contexts, in place of its own.",
-        False,
+        SWITCH, "Use the target as a look-up table for the logged contexts.", False
     )
     drop_incomplete: bool = option(SWITCH, "Leave out rows with missing values.", False)
 
@@ -96,30 +79,25 @@ class OpeSettings(Options):
     """What to estimate, and what to report."""
 
     methods: tuple[str, ...] = option(
-        replace(NAMES, check=_methods),
-        "The methods to run. By default, those that suit the data.",
-        (),
-        flag="--method",
+        replace(kinds.NAMES, check=_methods), "By default, all that suit.", (), flag="--method"
     )
     baseline: str | None = option(
-        Kind(unchecked, last_text, "POLICY"),
-        "The policy to compare the others with, in place of the logging policy.",
+        Kind(kinds.unchecked, kinds.last_text, "POLICY"),
+        "Compare with this, not the logging policy.",
         None,
     )
     level: float = level_option()
-    quantiles: tuple[float, ...] = option(numbers_between(0, 1), "Of the reward.", (0.1, 0.5, 0.9))
+    quantiles: tuple[float, ...] = option(
+        kinds.numbers_between(0, 1), "Of the reward.", (0.1, 0.5, 0.9)
+    )
     tail: float = option(SHARE, "The share at each end whose mean reward is given (CVaR).", 0.1)
     thresholds: tuple[float, ...] = option(
-        numbers_between(-inf, inf), "Give the probability of a reward above each.", ()
+        kinds.numbers_between(-inf, inf), "Give the probability of a reward above each.", ()
     )
     functions: Mapping[str, Callable[[Floats], Floats]] | None = option(
-        Kind(unchecked), "Give the mean of each named function of the reward.", None, flag=False
+        Kind(kinds.unchecked), "Named functions of the reward, to average.", None, flag=False
     )
-    draws: int = option(
-        whole_number(1),
-        "Posterior draws in each of four chains. No estimate depends on them.",
-        1000,
-    )
+    draws: int = option(kinds.whole_number(1), "Posterior draws in each of four chains.", 1000)
     seed: int = seed_option()
 
 

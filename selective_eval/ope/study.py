@@ -6,19 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from selective_eval.core.arrays import Bools, Floats
-from selective_eval.core.messages import InputError, quoted, unknown_name
+from selective_eval.core import Bools, Floats, InputError, quoted, unknown_name
+from selective_eval.kernel import kernels
 from selective_eval.kernel.estimators import KernelProblem
-from selective_eval.kernel.kernels import (
-    RBF,
-    Delta,
-    Kernel,
-    Linear,
-    Matern,
-    Popularity,
-    Product,
-    parameters_of,
-)
+from selective_eval.kernel.kernels import Kernel
 from selective_eval.kernel.settings import KernelSettings
 from selective_eval.kernel.support import robust_spread
 from selective_eval.kernel.targets import Targets
@@ -28,7 +19,7 @@ from selective_eval.ope.columns import Input
 from selective_eval.ope.policies import PolicyReader, PolicyTable, Target, encode_policy
 from selective_eval.ope.settings import BanditRoles
 
-_FAMILIES = {"rbf": RBF, "matern": Matern, "linear": Linear}
+_FAMILIES = {"rbf": kernels.RBF, "matern": kernels.Matern, "linear": kernels.Linear}
 _FEWEST_ROWS = 5
 
 
@@ -156,7 +147,7 @@ def _starting_kernel(
     numeric = {own.name: position for position, own in enumerate(inputs) if own.levels is None}
     _require_applicable(settings, list(numeric), roles.action)
     if isinstance(settings.kernel, Kernel):
-        return settings.kernel, np.zeros(len(parameters_of(settings.kernel)), bool)
+        return settings.kernel, np.zeros(len(kernels.parameters_of(settings.kernel)), bool)
     parts: list[Kernel] = []
     free: list[bool] = []
     if numeric:
@@ -171,11 +162,11 @@ def _starting_kernel(
         if own.levels is not None:
             given = settings.action_correlation if own.name == roles.action else None
             usual = 0.5 if own.name == roles.action else 0.8
-            parts.append(Delta(usual if given is None else given, [position]))
+            parts.append(kernels.Delta(usual if given is None else given, [position]))
             free.append(given is None)
-    kernel: Kernel = Product(tuple(parts))
+    kernel: Kernel = kernels.Product(tuple(parts))
     if roles.action and inputs[-1].levels and settings.action_correlation is None:
-        kernel += Popularity.of(points[:, -1], len(inputs[-1].levels))
+        kernel += kernels.Popularity.of(points[:, -1], len(inputs[-1].levels))
     return kernel, np.array(free)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from distributed import Client, KilledWorker, as_completed
 
-from selective_eval.core.messages import InputError
+from selective_eval.core import InputError
 from selective_eval.parallel.tasks import source_hash
 
 LOST_WORKER = (KilledWorker, CancelledError)

@@ -14,7 +14,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from selective_eval.core.arrays import Ints
+from selective_eval.core import Ints
 
 DONE, STOP = range(2)
 _BAR = "{desc} {percentage:3.0f}%|{bar:30}| {elapsed}, about {remaining} to go"

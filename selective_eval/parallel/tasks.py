@@ -14,7 +14,7 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from selective_eval.core.messages import notify
+from selective_eval.core import notify
 from selective_eval.core.outputs import write_bytes
 
 Arrays = Mapping[str, np.ndarray]
@@ -40,12 +40,10 @@ def _load_arrays(path: Path) -> Arrays:
     return dict(np.load(io.BytesIO(path.read_bytes()), allow_pickle=False))
 
 
-def _save_table(table: pd.DataFrame, path: Path) -> None:
-    write_bytes(path, table.to_parquet())
-
-
 ARRAYS = Format(".npz", _save_arrays, _load_arrays)
-TABLE = Format(".parquet", _save_table, pd.read_parquet)
+TABLE = Format(
+    ".parquet", lambda table, path: write_bytes(path, table.to_parquet()), pd.read_parquet
+)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, cpu_count, delayed
 
-from selective_eval.core.arrays import Ints
-from selective_eval.core.messages import InputError, notify
+from selective_eval.core import InputError, Ints, notify
 from selective_eval.core.outputs import prepare_folder
 from selective_eval.parallel.context import DONE, TaskContext, counters_for, current_context
 from selective_eval.parallel.tasks import Task

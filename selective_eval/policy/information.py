@@ -11,11 +11,10 @@ from scipy import sparse
 from scipy.special import logit, ndtr, ndtri
 from scipy.stats import rankdata
 
-from selective_eval.core.arrays import Bools, Floats
+from selective_eval.core import Bools, Floats
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import full_design, linear_design, with_columns
-from selective_eval.policy.crossfit import logistic_probabilities
-from selective_eval.policy.policies import Policy
+from selective_eval.policy.policies import Policy, logistic_probabilities
 from selective_eval.tables.frames import is_categorical
 
 _UNEXPLAINED_SHARE = 1e-4

@@ -1,4 +1,4 @@
-"""Turn what a user calls a policy into a risk for each case."""
+"""Turn what a user calls a policy into a risk for each case, or cross-fit a logistic one."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import LogisticRegression
 
-from selective_eval.core.arrays import Floats
-from selective_eval.core.kinds import as_tuple
-from selective_eval.core.messages import InputError, quoted, unknown_name
+from selective_eval.core import Bools, Floats, InputError, as_tuple, quoted, unknown_name
 from selective_eval.log.decision_log import DecisionLog, user_table
-from selective_eval.policy.crossfit import cross_fitted
+from selective_eval.log.derived import shuffled_positions
 from selective_eval.tables.frames import as_numbers, rows_where, select_columns
 
 DEFAULT_POLICY = "logistic"
+FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,3 +191,24 @@ def _rule(name: str, accepts: Floats) -> Policy:
     if not accepts.any():
         raise InputError(f"The rule {name!r} accepts nobody. Code its acceptances as 1.")
     return Policy(name, 1 - accepts, "rule")
+
+
+def logistic_probabilities(matrix: Floats, target: Bools, weights: Floats, train: Bools) -> Floats:
+    """Fit a lightly ridged logistic model on the ``train`` rows, and predict for every row."""
+    rate = np.average(target[train], weights=weights[train]) if train.any() else 0.5
+    if matrix.shape[1] == 0 or rate in (0.0, 1.0) or not train.any():
+        return np.full(len(target), rate)
+    model = LogisticRegression(solver="newton-cholesky", tol=1e-8, max_iter=200)
+    model.fit(matrix[train], target[train], sample_weight=weights[train] / weights.mean())
+    # Rounding keeps identical cases tied, wherever they sit in the matrix.
+    return model.predict_proba(matrix)[:, 1].round(11)
+
+
+def cross_fitted(log: DecisionLog, matrix: Floats, target: Bools, train: Bools) -> Floats:
+    """Predict each case's ``target`` from the ``train`` rows of the other folds."""
+    fold = shuffled_positions(log) % FOLDS
+    predictions = np.empty(len(log))
+    for held_out in (fold == k for k in range(FOLDS)):
+        fitted = logistic_probabilities(matrix, target, log.weights, train & ~held_out)
+        predictions[held_out] = fitted[held_out]
+    return predictions

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from selective_eval.core.arrays import Floats, Ints, ratio
-from selective_eval.core.records import Curve
+from selective_eval.core import Curve, Floats, Ints, ratio
 
 
 class Ranking:

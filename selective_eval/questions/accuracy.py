@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from selective_eval.cfbi.fit import Fit, draws_for
-from selective_eval.core.arrays import Floats, Ints
+from selective_eval.core import Floats, Ints
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import shuffled_positions
 from selective_eval.methods.imputer import summarise

@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from selective_eval.core.arrays import Floats
-from selective_eval.core.kinds import require_between
-from selective_eval.core.messages import InputError
+from selective_eval.core import Floats, InputError, require_between
 from selective_eval.log.decision_log import DecisionLog, user_table
 from selective_eval.log.derived import with_columns
 from selective_eval.policy.information import INFORMATION_ALARM_RATE, information_p_value

@@ -7,8 +7,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import ndtri
 
-from selective_eval.core.arrays import Floats
-from selective_eval.core.records import DECIDERS
+from selective_eval.core import DECIDERS, Floats
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import deciders_rate
 from selective_eval.policy.policies import Policy

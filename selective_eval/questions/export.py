@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from selective_eval.core.arrays import Floats
-from selective_eval.core.messages import InputError
+from selective_eval.core import Floats, InputError
 from selective_eval.methods.imputer import Imputer, imputed_blocks, summarise
 from selective_eval.questions.question import even_mean, thinned_for_answers
 

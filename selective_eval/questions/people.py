@@ -6,8 +6,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import betaln
 from scipy.stats import beta
 
-from selective_eval.core.arrays import Floats
-from selective_eval.core.records import DECIDERS
+from selective_eval.core import DECIDERS, Floats
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.policy.policies import Policy
 from selective_eval.questions.question import Measures, Question

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from selective_eval.core.arrays import Floats
+from selective_eval.core import Floats
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.policy.policies import Policy
 from selective_eval.questions.question import Measures, Question

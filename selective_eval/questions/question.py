@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from selective_eval.core.arrays import Bools, Floats
+from selective_eval.core import Bools, Floats
 from selective_eval.methods.imputer import Imputer, imputed_blocks, summarise
 
 _CASE_DRAWS = 20_000_000

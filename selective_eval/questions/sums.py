@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import sparse
 
-from selective_eval.core.arrays import Floats, Ints
+from selective_eval.core import Floats, Ints
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import deciders_rate
 from selective_eval.policy.policies import Policy

@@ -8,8 +8,8 @@ import pandas as pd
 
 from selective_eval.cfbi.fit import Fit
 from selective_eval.cfbi.sampling.diagnostics import Diagnostics
-from selective_eval.core.messages import InputError, unknown_name
-from selective_eval.core.records import Caveat, Check, Verdict, failed_for
+from selective_eval.core import Check, InputError, Verdict, unknown_name
+from selective_eval.core.records import Caveat, failed_for
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.methods.imputer import Imputer
 from selective_eval.methods.registry import SWEPT
@@ -30,8 +30,8 @@ class Findings:
         Each policy's kind, by name; and the policies that were added after the fit.
     caveats
         For each method that ran, what qualifies its figures.
-    models
-        The hidden-confounder fits, the sweep included.
+    models, runs
+        The hidden-confounder fits, the sweep included; and each sampler run's diagnostics.
     deciders_failures
         The deciders' failure rate and its bounds, which differ only while outcomes are pending.
     estimated_rho
@@ -51,6 +51,8 @@ class Findings:
     identified: bool
     fits: Mapping[str, Imputer]
     models: Sequence[Fit]
+    runs: Mapping[str, Diagnostics]
+    converged: bool
     sweep: Fit | None
     versions: Mapping[str, str]
     checks: Sequence[Check]
@@ -79,16 +81,6 @@ class Findings:
     def methods(self) -> list[str]:
         """The methods that ran."""
         return list(self.caveats)
-
-    @property
-    def runs(self) -> dict[str, Diagnostics]:
-        """The diagnostics of every run of the sampler."""
-        return {run: d for fit in self.models for run, d in fit.diagnostics.items()}
-
-    @property
-    def converged(self) -> bool:
-        """Whether every run converged."""
-        return all(fit.converged for fit in self.models)
 
     @property
     def sweep_leads(self) -> bool:

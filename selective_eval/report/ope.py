@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from selective_eval.core.records import LOGGED
+from selective_eval.core import LOGGED
 from selective_eval.methods.off_policy import OFF_POLICY_METHODS
 from selective_eval.report.charts import ope as ope_charts
 from selective_eval.report.findings import OpeFindings

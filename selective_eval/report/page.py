@@ -8,7 +8,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from selective_eval.core.records import Check
+from selective_eval.core import Check
 from selective_eval.report.charts.marks import data_uri
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from selective_eval.core.records import failed_names
+from selective_eval.core import failed_names
 from selective_eval.report.findings import Findings
 from selective_eval.report.numbers import NOTHING, per_thousand
 from selective_eval.report.page import render

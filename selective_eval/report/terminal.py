@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from selective_eval.core.records import Check
+from selective_eval.core import Check
 from selective_eval.report.findings import Findings
 from selective_eval.report.numbers import number
 

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from selective_eval.core.arrays import Floats
+from selective_eval.core import Floats
 from selective_eval.core.outputs import write_csv
 
 OFFERS = ("none", "reminder", "payment-plan")

@@ -7,8 +7,7 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from selective_eval.core.arrays import Bools, Floats, Ints
-from selective_eval.core.messages import InputError, unknown_name
+from selective_eval.core import Bools, Floats, InputError, Ints, unknown_name
 
 # The paper's deciders see the risk with noise of variance 0.1.
 PAPER_NOISE = 0.1**0.5

@@ -6,15 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from selective_eval.core.messages import InputError
-from selective_eval.core.options import from_mapping, options_of, with_keywords
-from selective_eval.simulate.deciders import (
-    PAPER_NOISE,
-    assign,
-    decide,
-    decider_names,
-    draw_leniencies,
-)
+from selective_eval.core import InputError, from_mapping, options_of, with_keywords
+from selective_eval.simulate import deciders
 from selective_eval.simulate.settings import Dealing, PaperWorld
 from selective_eval.tables.frames import as_categories, as_numbers, rows_where, select_columns
 
@@ -50,14 +43,14 @@ def simulate_log(**options: Any) -> pd.DataFrame:
     rng = np.random.default_rng(world.seed)
     x, z, outcome_noise, decision_noise = rng.standard_normal((4, world.cases))
     risk = x + world.hidden_weight * z
-    fails = rng.random(world.cases) < expit(risk + PAPER_NOISE * outcome_noise)
-    decider = assign(world.cases, world.deciders, rng)
-    leniencies = draw_leniencies(world.leniency, world.deciders, rng)
-    seen = risk if world.kind == "probabilistic" else risk + PAPER_NOISE * decision_noise
-    accepted = decide(world.kind, seen, decider, leniencies, rng)
+    fails = rng.random(world.cases) < expit(risk + deciders.PAPER_NOISE * outcome_noise)
+    decider = deciders.assign(world.cases, world.deciders, rng)
+    leniencies = deciders.draw_leniencies(world.leniency, world.deciders, rng)
+    seen = risk if world.kind == "probabilistic" else risk + deciders.PAPER_NOISE * decision_noise
+    accepted = deciders.decide(world.kind, seen, decider, leniencies, rng)
     return pd.DataFrame(
         {
-            "decider": decider_names(decider),
+            "decider": deciders.decider_names(decider),
             "x": x,
             "score": expit(x),
             "accepted": accepted.astype(int),
@@ -105,12 +98,12 @@ def deal(table: pd.DataFrame, **options: Any) -> pd.DataFrame:
                 "Simulated deciders need it for every case, so remove those rows first."
             )
     rng = np.random.default_rng(dealing.seed)
-    decider = assign(len(table), dealing.deciders, rng)
-    leniencies = draw_leniencies(dealing.leniency, dealing.deciders, rng)
+    decider = deciders.assign(len(table), dealing.deciders, rng)
+    leniencies = deciders.draw_leniencies(dealing.leniency, dealing.deciders, rng)
     noisy = seen.to_numpy() + dealing.noise * rng.standard_normal(len(table))
-    accepted = decide(dealing.kind, noisy, decider, leniencies, rng)
+    accepted = deciders.decide(dealing.kind, noisy, decider, leniencies, rng)
     added = {
-        "decider": decider_names(decider),
+        "decider": deciders.decider_names(decider),
         "accepted": accepted.astype(int),
         f"true_{outcome}": table[outcome],
         "true_leniency": leniencies[decider],

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet
 from pandas.io.stata import StataReader
 
-from selective_eval.core.messages import InputError
+from selective_eval.core import InputError
 from selective_eval.tables import limits
 from selective_eval.tables.names import folded
 from selective_eval.tables.raw import RawColumn, RawTable, column_from_cells

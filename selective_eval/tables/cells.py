@@ -9,8 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api.extensions import take
 
-from selective_eval.core.arrays import Bools, Ints
-from selective_eval.core.messages import InputError, quoted
+from selective_eval.core import Bools, InputError, Ints, quoted
 from selective_eval.tables.options import as_flag
 from selective_eval.tables.raw import RawTable
 

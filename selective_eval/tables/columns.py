@@ -9,8 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from selective_eval.core.arrays import Bools, Floats
-from selective_eval.core.messages import InputError, quoted
+from selective_eval.core import Bools, Floats, InputError, quoted
 from selective_eval.tables import dates, numbers
 from selective_eval.tables.cells import (
     Cells,

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from selective_eval.core.messages import InputError
+from selective_eval.core import InputError
 from selective_eval.tables.cells import Cells
 from selective_eval.tables.options import DATE_ORDERS, as_flag
 

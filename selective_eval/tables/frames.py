@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from selective_eval.core.messages import InputError, quoted, unknown_name
+from selective_eval.core import InputError, quoted, unknown_name
 
 _FEWEST_LEVELS_OF_AN_ID = 20
 _MOST_LEVELS_OF_A_CODE = 10

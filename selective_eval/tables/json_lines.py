@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from selective_eval.core.messages import InputError
+from selective_eval.core import InputError
 from selective_eval.tables import limits
 from selective_eval.tables.raw import RawColumn, RawTable, column_from_cells
 

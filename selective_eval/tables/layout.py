@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from selective_eval.core.arrays import Bools, Ints
-from selective_eval.core.messages import InputError
+from selective_eval.core import Bools, InputError, Ints
 from selective_eval.tables.names import count_present
 from selective_eval.tables.raw import RawColumn, RawTable, cell_text, is_text
 

@@ -1,6 +1,6 @@
 """The largest files that are read. Each limit is checked early, to bound the memory used."""
 
-from selective_eval.core.messages import InputError
+from selective_eval.core import InputError
 
 MAX_ROWS = 10_000_000
 MAX_COLUMNS = 20_000

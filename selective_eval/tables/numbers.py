@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from selective_eval.core.arrays import Bools, Floats
-from selective_eval.core.messages import InputError
+from selective_eval.core import Bools, Floats, InputError
 from selective_eval.tables.cells import Cells, is_among, matches
 from selective_eval.tables.options import as_flag
 from selective_eval.tables.raw import RawTable, is_text

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from selective_eval.core import InputError, quoted
 from selective_eval.core.kinds import Kind, last_text, split_names, whole_number
-from selective_eval.core.messages import InputError, quoted
 from selective_eval.core.options import Options, document, flag, from_mapping, option
 from selective_eval.tables.names import folded
 

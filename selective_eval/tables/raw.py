@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from selective_eval.core.arrays import Ints
+from selective_eval.core import Ints
 from selective_eval.tables.names import positions_of, tidy
 
 LARGEST_EXACT_INTEGER = 2**53

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from selective_eval.core.kinds import as_tuple
-from selective_eval.core.messages import InputError, unknown_name
+from selective_eval.core import InputError, as_tuple, unknown_name
 from selective_eval.core.options import flag
 from selective_eval.tables import binary_formats, json_lines, numbers, selection
 from selective_eval.tables.columns import ColumnReader

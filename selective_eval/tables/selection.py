@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from selective_eval.core.messages import InputError, nearest_name, unknown_name
+from selective_eval.core import InputError, unknown_name
+from selective_eval.core.messages import nearest_name
 from selective_eval.tables.layout import is_filled
 from selective_eval.tables.names import tidy
 from selective_eval.tables.raw import RawTable

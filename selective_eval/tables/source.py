@@ -18,7 +18,7 @@ from typing import Any
 
 from bs4 import UnicodeDammit
 
-from selective_eval.core.messages import InputError, quoted
+from selective_eval.core import InputError, quoted
 from selective_eval.tables import limits
 
 _CHUNK_BYTES = 1 << 22

@@ -8,18 +8,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from selective_eval.core.messages import InputError, unknown_name
-from selective_eval.tables import limits
+from selective_eval.core import InputError, unknown_name
+from selective_eval.tables import limits, read
 from selective_eval.tables.cells import is_missing_among_numbers
 from selective_eval.tables.names import folded, positions_of
 from selective_eval.tables.options import ReadOptions, as_flag
-from selective_eval.tables.read import (
-    TypedFile,
-    WantedColumns,
-    cap_notices,
-    check_named_columns,
-    read_file,
-)
+from selective_eval.tables.read import TypedFile, WantedColumns
 
 
 def read_stacked(
@@ -71,7 +65,7 @@ def read_stacked(
         raise InputError("Name at least one file to read.")
     options = options or ReadOptions()
     wanted = WantedColumns.of(columns, optional_columns, text_columns)
-    files = [read_file(Path(path), options, wanted) for path in paths.values()]
+    files = [read.read_file(Path(path), options, wanted) for path in paths.values()]
     _check_files(files, label_column, options, wanted)
     notices = [f"{file.source['name']}: {notice}" for file in files for notice in file.notices]
     stacked = {name: _stack(name, parts, files, notices) for name, parts in _align(files).items()}
@@ -82,7 +76,7 @@ def read_stacked(
         "name": " + ".join(file.source["name"] for file in files),
         "sha256": hashlib.sha256(digests.encode()).hexdigest(),
     }
-    table.attrs = {"notices": cap_notices(notices), "source": source}
+    table.attrs = {"notices": read.cap_notices(notices), "source": source}
     return table
 
 
@@ -90,7 +84,7 @@ def _check_files(
     files: list[TypedFile], label_column: str, options: ReadOptions, wanted: WantedColumns
 ) -> None:
     header = list(dict.fromkeys(name for file in files for name in file.header))
-    check_named_columns(options, header)
+    read.check_named_columns(options, header)
     for name in wanted.optional:
         if not positions_of(name, header):
             raise unknown_name("column in any of the files named", name, header)

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from selective_eval.core.messages import InputError, quoted, unknown_name
+from selective_eval.core import InputError, quoted, unknown_name
 from selective_eval.tables import layout, limits
 from selective_eval.tables.names import count_present, positions_of
 from selective_eval.tables.options import ReadOptions

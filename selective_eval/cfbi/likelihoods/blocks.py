@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from selective_eval.cfbi.likelihoods.compiling import compiled, template
-from selective_eval.core.arrays import Floats, Ints
+from selective_eval.core import Floats, Ints
 
 BLOCK = 256
 A, B, VALUE, D_A, D_B, SPARE = range(6)

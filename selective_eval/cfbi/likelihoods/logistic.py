@@ -12,7 +12,7 @@ import numpy as np
 from selective_eval.cfbi.likelihoods import blocks, special
 from selective_eval.cfbi.likelihoods.blocks import D_A, D_B, SPARE, VALUE, A, B
 from selective_eval.cfbi.likelihoods.compiling import compiled, scalar
-from selective_eval.core.arrays import Floats, Ints
+from selective_eval.core import Floats, Ints
 
 _REACH = 5.8
 # A case less likely than this may have its mass beyond the shared grid, and gets its own.

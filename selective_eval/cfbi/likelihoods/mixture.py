@@ -12,7 +12,7 @@ import numpy as np
 from selective_eval.cfbi.likelihoods import blocks, special
 from selective_eval.cfbi.likelihoods.blocks import D_A, D_B, SPARE, VALUE, A, B
 from selective_eval.cfbi.likelihoods.compiling import compiled, scalar
-from selective_eval.core.arrays import Floats, Ints
+from selective_eval.core import Floats, Ints
 
 CLASSES = 16
 _U, _V, _W, _FLOOR = (n * CLASSES for n in range(4))

@@ -19,7 +19,7 @@ from selective_eval.cfbi.likelihoods.mixture import CLASSES
 from selective_eval.cfbi.model import LOGIT_UNIT, Model, Rng, Tensor, draw_columns
 from selective_eval.cfbi.models.probit import PROBIT
 from selective_eval.cfbi.priors import Priors
-from selective_eval.core.arrays import Floats, Ints
+from selective_eval.core import Floats, Ints
 
 if TYPE_CHECKING:
     from selective_eval.cfbi.sampling.builder import Builder

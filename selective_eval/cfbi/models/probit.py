@@ -15,7 +15,7 @@ from scipy.special import log_ndtr, ndtr, ndtri_exp
 
 from selective_eval.cfbi.model import Model, Rng
 from selective_eval.cfbi.priors import Priors
-from selective_eval.core.arrays import Floats, Ints
+from selective_eval.core import Floats, Ints
 
 if TYPE_CHECKING:
     from selective_eval.cfbi.sampling.builder import Builder
@@ -37,12 +37,7 @@ def _build(model: "Builder") -> None:
         model.slopes(name, model.term_scales(name, model.precision_scale(name)))
         for name in ("refusal", "failure")
     )
-    equations = (
-        model.decider_intercepts(),
-        refusal,
-        model.variable("failure_level"),
-        failure,
-    )
+    equations = (model.decider_intercepts(), refusal, model.variable("failure_level"), failure)
     model.observe(equations, model.variable("rho")[None])
 
 

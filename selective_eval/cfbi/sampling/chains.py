@@ -20,7 +20,7 @@ from selective_eval.cfbi.sampling.whitening import (
     from_curvature,
     rough_scales,
 )
-from selective_eval.core.arrays import Floats, Ints
+from selective_eval.core import Floats, Ints
 from selective_eval.core.arviz_seam import group_of, sample_stats_of
 from selective_eval.parallel.context import current_context
 from selective_eval.parallel.tasks import Arrays

@@ -19,8 +19,8 @@ from selective_eval.cfbi.sampling.problem import Problem, working_on_graphs
 from selective_eval.cfbi.sampling.runner import Job, Run, run_jobs
 from selective_eval.cfbi.sampling.settings import Sampler
 from selective_eval.cfbi.sampling.whitening import Whitening
+from selective_eval.core import notify
 from selective_eval.core.arviz_seam import group_of
-from selective_eval.core.messages import notify
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.parallel.context import one_blas_thread
 from selective_eval.parallel.tasks import Task
@@ -112,10 +112,7 @@ def prior_draws(request: Request, log: DecisionLog, like: xr.Dataset, seed: int)
         pymc_logger.setLevel(logging.WARNING)
         try:
             trace = pm.sample_prior_predictive(
-                draws,
-                var_names=names,
-                random_seed=seed,
-                compile_kwargs={"mode": "FAST_COMPILE"},
+                draws, var_names=names, random_seed=seed, compile_kwargs={"mode": "FAST_COMPILE"}
             )
         finally:
             pymc_logger.setLevel(level)

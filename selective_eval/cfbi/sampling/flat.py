@@ -12,10 +12,10 @@ import pytensor.tensor as pt
 import xarray as xr
 from pytensor.graph import clone_replace, vectorize_graph
 
-from selective_eval.cfbi.sampling.density import MachineCode
 from selective_eval.cfbi.sampling.whitening import Density
-from selective_eval.core.arrays import Floats, Ints
+from selective_eval.core import Floats, Ints
 
+MachineCode = Callable[[Floats, tuple[Any, ...]], tuple[Any, Floats]]
 _VALUE_FUNCTIONS: dict[str, Callable[..., Any]] = {}
 # A shard must take far longer to sum than to hand to a thread.
 _FEWEST_CASES, _MOST_SHARDS = 16_384, 16

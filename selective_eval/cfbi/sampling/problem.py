@@ -1,31 +1,36 @@
-"""A posterior to be sampled, in a form that can be sent to another machine."""
+"""A posterior that can be sent to another machine, and its density, compiled once for each."""
 
+import os
+import pickle
+import subprocess
+import sys
 import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from types import FunctionType
 from typing import Any
 
+import numba
 import pymc as pm
-from numba.core.errors import NumbaPerformanceWarning
+import pytensor
+from numba.core.errors import NumbaPerformanceWarning, TypingError
+from pymc.pytensorf import rewrite_pregrad
 
 from selective_eval.cfbi.data import ModelData
-from selective_eval.cfbi.likelihoods.compiling import cache_folder
+from selective_eval.cfbi.likelihoods.compiling import compiled
 from selective_eval.cfbi.model import Request
 from selective_eval.cfbi.sampling.builder import build_model
-from selective_eval.cfbi.sampling.density import (
-    cache_name,
-    compile_density,
-    in_child_process,
-    load_density,
-)
-from selective_eval.cfbi.sampling.flat import FlatModel
+from selective_eval.cfbi.sampling.flat import FlatModel, MachineCode
 from selective_eval.cfbi.sampling.whitening import Density
-from selective_eval.core.messages import InputError, notify
+from selective_eval.core import Floats, notify
+from selective_eval.parallel.tasks import fingerprint, source_hash
 
 _GRAPHS = threading.RLock()
+_LOADED: dict[str, MachineCode] = {}
+_CHILD = "import pickle, sys; pickle.load(sys.stdin.buffer)()"
 
 
 @contextmanager
@@ -63,24 +68,61 @@ class Problem:
 
     def density(self, threads: int = 1) -> Density:
         """The compiled log-density and its gradient. The first use on a machine compiles it."""
-        name, model = cache_name(self.structure), self.request.model.name
         with working_on_graphs():
-            if load_density(name, self.flat.example) is None:
-                notice = f"Compiling {model} for this machine. It takes up to a minute, this once."
-                notify(notice, self.progress)
-                in_child_process(self.compile)
-            code = load_density(name, self.flat.example)
-        if code is None:
-            raise InputError(
-                f"{model} was compiled, but cannot be kept in {cache_folder()}. Free some space, "
-                "or set NUMBA_CACHE_DIR to another folder."
-            )
-        return self.flat.density(code, threads)
+            if self.structure not in _LOADED:
+                _LOADED[self.structure] = self._load_or_compile()
+        return self.flat.density(_LOADED[self.structure], threads)
 
     def compile(self) -> None:
-        """Compile the density in this process."""
-        compile_density(cache_name(self.structure), self.flat.example, self.flat.graph())
+        """Compile the density in this process, and leave the code on the disk."""
+        logp, position, data = self.flat.graph()
+        logp = rewrite_pregrad(logp)
+        outputs = [logp, pytensor.grad(logp, position)]
+        function = pm.compile([position, *data], outputs, mode="NUMBA", on_unused_input="ignore")
+        _machine_code(self.structure, self.flat.example, {"compiled_graph": function.vm.jit_fn})
+
+    def _load_or_compile(self) -> MachineCode:
+        # With no graph to compile, numba either finds the code on the disk or raises TypingError.
+        with suppress(TypingError):
+            return _machine_code(self.structure, self.flat.example, {})
+        name = self.request.model.name
+        notice = f"Compiling {name} for this machine. It takes up to a minute, this once."
+        notify(notice, self.progress)
+        _in_child_process(self.compile)
+        return _machine_code(self.structure, self.flat.example, {})
 
     def __getstate__(self) -> dict[str, Any]:
         """Compiled code stays behind."""
         return {part.name: getattr(self, part.name) for part in fields(self)}
+
+
+def _in_child_process(call: Callable[[], None]) -> None:
+    """Compile elsewhere, so that every run loads its code from the disk.
+
+    The process that compiles would run another copy of it, which rounds differently, and a seed
+    would give other draws in the first run than in later ones.
+    """
+    same = {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    same["NUMBA_CACHE_DIR"] = numba.config.CACHE_DIR
+    command, task = [sys.executable, "-P", "-c", _CHILD], pickle.dumps(call)
+    done = subprocess.run(command, input=task, capture_output=True, env=os.environ | same)
+    if done.returncode:
+        raise RuntimeError(f"Compiling failed:\n{done.stderr.decode(errors='replace')}")
+
+
+def _template(position: Floats, data: tuple[Any, ...]) -> Any:
+    return compiled_graph(position, *data)  # type: ignore[name-defined]  # noqa: F821
+
+
+def _machine_code(structure: str, example: tuple[Any, ...], names: dict[str, Any]) -> MachineCode:
+    """Give numba a function named after the structure, under which it files the machine code.
+
+    No library promises that, so ``test_compiled.py`` guards it. PyTensor's public cache must first
+    rewrite the graph, and ``docs/architecture.md`` has what that costs.
+    """
+    function = FunctionType(_template.__code__, {"__name__": __name__, **names})
+    libraries = pm.__version__, pytensor.__version__, numba.__version__
+    function.__qualname__ = f"of_{fingerprint(structure, source_hash('cfbi'), libraries)}"
+    code = compiled(function)
+    code.compile(tuple(map(numba.typeof, example)))
+    return code

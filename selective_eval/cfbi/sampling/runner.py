@@ -13,8 +13,7 @@ from selective_eval.cfbi.sampling.diagnostics import LEAST_ESS, Diagnostics
 from selective_eval.cfbi.sampling.problem import Problem, working_on_graphs
 from selective_eval.cfbi.sampling.settings import Sampler
 from selective_eval.cfbi.sampling.whitening import Whitening
-from selective_eval.core.arrays import Floats
-from selective_eval.core.messages import notify
+from selective_eval.core import Floats, notify
 from selective_eval.parallel.tasks import Task
 from selective_eval.parallel.workers import Workers
 

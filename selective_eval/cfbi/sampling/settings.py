@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from selective_eval.core import Options, option
 from selective_eval.core.kinds import SHARE, SWITCH, whole_number
-from selective_eval.core.options import Options, option
 
 
 @dataclass(frozen=True)

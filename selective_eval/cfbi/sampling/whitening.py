@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from selective_eval.cfbi.likelihoods.compiling import compiled
-from selective_eval.core.arrays import Floats, Ints
+from selective_eval.core import Floats, Ints
 
 Density = Callable[[Floats], tuple[float, Floats]]
 

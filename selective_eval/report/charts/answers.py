@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from selective_eval.core.messages import InputError, unknown_name
-from selective_eval.core.records import DECIDERS
+from selective_eval.core import DECIDERS, InputError, unknown_name
 from selective_eval.report.charts import marks
 from selective_eval.report.charts.marks import INK, MUTED, new_figure, series_style
 from selective_eval.report.findings import MOST_GROUPS_SHOWN, Findings, largest, rows_of

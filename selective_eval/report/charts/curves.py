@@ -8,8 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from selective_eval.core.kinds import as_tuple
-from selective_eval.core.messages import unknown_name
+from selective_eval.core import as_tuple, unknown_name
 from selective_eval.methods.registry import LABELLED_ONLY, METHODS
 from selective_eval.report.charts import marks
 from selective_eval.report.charts.marks import INK, MUTED, new_figure, series_style

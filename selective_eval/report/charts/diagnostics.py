@@ -8,7 +8,7 @@ from scipy.stats import rankdata
 
 from selective_eval.cfbi.fit import Fit, one_run
 from selective_eval.cfbi.priors import scipy_twin
-from selective_eval.core.messages import InputError
+from selective_eval.core import InputError
 from selective_eval.report.charts import marks
 from selective_eval.report.charts.marks import INK, new_figure, series_style
 from selective_eval.report.findings import rows_of
@@ -115,4 +115,4 @@ def _least_mixed(variable: xr.DataArray) -> tuple[str, np.ndarray]:
     steps = (np.diff(values, axis=1) ** 2).mean(axis=(0, 1))
     spread = values.var(axis=(0, 1))
     slowest = np.argmin(np.where(spread > 0, steps / np.maximum(spread, 1e-300), np.inf))
-    return str(variable.name) + " (slowest)" * (variable.ndim > 2), values[..., slowest]
+    return f"{variable.name}{' (slowest)' if variable.ndim > 2 else ''}", values[..., slowest]

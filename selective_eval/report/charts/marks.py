@@ -78,13 +78,18 @@ def _png(figure: Figure, dpi: int) -> bytes:
     return buffer.getvalue()
 
 
+def shade(panel: Axes, at: Any, ends: pd.DataFrame, colour: str, label: str = "") -> None:
+    """Shade between the columns ``lower`` and ``upper``."""
+    panel.fill_between(at, ends["lower"], ends["upper"], color=colour, alpha=0.2, lw=0, label=label)
+
+
 def band(panel: Axes, at: Any, rows: pd.DataFrame, scale: float, order: int, name: str) -> None:
     """Draw a line of estimates inside its shaded interval."""
     style: dict[str, Any] = series_style(order) | {"markevery": max(1, len(rows) // 10)}
-    lower, upper = scale * rows["lower"], scale * rows["upper"]
+    ends = scale * rows[["lower", "upper"]]
     if len(rows) == 1:
-        panel.vlines(at, lower, upper, color=style["color"])
-    panel.fill_between(at, lower, upper, color=style["color"], alpha=0.2, linewidth=0)
+        panel.vlines(at, ends["lower"], ends["upper"], color=style["color"])
+    shade(panel, at, ends, style["color"])
     panel.plot(at, scale * rows["estimate"], label=name, **style)
 
 

@@ -5,8 +5,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from selective_eval.core.records import LOGGED
-from selective_eval.report.charts.marks import INK, literal, new_figure, series_style, short
+from selective_eval.core import LOGGED
+from selective_eval.report.charts.marks import INK, literal, new_figure, series_style, shade, short
 from selective_eval.report.findings import OpeFindings
 
 MOST_CURVES = 4
@@ -27,7 +27,7 @@ def values(result: OpeFindings, quantity: str) -> Figure:
             rows = rows.assign(position=positions).sort_values("position")
             panel.plot(rows["position"], rows["value"], label=method, zorder=20 - order, **style)
             if order == 0:
-                _band(panel, rows["position"], rows, style["color"], label=f"{method} interval")
+                shade(panel, rows["position"], rows, style["color"], label=f"{method} interval")
         else:
             places = np.arange(len(rows)) + 0.8 * ((order + 0.5) / len(methods) - 0.5)
             panel.hlines(places, rows["lower"], rows["upper"], color=style["color"])
@@ -83,18 +83,12 @@ def _curve(panel: Axes, rows: pd.DataFrame, style: dict, label: str | None, nudg
     if len(rows) > _FEW_VALUES:
         line = {key: style[key] for key in ("color", "linestyle")}
         panel.plot(rows["reward"], rows["value"], label=label, **line)
-        _band(panel, rows["reward"], rows, style["color"])
+        shade(panel, rows["reward"], rows, style["color"])
         return
     places = rows["reward"] + 0.02 * nudge * np.ptp(rows["reward"])
     panel.vlines(places, rows["lower"], rows["upper"], color=style["color"])
     panel.plot(places, rows["value"], label=label, **{**style, "linestyle": "none"})
     panel.set_xticks(rows["reward"])
-
-
-def _band(panel: Axes, at: pd.Series, rows: pd.DataFrame, colour: str, label: str = "") -> None:
-    panel.fill_between(
-        at, rows["lower"], rows["upper"], color=colour, alpha=0.18, lw=0, label=label
-    )
 
 
 def _spread(items: list, most: int) -> list:

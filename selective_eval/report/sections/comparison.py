@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from selective_eval.core.records import DECIDERS
+from selective_eval.core import DECIDERS
 from selective_eval.report.charts import answers as charts
 from selective_eval.report.findings import Findings, rows_of
 from selective_eval.report.numbers import figures, if_known, per_thousand, percent, ranged, whole

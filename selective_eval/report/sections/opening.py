@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from selective_eval.core.records import Check, Verdict
+from selective_eval.core import Check, Verdict
 from selective_eval.methods.registry import METHODS, ROBUST_RANGE, WORST_CASE
 from selective_eval.report.charts import curves
 from selective_eval.report.findings import Findings, rows_of

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from selective_eval.core.records import DECIDERS
+from selective_eval.core import DECIDERS
 from selective_eval.report.charts import answers as charts
 from selective_eval.report.findings import (
     MOST_DECIDERS_SHOWN,
