@@ -88,7 +88,7 @@ def profit(evaluation: Evaluation, policy: str | None = None) -> Figure:
     Examples
     --------
     >>> import selective_eval as se
-    >>> table = se.simulate_log(cases=500).assign(sex=["f", "m"] * 250)
+    >>> table = se.simulate_log(cases=500)
     >>> roles = dict(decision="accepted", outcome="failed", features="x")
     >>> result = se.evaluate(table, **roles, gain=1, loss=2, methods="kernel", progress=False)
     >>> se.plots.profit(result).savefig("profit.png")

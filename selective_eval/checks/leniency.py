@@ -39,11 +39,8 @@ def check_leniency_spread(log: DecisionLog) -> Check:
     """Check that acceptance rates truly differ between the deciders of a stratum."""
     if log.roles.decider is None:
         message = f"The log does not say who decided each case, so {_CANNOT_LEARN}"
-        return Check(
-            "leniency-spread",
-            "not-testable",
-            f"{message} If a column does, name it with --decider.",
-        )
+        remedy = "If a column does, name it with --decider."
+        return Check("leniency-spread", "not-testable", f"{message} {remedy}")
     spread, lenient = _leniency_spread(log), lenient_rate(log)
     overall = np.average(log.accepted, weights=log.weights)
     found = (

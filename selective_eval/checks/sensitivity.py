@@ -19,13 +19,8 @@ _DRAWS_FOR_A_RATIO = 200
 def risk_ratios(fit: Fit) -> Floats:
     """For each draw: how many times likelier refused cases are to fail than accepted lookalikes."""
     rows = np.flatnonzero(~fit.log.accepted)
-    weights = fit.log.weights[rows]
-    return np.array(
-        [
-            (weights @ d.failure_given(1)) / (weights @ d.failure_given(-1))
-            for d in draws_for(fit, rows)
-        ]
-    )
+    weights, draws = fit.log.weights[rows], draws_for(fit, rows)
+    return np.array([weights @ d.failure_given(1) / (weights @ d.failure_given(-1)) for d in draws])
 
 
 def sensitivity_table(

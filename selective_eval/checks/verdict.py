@@ -71,7 +71,7 @@ def _blocked(failed: list[str], relevant: tuple[str, ...]) -> _Ruling | None:
     names = [name.replace("-", " ") for name in relevant if name in failed]
     if not names:
         return None
-    subject = f"The {' and '.join(names)} check{'s' * (len(names) > 1)}"
+    subject = f"The {' and '.join(names)} {'checks' if len(names) > 1 else 'check'}"
     return "not-established", "checks", f"{subject} failed, so the figures cannot settle it."
 
 
@@ -99,11 +99,8 @@ def _from_robust_range(evidence: Evidence) -> _Ruling | None:
 def _from_model(evidence: Evidence) -> _Ruling:
     method = evidence.headline
     if method is None or evidence.difference is None:
-        return (
-            "not-established",
-            WORST_CASE.name,
-            "The bounds allow either answer, and no model ran.",
-        )
+        reason = "The bounds allow either answer, and no model ran."
+        return "not-established", WORST_CASE.name, reason
     model = method.name
     if method is SWEPT and not evidence.identified:
         return _from_sweep(evidence.sweep)

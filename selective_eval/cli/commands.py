@@ -189,7 +189,6 @@ def simulate(
     file: Path | None, out: Path, panel: Given, world: Given, dealing: Given, read: Given
 ) -> None:
     """Simulate a decision log with its truth, or deal the labelled cases in FILE to deciders."""
-
     for name in world if file else dealing | read:
         raise InputError(f"{flag(name)} applies only {'without' if file else 'with'} a FILE.")
     if file and not {"outcome", "signal"} <= dealing.keys():

@@ -82,9 +82,8 @@ def parse_number(text: str, kind: type = float) -> Any:
     try:
         return kind(text)
     except ValueError:
-        raise ValueError(
-            f"{text!r} is not a valid {'whole ' if kind is int else ''}number."
-        ) from None
+        noun = "whole number" if kind is int else "number"
+        raise ValueError(f"{text!r} is not a valid {noun}.") from None
 
 
 def split_numbers(texts: Sequence[str]) -> tuple[float, ...]:

@@ -92,11 +92,8 @@ def swap_questions(
     study: Study, policy: str | None, baseline: str | None, rate: float | None
 ) -> list[Question]:
     """Each policy's swap sets."""
-    log, (policies, other), rate = (
-        study.log,
-        _against(study, policy, baseline),
-        _operating_rate(study, rate),
-    )
+    policies, other = _against(study, policy, baseline)
+    log, rate = study.log, _operating_rate(study, rate)
     return [swap_sets(log, one, other, usual_rate(log, one, rate)) for one in policies]
 
 

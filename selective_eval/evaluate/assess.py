@@ -86,11 +86,7 @@ def _checks(fitted: Fitted, estimates: pd.DataFrame) -> tuple[Check, ...]:
         results.check_convergence(fitted.runs, any(fit.approximate for fit in fitted.models)),
         results.check_models_agree(estimates, plan.headline, rivals),
         results.check_range_agrees(estimates, plan.headline, curves.assignment_holds(fitted)),
-        *(
-            results.check_late_policy(log, policy.name, policy.risk)
-            for policy in policies
-            if policy.late
-        ),
+        *(results.check_late_policy(log, one.name, one.risk) for one in policies if one.late),
         *(check for policy in policies if (check := results.check_direction(log, policy))),
         *(check for fit in kernel_fits for check in fit.posterior.checks()),
     )
@@ -105,7 +101,7 @@ def _evidence(
     worst, robust = (
         curves.direct_curve(fitted, method, only) for method in (WORST_CASE, ROBUST_RANGE)
     )
-    fit = fitted.imputer(None) if fitted.fits else None
+    fit, at_random = fitted.imputer(None) if fitted.fits else None, curves.assignment_holds(fitted)
 
     def by_headline(place: int, less_incumbent: bool) -> tuple[float, ...] | None:
         if fit is None:
@@ -118,9 +114,7 @@ def _evidence(
             policy=policy.name,
             incumbent=deciders_failure_bounds(study.log),
             worst_case=(worst.lower[k], worst.upper[k]),
-            robust_range=(robust.lower[k], robust.upper[k])
-            if curves.assignment_holds(fitted)
-            else None,
+            robust_range=(robust.lower[k], robust.upper[k]) if at_random else None,
             headline=METHODS[fit.method] if fit else None,
             identified=fitted.plan.identified,
             converged=fit is None or fit.converged,

@@ -98,12 +98,8 @@ def direct_curve(fitted: Fitted, method: Method, points: Points) -> Curve:
         method = method.fallback
     assert method.curve is not None
     study, rates = fitted.study, points.table.groupby("policy")["acceptance_rate"]
-    curves = [
-        method.curve(
-            study.log, policy.risk, rates.get_group(policy.name).to_numpy(), study.analysis
-        )
-        for policy in study.policies
-    ]
+    asked = [(policy.risk, rates.get_group(policy.name).to_numpy()) for policy in study.policies]
+    curves = [method.curve(study.log, *one, study.analysis) for one in asked]
     return Curve(*np.hstack([(c.estimate, c.lower, c.upper) for c in curves]))
 
 

@@ -126,10 +126,8 @@ class Evaluation:
         The posterior holds the parameters, and ``failure_rate`` and ``bad_rate`` by ``policy``
         and ``acceptance_rate``. :meth:`Fit.to_arviz` describes the optional groups.
         """
-        fitted, extras = (
-            self._found.fitted,
-            (log_likelihood, posterior_predictive, prior_predictive),
-        )
+        fitted = self._found.fitted
+        extras = log_likelihood, posterior_predictive, prior_predictive
         fit = fitted.sampled(method) if any(extras) else fitted.imputer(method)
         groups = {"posterior": xr.Dataset()}
         if isinstance(fit, Fit):

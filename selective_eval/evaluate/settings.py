@@ -32,9 +32,8 @@ _POLICIES = Kind(kinds.unchecked, kinds.split_names, "COL")
 def _methods(name: str, given: Any) -> tuple[str, ...]:
     from selective_eval.methods.registry import METHODS
 
-    return tuple(
-        kinds.one_of("method", METHODS).check(name, m) for m in kinds.NAMES.check(name, given)
-    )
+    known = kinds.one_of("method", METHODS)
+    return tuple(known.check(name, method) for method in kinds.NAMES.check(name, given))
 
 
 def _priors(name: str, given: Any) -> dict[str, dict[str, str]]:

@@ -45,16 +45,14 @@ class Study:
         """Read the log and the policies."""
         scores, rules = candidates.scores, candidates.rules
         if not isinstance(table, DecisionLog):
-            roles = roles | {
-                "carried": [*as_tuple(roles.get("carried")), *column_names(scores, rules)]
-            }
+            carried = [*as_tuple(roles.get("carried")), *column_names(scores, rules)]
+            roles = roles | {"carried": carried}
         log = with_amounts_kept(as_log(table, roles), analysis.gain, analysis.loss)
         for notice in log.ledger.notices:
             notify(notice, progress)
         truth = None if candidates.truth is None else _true_outcomes(log, candidates.truth)
-        return cls(
-            log, read_policies(log, scores, rules, candidates.higher_is_safer), analysis, truth
-        )
+        policies = read_policies(log, scores, rules, candidates.higher_is_safer)
+        return cls(log, policies, analysis, truth)
 
     @property
     def fingerprint(self) -> str:

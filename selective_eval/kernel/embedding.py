@@ -89,9 +89,8 @@ class MeanEmbedding:
         free = np.ones(len(parameters_of(start)), bool)
         tuned, _ = best_kernel(start, points, responses, free=free, centre=False)
         model = fit_regression(tuned, points, responses, points[:1], centre=False)
-        noise = float(np.vdot(responses, responses - model.predict(responses, points))) / len(
-            points
-        )
+        residuals = responses - model.predict(responses, points)
+        noise = float(np.vdot(responses, residuals)) / len(points)
         return cls(points, values, noise / model.ridge * tuned, reward_kernel, noise)
 
     def conditional(self, inputs: ArrayLike, at: ArrayLike) -> Gaussian:
@@ -127,16 +126,16 @@ class MeanEmbedding:
         if observed.shape[1] != 1:
             raise InputError(f"The outcomes must be one column, not {observed.shape[1]}.")
         stage = self._first_stage([_policy(targets, weights)])
-        if self.literal and method != "cfmp":
-            proposition = Literal.bayes_cfmp if method == "bayes-cfmp" else Literal.bayes_rcfme
-            return proposition(self._literal(stage), second, observed, outcome_ridge)
+        proposition, literal, nuclear_prior = _PROPOSITIONS[method]
+        if self.literal and literal:
+            return literal(self._literal(stage), second, observed, outcome_ridge)
         logged, nuclear = as_points(self.rewards), self.reward_kernel
-        prior = nuclear if method == "bayes-cfmp" else nuclear.base
+        prior = nuclear if nuclear_prior else nuclear.base
         model = fit_regression(
             prior, second, observed, logged, ridge=outcome_ridge, centre=False, solver=self.solver
         )
         link = fusion.Link(model, observed, logged, nuclear, calibrate=False)
-        return _PROPOSITIONS[method](stage, link)
+        return proposition(stage, link)
 
     def _first_stage(self, policies: list[tuple[Floats, Floats | None]]) -> FirstStage:
         inputs = as_points(self.inputs)
@@ -167,10 +166,11 @@ class MeanEmbedding:
         return Gaussian(mean.T.ravel(), {"log": np.asarray(covariance, float)})
 
 
+# The formula, its literal form if that differs, and whether the link's prior is nuclear dominant.
 _PROPOSITIONS = {
-    "cfmp": fusion.cfmp,
-    "bayes-rcfme": fusion.bayes_rcfme,
-    "bayes-cfmp": fusion.bayes_cfmp,
+    "cfmp": (fusion.cfmp, None, False),
+    "bayes-rcfme": (fusion.bayes_rcfme, Literal.bayes_rcfme, False),
+    "bayes-cfmp": (fusion.bayes_cfmp, Literal.bayes_cfmp, True),
 }
 
 

@@ -63,7 +63,8 @@ class KernelSettings(Options):
 
     Examples
     --------
-    >>>     >>> KernelSettings(kernel="matern", lengthscales={"income": 5_000}).lengthscales
+    >>> from selective_eval.kernel import KernelSettings
+    >>> KernelSettings(kernel="matern", lengthscales={"income": 5_000}).lengthscales
     {'income': 5000.0}
     """
 

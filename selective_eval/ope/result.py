@@ -27,7 +27,7 @@ _TABLES = ("values", "variances", "statistics", "cdf", "embedding", "witness", "
 
 @dataclass(frozen=True, repr=False, eq=False)
 class OpeResult:
-    """TargetPolicy values, reward distributions and checks. Every table is a fresh copy.
+    """Policy values, reward distributions and checks. Every table is a fresh copy.
 
     ``value``, ``lower`` and ``upper`` are an estimate and its equal-tailed interval at `level`.
     The logging policy is named ``"(logged)"``.
@@ -168,10 +168,8 @@ class OpeResult:
         from selective_eval.report.findings import OpeFindings
         from selective_eval.report.ope import ope_page
 
-        findings = OpeFindings(
-            **{part.name: getattr(self, part.name) for part in fields(OpeFindings)}
-        )
-        return write_text(path, ope_page(findings))
+        parts = {part.name: getattr(self, part.name) for part in fields(OpeFindings)}
+        return write_text(path, ope_page(OpeFindings(**parts)))
 
     def write(self, folder: str | Path) -> Path:
         """Write ``report.html``, ``values.csv``, ``summary.json`` and ``ope.nc``."""
@@ -191,10 +189,8 @@ class OpeResult:
         return f"<p>{escape(self._title())}</p>{table}{notes}"
 
     def _title(self) -> str:
-        about = self.about
-        return (
-            f"Mean {about['outcome'] or about['rewards'][0]}, with {100 * self.level:g}% intervals"
-        )
+        quantity = self.about["outcome"] or self.about["rewards"][0]
+        return f"Mean {quantity}, with {100 * self.level:g}% intervals"
 
     def _concerns(self) -> list[str]:
         return [str(check) for check in self.checks if check.status != "pass"]

@@ -86,11 +86,7 @@ def ope(
     notify("Estimating the reward's distribution.", progress)
     results = record.value_tables(study, estimates, asked.level)
     results |= reward_tables(study, asked, pairs_to_compare(study.policies, asked.baseline))
-    about = record.description(study) | {
-        "level": asked.level,
-        "seed": asked.seed,
-        "notices": notices,
-    }
+    about = dict(record.description(study), level=asked.level, seed=asked.seed, notices=notices)
     about["files"] = {name: own["source"] for name, own in files.items() if "source" in own}
     return OpeResult.assemble(
         results,

@@ -100,9 +100,7 @@ class Workers:
         options = {"return_as": "generator_unordered", "batch_size": 1, "pre_dispatch": "all"}
         pool = Parallel(jobs, backend=backend, max_nbytes=None, **options)
         contexts = {k: TaskContext(cores // jobs, counters[k]) for k in tasks}
-        return pool(
-            [delayed(_numbered)(k, contexts[k], tasks[k]) for k in contexts]
-        ), BrokenExecutor
+        return pool([delayed(_numbered)(k, contexts[k], tasks[k]) for k in tasks]), BrokenExecutor
 
 
 def _numbered(number: int, context: TaskContext, task: Task) -> tuple[int, Any]:

@@ -31,12 +31,8 @@ def discrimination(log: DecisionLog, policy: Policy) -> Question:
         def measure(outcomes: Floats) -> Measures:
             auc, ks = _auc_and_ks(into_ties @ outcomes, sizes)
             brier = (mass @ chance**2 + (mass * (1 - 2 * chance)) @ outcomes) / mass.sum()
-            return {
-                "auc": auc[None],
-                "gini": 2 * auc[None] - 1,
-                "ks": ks[None],
-                "brier": brier[None],
-            }
+            found = {"auc": auc, "gini": 2 * auc - 1, "ks": ks, "brier": brier}
+            return {name: draws[None] for name, draws in found.items()}
 
         return measure
 

@@ -22,7 +22,7 @@ MOST_GROUPS_SHOWN = 12
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """An findings, as its report sees it. :class:`Evaluation` documents most of these.
+    """An evaluation, as its report sees it. :class:`Evaluation` documents most of these.
 
     Attributes
     ----------
@@ -111,7 +111,7 @@ class Findings:
 
 @dataclass(frozen=True, eq=False)
 class OpeFindings:
-    """An off-policy findings, as its report sees it. :class:`OpeResult` documents these."""
+    """An off-policy evaluation, as its report sees it. :class:`OpeResult` documents these."""
 
     about: dict[str, Any]
     level: float
@@ -138,8 +138,7 @@ def rows_of(table: pd.DataFrame, **equal: object) -> pd.DataFrame:
 def largest(rows: pd.DataFrame, most: int) -> pd.DataFrame:
     """Keep the largest subjects, in order of size, and none so small as to show a case."""
     sizes = rows.drop_duplicates("subject").set_index("subject")["rows"].astype(int)
-    kept = (
-        sizes[sizes >= FEWEST_ROWS_SHOWN].sort_values(ascending=False, kind="stable").index[:most]
-    )
+    sizes = sizes[sizes >= FEWEST_ROWS_SHOWN]
+    kept = sizes.sort_values(ascending=False, kind="stable").index[:most]
     shown = rows[rows["subject"].isin(kept)]
     return shown.iloc[kept.get_indexer(shown["subject"]).argsort(kind="stable")]

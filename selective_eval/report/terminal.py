@@ -43,10 +43,8 @@ def check_text(found: dict[str, Any]) -> str:
     counts = ("cases", "deciders", "accepted", "failures")
     lines = [", ".join(f"{found[name]:,} {name}" for name in counts), ""]
     for name, about in found["features"].items():
-        detail = (
-            f"mean {about['mean']:.4g}" if "mean" in about else f"{len(about['levels'])} levels"
-        )
-        lines.append(f"  {name}: {about['kind']}, {detail}, {about['missing']:,} missing")
+        size = f"mean {about['mean']:.4g}" if "mean" in about else f"{len(about['levels'])} levels"
+        lines.append(f"  {name}: {about['kind']}, {size}, {about['missing']:,} missing")
     return "\n".join([*lines, "", *(_wrapped(Check(**check)) for check in found["checks"])])
 
 

@@ -7,15 +7,13 @@ MAX_COLUMNS = 20_000
 MAX_CELLS = 300_000_000
 MAX_SHEET_CELLS = 50_000_000  # A sheet is held as Python objects, which cost more.
 MAX_BYTES = 2_000_000_000
+_REMEDY = "Export only the columns that you need, or a random sample of the rows."
 
 
 def check_bytes(size: int) -> None:
     """Refuse content that is too large once unpacked."""
     if size > MAX_BYTES:
-        raise InputError(
-            f"Unpacked, the file is over the limit of {MAX_BYTES:,} bytes. "
-            "Export only the columns that you need, or a random sample of the rows."
-        )
+        raise InputError(f"Unpacked, the file is over the limit of {MAX_BYTES:,} bytes. {_REMEDY}")
 
 
 def most_rows(columns: int) -> int:
@@ -33,8 +31,7 @@ def check_shape(rows: int, columns: int, *, partly_read: bool = False) -> None:
     ):
         if count > limit:
             raise InputError(
-                f"The file {has} {count:,} {unit}, and the limit is {limit:,}. "
-                "Export only the columns that you need, or a random sample of the rows."
+                f"The file {has} {count:,} {unit}, and the limit is {limit:,}. {_REMEDY}"
             )
 
 

@@ -33,14 +33,12 @@ def read_stacked(
         Each file under its label, such as ``{"accepted": ..., "refused": ...}``.
     label_column : str
         The name of the new column of labels.
-    options : ReadOptions, optional
-        Settings that apply to every file.
+    options, text_columns
+        As for :func:`read_table`. They apply to every file.
     columns : iterable of str, optional
         Columns that every file must have. By default all columns of all files are read.
     optional_columns : iterable of str
         Columns that at least one file must have. They are missing in the other files' rows.
-    text_columns : iterable of str
-        Which of the columns stay text.
 
     Returns
     -------

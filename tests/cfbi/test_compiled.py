@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -9,9 +10,12 @@ import pytest
 from selective_eval.cfbi.data import ModelData
 from selective_eval.cfbi.model import Request
 from selective_eval.cfbi.models.probit import PROBIT
-from selective_eval.cfbi.sampling import flat
+from selective_eval.cfbi.sampling import chains, flat
+from selective_eval.cfbi.sampling.fitting import fit_models
 from selective_eval.cfbi.sampling.problem import Problem
+from selective_eval.cfbi.sampling.settings import Sampler
 from selective_eval.cfbi.sampling.whitening import Whitening
+from selective_eval.parallel.workers import Workers
 
 
 @pytest.fixture(scope="module")
@@ -25,14 +29,42 @@ def position(problem):
     return np.random.default_rng(0).normal(0, 0.3, problem.flat.size)
 
 
-def test_the_density_is_pymcs_own(problem, position):
+def pymcs_own(problem, position):
     model, places = problem.model(), problem.flat.places
     point = {
         model.rvs_to_values[rv].name: position[places[rv.name] if rv.ndim else places[rv.name][0]]
         for rv in model.free_RVs
     }
-    expected = model.compile_logp(mode="FAST_COMPILE")(point)
-    assert problem.density()(position)[0] == pytest.approx(expected, rel=1e-12)
+    return pytest.approx(model.compile_logp(mode="FAST_COMPILE")(point), rel=1e-12)
+
+
+def test_the_density_is_pymcs_own(problem, position):
+    assert problem.density()(position)[0] == pymcs_own(problem, position)
+
+
+def test_numba_keeps_apart_the_code_of_priors_that_differ_only_in_a_number(problem, position):
+    priors = PROBIT.priors.overridden({"failure_level": "Normal(mu=1, sigma=1.5)"})
+    other = Problem(Request(PROBIT, priors), problem.data)
+    changed = "numba no longer files code by a function's name: see _machine_code in problem.py"
+    assert problem.density()(position)[0] != other.density()(position)[0], changed
+    assert other.density()(position)[0] == pymcs_own(other, position), changed
+
+
+def test_python_keeps_its_record_of_nutpies_thread(log, problem, monkeypatch):
+    thread, fresh, kept = threading.local(), [], chains._in_lasting_thread
+
+    def counting(density):
+        def counted(position):
+            fresh.append(not hasattr(thread, "seen"))
+            thread.seen = True
+            return density(position)
+
+        return kept(counted)
+
+    monkeypatch.setattr(chains, "_in_lasting_thread", counting)
+    fit_models(log, [problem.request], Sampler(chains=1, draws=20, tune=20), 0, Workers(1))
+    assert len(fresh) > 40
+    assert sum(fresh) <= 2, "PyGILState_Ensure no longer keeps the thread: see chains.py"
 
 
 def test_shards_add_up_to_the_whole_and_threads_change_no_digit(problem, position, monkeypatch):

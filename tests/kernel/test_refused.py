@@ -25,7 +25,7 @@ def world(seed, cases=400, columns=1, intercept=-0.5, noise=1.5):
 
 def draw(features, accepted, failed, weights=None):
     weights = np.ones(len(accepted)) if weights is None else weights
-    posterior = fit_refused(features, accepted, failed, weights, 0)
+    posterior = fit_refused(features, accepted, failed, weights)
     return posterior, np.vstack(list(posterior.failure_probabilities(features[~accepted], 300, 1)))
 
 
@@ -80,7 +80,7 @@ def test_row_order_and_saving_change_nothing():
 
 def test_one_accepted_case_is_an_error():
     with pytest.raises(InputError, match="two accepted"):
-        fit_refused(np.zeros((5, 1)), np.arange(5) == 0, np.zeros(5, bool), np.ones(5), 0)
+        fit_refused(np.zeros((5, 1)), np.arange(5) == 0, np.zeros(5, bool), np.ones(5))
 
 
 @given(arrays(float, (3, 20), elements=st.floats(-2, 2)))

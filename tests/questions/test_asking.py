@@ -48,11 +48,16 @@ def test_every_question_works_for_another_model(name):
     assert (asked["upper"] > asked["lower"]).any()
 
 
-def test_the_comparison_agrees_with_the_verdict():
-    row = cell(judged().compare("score"), quantity="difference")
-    assert tuple(row[["estimate", "lower", "upper"]]) == pytest.approx(
-        judged().verdicts["score"].difference
-    )
+@pytest.mark.parametrize("draws", [200, 2_000])
+def test_the_comparison_agrees_with_the_verdict(draws):
+    """The verdict uses every draw and an answer at most 1,000, so they differ by chance alone."""
+    result = quick(sampler={"chains": 2, "draws": draws})
+    answer = cell(result.compare("score"), quantity="difference")[["estimate", "lower", "upper"]]
+    verdict = estimate, lower, upper = result.verdicts["score"].difference
+    # From 1,000 draws, a 5% quantile has a standard error of 2% of the interval's width.
+    error = 0.02 * (upper - lower) if 2 * draws > 1_000 else 1e-12
+    assert tuple(answer) == pytest.approx(verdict, abs=3 * error)
+    assert answer["estimate"] == pytest.approx(estimate, abs=1.5 * error)
 
 
 def test_a_large_log_is_thinned_without_losing_a_correlation(monkeypatch):

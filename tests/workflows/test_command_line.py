@@ -5,8 +5,12 @@ import sys
 import pandas as pd
 import pytest
 
-from selective_eval import evaluate_spec
+from selective_eval import InputError, ReadOptions, evaluate_spec
+from selective_eval.core.options import take
+from selective_eval.evaluate.settings import Analysis, Candidates
 from selective_eval.evaluate.spec import Spec
+from selective_eval.log.roles import Roles
+from selective_eval.simulate.settings import Dealing
 
 ROLES = ["--decision", "accepted", "--outcome", "failed", "--features", "x", "--decider", "decider"]
 CHEAP = ["--method", "worst-case", "--method", "imputation", "--score", "score"]
@@ -112,10 +116,36 @@ def test_flags_override_a_spec_whose_paths_start_at_its_folder(run_cli, file, tm
     assert "Did you mean 'features'" in run_cli("check", "--spec", spec).stderr
 
 
+def check_values(spec):
+    """Build every group of options that a run would, without the data."""
+    Roles(**{"decision": "(made)", **spec.roles})
+    ReadOptions.from_dict(spec.read)
+    settings = spec.settings
+    take(Candidates, settings), take(Analysis, settings)
+    assert set(settings) <= {"by"}
+    if spec.simulate:
+        Dealing(outcome=spec.roles["outcome"], **spec.simulate)
+
+
 def test_every_ready_spec_is_valid(request):
     paths = sorted((request.config.rootpath / "models").glob("*.toml"))
     assert len(paths) >= 4
-    assert all(Spec.load(path).roles["outcome"] for path in paths)
+    for path in paths:
+        check_values(Spec.load(path))
+
+
+@pytest.mark.parametrize(
+    "junk",
+    [
+        {"priors": {"cfbi": {"junk": "Normal(mu=0, sigma=1)"}}},
+        {"priors": {"cfbi-probit": {"rho": "junk"}}},
+        {"evaluate": {"methods": ["junk"]}},
+        {"sampler": {"draws": "junk"}},
+    ],
+)
+def test_junk_in_a_spec_is_named(junk):
+    with pytest.raises(InputError, match="junk"):
+        check_values(Spec(roles={"outcome": "failed"}, **junk))
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from selective_eval import DecisionLog, InputError, evaluate, simulate_log
+from selective_eval import DecisionLog, InputError, evaluate, load, simulate_log
 from selective_eval.evaluate import plan
 from selective_eval.evaluate.settings import Analysis
 from selective_eval.methods.registry import METHODS
@@ -199,3 +199,49 @@ def test_a_large_enough_trial_replaces_the_assumed_correlation(table, roles, siz
     assert result.summary()["identified"] == identified
     assert (row.upper - row.lower < 0.05) == identified
     assert abs(row.failure_rate - row.true_failure_rate) < row.upper - row.lower
+
+
+def test_without_deciders_the_flexible_model_gives_no_verdict_even_if_its_interval_would():
+    rng = np.random.default_rng(1_000)
+    x, accepted = rng.standard_normal(1_000), rng.random(1_000) < 0.75
+    failed = np.where(accepted, 4 * x + rng.logistic(size=1_000) > 3, np.nan)
+    table = pd.DataFrame({"x": x, "accepted": accepted, "failed": failed})
+    roles = {"decision": "accepted", "outcome": "failed", "features": "x"}
+    sampler = {"chains": 2, "draws": 800, "target_accept": 0.99}
+    result = evaluate(table, **roles, scores="x", methods="cfbi-flexible", sampler=sampler)
+    verdict = result.verdicts["x"]
+    assert result.converged
+    assert verdict.difference[2] < 0
+    assert (verdict.finding, verdict.basis) == ("not-established", "cfbi-flexible")
+
+
+def test_the_flexible_model_learns_a_skewed_signal_that_misleads_a_normal_one(roles):
+    rng, cases = np.random.default_rng(1_000), 4_000
+    x, noise = rng.standard_normal((2, cases))
+    hidden, decider = 4.0 * (rng.random(cases) < 0.15) - 0.6, np.arange(cases) % 10
+    seen = x + hidden + 0.3 * noise
+    accepted = seen < np.quantile(seen, np.linspace(0.2, 0.9, 10))[decider]
+    failed = x + hidden + rng.logistic(size=cases) > 0
+    columns = {"x": x, "decider": decider, "accepted": accepted, "truth": failed}
+    table = pd.DataFrame({**columns, "failed": np.where(accepted, failed, np.nan)})
+    options = {"methods": ["cfbi-flexible", "cfbi-probit"], "rates": [0.3, 0.5, 0.7, 0.9]}
+    curve = evaluate(table, **roles, scores="x", truth="truth", **options, **QUICK).curve
+    error = (curve["failure_rate"] - curve["true_failure_rate"]).abs().groupby(curve["method"])
+    assert error.max()["cfbi-flexible"] < 0.02
+    assert error.mean()["cfbi-flexible"] < error.mean()["cfbi-probit"] / 2
+
+
+def test_a_laplace_fit_is_named_and_saved_and_agrees_with_nuts(roles, monkeypatch, tmp_path):
+    monkeypatch.setattr(plan, "HUGE_LOG", 20_000)
+    table = simulate_log(cases=32_000, deciders=10, kind="probabilistic", seed=1_000)
+    options = roles | {"scores": "score", "methods": "cfbi-probit", "rates": [0.5, 0.9]}
+    options |= {"splines": False, "progress": False}
+    quick = evaluate(table, **options, sampler=QUICK["sampler"])
+    exact = evaluate(table, **options, sampler=QUICK["sampler"] | {"exact": True})
+    width = exact.curve["upper"] - exact.curve["lower"]
+    for column in ("failure_rate", "lower", "upper"):
+        assert (abs(quick.curve[column] - exact.curve[column]) < 0.2 * width).all()
+    assert not exact.fits["cfbi-probit"].approximate
+    assert load(quick.save(tmp_path / "evaluation.nc")).fits["cfbi-probit"].approximate
+    assert quick.curve["note"].str.contains("Laplace approximation").all()
+    assert "took a Laplace approximation" in quick.report(tmp_path / "page.html").read_text("utf-8")

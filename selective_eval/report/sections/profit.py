@@ -48,11 +48,8 @@ def recommended_cutoff(findings: Findings, policy: str) -> str:
         if row["acceptance_rate"]
         else "accepts nobody"
     )
-    which = (
-        "cut-off of least regret across the assumptions"
-        if choice != "best"
-        else "most profitable cut-off"
-    )
+    least_regret = "cut-off of least regret across the assumptions"
+    which = "most profitable cut-off" if choice == "best" else least_regret
     is_biased = findings.answers and findings.answers.profit_bias
     bias = " That figure is biased: see the cut-off's section." if is_biased else ""
     gain, loss = (_amount(findings.settings[name]) for name in ("gain", "loss"))

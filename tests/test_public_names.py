@@ -1,0 +1,62 @@
+"""The public names: their examples run, and each option is one thing under three names."""
+
+import doctest
+import inspect
+import subprocess
+import sys
+from dataclasses import fields
+from functools import cache
+
+import pytest
+
+import selective_eval as se
+from selective_eval import kernel
+from selective_eval.cli import commands
+from selective_eval.core.options import flag_of
+from selective_eval.evaluate.settings import EVALUATE_OPTIONS
+from selective_eval.evaluate.spec import Spec
+from selective_eval.log.roles import Roles
+
+PUBLIC = {
+    f"{module.__name__}.{name}": getattr(module, name)
+    for module in (se, se.plots, kernel)
+    for name in module.__all__
+}
+WITH_EXAMPLES = [
+    name
+    for name, thing in PUBLIC.items()
+    if inspect.isfunction(thing) or (inspect.isclass(thing) and ">>>" in thing.__doc__)
+]
+DEMO_ONCE = cache(se.demo)
+
+
+@pytest.mark.parametrize("name", WITH_EXAMPLES)
+def test_every_public_function_has_an_example_that_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(se, "demo", DEMO_ONCE)
+    example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, {}, name, None, None)
+    outcome = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(example)
+    assert outcome.attempted > 0
+    assert outcome.failed == 0
+
+
+@pytest.mark.parametrize(
+    ("declared", "function", "table"),
+    [(fields(Roles), se.DecisionLog, "roles"), (EVALUATE_OPTIONS, se.evaluate, "evaluate")],
+)
+def test_an_option_is_a_flag_a_keyword_and_a_spec_key(declared, function, table):
+    flags = {parameter.name: parameter.opts for parameter in commands.evaluate.params}
+    for option in filter(flag_of, declared):
+        assert flags[option.name] == [flag_of(option)]
+        assert option.name in function.__doc__.splitlines()
+        assert option.name in getattr(Spec(**{table: {option.name: "any"}}), table)
+
+
+def test_importing_a_workflows_package_leaves_its_function_in_place():
+    script = """
+import selective_eval.evaluate.plan, selective_eval.ope.study
+from selective_eval import evaluate, ope
+print(callable(evaluate), callable(ope))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.split() == ["True", "True"], done.stderr
