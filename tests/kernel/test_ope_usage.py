@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from selective_eval import ope
+from selective_eval import load, ope
 from selective_eval.core.messages import InputError
 from selective_eval.core.storage import read_saved
 from selective_eval.kernel import KernelSettings
@@ -181,6 +181,12 @@ def test_a_result_saved_by_the_first_release_opens(tmp_path):
     assert old.policies == ("all",)
     assert old.values["value"][0] == pytest.approx(0.4116, abs=1e-4)
     assert "bayes-cfmp" in old.report(tmp_path / "page.html").read_text()
+
+
+def test_a_result_saved_in_format_2_opens():
+    saved = load(Path(__file__).with_name("ope-format-2.nc"))
+    assert saved.values["value"][0] == pytest.approx(1.1078, abs=1e-4)
+    assert saved.differences["baseline"].tolist() == ["(logged)"]
 
 
 def test_the_report_command_rebuilds_the_outputs(result, tmp_path, run_cli):

@@ -50,7 +50,7 @@ def test_every_question_works_for_another_model(name):
 
 @pytest.mark.parametrize("draws", [200, 2_000])
 def test_the_comparison_agrees_with_the_verdict(draws):
-    """The verdict uses every draw and an answer at most 1,000, so they differ by chance alone."""
+    """The verdict uses every draw and an answer about 1,000, so they differ by chance alone."""
     result = quick(sampler={"chains": 2, "draws": draws})
     answer = cell(result.compare("score"), quantity="difference")[["estimate", "lower", "upper"]]
     verdict = estimate, lower, upper = result.verdicts["score"].difference
