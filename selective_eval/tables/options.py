@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from selective_eval.core import InputError, quoted
-from selective_eval.core.kinds import COLUMNS, Kind, last_text, split_names, whole_number
+from selective_eval.core.kinds import Kind, last_text, split_names, whole_number
 from selective_eval.core.options import Options, document, flag, from_mapping, option
 from selective_eval.tables.names import folded
 
@@ -68,6 +68,13 @@ def _codes_by_column(name: str, value: Any) -> dict[str, tuple[str, ...]]:
     return by_column
 
 
+def _column_names(name: str, value: Any) -> tuple[str, ...]:
+    names = [value] if isinstance(value, str) else value
+    if isinstance(names, list | tuple) and all(isinstance(item, str) for item in names):
+        return tuple(dict.fromkeys(names))
+    raise _wrong(name, value, "a list of column names")
+
+
 def _typed_codes(texts: Sequence[str]) -> dict[str, tuple[str, ...]]:
     by_column: dict[str, tuple[str, ...]] = {}
     for text in texts:
@@ -125,7 +132,9 @@ class ReadOptions(Options):
         _CODES, "For each column, values that are real labels, such as region=NA.", {}
     )
     text: tuple[str, ...] = option(
-        COLUMNS, "Columns to keep as text, even where they look like numbers or dates.", ()
+        Kind(_column_names, split_names, "COLS"),
+        "Columns to keep as text, even where they look like numbers or dates.",
+        (),
     )
 
     @classmethod

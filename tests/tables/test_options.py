@@ -78,6 +78,7 @@ def test_overriding_goes_column_by_column():
         ({"date_order": "first"}, "'dmy', 'mdy', 'ymd'"),
         ({"missing": [-9]}, "a table of columns"),
         ({"missing": {"a": [[1]]}}, "a table of columns"),
+        ({"text": [1]}, "column names"),
         ("utf-8", "in a table"),
     ],
 )
