@@ -127,11 +127,8 @@ def _is_blank(column: pd.Series) -> pd.Series:
 def _is_yes_or_no(column: pd.Series) -> bool:
     if column.dtype.kind in "iufmM":
         return False
-    labels = as_categories(column).cat.categories
-    return {frames.truth_key(label) for label in labels} <= {"0", "1"} and not set(labels) <= {
-        "0",
-        "1",
-    }
+    labels, digits = set(as_categories(column).cat.categories), {"0", "1"}
+    return {frames.truth_key(label) for label in labels} <= digits and not labels <= digits
 
 
 def _shown(label: str) -> str:
