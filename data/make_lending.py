@@ -1,6 +1,6 @@
-"""Regenerate the simulated loan book: ``python data/make_lending.py``.
+"""Regenerate the simulated loan books: ``python data/make_lending.py``.
 
-Underwriters saw the application and an interview that was never recorded, and gave too little
+In ``lending.csv``, underwriters saw an interview that was never recorded, and gave too little
 weight to late payments. The file does not say who decided.
 """
 
@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+
+from selective_eval.simulate.lender import simulate_lender
 
 CASES = 3_000
 HIDDEN_CORRELATION = 0.3
@@ -46,3 +48,4 @@ def lending_log(seed: int = 0) -> pd.DataFrame:
 
 if __name__ == "__main__":
     lending_log().to_csv(Path(__file__).with_name("lending.csv"), index=False)
+    simulate_lender().to_csv(Path(__file__).with_name("scorecard.csv"), index=False)

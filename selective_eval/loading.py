@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from selective_eval.core import InputError
+from selective_eval.core.options import flag
 from selective_eval.core.outputs import prepare_folder
 from selective_eval.core.storage import read_saved
 from selective_eval.evaluate.outputs import IMPUTED, READABLE, write_readable
@@ -41,9 +42,12 @@ def load(path: str | Path) -> Any:
         ) from error
 
 
-def report_again(path: Path, folder: Path) -> None:
+def report_again(path: Path, folder: Path, changes: dict[str, Any]) -> None:
     """Write a saved result's report and tables, and leave the saved file alone."""
     result = load(path)
+    if changes and not isinstance(result, Evaluation):
+        raise InputError(f"{flag(next(iter(changes)))} applies only to the result of evaluate.")
+    result = result.with_settings(**changes) if changes else result
     prepare_folder(folder, {*READABLE, IMPUTED, *ope_result.READABLE}, [path])
     if isinstance(result, Evaluation):
         write_readable(assessment_of(result), folder)

@@ -8,15 +8,18 @@ from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
+from selective_eval.core.messages import InputError
 from selective_eval.evaluate.outputs import findings_of, predictive_table
 from selective_eval.evaluate.result import Evaluation, assessment_of
 from selective_eval.report.charts import answers, curves, diagnostics
+from selective_eval.report.charts.evidence import evidence as evidence_chart
 from selective_eval.report.findings import Findings
 
 __all__ = [
     "calibration",
     "caseloads",
     "curve",
+    "evidence",
     "fairness",
     "ladder",
     "predictive",
@@ -68,7 +71,21 @@ def sensitivity(evaluation: Evaluation, policy: str | None = None) -> Figure:
     >>> se.plots.sensitivity(se.demo(progress=False)).savefig("sensitivity.png")
     """
     assessment_of(evaluation).fitted.swept()  # An error, if there is no sweep.
-    return curves.sensitivity(_findings(evaluation), policy)
+    findings = _findings(evaluation)
+    if not findings.has_sweep:
+        raise InputError("The old strategy made every refusal, so use plots.evidence instead.")
+    return curves.sensitivity(findings, policy)
+
+
+def evidence(evaluation: Evaluation, policy: str | None = None) -> Figure:
+    """Plot the assumed range of the risk ratio, beside the break-even and the log's own evidence.
+
+    Examples
+    --------
+    >>> import selective_eval as se
+    >>> se.plots.evidence(se.demo(world="lending", progress=False)).savefig("evidence.png")
+    """
+    return evidence_chart(_findings(evaluation), policy)
 
 
 def swaps(evaluation: Evaluation, policy: str | None = None) -> Figure:

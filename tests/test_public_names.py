@@ -2,6 +2,7 @@
 
 import doctest
 import inspect
+import pickle
 import subprocess
 import sys
 from dataclasses import fields
@@ -60,3 +61,7 @@ print(callable(evaluate), callable(ope))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.split() == ["True", "True"], done.stderr
+
+
+def test_the_package_can_be_sent_to_a_worker_with_a_function_that_uses_it():
+    assert pickle.loads(pickle.dumps(se)) is se

@@ -9,8 +9,9 @@ from scipy.special import ndtri
 from scipy.stats import norm
 
 from selective_eval.core import Floats, Ints
+from selective_eval.log.clusters import evidence_weights
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.derived import design_of_rows
+from selective_eval.log.derived import design_of_rows, within_strategy
 from selective_eval.log.design import Design
 from selective_eval.parallel.tasks import fingerprint
 
@@ -40,9 +41,10 @@ class ModelData:
     def of(cls, log: DecisionLog, *, splines: bool, merge_twins: bool = True) -> "ModelData":
         """Arrange a log. Without ``merge_twins``, every case stays, in the log's order."""
         refused, failed = case_states(log)
-        weights, rows = likelihood_weights(log.weights), np.arange(len(log))
+        weights, rows = likelihood_weights(log), np.arange(len(log))
         if merge_twins:
             rows, weights = _distinct_rows(log, (refused, failed), weights)
+            rows, weights = rows[weights > 0], weights[weights > 0]
         refused, failed = refused[rows], failed[rows]
         starts = np.flatnonzero(np.diff(3 * refused + failed, prepend=99))
         runs = np.c_[starts, np.append(starts[1:], len(rows)), refused[starts], failed[starts]]
@@ -78,9 +80,9 @@ def case_states(log: DecisionLog) -> tuple[Ints, Ints]:
     return np.where(log.accepted, -1, 1), np.where(log.failed, 1, -1) * log.labelled
 
 
-def likelihood_weights(weights: Floats) -> Floats:
-    """Scale sampling weights to Kish's effective size, so that they claim no extra evidence."""
-    return weights * weights.sum() / (weights @ weights)
+def likelihood_weights(log: DecisionLog) -> Floats:
+    """A case that the old strategy declines shows nothing of the deciders, so it has no weight."""
+    return evidence_weights(log) * within_strategy(log)
 
 
 def _distinct_rows(
@@ -96,6 +98,7 @@ def _distinct_rows(
 
 
 def _information(event: np.ndarray, weights: Floats) -> Floats:
-    rate = np.average(event, weights=weights)
+    # Within a pure cut-off, nobody is refused.
+    rate = max(np.average(event, weights=weights), 0.5 / len(event))
     # Cases are spread about the average rate, which costs about a fifth of the information.
     return 0.8 * weights * norm.pdf(ndtri(rate)) ** 2 / (rate * (1 - rate))

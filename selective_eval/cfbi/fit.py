@@ -18,7 +18,7 @@ from selective_eval.cfbi.sampling.diagnostics import Diagnostics
 from selective_eval.core import Floats, InputError, Ints, as_tuple, quoted, require_count
 from selective_eval.core.arviz_seam import to_arviz
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.derived import design_of_rows
+from selective_eval.log.derived import design_of_rows, refused_by_choice, within_strategy
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,7 +94,10 @@ class Fit:
         return replace(self, posterior=self.posterior.isel(kept), sample_stats=stats)
 
     def failure_probabilities(self) -> Iterator[Floats]:
-        """Stream each draw's probabilities of failure for the cases whose outcome is unknown."""
+        """Stream each draw's probabilities of failure for the cases whose outcome is unknown.
+
+        Where the old strategy declines, an evaluation replaces these by its extrapolation.
+        """
         rows = np.flatnonzero(~self.log.labelled)
         refused = case_states(self.log)[0][rows]
         return (draw.failure_given(refused) for draw in draws_for(self, rows))
@@ -116,11 +119,17 @@ class Fit:
         Parameters
         ----------
         cases
-            Labels in the table's index. By default, all refused cases.
+            Labels in the table's index. By default, all that a decider refused.
         thin
             Use every ``thin``-th draw. The result holds 8 bytes for each draw of each case.
         """
-        rows = np.flatnonzero(~self.log.accepted) if cases is None else self._positions(cases)
+        refused = np.flatnonzero(refused_by_choice(self.log))
+        rows = refused if cases is None else self._positions(cases)
+        if not len(rows) or not within_strategy(self.log)[rows].all():
+            raise InputError(
+                "A case that the old strategy declines reveals no hidden signal. Choose cases that "
+                "it accepts, or use Evaluation.impute() for the others."
+            )
         fit = self.thinned(thin)
         like = _empty_draws(fit, prediction.case_labels(self.log)[rows])
         return abduct(
@@ -135,7 +144,8 @@ class Fit:
         Parameters
         ----------
         table
-            Rows with the log's features, and any score that entered the model.
+            Rows with the log's features, and any score that entered the model. They are taken to
+            pass the old strategy, if one was declared.
         new_deciders
             Allow deciders who are not in the log, or none, and draw them from the population.
         thin

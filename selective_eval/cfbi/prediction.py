@@ -10,7 +10,7 @@ from selective_eval.cfbi.data import case_states, likelihood_weights
 from selective_eval.cfbi.model import Draw, Model, each_draw
 from selective_eval.core import InputError, Ints, quoted
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.derived import full_design, linear_design
+from selective_eval.log.derived import full_design, linear_design, within_strategy
 from selective_eval.tables.frames import as_categories, label_key
 
 PREDICTED = ("refusal", "failure", "failure_if_decider_accepts", "failure_if_decider_refuses")
@@ -88,18 +88,20 @@ def observed_data(log: DecisionLog) -> xr.Dataset:
 
 def pointwise_log_likelihood(model: Model, log: DecisionLog, posterior: xr.Dataset) -> xr.Dataset:
     """Each case's weighted log-likelihood, with Z integrated out, so that LOO is stable."""
-    states, weights = case_states(log), likelihood_weights(log.weights)
+    states, weights = case_states(log), likelihood_weights(log)
     values = [weights * draw.log_chance(*states) for draw in _draws(model, log, posterior)]
     return _by_draw_and_case(log, posterior, values)
 
 
 def replicates(model: Model, log: DecisionLog, parameters: xr.Dataset, seed: int) -> xr.Dataset:
-    """Decide every case afresh, and draw the outcomes of those accepted."""
+    """Decide afresh each case that the old strategy passes, and draw the accepted's outcomes."""
+    modelled, observed = within_strategy(log), observed_data(log)["result"].values
     rng, pending, results = np.random.default_rng(seed), log.accepted & ~log.labelled, []
     for draw in _draws(model, log, parameters):
         refused, failed = np.exp(draw.log_chance(1, 0)), np.exp(draw.log_chance(-1, 1))
         luck = rng.random(len(log))
-        results.append(_result(luck >= refused, luck < refused + failed, pending))
+        drawn = _result(luck >= refused, luck < refused + failed, pending)
+        results.append(np.where(modelled, drawn, observed))
     return _by_draw_and_case(log, parameters, results)
 
 

@@ -9,11 +9,13 @@ from selective_eval.checks.leakage import check_leakage
 from selective_eval.checks.leniency import check_leniency_spread
 from selective_eval.checks.slope import check_leniency_slope
 from selective_eval.core import Check
+from selective_eval.log.clusters import clusters
 from selective_eval.log.decision_log import DecisionLog
 
 _LARGE_SHARE_LEFT_OUT = 0.05
+_FEWEST_CLUSTERS = 30
 # A smaller trial says less about the correlation than the assumed shape of the equations seems to.
-_SMALLEST_TELLING_TRIAL = 50
+SMALLEST_TELLING_TRIAL = 50
 
 
 def design_checks(log: DecisionLog) -> list[Check]:
@@ -24,7 +26,8 @@ def design_checks(log: DecisionLog) -> list[Check]:
 
 def log_checks(log: DecisionLog) -> tuple[Check, ...]:
     """Every check that needs no fit."""
-    gaps = (_rows_left_out(log), _pending_outcomes(log), _missing_when_refused(log), _trial(log))
+    others = _rows_left_out, _pending_outcomes, _missing_when_refused, _few_clusters, _trial
+    gaps = (check(log) for check in others)
     checks = {check.name: check for check in (*design_checks(log), *gaps) if check}
     spread, trial = checks["leniency-spread"], checks.get("trial")
     if trial and trial.status == "pass" and spread.status in ("fail", "not-testable"):
@@ -68,14 +71,24 @@ def _missing_when_refused(log: DecisionLog) -> Check | None:
     return Check("missing-when-refused", "warn", message, counts)
 
 
+def _few_clusters(log: DecisionLog) -> Check | None:
+    if log.roles.cluster is None or (count := int(clusters(log).max()) + 1) >= _FEWEST_CLUSTERS:
+        return None
+    message = (
+        f"Column {log.roles.cluster!r} has only {count} values, so ranges for new cases are too "
+        "narrow. Give --cluster the column that names each person."
+    )
+    return Check("few-clusters", "fail" if count < 10 else "warn", message, {"clusters": count})
+
+
 def _trial(log: DecisionLog) -> Check | None:
     if log.roles.trial is None:
         return None
     size = int((log.labelled & ~log.accepted).sum())
     found = f"{size:,} refused cases were accepted at random and have an outcome."
-    if size < _SMALLEST_TELLING_TRIAL:
+    if size < SMALLEST_TELLING_TRIAL:
         message = (
-            f"{found} They are used, but it takes {_SMALLEST_TELLING_TRIAL} to learn the hidden "
+            f"{found} They are used, but it takes {SMALLEST_TELLING_TRIAL} to learn the hidden "
             "confounding from a trial alone."
         )
         return Check("trial", "warn", message, {"cases": size})

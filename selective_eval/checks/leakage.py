@@ -8,6 +8,7 @@ import pandas as pd
 from selective_eval.core import Bools, Check, Floats, Ints, group_means, quoted, ratio
 from selective_eval.core.records import rounded
 from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.derived import knocked_out, within_strategy
 from selective_eval.tables.frames import is_categorical
 
 LEAKING_SHARE = 0.7
@@ -67,8 +68,8 @@ def _finding(explained: dict[str, dict[str, float]], pure: dict[str, list[str]])
     )
     remedy = (
         "Remove from --features any column that was recorded after the decision. If it was known "
-        "before and acted as a rule, the cases that it rules out have no like among the accepted, "
-        "and a model can only guess at them."
+        "before and acted as a rule, keep it, and declare the rule with --old-score and "
+        "--old-cutoff, or with --old-rule. Leaving it out would only hide that."
     )
     if leaks:
         return Check("leakage", "fail", f"Column {found}. {remedy}", details)
@@ -84,7 +85,9 @@ def _finding(explained: dict[str, dict[str, float]], pure: dict[str, list[str]])
 
 
 def _targets(log: DecisionLog) -> dict[str, _Target]:
-    known = {"decision": (log.weights > 0, log.accepted), "outcome": (log.labelled, log.failed)}
+    # A declared rule is no leak, so only the decisions that it left open are predicted.
+    left_open = within_strategy(log) & ~knocked_out(log)
+    known = {"decision": (left_open, log.accepted), "outcome": (log.labelled, log.failed)}
     return {
         kind: _Target(rows, values[rows], log.weights[rows], log.stratum[rows])
         for kind, (rows, values) in known.items()

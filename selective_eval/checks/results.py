@@ -11,6 +11,7 @@ from selective_eval.cfbi.sampling.diagnostics import Diagnostics
 from selective_eval.core import Check, Floats
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.methods.registry import ROBUST_RANGE
+from selective_eval.policy.in_sample import SIGNS
 from selective_eval.policy.information import INFORMATION_ALARM_RATE, information_p_value
 from selective_eval.policy.policies import Policy
 
@@ -18,6 +19,11 @@ _REMEDIES = {
     "score": "If higher values are safer, pass --higher-is-safer.",
     "safety-score": "If higher values are riskier, drop --higher-is-safer.",
     "rule": "Check that 1 means accept.",
+}
+_SOUND_TRAINING = {
+    "cross-fitted": "was cross-fitted, so no case's score has seen that case's outcome.",
+    "declared": "is declared to have been built without these outcomes, and was not tested.",
+    "no-sign": "shows no sign of having been trained on this log. Mild overfitting can go unseen.",
 }
 
 
@@ -87,10 +93,27 @@ def _place(gap: dict) -> str:
     return f"for {gap['policy']!r} at {gap['acceptance_rate']:.0%} acceptance"
 
 
+def check_training(policy: Policy) -> Check | None:
+    """Fail a policy that looks trained on the log's own outcomes."""
+    name, details = policy.name, {"policy": policy.name, "training": policy.training}
+    if policy.training in SIGNS:
+        message = (
+            f"{name!r} looks trained on this log, so it would do worse on new cases than it seems "
+            f"to here: {SIGNS[policy.training]}. Cross-fit it, or in Python pass the estimator "
+            f"unfitted. If it was built on other data, declare that with --out-of-sample {name}."
+        )
+        return Check("in-sample", "fail", message, details)
+    if policy.training not in _SOUND_TRAINING:
+        return None
+    return Check("in-sample", "pass", f"{name!r} {_SOUND_TRAINING[policy.training]}", details)
+
+
 def check_direction(log: DecisionLog, policy: Policy) -> Check | None:
     """Warn if the cases that a policy calls safer clearly turned out worse."""
-    failed, fine = policy.risk[log.failed], policy.risk[log.labelled & ~log.failed]
-    if policy.kind not in _REMEDIES or np.ptp(policy.risk[log.labelled]) == 0:
+    known = log.labelled & policy.scored
+    failed, fine = policy.values[known & log.failed], policy.values[known & ~log.failed]
+    comparable = len(failed) and len(fine) and np.ptp(policy.values[known])
+    if policy.kind not in _REMEDIES or not comparable:
         return None
     test = mannwhitneyu(failed, fine, alternative="less", method="asymptotic")
     if test.pvalue >= 0.01:

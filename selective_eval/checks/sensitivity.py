@@ -1,44 +1,43 @@
-"""How the answer moves with the hidden correlation, and where it changes sign."""
+"""How much worse than their accepted lookalikes refused cases are taken to be, and may be."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from selective_eval.cfbi.fit import Fit, draws_for
 from selective_eval.core import Floats
-from selective_eval.methods.imputer import summarise
+from selective_eval.log.derived import refused_by_choice
 
-SENSITIVITY_COLUMNS = (
-    *("policy", "rho", "risk_ratio", "failure_rate", "lower", "upper"),
-    *("difference", "difference_lower", "difference_upper"),
-)
 _DRAWS_FOR_A_RATIO = 200
+
+
+@dataclass(frozen=True)
+class Assumption:
+    """The range of the risk ratio that an answer assumes, and where the policy breaks even.
+
+    It is that of all refused cases, or ``of_swap_ins``: those that the policy alone accepts.
+    """
+
+    lowest: float
+    highest: float
+    break_even: float | None
+    of_swap_ins: bool = False
 
 
 def risk_ratios(fit: Fit) -> Floats:
     """For each draw: how many times likelier refused cases are to fail than accepted lookalikes."""
-    rows = np.flatnonzero(~fit.log.accepted)
+    rows = np.flatnonzero(refused_by_choice(fit.log))
+    if not len(rows):
+        return np.full(np.prod(fit.layout), np.nan)
     weights, draws = fit.log.weights[rows], draws_for(fit, rows)
     return np.array([weights @ d.failure_given(1) / (weights @ d.failure_given(-1)) for d in draws])
 
 
-def sensitivity_table(
-    sweep: Fit, policies: Sequence[str], failures: Floats, incumbent: Floats, level: float
-) -> pd.DataFrame:
-    """Tabulate each policy at the incumbent's acceptance rate, for each assumed correlation.
-
-    ``failures`` has shape (draws, policies), and ``incumbent`` has one entry for each draw.
-    """
+def risk_ratio_by_rho(sweep: Fit) -> pd.Series:
+    """The mean risk ratio at each assumed correlation."""
     few = sweep.thinned(max(1, int(np.prod(sweep.layout)) // _DRAWS_FOR_A_RATIO))
-    ratios = pd.Series(risk_ratios(few)).groupby(few.rho_of_draws).mean()
-    rho, rows = sweep.rho_of_draws, []
-    for policy, draws in zip(policies, failures.T, strict=True):
-        for value in sweep.assumed_rho:
-            own, gap = draws[rho == value], (draws - incumbent)[rho == value]
-            summaries = (*summarise(own, level), *summarise(gap, level))
-            rows.append((policy, value, ratios.get(value, np.nan), *map(float, summaries)))
-    return pd.DataFrame(rows, columns=SENSITIVITY_COLUMNS)
+    return pd.Series(risk_ratios(few)).groupby(few.rho_of_draws).mean()
 
 
 def crossing(table: pd.DataFrame, column: str) -> tuple[float, float] | None:
@@ -53,3 +52,12 @@ def crossing(table: pd.DataFrame, column: str) -> tuple[float, float] | None:
     pair = table.iloc[[after - 1, after]]
     rho, ratio = (np.interp(0, pair[column], pair[name]) for name in ("rho", "risk_ratio"))
     return float(rho), float(ratio)
+
+
+def swept_assumption(table: pd.DataFrame, column: str) -> Assumption:
+    """Read one policy's sweep. Failures grow in step with the ratio, so the line extends."""
+    ratios, values = table["risk_ratio"].to_numpy(), table[column].to_numpy()
+    break_even = found[1] if (found := crossing(table, column)) else None
+    if values.max() < 0 and values[-1] > values[0]:
+        break_even = ratios[-1] - values[-1] * (ratios[-1] - ratios[0]) / (values[-1] - values[0])
+    return Assumption(float(ratios[0]), float(ratios[-1]), break_even and float(break_even))

@@ -17,8 +17,10 @@ from selective_eval.core.records import failed_names
 from selective_eval.evaluate.settings import (
     BACKTEST_OPTIONS,
     EVALUATE_OPTIONS,
+    REPORT_OPTIONS,
     Analysis,
     Candidates,
+    Demo,
     Running,
     Segmenting,
 )
@@ -47,7 +49,7 @@ def _sources(command: Command) -> Command:
 
 @click.command()
 @click.option("--out", type=PATH, default="out/demo", show_default=True, metavar="DIR")
-@flags("settings", options_of(Analysis, "seed"))
+@flags("settings", [*options_of(Demo), *options_of(Analysis, "seed")])
 @quiet
 def demo(out: Path, settings: Given, quiet: bool) -> None:
     """Evaluate a score on a simulated log, and draw the true curve beside the estimate."""
@@ -60,7 +62,7 @@ def demo(out: Path, settings: Given, quiet: bool) -> None:
 @click.command()
 @_sources
 @_roles
-@flags("evaluate", options_of(Candidates, "scores", "rules"))
+@flags("evaluate", options_of(Candidates, "scores", "rules", "higher_is_safer"))
 @reading
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @strict
@@ -103,11 +105,12 @@ def evaluate(out: Path, running: Given, strict: bool, quiet: bool, **given: Any)
 @click.command()
 @click.argument("saved", type=PATH)
 @out_folder
-def report(saved: Path, out: Path) -> None:
+@flags("changes", REPORT_OPTIONS)
+def report(saved: Path, out: Path, changes: Given) -> None:
     """Write the report and the tables again from a SAVED result, without sampling."""
     from selective_eval.loading import report_again
 
-    report_again(saved, out)
+    report_again(saved, out, changes)
     click.echo(f"Report: {out / 'report.html'}")
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from selective_eval.core.arrays import Floats
 
@@ -52,16 +52,20 @@ class Check:
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """Failure rates at a list of acceptance rates. NaN marks a cell that a method cannot fill."""
+    """Failure rates at a list of acceptance rates. NaN marks a cell that a method cannot fill.
+
+    ``margins`` says how much of the lower and of the upper end is a margin for chance.
+    """
 
     estimate: Floats
     lower: Floats
     upper: Floats
+    margins: tuple[Floats | float, Floats | float] = (0.0, 0.0)
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """A policy against the incumbent deciders, at their acceptance rate.
+    """A policy against the deciders or a champion, at equal volume where both can reach it.
 
     Attributes
     ----------
@@ -73,9 +77,15 @@ class Verdict:
         Why, with any assumption named, in plain sentences.
     failure_rate, difference
         The headline model's mean, lower end and upper end, for the policy and for the policy
-        minus the incumbent. None if no model ran.
+        minus the baseline, among the log's cases. None if no model ran.
     break_even_rho, break_even_risk_ratio
-        Where in the sweep the policy stops beating the incumbent, if it does.
+        Where the policy is expected to stop beating the baseline, if that is known.
+    baseline
+        The champion's name, or ``"(deciders)"``.
+    future_lower, future_upper
+        The interval of the difference among new cases, on which the finding rests.
+    assumed_risk_ratios
+        The ends of the range that is assumed, where the log cannot estimate the risk ratio.
     """
 
     policy: str
@@ -86,9 +96,22 @@ class Verdict:
     difference: tuple[float, ...] | None = None
     break_even_rho: float | None = None
     break_even_risk_ratio: float | None = None
+    baseline: str = DECIDERS
+    future_lower: float | None = None
+    future_upper: float | None = None
+    assumed_risk_ratios: tuple[float, ...] | None = None
 
     def __str__(self) -> str:
-        return f"{self.policy}: {self.finding.replace('-', ' ')}. {self.reason}"
+        against = "" if self.baseline == DECIDERS else f", against {self.baseline}"
+        return f"{self.policy}{against}: {self.finding.replace('-', ' ')}. {self.reason}"
+
+
+class Vocabulary(NamedTuple):
+    """The user's words for the two decisions, and for the failures' share of the accepted."""
+
+    accepted: str = "accepted"
+    refused: str = "refused"
+    rate: str = "bad rate"
 
 
 def failed_names(checks: Iterable[Check]) -> list[str]:

@@ -8,15 +8,19 @@ import pandas as pd
 import xarray as xr
 
 from selective_eval.checks import results
-from selective_eval.checks.sensitivity import SENSITIVITY_COLUMNS, sensitivity_table
-from selective_eval.checks.verdict import Evidence, reach_verdict
-from selective_eval.core import Check, Floats, Verdict
+from selective_eval.checks.overlap import check_overlap
+from selective_eval.checks.sensitivity import risk_ratio_by_rho
+from selective_eval.core.records import Check, Verdict
 from selective_eval.evaluate import curves
+from selective_eval.evaluate.contests import SENSITIVITY_COLUMNS, Contest
 from selective_eval.evaluate.curves import Points
 from selective_eval.evaluate.fit import Fitted
-from selective_eval.log.derived import deciders_failure_bounds
-from selective_eval.methods.imputer import Imputer, KernelFit, summarise
-from selective_eval.methods.registry import METHODS, MODELS, ROBUST_RANGE, WORST_CASE
+from selective_eval.evaluate.study import Study
+from selective_eval.methods.imputer import Imputer, KernelFit
+from selective_eval.methods.registry import MODELS
+from selective_eval.questions.comparison import contest
+from selective_eval.questions.pairing import Pairing
+from selective_eval.questions.question import Measured, measure_questions
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +29,8 @@ class Assessment:
 
     Attributes
     ----------
+    against_deciders, against_champion
+        The verdicts, by policy.
     estimates
         Every method's curve. The column ``at`` tells the grid from the deciders' rate and from a
         rule's own.
@@ -34,93 +40,100 @@ class Assessment:
 
     fitted: Fitted
     checks: tuple[Check, ...]
-    verdicts: Mapping[str, Verdict]
+    against_deciders: Mapping[str, Verdict]
+    against_champion: Mapping[str, Verdict]
     estimates: pd.DataFrame
     failure_draws: Mapping[str, xr.DataArray]
     sensitivity: pd.DataFrame
 
-    def estimates_at(self, place: str) -> pd.DataFrame:
+    @property
+    def verdicts(self) -> dict[str, Verdict]:
+        """Each policy's leading verdict: against the champion, or else against the deciders."""
+        return {**self.against_deciders, **self.against_champion}
+
+    def estimates_at(self, *places: str) -> pd.DataFrame:
         """The estimates on the ``"grid"``, the ``"incumbent"`` rate, or a rule's ``"own"``."""
-        rows = self.estimates[self.estimates["at"] == place]
+        rows = self.estimates[self.estimates["at"].isin(places)]
         return rows.drop(columns="at").reset_index(drop=True)
 
 
 def assess(fitted: Fitted) -> Assessment:
-    """Score the study's policies."""
-    points = Points.of(fitted.study)
-    draws = curves.draws_by_fit(fitted, points)
-    estimates = curves.estimates_table(fitted, points, draws)
-    sensitivity, checks = _sensitivity(fitted, points, draws), _checks(fitted, estimates)
-    evidence = _evidence(fitted, points, draws, sensitivity)
-    verdicts = {one.policy: reach_verdict(one, checks) for one in evidence}
-    labelled = {name: _labelled(fit, draws[fit], points) for name, fit in fitted.fits.items()}
-    return Assessment(fitted, checks, verdicts, estimates, labelled, sensitivity)
+    """Score the study's policies, streaming each fit's outcomes once."""
+    study = fitted.study
+    points = [Points(study, policy) for policy in study.policies]
+    pairs = [*map(study.pairing, study.policies), *study.challenges]
+    by_fit, contests = _measure(fitted, points, pairs)
+    tables = [
+        curves.estimates_table(fitted, one, {fit: by_fit[fit][place] for fit in by_fit})
+        for place, one in enumerate(points)
+    ]
+    estimates = pd.concat(tables, ignore_index=True)
+    checks = _checks(fitted, estimates, pairs)
+    ratios = risk_ratio_by_rho(fitted.sweep) if fitted.sweep else pd.Series()
+    sweeps = [one.sweep(ratios) for one in contests]
+    verdicts = [one.verdict(sweep, checks) for one, sweep in zip(contests, sweeps, strict=True)]
+    return Assessment(
+        fitted,
+        checks,
+        {verdict.policy: verdict for verdict in verdicts[: len(points)]},
+        {verdict.policy: verdict for verdict in verdicts[len(points) :]},
+        estimates,
+        {name: _labelled(study, fit, by_fit[fit]) for name, fit in fitted.fits.items()},
+        pd.concat(sweeps, ignore_index=True)[list(SENSITIVITY_COLUMNS)],
+    )
 
 
-def _labelled(fit: Imputer, draws: Floats, points: Points) -> xr.DataArray:
-    grid, (chains, length) = points.table.iloc[points.at("grid")], fit.layout
+def _measure(
+    fitted: Fitted, points: list[Points], pairs: list[Pairing]
+) -> tuple[dict[Imputer, list[Measured]], list[Contest]]:
+    """Measure the curves on every fit, and the contests on the headline and the sweep."""
+    headline = fitted.imputer(None) if fitted.fits else None
+    on_curves, on_pairs = [one.question for one in points], [contest(pair) for pair in pairs]
+    by_fit: dict[Imputer, list[Measured]] = {}
+    contested: dict[Imputer | None, list[Measured]] = {}
+    for fit in dict.fromkeys([*fitted.fits.values(), *fitted.models]):
+        leads = fit is headline or fit is fitted.sweep
+        measured = measure_questions(on_curves + on_pairs * leads, fit)
+        by_fit[fit], contested[fit] = measured[: len(points)], measured[len(points) :]
+
+    def under(fit: Imputer | None, place: int) -> Measured | None:
+        return contested[fit][place] if fit else None
+
+    contests = [
+        Contest(fitted, pair, on_pairs[k], under(headline, k), under(fitted.sweep, k))
+        for k, pair in enumerate(pairs)
+    ]
+    return by_fit, contests
+
+
+def _labelled(study: Study, fit: Imputer, measured: list[Measured]) -> xr.DataArray:
+    rates, (chains, length) = study.analysis.rates, fit.layout
     coords = {
         "chain": np.arange(chains),
         "draw": np.arange(length),
-        "policy": np.array(list(grid["policy"].unique())),
-        "acceptance_rate": grid["acceptance_rate"].unique(),
+        "policy": np.array([policy.name for policy in study.policies]),
+        "acceptance_rate": np.array(rates),
     }
-    values = draws[:, points.at("grid")].reshape([len(labels) for labels in coords.values()])
+    draws = np.array([one.sampled["failure_rate"][: len(rates)] for one in measured])
+    values = np.moveaxis(draws, -1, 0).reshape([len(labels) for labels in coords.values()])
     return xr.DataArray(values, coords, dims=tuple(coords))
 
 
-def _sensitivity(fitted: Fitted, points: Points, draws: dict[Imputer, Floats]) -> pd.DataFrame:
-    if fitted.sweep is None:
-        return pd.DataFrame(columns=SENSITIVITY_COLUMNS, dtype=float)
-    swept, names = draws[fitted.sweep], [policy.name for policy in fitted.study.policies]
-    own, incumbent = swept[:, points.at("incumbent")], swept[:, -1]
-    return sensitivity_table(fitted.sweep, names, own, incumbent, fitted.study.analysis.level)
-
-
-def _checks(fitted: Fitted, estimates: pd.DataFrame) -> tuple[Check, ...]:
+def _checks(fitted: Fitted, estimates: pd.DataFrame, pairs: list[Pairing]) -> tuple[Check, ...]:
     log, policies, plan = fitted.study.log, fitted.study.policies, fitted.plan
     rivals = [m for m in MODELS if m in fitted.fits and m != plan.headline and plan.identified]
     kernel_fits = [fit for fit in fitted.fits.values() if isinstance(fit, KernelFit)]
+    sides = [side for pair in pairs for side in (pair.own, pair.theirs)]
+    # A policy's picks at a looser cut-off include those at a tighter one.
+    loosest = [max((s for s in sides if s.policy is p), key=lambda s: s.rate) for p in policies]
     return (
         *plan.checks,
+        *(check_overlap(fitted.support, side.name, side.picks) for side in loosest),
+        *(check for policy in policies if (check := results.check_training(policy))),
         results.check_convergence(fitted.runs, any(fit.approximate for fit in fitted.models)),
         results.check_models_agree(estimates, plan.headline, rivals),
         results.check_range_agrees(estimates, plan.headline, curves.assignment_holds(fitted)),
-        *(results.check_late_policy(log, one.name, one.risk) for one in policies if one.late),
+        *(results.check_late_policy(log, one.name, one.values) for one in policies if one.late),
         *(check for policy in policies if (check := results.check_direction(log, policy))),
         *(check for fit in kernel_fits for check in fit.posterior.checks()),
     )
-
-
-def _evidence(
-    fitted: Fitted, points: Points, draws: dict[Imputer, Floats], sensitivity: pd.DataFrame
-) -> list[Evidence]:
-    """Gather each policy's figures at the deciders' rate. The bounds run even if not asked for."""
-    study, places = fitted.study, points.at("incumbent")
-    only = Points(points.table.iloc[places], points.shares[places])
-    worst, robust = (
-        curves.direct_curve(fitted, method, only) for method in (WORST_CASE, ROBUST_RANGE)
-    )
-    fit, at_random = fitted.imputer(None) if fitted.fits else None, curves.assignment_holds(fitted)
-
-    def by_headline(place: int, less_incumbent: bool) -> tuple[float, ...] | None:
-        if fit is None:
-            return None
-        values = draws[fit][:, place] - (draws[fit][:, -1] if less_incumbent else 0)
-        return tuple(map(float, summarise(values, study.analysis.level, fit.rho_of_draws)))
-
-    return [
-        Evidence(
-            policy=policy.name,
-            incumbent=deciders_failure_bounds(study.log),
-            worst_case=(worst.lower[k], worst.upper[k]),
-            robust_range=(robust.lower[k], robust.upper[k]) if at_random else None,
-            headline=METHODS[fit.method] if fit else None,
-            identified=fitted.plan.identified,
-            converged=fit is None or fit.converged,
-            failure_rate=by_headline(places[k], less_incumbent=False),
-            difference=by_headline(places[k], less_incumbent=True),
-            sweep=sensitivity[sensitivity["policy"] == policy.name],
-        )
-        for k, policy in enumerate(study.policies)
-    ]

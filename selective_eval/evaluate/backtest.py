@@ -27,7 +27,8 @@ from selective_eval.log.roles import Roles
 from selective_eval.methods.registry import METHODS
 from selective_eval.parallel.tasks import TABLE, Task
 from selective_eval.parallel.workers import Workers
-from selective_eval.policy.policies import column_names, cross_fitted
+from selective_eval.policy.logistic import cross_fitted
+from selective_eval.policy.policies import column_names
 from selective_eval.simulate.deciders import assign, decide, draw_leniencies
 from selective_eval.tables.frames import select_columns
 
@@ -36,6 +37,7 @@ _DECISION, _DECIDER, _TRUTH = "(simulated decision)", "(simulated decider)", "(t
 _KEPT_ROLES = (
     *("outcome", "features", "strata", "groups", "weight", "decision_only", "outcome_only"),
     *("failure", "success", "wanted", "categorical", "splines", "carried", "drop_incomplete"),
+    *("cluster", "knockout", "unscored"),
 )
 _FEWEST_ROWS = 200
 OUTPUTS = ("backtest.csv", "backtest_curves.csv")
@@ -116,6 +118,12 @@ def backtest(table: pd.DataFrame, **options: Any) -> Backtest:
     design = take(BacktestDesign, given)
     candidates = replace(take(settings.Candidates, given), truth=_TRUTH)
     analysis = take(Analysis, given | {"rates": design.rates})
+    old_score = options.get("old_score")
+    if old_score in candidates.higher_is_safer:
+        options["higher_is_safer"] = old_score
+        if old_score not in column_names(candidates.scores):
+            safer = tuple(name for name in candidates.higher_is_safer if name != old_score)
+            candidates = replace(candidates, higher_is_safer=safer)
     workers = take(settings.Running, options).workers(analysis.sampler)
     options["carried"] = [*as_tuple(options.get("carried")), *column_names(candidates.scores)]
     rows, roles = _labelled_rows(table, options, design.hidden)

@@ -1,60 +1,59 @@
 """Score policies by every method, into one table."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from selective_eval.checks.leniency import lenient_rate
 from selective_eval.checks.verdict import ASSIGNMENT_CHECKS
-from selective_eval.core import Curve, Floats, failed_names
-from selective_eval.core.records import Caveat
+from selective_eval.core.arrays import Floats
+from selective_eval.core.records import Caveat, Curve, failed_names
 from selective_eval.evaluate.fit import Fitted
 from selective_eval.evaluate.study import Study
-from selective_eval.log.derived import deciders_rate
-from selective_eval.methods.imputer import Imputer, failure_draws, summarise
+from selective_eval.methods.imputer import Imputer
 from selective_eval.methods.registry import METHODS, Method
-from selective_eval.policy.ranking import acceptance_shares, failure_rates
+from selective_eval.policy.policies import Policy
+from selective_eval.questions.comparison import failure_curve
+from selective_eval.questions.population import Population
+from selective_eval.questions.question import Measured, Question, measure_on_new_cases
+from selective_eval.questions.sums import usual_rate
+
+_FIGURES = ("failure_rate", "lower", "upper", "future_lower", "future_upper")
 
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """Every policy at every acceptance rate that is reported.
+    """One policy at every acceptance rate that is reported.
 
-    Attributes
-    ----------
-    table
-        ``policy``, ``acceptance_rate``, and ``at``: grid, incumbent, or a rule's own.
-    shares
-        The acceptances at each point, and in a last row the incumbent's.
+    The column ``at`` tells the grid from the rate nearest the incumbent's, and a rule's own.
     """
 
-    table: pd.DataFrame
-    shares: Floats
+    study: Study
+    policy: Policy
 
-    @classmethod
-    def of(cls, study: Study) -> "Points":
-        """Lay out the requested rates, the incumbent's, and each rule's own."""
-        log, rows, shares = study.log, [], []
-        for policy in study.policies:
-            places = [("grid", rate) for rate in study.analysis.rates]
-            places.append(("incumbent", deciders_rate(log)))
-            if (own := policy.own_rate(log.weights)) is not None:
-                places.append(("own", own))
-            rows += [(policy.name, *place) for place in places]
-            shares.append(acceptance_shares(policy.risk, log.weights, [r for _, r in places]))
-        table = pd.DataFrame(rows, columns=["policy", "at", "acceptance_rate"])
-        return cls(table, np.vstack([*shares, log.accepted]))
+    @cached_property
+    def question(self) -> Question:
+        """The failure rate at each point."""
+        log, policy = self.study.log, self.policy
+        nearest = usual_rate(log, policy, None)
+        places = [*(("grid", rate) for rate in self.study.analysis.rates), ("incumbent", nearest)]
+        places += [("own", nearest)] if policy.kind == "rule" else []
+        table = pd.DataFrame(places, columns=["at", "acceptance_rate"])
+        return failure_curve(log, policy, table.assign(policy=policy.name))
 
-    def at(self, place: str) -> np.ndarray:
-        """The positions of the points of one kind, policy after policy."""
-        return np.flatnonzero(self.table["at"] == place)
-
-
-def draws_by_fit(fitted: Fitted, points: Points) -> dict[Imputer, Floats]:
-    """Stream each fit's outcomes once, for all points and the incumbent."""
-    fits = dict.fromkeys([*fitted.fits.values(), *fitted.models])
-    return {fit: failure_draws(fit, points.shares) for fit in fits}
+    @cached_property
+    def chance(self) -> tuple[Floats, Floats]:
+        """The margins that new cases add, if every unknown outcome succeeds and if each fails."""
+        log, analysis = self.study.log, self.study.analysis
+        lower, upper = (
+            measure_on_new_cases(self.question, log, outcomes, analysis.seed)["failure_rate"]
+            for outcomes in (log.failed, log.failed | ~log.labelled)
+        )
+        errors = analysis.standard_errors
+        return errors * lower.std(axis=1), errors * upper.std(axis=1)
 
 
 def assignment_holds(fitted: Fitted) -> bool:
@@ -63,44 +62,70 @@ def assignment_holds(fitted: Fitted) -> bool:
     return fitted.study.log.roles.decider is not None and not failed & set(ASSIGNMENT_CHECKS)
 
 
-def estimates_table(fitted: Fitted, points: Points, draws: dict[Imputer, Floats]) -> pd.DataFrame:
-    """One row for each policy, method and acceptance rate."""
-    study = fitted.study
-    log, shares, rates = study.log, points.shares[:-1], points.table["acceptance_rate"]
+def estimates_table(
+    fitted: Fitted, points: Points, measured: Mapping[Imputer, Measured]
+) -> pd.DataFrame:
+    """One policy's row for each method and acceptance rate."""
+    study, places = fitted.study, points.question.subjects
+    rates = places["acceptance_rate"].to_numpy()
     context = {
-        "unlabelled_share": failure_rates(shares, ~log.labelled, log.weights) / rates,
-        "beyond_lenient": rates > lenient_rate(log) + 1e-9,
+        "unlabelled_share": places["unlabelled_share"],
+        "beyond_lenient": rates > lenient_rate(study.log) + 1e-9,
     }
     if study.truth is not None:
-        context["true_failure_rate"] = failure_rates(shares, study.truth, log.weights)
+        truth = points.question.measure(Population.of(study.log, study.truth))
+        context["true_failure_rate"] = truth["failure_rate"][:, 0]
     tables = []
     for method in fitted.plan.methods:
         if method in fitted.fits:
-            fit = fitted.fits[method]
-            curve = Curve(*summarise(draws[fit][:, :-1], study.analysis.level, fit.rho_of_draws))
+            found = measured[fitted.fits[method]].figures("failure_rate", study.analysis.level)
+            figures = list(found.values())
         else:
-            curve = direct_curve(fitted, METHODS[method], points)
-        columns = {"failure_rate": curve.estimate, "lower": curve.lower, "upper": curve.upper}
-        bad = zip(("bad_rate", "bad_rate_lower", "bad_rate_upper"), columns.values(), strict=True)
-        columns |= {name: values / rates.to_numpy() for name, values in bad}
+            figures = _direct_figures(fitted, METHODS[method], points)
+        columns = dict(zip(_FIGURES, figures, strict=True))
+        bad = zip(("bad_rate", "bad_rate_lower", "bad_rate_upper"), figures, strict=False)
+        columns |= {name: values / rates for name, values in bad}
         note = "; ".join(caveats(fitted, method).values())
-        table = points.table.assign(**columns, **context, note=note)
+        if METHODS[method].fallback and not compares_deciders(fitted, points.policy):
+            note = note or "the policy refers cases, so widened to the worst case"
+        notes = np.where(places["unlabelled_share"].isna(), "it cannot accept this share", note)
+        keys = places[["policy", "at", "acceptance_rate"]]
+        table = keys.assign(**columns, **context, note=notes)
         table.insert(1, "method", method)
         tables.append(table)
-    order = {policy.name: place for place, policy in enumerate(study.policies)}
-    joined = pd.concat(tables).sort_values("policy", key=lambda c: c.map(order), kind="stable")
-    return joined.reset_index(drop=True)
+    return pd.concat(tables)
 
 
-def direct_curve(fitted: Fitted, method: Method, points: Points) -> Curve:
-    """Run a method that imputes nothing, or its fallback if assignment may not be random."""
-    if method.fallback and not assignment_holds(fitted):
+def direct_curve(fitted: Fitted, method: Method, policy: Policy, rates: Floats) -> Curve:
+    """Run a method that imputes nothing, or its fallback if it cannot compare deciders."""
+    if method.fallback and not compares_deciders(fitted, policy):
         method = method.fallback
     assert method.curve is not None
-    study, rates = fitted.study, points.table.groupby("policy")["acceptance_rate"]
-    asked = [(policy.risk, rates.get_group(policy.name).to_numpy()) for policy in study.policies]
-    curves = [method.curve(study.log, *one, study.analysis) for one in asked]
-    return Curve(*np.hstack([(c.estimate, c.lower, c.upper) for c in curves]))
+    return method.curve(fitted.study.log, policy.risk, rates, fitted.study.analysis)
+
+
+def compares_deciders(fitted: Fitted, policy: Policy) -> bool:
+    """A policy that refers cases to their deciders accepts different ones from each of them."""
+    refers = fitted.study.log.roles.unscored == "refer" and not policy.scored.all()
+    return assignment_holds(fitted) and not refers
+
+
+def with_chance(curve: Curve, below: Floats, above: Floats) -> tuple[Floats, Floats]:
+    """Widen a curve's ends by further margins, which are independent of those that it has."""
+    low, high = curve.margins
+    return curve.lower + low - np.hypot(low, below), curve.upper - high + np.hypot(high, above)
+
+
+def _direct_figures(fitted: Fitted, method: Method, points: Points) -> list[Floats]:
+    places = points.question.subjects
+    rates = places["acceptance_rate"].to_numpy()
+    curve = direct_curve(fitted, method, points.policy, rates)
+    future = curve.lower, curve.upper
+    if np.isfinite(future).any():
+        lower, upper = with_chance(curve, *points.chance)
+        future = np.maximum(lower, 0), np.minimum(upper, rates)
+    figures = (curve.estimate, curve.lower, curve.upper, *future)
+    return [np.where(places["unlabelled_share"].isna(), np.nan, values) for values in figures]
 
 
 def caveats(fitted: Fitted, name: str) -> dict[Caveat, str]:

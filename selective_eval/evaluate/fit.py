@@ -4,12 +4,14 @@ import platform
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib.metadata import version
 
 from selective_eval.cfbi.fit import Fit
 from selective_eval.cfbi.likelihoods.compiling import cache_folder
 from selective_eval.cfbi.model import Request
 from selective_eval.cfbi.sampling.diagnostics import Diagnostics
+from selective_eval.checks.overlap import Support, find_support
 from selective_eval.core import InputError, notify, unknown_name
 from selective_eval.evaluate.plan import Plan, make_plan
 from selective_eval.evaluate.settings import Analysis
@@ -55,6 +57,11 @@ class Fitted:
     def converged(self) -> bool:
         """Whether every run did."""
         return all(run.converged for run in self.runs.values())
+
+    @cached_property
+    def support(self) -> Support:
+        """Which refused cases have no like among the accepted."""
+        return find_support(self.study.log, self.plan.identified)
 
     def imputer(self, method: str | None) -> Imputer:
         """The fit of one method, or else the headline's."""

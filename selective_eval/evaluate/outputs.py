@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from selective_eval.cfbi.fit import Fit
+from selective_eval.checks.hiding import multiples_if_hidden
 from selective_eval.core import notify
 from selective_eval.core.outputs import to_json, write_csv, write_json, write_text
 from selective_eval.evaluate.asking import all_answers
@@ -15,12 +16,15 @@ from selective_eval.evaluate.assess import Assessment
 from selective_eval.evaluate.curves import caveats
 from selective_eval.evaluate.fit import Fitted
 from selective_eval.evaluate.settings import Analysis
+from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import deciders_failure_bounds, deciders_rate
 from selective_eval.log.description import cases_hash, describe_log, incumbent_rates
+from selective_eval.methods.book import RaisedCutoff
+from selective_eval.methods.extrapolation import extrapolation
 from selective_eval.methods.registry import MODELS, SWEPT
 from selective_eval.questions.accuracy import predictive_check
 from selective_eval.questions.export import imputed_cases
-from selective_eval.report.findings import Findings
+from selective_eval.report.findings import Findings, for_new_cases
 
 SAVED, IMPUTED = "evaluation.nc", "imputed.csv"
 READABLE = ("curve.csv", "summary.json", "answers.csv", "report.html")
@@ -34,7 +38,7 @@ def output_names(imputations: object) -> tuple[str, ...]:
 def write_readable(found: Assessment, folder: Path) -> None:
     """Write every output but the saved result."""
     study = found.fitted.study
-    write_csv(folder / "curve.csv", found.estimates_at("grid"))
+    write_csv(folder / "curve.csv", found.estimates_at("grid", "own"))
     write_json(folder / "summary.json", summary_of(found))
     write_csv(folder / "answers.csv", all_answers(found).table)
     write_text(folder / "report.html", report_page(found))
@@ -78,10 +82,13 @@ def findings_of(found: Assessment, *, answered: bool = False) -> Findings:
         versions=fitted.versions,
         checks=found.checks,
         verdicts=found.verdicts,
-        curve=found.estimates_at("grid"),
-        at_deciders_rate=found.estimates_at("incumbent"),
-        at_own_rate=found.estimates_at("own"),
-        sensitivity=found.sensitivity,
+        against_deciders=found.against_deciders,
+        curve=for_new_cases(found.estimates_at("grid", "own").dropna(subset="unlabelled_share")),
+        at_deciders_rate=for_new_cases(found.estimates_at("incumbent")),
+        sensitivity=for_new_cases(found.sensitivity),
+        hiding=multiples_if_hidden(study.log),
+        raised_cutoff=_raised_cutoff(study.log),
+        vocabulary=study.words,
         deciders_rate=deciders_rate(study.log),
         deciders_failures=_deciders_failures(found),
         estimated_rho=_estimated_rho(fitted),
@@ -105,8 +112,13 @@ def summary_of(found: Assessment) -> dict[str, Any]:
         "approximate": any(fit.approximate for fit in fitted.models),
         "incumbent": incumbent_rates(log),
         "verdicts": [asdict(verdict) for verdict in found.verdicts.values()],
+        "verdicts_against_deciders": [asdict(one) for one in found.against_deciders.values()],
         "checks": [asdict(check) for check in found.checks],
         "sensitivity": found.sensitivity.to_dict("records"),
+        "evidence": {
+            "risk_ratio_if_hidden": multiples_if_hidden(log),
+            "raised_cutoff": (raised := _raised_cutoff(log)) and asdict(raised),
+        },
         "methods": plan.methods,
         "skipped": dict(plan.skipped),
         "diagnostics": {run: asdict(diagnostics) for run, diagnostics in fitted.runs.items()},
@@ -121,9 +133,13 @@ def summary_of(found: Assessment) -> dict[str, Any]:
     return json.loads(to_json(summary))
 
 
+def _raised_cutoff(log: DecisionLog) -> RaisedCutoff | None:
+    return extrapolation(log).raised_cutoff if log.roles.has_strategy else None
+
+
 def _deciders_failures(found: Assessment) -> tuple[float, float, float]:
     least, most = deciders_failure_bounds(found.fitted.study.log)
-    verdict = next(iter(found.verdicts.values()))
+    verdict = next(iter(found.against_deciders.values()))
     if least == most:
         return least, least, most
     if verdict.failure_rate and verdict.difference:

@@ -5,17 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selective_eval.checks.design import log_checks
+from selective_eval.checks.design import SMALLEST_TELLING_TRIAL, log_checks
+from selective_eval.checks.hiding import top_of_the_sweep
 from selective_eval.core import Check, InputError
 from selective_eval.evaluate.settings import Analysis
 from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.derived import refused_by_choice
 from selective_eval.methods.registry import METHODS, MODELS, SWEPT
 
 LARGE_LOG = 20_000
 HUGE_LOG = 100_000
 # Below this caseload the mode of the deciders' intercepts is a poor guide to their posterior.
 _LARGE_CASELOAD = 200
-_ASSUMED_RANGE, _EXPLORED_RANGE = (0.0, 0.6), (0.0, 0.9)
+_EXPLORED_RANGE = (0.0, 0.9)
 
 
 @dataclass(frozen=True)
@@ -54,12 +56,16 @@ def make_plan(log: DecisionLog, analysis: Analysis) -> Plan:
     checks = log_checks(log)
     statuses = {check.name: check.status for check in checks}
     deciders_differ = statuses["leniency-spread"] in ("pass", "warn")
-    identified = deciders_differ or statuses.get("trial") == "pass"
+    deciders_differ &= bool(refused_by_choice(log).any())
+    tried = (refused_by_choice(log) & log.labelled).sum()
+    identified = deciders_differ or bool(tried >= SMALLEST_TELLING_TRIAL)
     skipped = {} if analysis.methods else _skipped_by_default(log, deciders_differ)
     methods = tuple(m for m in METHODS if m in (analysis.methods or METHODS) and m not in skipped)
     rhos = _spread_out(analysis.rho)
     if not rhos and not identified and SWEPT.name in methods:
-        rhos = _spread_out(_ASSUMED_RANGE)
+        # Where a strategy made every refusal, nobody acted on anything hidden.
+        top = top_of_the_sweep(log) if refused_by_choice(log).any() else 0.0
+        rhos = tuple(np.unique(np.linspace(0, top, 4).round(2)).tolist())
     elif not rhos and not analysis.methods and len(log) <= LARGE_LOG:
         rhos = _spread_out(_EXPLORED_RANGE)
     elif not rhos and not analysis.methods:
@@ -84,6 +90,8 @@ def _skipped_by_default(log: DecisionLog, deciders_differ: bool) -> dict[str, st
             skipped[name] = "It needs a decider column."
         elif method.needs_leniency_spread and not deciders_differ:
             skipped[name] = "It needs deciders who differ clearly in leniency."
+        elif method.imputes and method is not SWEPT and not refused_by_choice(log).any():
+            skipped[name] = "The old strategy made every refusal, so all models answer alike."
         elif not method.cheap and len(log) > LARGE_LOG:
             skipped[name] = _too_large(f"--method {name}")
     return skipped

@@ -11,11 +11,15 @@ import xarray as xr
 
 from selective_eval.cfbi.fit import Fit, arviz_groups, at_rho
 from selective_eval.core import Check, Verdict, arviz_seam, require_count
+from selective_eval.core.kinds import as_tuple, require_between
+from selective_eval.core.messages import InputError, quoted
+from selective_eval.core.options import require_known
 from selective_eval.core.outputs import prepare_folder, write_text
-from selective_eval.evaluate import asking, outputs
-from selective_eval.evaluate.asking import Amount
+from selective_eval.evaluate import asking, outputs, posing
 from selective_eval.evaluate.assess import Assessment, assess
+from selective_eval.evaluate.posing import Amount
 from selective_eval.evaluate.saved import save_assessment
+from selective_eval.evaluate.settings import REPORT_OPTIONS, Candidates
 from selective_eval.evaluate.study import Study
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.description import describe_deciders, incumbent_rates
@@ -30,8 +34,9 @@ class Evaluation:
 
     :meth:`compare`, :meth:`swaps` and the other questions are answered on demand, from the saved
     draws. Each gives a DataFrame with a row for each ``quantity``, and its ``estimate``, ``lower``
-    and ``upper``. Each takes ``policy`` (by default, each in turn), ``method`` (by default, the
-    headline) and ``sweep=True`` for the answer at each assumed correlation, in the column ``rho``.
+    and ``upper`` among the log's cases, and ``future_lower`` and ``future_upper`` among new ones.
+    Each takes ``policy`` (by default, each in turn), ``method`` (by default, the headline) and
+    ``sweep=True`` for the answer at each assumed correlation, in the column ``rho``.
 
     Examples
     --------
@@ -40,7 +45,7 @@ class Evaluation:
     >>> result.swaps()["subject"].tolist()
     ['both', 'swap-in', 'swap-out', 'neither']
     >>> result.cutoffs(gain=1, loss=2)["subject"].unique().tolist()
-    ['best', 'least-regret']
+    ['best', 'least-regret', 'recommended', 'today']
     """
 
     _found: Assessment
@@ -77,22 +82,27 @@ class Evaluation:
 
     @property
     def verdicts(self) -> Mapping[str, Verdict]:
-        """Each policy against the deciders in the log, at their acceptance rate."""
+        """Each policy against the champion, if one is named, and otherwise the deciders."""
         return MappingProxyType(self._found.verdicts)
+
+    @property
+    def verdicts_against_deciders(self) -> Mapping[str, Verdict]:
+        """Each policy against the deciders, also where there is a champion."""
+        return MappingProxyType(dict(self._found.against_deciders))
 
     @property
     def curve(self) -> pd.DataFrame:
         """Each method's failure rate and interval, by policy and acceptance rate."""
-        return self._found.estimates_at("grid")
+        return self._found.estimates_at("grid", "own")
 
     @property
     def at_incumbent_rate(self) -> pd.DataFrame:
-        """The same columns as :attr:`curve`, at the deciders' own acceptance rate."""
+        """The same columns as :attr:`curve`, at the deciders' acceptance rate or a rule's own."""
         return self._found.estimates_at("incumbent")
 
     @property
     def sensitivity(self) -> pd.DataFrame:
-        """Each policy at the deciders' acceptance rate, for each assumed hidden correlation."""
+        """Each policy against its ``baseline``, for each assumed hidden correlation."""
         return self._found.sensitivity.copy()
 
     @property
@@ -136,13 +146,35 @@ class Evaluation:
         return arviz_seam.to_arviz(groups | {"posterior": groups["posterior"].assign(rates)})
 
     def with_scores(
-        self, scores: Any = None, *, rules: Any = None, higher_is_safer: Sequence[str] = ()
+        self,
+        scores: Any = None,
+        *,
+        rules: Any = None,
+        higher_is_safer: Sequence[str] = (),
+        out_of_sample: Sequence[str] = (),
     ) -> "Evaluation":
         """Evaluate further policies without sampling again. They are given as to :func:`evaluate`.
 
         A policy that knows something the fit did not fails the ``score-information`` check.
         """
-        study = self._study.with_late_policies(scores, rules, higher_is_safer)
+        added = Candidates(scores, rules, as_tuple(higher_is_safer), as_tuple(out_of_sample))
+        study = self._study.with_late_policies(added)
+        return Evaluation(assess(replace(self._found.fitted, study=study)))
+
+    def with_settings(self, **changes: Any) -> "Evaluation":
+        """Ask again without sampling, with settings that no fit depends on.
+
+        They are ``gain``, ``loss``, ``operating_rate``, ``target_bad_rate`` and ``words``, as in
+        :func:`evaluate`.
+        """
+        require_known(changes, REPORT_OPTIONS, "setting that needs no refit")
+        study = replace(self._study, analysis=replace(self._study.analysis, **changes))
+        for name in {study.analysis.gain, study.analysis.loss}:
+            if isinstance(name, str) and name not in study.log.cases:
+                raise InputError(
+                    f"The evaluation does not hold the column {name!r}. Give a number, or one of "
+                    f"{quoted(study.log.cases.select_dtypes('number'), 20)}, or evaluate again."
+                )
         return Evaluation(assess(replace(self._found.fitted, study=study)))
 
     def compare(
@@ -156,7 +188,7 @@ class Evaluation:
     ) -> pd.DataFrame:
         """Is a policy better than the deciders, or than the policy ``baseline``?
 
-        Two policies can be compared at any acceptance ``rate``.
+        Two scores can be compared at any acceptance ``rate``. A rule keeps its own volume.
 
         Returns
         -------
@@ -164,7 +196,7 @@ class Evaluation:
             ``failure_rate``, ``baseline_failure_rate`` and their paired ``difference`` at equal
             volume; ``extra_acceptance`` at equal failures; ``saved_acceptance`` at equal successes.
         """
-        questions = asking.comparison_questions(self._study, policy, baseline, rate)
+        questions = posing.comparison_questions(self._study, policy, baseline, rate)
         return asking.ask(self._found, questions, method, sweep)
 
     def swaps(
@@ -183,7 +215,7 @@ class Evaluation:
         pandas.DataFrame
             The size and ``bad_rate`` of ``both``, ``swap-in``, ``swap-out`` and ``neither``.
         """
-        questions = asking.swap_questions(self._study, policy, baseline, rate)
+        questions = posing.swap_questions(self._study, policy, baseline, rate)
         return asking.ask(self._found, questions, method, sweep)
 
     def profit(
@@ -206,7 +238,7 @@ class Evaluation:
             At each ``threshold``: ``profit`` for each case in the log, ``extra_profit`` over the
             deciders, and ``bad_rate``.
         """
-        questions = asking.profit_questions(self._study, policy, gain, loss)
+        questions = posing.profit_questions(self._study, policy, gain, loss)
         return asking.ask(self._found, questions, method, sweep)
 
     def cutoffs(
@@ -216,17 +248,22 @@ class Evaluation:
         gain: Amount = None,
         loss: Amount = None,
         method: str | None = None,
+        target_bad_rate: float | None = None,
     ) -> pd.DataFrame:
-        """Where should the cut-off be?
+        """Where should the cut-off be? Where today's decisions win, ``keeps_today`` says so.
 
         Returns
         -------
         pandas.DataFrame
-            The rows of :meth:`profit` at the ``best`` cut-off and, if there is a sweep, at the one
-            of ``least-regret`` across it.
+            The rows of :meth:`profit` at the ``best`` cut-off, at the one of ``least-regret``
+            across any sweep, at the ``recommended`` one, and ``today``. A target bad rate adds
+            ``target`` and ``target-assured``, where some cut-off meets it, and needs no amounts.
         """
-        questions = asking.profit_questions(self._study, policy, gain, loss)
-        return asking.ask_cutoffs(self._found, questions, method)
+        target = self._study.analysis.target_bad_rate
+        if target_bad_rate is not None:
+            target = require_between("target_bad_rate", target_bad_rate, 0, 1)
+        questions = posing.profit_questions(self._study, policy, gain, loss, target is not None)
+        return asking.ask_cutoffs(self._found, questions, method, target)
 
     def accuracy(
         self, policy: str | None = None, *, method: str | None = None, sweep: bool = False
@@ -274,7 +311,7 @@ class Evaluation:
             ``accepted``, ``failure_rate``, ``bad_rate``, ``good_refused`` and ``bad_accepted``, and
             each one's ``_gap`` from the largest group.
         """
-        questions = asking.fairness_questions(self._study, policy, groups, rate)
+        questions = posing.fairness_questions(self._study, policy, groups, rate)
         return asking.ask(self._found, questions, method, sweep)
 
     def caseloads(
@@ -287,7 +324,7 @@ class Evaluation:
         pandas.DataFrame
             Partially pooled ``leniency``, and the first three quantities of :meth:`compare`.
         """
-        questions = asking.caseload_questions(self._study, policy)
+        questions = posing.caseload_questions(self._study, policy)
         return asking.ask(self._found, questions, method, sweep)
 
     def trial_size(
@@ -308,7 +345,7 @@ class Evaluation:
             ``trial_cases`` among the refused cases that the policy would accept, the
             ``trial_failures`` among them, and ``untargeted_cases`` among all refused cases.
         """
-        questions = asking.trial_questions(self._found, policy, width)
+        questions = posing.trial_questions(self._found, policy, width)
         return asking.ask(self._found, questions, method, sweep)
 
     def impute(

@@ -6,16 +6,18 @@ from typing import Any
 import pandas as pd
 
 from selective_eval.checks.design import log_checks
+from selective_eval.checks.overlap import check_log_overlap, find_support
 from selective_eval.core import notify
 from selective_eval.core.options import options_of, take, with_keywords
 from selective_eval.evaluate.assess import assess
 from selective_eval.evaluate.fit import fit_all
 from selective_eval.evaluate.result import Evaluation
-from selective_eval.evaluate.settings import EVALUATE_OPTIONS, Analysis, Candidates, Running
+from selective_eval.evaluate.settings import EVALUATE_OPTIONS, Analysis, Candidates, Demo, Running
 from selective_eval.evaluate.study import Study, as_log
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.description import describe_log
 from selective_eval.parallel.workers import Workers
+from selective_eval.simulate.lender import LENDER_OPTIONS, simulate_lender
 from selective_eval.simulate.logs import simulate_log
 
 
@@ -24,8 +26,8 @@ def evaluate(table: pd.DataFrame | DecisionLog, **options: Any) -> Evaluation:
     """Estimate the failure rate that each policy would have had, at each acceptance rate.
 
     ``scores`` and ``rules`` are each one policy, a list, or a dict by name. A policy is a column's
-    name, a Series (matched by index), a function of the table, or a fitted scikit-learn estimator.
-    The default score is cross-fitted on the accepted cases.
+    name, a Series (matched by index), a function of the table, or a scikit-learn estimator. An
+    unfitted estimator, like the default score, is cross-fitted on the cases with an outcome.
 
     Parameters
     ----------
@@ -84,12 +86,18 @@ def check(table: pd.DataFrame | DecisionLog, **roles: Any) -> dict[str, Any]:
     (1500, 'leniency-spread', 'pass')
     """
     log = as_log(table, roles)
-    checks = [asdict(one) for one in log_checks(log)]
+    checks = [asdict(one) for one in (*log_checks(log), check_log_overlap(find_support(log)))]
     return describe_log(log) | {"checks": checks, "notices": list(log.ledger.notices)}
 
 
-def demo(*, seed: int = 0, progress: bool = True) -> Evaluation:
-    """Evaluate a score on 2,500 simulated cases before 25 deciders, beside the true curve.
+def demo(*, seed: int = 0, progress: bool = True, world: str = "judges") -> Evaluation:
+    """Evaluate a score on a simulated log, beside the true curve.
+
+    Parameters
+    ----------
+    world
+        ``"judges"``, where 25 deciders get cases at random; or ``"lending"``, where a scorecard
+        with a cut-off, a knock-out rule and overrides meets a challenger.
 
     Examples
     --------
@@ -97,14 +105,9 @@ def demo(*, seed: int = 0, progress: bool = True) -> Evaluation:
     >>> se.demo(progress=False).headline
     'cfbi-flexible'
     """
-    return evaluate(
-        simulate_log(cases=2_500, deciders=25, kind="probabilistic", seed=seed),
-        decision="accepted",
-        outcome="failed",
-        decider="decider",
-        features=["x"],
-        scores="score",
-        truth="true_failed",
-        seed=seed,
-        progress=progress,
-    )
+    settings = {"truth": "true_failed", "seed": seed, "progress": progress}
+    if Demo(world).world == "lending":
+        return evaluate(simulate_lender(seed=seed), **LENDER_OPTIONS, **settings)
+    table = simulate_log(cases=2_500, deciders=25, kind="probabilistic", seed=seed)
+    roles = {"decision": "accepted", "outcome": "failed", "decider": "decider", "features": ["x"]}
+    return evaluate(table, **roles, scores="score", **settings)

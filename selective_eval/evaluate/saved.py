@@ -1,7 +1,7 @@
 """Save an evaluation, and open it again. ``docs/output-files.md`` describes the layout."""
 
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from selective_eval.cfbi.priors import Priors
 from selective_eval.cfbi.sampling.diagnostics import Diagnostics
 from selective_eval.core import Check, Verdict
 from selective_eval.core.storage import Saved, dataset_to_frame, frame_to_dataset, write_saved
-from selective_eval.evaluate.assess import Assessment
+from selective_eval.evaluate.assess import Assessment, assess
 from selective_eval.evaluate.fit import Fitted
 from selective_eval.evaluate.plan import Plan
 from selective_eval.evaluate.settings import Analysis
@@ -37,7 +37,10 @@ def save_assessment(found: Assessment, path: str | Path) -> Path:
     """Write the log, the parameter draws and the findings. Outcome draws can be made again."""
     fitted, study, plan = found.fitted, found.fitted.study, found.fitted.plan
     log = study.log
-    per_case = {"risk": (("policy", "case"), np.array([p.risk for p in study.policies]))}
+    per_case = {
+        name: (("policy", "case"), np.array([getattr(one, name) for one in study.policies]))
+        for name in ("risk", "values")
+    }
     if study.truth is not None:
         per_case["truth"] = ("case", study.truth)  # type: ignore[assignment]
     groups = {
@@ -66,8 +69,11 @@ def save_assessment(found: Assessment, path: str | Path) -> Path:
         "versions": dict(fitted.versions),
         "design_checks": [asdict(check) for check in plan.checks],
         "checks": [asdict(check) for check in found.checks],
-        "verdicts": [asdict(verdict) for verdict in found.verdicts.values()],
-        "policies": [{"name": p.name, "kind": p.kind} for p in study.policies],
+        "verdicts": [asdict(verdict) for verdict in found.against_deciders.values()],
+        "champion_verdicts": [asdict(verdict) for verdict in found.against_champion.values()],
+        "policies": [
+            {"name": one.name, "kind": one.kind, "training": one.training} for one in study.policies
+        ],
         "late": [policy.name for policy in study.policies if policy.late],
         "fits": {name: _store_fit(fit, f"fits/{name}", groups) for name, fit in fits.items()},
         "sweep": sweep if fitted.sweep else None,
@@ -92,21 +98,40 @@ def assessment_from_saved(saved: Saved) -> Assessment:
         approximate=any(fit.approximate for fit in fits.values()),
     )
     fits.pop("sweep", None)
-    return Assessment(
+    found = Assessment(
         Fitted(study, plan, fits, sweep if isinstance(sweep, Fit) else None, meta["versions"]),
         checks=tuple(Check(**check) for check in meta["checks"]),
-        verdicts={one["policy"]: Verdict(**_with_tuples(one)) for one in meta["verdicts"]},
+        against_deciders=_verdicts(meta["verdicts"]),
+        against_champion=_verdicts(meta.get("champion_verdicts", ())),
         estimates=dataset_to_frame(groups["estimates"]),
         failure_draws={name: groups[f"rates/{name}"]["failure_rate"] for name in fits},
         sensitivity=dataset_to_frame(groups["sensitivity"]),
+    )
+    return found if saved.version >= 3 else _with_future_intervals(found)
+
+
+def _with_future_intervals(old: Assessment) -> Assessment:
+    """Formats 1 and 2 lack the intervals for new cases. All that they do hold stays as it is."""
+    fresh = assess(old.fitted)
+
+    def extended(table: pd.DataFrame, new: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+        added = new[[*keys, *new.columns.difference(table.columns)]]
+        return table.merge(added, "left", keys)[new.columns] if len(table) else new
+
+    keys = ["policy", "method", "at", "acceptance_rate"]
+    return replace(
+        old,
+        estimates=extended(old.estimates, fresh.estimates, keys),
+        sensitivity=extended(old.sensitivity, fresh.sensitivity, ["policy", "rho"]),
     )
 
 
 def _restore_study(saved: Saved) -> Study:
     meta, per_case = saved.metadata, saved.groups["policies"]
+    risks, values = per_case["risk"].values, per_case.get("values", per_case["risk"]).values
     policies = [
-        Policy(about["name"], risk, about["kind"], about["name"] in meta["late"])
-        for about, risk in zip(meta["policies"], per_case["risk"].values, strict=True)
+        Policy(**about, risk=risk, values=own, late=about["name"] in meta["late"])
+        for about, risk, own in zip(meta["policies"], risks, values, strict=True)
     ]
     truth = per_case["truth"].values if "truth" in per_case else None
     return Study(_restore_log(saved), policies, Analysis(**meta["analysis"]), truth)
@@ -168,6 +193,10 @@ def _diagnostics(values: dict[str, Any]) -> Diagnostics:
     """JSON holds a diagnostic that could not be computed as null."""
     numbers: dict[str, Any] = {name: np.nan if v is None else v for name, v in values.items()}
     return Diagnostics(**numbers)
+
+
+def _verdicts(saved: Iterable[Mapping[str, Any]]) -> dict[str, Verdict]:
+    return {one["policy"]: Verdict(**_with_tuples(one)) for one in saved}
 
 
 def _with_tuples(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -63,6 +63,13 @@ def _correlations(name: str, given: Any) -> tuple[float, ...]:
     return tuple(sorted(set(allowed.check(name, given))))
 
 
+def _words(name: str, given: Any) -> tuple[str, ...]:
+    words = as_tuple(given)
+    if len(words) not in (0, 2, 3) or not all(isinstance(w, str) and w.strip() for w in words):
+        raise InputError(f"{name} is {given!r}. Give two or three, such as approved,declined.")
+    return words
+
+
 def _amount(name: str, given: Any) -> float | str:
     if not isinstance(given, str | Real):
         raise InputError(f"{name} is a {type(given).__name__}. Give a number or a column's name.")
@@ -93,6 +100,9 @@ class Candidates(Options):
     higher_is_safer: tuple[str, ...] = option(
         COLUMNS, "The scores on which a higher value means less risk.", ()
     )
+    out_of_sample: tuple[str, ...] = option(
+        COLUMNS, "Policies that were built on other data, and so need no test for that.", ()
+    )
     truth: str | None = option(
         COLUMN, "In a simulation, every case's true outcome. It adds the true curve.", None
     )
@@ -114,7 +124,7 @@ class Analysis(CurveSettings):
     rho: tuple[float, ...] = option(
         Kind(_correlations, kinds.split_numbers, "A,B"),
         "Hidden correlations to sweep: the two ends of a range, or any other number of values. "
-        "Where the log cannot estimate it, 0 to 0.6.",
+        "Where the log cannot estimate it, from 0 to a top that the features' strength sets.",
         (),
     )
     sampler: Sampler = option(
@@ -126,6 +136,9 @@ class Analysis(CurveSettings):
     priors: Mapping[str, Mapping[str, str]] = option(
         Kind(_priors), "Overrides of default_priors, as {model: {name: prior}}.", {}, flag=False
     )
+    champion: str | None = option(
+        replace(COLUMN, metavar="NAME"), "The policy or column that the others must beat.", None
+    )
     gain: float | str | None = option(
         _AMOUNT, "What an accepted case earns if it succeeds: a number or a column.", None
     )
@@ -135,8 +148,17 @@ class Analysis(CurveSettings):
     operating_rate: float | None = option(
         SHARE,
         "The acceptance rate for swap sets, groups and pairs of policies. By default the "
-        "deciders', or a rule's own.",
+        "deciders'. A rule keeps its own.",
         None,
+    )
+    target_bad_rate: float | None = option(
+        SHARE, "Find the cut-off that gives this bad rate.", None
+    )
+    words: tuple[str, ...] = option(
+        Kind(_words, kinds.split_names, "A,B,C"),
+        "The first page's words for accepted, refused and the bad rate, such as "
+        "'approved,declined,bad rate'.",
+        (),
     )
     target_width: float | None = option(
         SHARE, "Size a trial for an interval this wide, as a failure rate.", None
@@ -154,7 +176,7 @@ class Analysis(CurveSettings):
         if (self.gain is None) != (self.loss is None):
             raise InputError("Profit needs both --gain and --loss, each a number or a column.")
         imputes = not self.methods or any(METHODS[name].imputes for name in self.methods)
-        for name in ("gain", "operating_rate", "target_width", "imputations"):
+        for name in ("gain", "operating_rate", "target_bad_rate", "target_width", "imputations"):
             if getattr(self, name) and not imputes:
                 raise InputError(f"{flag(name)} needs a model. Add --method {SWEPT.name}.")
         if self.imputations > self.sampler.draws:
@@ -183,6 +205,15 @@ class Running(Options):
         from selective_eval.parallel.workers import Workers
 
         return Workers(sampler.cores, self.scheduler, self.checkpoints, self.progress)
+
+
+@dataclass(frozen=True)
+class Demo(Options):
+    """What the demo simulates."""
+
+    world: str = option(
+        kinds.one_of("world", ("judges", "lending")), "Whose decisions to simulate.", "judges"
+    )
 
 
 @dataclass(frozen=True)
@@ -217,6 +248,8 @@ class BacktestDesign(Options):
 
 
 EVALUATE_OPTIONS = (*options_of(Candidates), *options_of(Analysis))
+# What a finished evaluation can be asked again, with no refit.
+REPORT_OPTIONS = options_of(Analysis, "gain", "loss", "operating_rate", "target_bad_rate", "words")
 BACKTEST_OPTIONS = (
     *options_of(Candidates, "scores", "higher_is_safer"),
     *options_of(BacktestDesign),

@@ -16,15 +16,22 @@ from selective_eval.core.options import (
     option,
     options_of,
     require_known,
+    take,
     with_keywords,
 )
 from selective_eval.evaluate.backtest import Backtest, backtest
 from selective_eval.evaluate.result import Evaluation
 from selective_eval.evaluate.run import evaluate
 from selective_eval.evaluate.segments import Segments, evaluate_segments
-from selective_eval.evaluate.settings import BACKTEST_OPTIONS, EVALUATE_OPTIONS, Running, Segmenting
+from selective_eval.evaluate.settings import (
+    BACKTEST_OPTIONS,
+    EVALUATE_OPTIONS,
+    Candidates,
+    Running,
+    Segmenting,
+)
+from selective_eval.evaluate.study import roles_for, with_champion
 from selective_eval.log.roles import Roles
-from selective_eval.policy.policies import column_names
 from selective_eval.simulate.logs import deal
 from selective_eval.simulate.settings import Dealing
 from selective_eval.tables.options import ReadOptions, kept_as_text
@@ -111,8 +118,9 @@ class Spec(Options):
             roles = _two_file_roles(roles)
         if self.simulate:
             roles = {"decision": "accepted", "decider": "decider"} | roles
-        policies = column_names(self.evaluate.get("scores"), self.evaluate.get("rules"))
-        roles["carried"] = [*as_tuple(roles.get("carried")), *policies]
+        candidates = take(Candidates, dict(self.evaluate))
+        champion, old_rule = self.evaluate.get("champion"), roles.get("old_rule")
+        roles = roles_for(roles, with_champion(candidates, champion, old_rule))
         parsed = from_mapping(Roles, roles, "role")
         as_text = kept_as_text(ReadOptions.from_dict(self.read), parsed.modelled)
         roles["categorical"] = [*parsed.categorical, *as_text]
@@ -138,7 +146,7 @@ class Spec(Options):
         text = [name for name in dict.fromkeys([*roles.text_columns, *labels]) if name in columns]
         if not self.refused_file:
             return read_table(self.file, options, columns=columns, text_columns=text)
-        optional = [name for name in (roles.outcome, roles.trial) if name]
+        optional = [name for name in (roles.outcome, roles.trial, roles.knockout) if name]
         return read_stacked(
             {"accepted": self.file, "refused": self.refused_file},
             roles.decision,
@@ -188,6 +196,8 @@ def run_spec(
     """Read the data and evaluate. ``running`` says where, and whether to show progress."""
     table, roles = spec.table_and_roles(table)
     options = {**spec.settings, **running}
+    safer = options.get("higher_is_safer"), roles.pop("higher_is_safer")
+    options["higher_is_safer"] = [name for names in safer for name in as_tuple(names)]
     if spec.simulate:
         options.setdefault("truth", f"true_{roles['outcome']}")
     if "by" in options:
@@ -205,6 +215,7 @@ def backtest_spec(spec: Spec, design: dict[str, Any], running: dict[str, Any]) -
         widened = replace(spec, roles={**spec.roles, "carried": [*carried, *extra]}, evaluate={})
         table, roles = widened.table_and_roles()
         roles["carried"] = carried
+        del roles["higher_is_safer"]
     elif spec.file is None:
         raise InputError("No data file is given. Name it after the command, or in the spec.")
     else:

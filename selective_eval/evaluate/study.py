@@ -1,20 +1,28 @@
 """All that one evaluation needs, validated, and free of the user's own objects."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import pandas as pd
 
 from selective_eval.core import Bools, InputError, as_tuple, notify, quoted, unknown_name
+from selective_eval.core.records import Vocabulary
 from selective_eval.evaluate.settings import Analysis, Candidates
 from selective_eval.log.cases import failure_codes
 from selective_eval.log.decision_log import DecisionLog, user_table
 from selective_eval.log.derived import part_of_log
 from selective_eval.log.meanings import NEITHER, YES
 from selective_eval.parallel.tasks import fingerprint
-from selective_eval.policy.policies import Policy, column_names, default_policy, read_policies
+from selective_eval.policy.in_sample import with_training_tested
+from selective_eval.policy.policies import (
+    Policy,
+    by_name,
+    column_names,
+    default_policy,
+    read_policies,
+)
 from selective_eval.questions.columns import with_amounts_kept
+from selective_eval.questions.pairing import Pairing
 from selective_eval.tables.frames import rows_where
 
 
@@ -43,16 +51,42 @@ class Study:
         progress: bool,
     ) -> "Study":
         """Read the log and the policies."""
-        scores, rules = candidates.scores, candidates.rules
+        given = vars(table.roles) if isinstance(table, DecisionLog) else roles
+        candidates = with_champion(candidates, analysis.champion, given.get("old_rule"))
         if not isinstance(table, DecisionLog):
-            carried = [*as_tuple(roles.get("carried")), *column_names(scores, rules)]
-            roles = roles | {"carried": carried}
+            roles = roles_for(roles, candidates)
         log = with_amounts_kept(as_log(table, roles), analysis.gain, analysis.loss)
         for notice in log.ledger.notices:
             notify(notice, progress)
         truth = None if candidates.truth is None else _true_outcomes(log, candidates.truth)
-        policies = read_policies(log, scores, rules, candidates.higher_is_safer)
-        return cls(log, policies, analysis, truth)
+        return cls(log, _policies(log, candidates), analysis, truth)
+
+    @property
+    def champion(self) -> Policy | None:
+        """The policy that the others must beat, if one is named."""
+        return None if self.analysis.champion is None else self.chosen(self.analysis.champion)[0]
+
+    @property
+    def words(self) -> Vocabulary:
+        """The words that were given, or else the decision's labels, or else a lender's."""
+        roles = self.log.roles
+        labels = [label.lower() for label in (*roles.accepted, *roles.refused)]
+        if self.analysis.words:
+            return Vocabulary(*self.analysis.words)
+        if len(roles.accepted) == len(roles.refused) == 1 and all(map(_is_participle, labels)):
+            return Vocabulary(*labels)
+        is_lender = roles.has_strategy or roles.knockout or self.analysis.champion
+        return Vocabulary("approved", "declined") if is_lender else Vocabulary()
+
+    def pairing(self, policy: Policy, baseline: Policy | None = None) -> Pairing:
+        """A policy beside the deciders at their rate, or beside another at the operating rate."""
+        return Pairing.of(self.log, policy, baseline, self.analysis.operating_rate)
+
+    @property
+    def challenges(self) -> list[Pairing]:
+        """Each policy beside the champion, if there is one."""
+        champion = self.champion
+        return [self.pairing(p, champion) for p in self.policies if champion not in (None, p)]
 
     @property
     def fingerprint(self) -> str:
@@ -64,10 +98,10 @@ class Study:
 
     def part(self, rows: Bools, description: str) -> "Study":
         """The same study on some of the cases."""
-        policies = [replace(policy, risk=policy.risk[rows]) for policy in self.policies]
+        policies = [policy.part(rows) for policy in self.policies]
         for policy in policies:
-            if policy.own_rate(self.log.weights[rows]) == 0:
-                raise InputError(f"The rule {policy.name!r} accepts none of these cases.")
+            if policy.reach(self.log.weights[rows])[1] == 0 or not policy.scored.any():
+                raise InputError(f"The policy {policy.name!r} accepts none of these cases.")
         truth = None if self.truth is None else self.truth[rows]
         return Study(part_of_log(self.log, rows, description), policies, self.analysis, truth)
 
@@ -78,11 +112,9 @@ class Study:
             raise unknown_name("policy", name, names)
         return [policy for policy in self.policies if name in (None, policy.name)]
 
-    def with_late_policies(
-        self, scores: Any, rules: Any, higher_is_safer: Sequence[str]
-    ) -> "Study":
+    def with_late_policies(self, candidates: Candidates) -> "Study":
         """Add policies that the fits have not seen."""
-        added = read_policies(self.log, scores, rules, higher_is_safer)
+        added = _policies(self.log, candidates)
         if not added:
             raise InputError("There is no policy to add. Give scores or rules.")
         for name in {policy.name for policy in added} & {policy.name for policy in self.policies}:
@@ -90,8 +122,45 @@ class Study:
         return replace(self, policies=[*self.policies, *(replace(p, late=True) for p in added)])
 
     def with_a_policy(self) -> "Study":
-        """Fit the default policy, if none was given."""
-        return replace(self, policies=self.policies or [default_policy(self.log)])
+        """Fit the default policy, if none but the champion was given."""
+        if any(policy.name != self.analysis.champion for policy in self.policies):
+            return self
+        return replace(self, policies=[default_policy(self.log), *self.policies])
+
+
+def with_champion(candidates: Candidates, champion: str | None, old_rule: str | None) -> Candidates:
+    """Take a champion that is not among the policies to be a column: the old rule, or a score."""
+    scores, rules = by_name(candidates.scores), by_name(candidates.rules)
+    if champion is not None and champion not in scores | rules:
+        (rules if champion == old_rule else scores)[champion] = champion
+    return replace(candidates, scores=scores, rules=rules)
+
+
+def roles_for(roles: dict[str, Any], candidates: Candidates) -> dict[str, Any]:
+    """Keep the policies' columns with the log, and tell it which way the old score runs."""
+    carried = [*as_tuple(roles.get("carried")), *column_names(candidates.scores, candidates.rules)]
+    safer = [name for name in candidates.higher_is_safer if name == roles.get("old_score")]
+    return {"higher_is_safer": safer} | roles | {"carried": carried}
+
+
+def _policies(log: DecisionLog, candidates: Candidates) -> list[Policy]:
+    """Read the policies, and test those that are not known to predate the outcomes."""
+    scores, old = by_name(candidates.scores), log.roles.higher_is_safer
+    safer = [name for name in candidates.higher_is_safer if name not in old]
+    safer += [name for name, given in scores.items() if isinstance(given, str) and given in old]
+    policies = read_policies(log, scores, candidates.rules, safer)
+    names = [policy.name for policy in policies]
+    for name in set(candidates.out_of_sample) - set(names):
+        raise unknown_name("policy", name, names)
+    exempt = (*candidates.out_of_sample, *log.roles.strategy_columns)
+    return [
+        replace(one, training="declared") if one.name in exempt else with_training_tested(log, one)
+        for one in policies
+    ]
+
+
+def _is_participle(label: str) -> bool:
+    return label.isalpha() and label.endswith("ed")
 
 
 def as_log(table: pd.DataFrame | DecisionLog, roles: dict[str, Any]) -> DecisionLog:

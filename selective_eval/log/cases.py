@@ -8,6 +8,7 @@ import pandas as pd
 from selective_eval.core import InputError, quoted
 from selective_eval.log.meanings import NEITHER, YES, Meaning, read_meanings
 from selective_eval.log.roles import Roles
+from selective_eval.log.strategy import require_filled, require_sound_strategy
 from selective_eval.tables import frames
 from selective_eval.tables.frames import as_categories, as_numbers, is_categorical, rows_where
 
@@ -48,14 +49,21 @@ def read_cases(table: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, np.ndar
     kept = kept[_complete_rows(table.iloc[kept], roles, ledger)]
     table = table.iloc[kept]
     cases = pd.DataFrame(_descriptive_columns(table, roles, ledger), index=table.index)
-    accepted, trial = decisions[kept] == YES, _trial_rows(table, roles)
+    accepted, trial = decisions[kept] == YES, _marked(table, roles.trial, "trial's rows")
     cases[roles.decision] = (accepted & ~trial).astype(float)
     _require_both_decisions(cases[roles.decision])
     cases[roles.outcome] = _outcomes(table[roles.outcome], accepted | trial, roles, ledger)
     if roles.trial:
         cases[roles.trial] = trial.astype(float)
+    if roles.knockout:
+        cases[roles.knockout] = _marked(table, roles.knockout, "knocked-out rows").astype(float)
+    if roles.old_rule and roles.old_rule != roles.decision:
+        require_filled(as_categories(table[roles.old_rule]), "Give 1 or 0 for every case.")
+        passed = _marked(table, roles.old_rule, "rows that the old strategy accepts")
+        cases[roles.old_rule] = passed.astype(float)
+    require_sound_strategy(cases, roles)
     for name in roles.modelled:
-        _require_recorded_before_decision(cases[name], cases[roles.decision] == 1)
+        _require_recorded_before_decision(cases[name], cases[roles.decision] == 1, roles)
     return cases, kept, ledger
 
 
@@ -70,7 +78,8 @@ def some_cases(cases: pd.DataFrame, rows: np.ndarray, roles: Roles) -> pd.DataFr
         if not present.any():
             raise InputError(f"It has no {kind} among {len(cases):,}. Merge it with another.")
     for name in roles.modelled:
-        _require_recorded_before_decision(cases[name], accepted)
+        _require_recorded_before_decision(cases[name], accepted, roles)
+    require_sound_strategy(cases, roles)
     return cases
 
 
@@ -93,15 +102,20 @@ def _leave_out(ledger: Ledger, reason: str, count: int) -> None:
 
 def _complete_rows(table: pd.DataFrame, roles: Roles, ledger: Ledger) -> np.ndarray:
     """Find the rows that have a decider, a weight and every score, as no model can fill those."""
-    needed = [as_numbers(table[name]) for name in (*roles.carried, roles.weight) if name]
-    needed += [as_categories(table[roles.decider])] if roles.decider else []
+    scores = () if roles.unscored else roles.carried
+    # No policy may accept a knocked-out case, so it needs no score.
+    barred = _marked(table, roles.knockout, "knocked-out rows")
+    needed = [as_numbers(table[name]).mask(barred, 0.0) for name in scores]
+    needed += [as_numbers(table[roles.weight])] if roles.weight else []
+    needed += [as_categories(table[name]) for name in (roles.decider, roles.cluster) if name]
     complete = np.ones(len(table), dtype=bool)
     for column in needed:
         missing = column.isna() & complete
         if missing.any() and not roles.drop_incomplete:
+            declare = "say with --unscored what a policy does with them, " * (column.name in scores)
             raise InputError(
-                f"Column {column.name!r} is missing in {rows_where(missing)}. Fill it in, or pass "
-                "--drop-incomplete to leave those rows out of every figure."
+                f"Column {column.name!r} is missing in {rows_where(missing)}. Fill it in, {declare}"
+                "or pass --drop-incomplete to leave those rows out of every figure."
             )
         _leave_out(ledger, f"{column.name!r} is missing", missing.sum())
         complete &= ~missing.to_numpy()
@@ -125,16 +139,18 @@ def _descriptive_columns(table: pd.DataFrame, roles: Roles, ledger: Ledger) -> d
             frames.as_feature(table[name], categorical=name in categorical, flag="--features")
         )
         for name in roles.modelled
+        if name != roles.old_score
     }
-    for name in (*roles.carried, roles.weight):
+    for name in (*roles.carried, roles.weight, roles.old_score, roles.old_probability):
         if name and name not in columns:
             columns[name] = as_numbers(table[name])
     if roles.decider:
         columns[roles.decider] = _deciders(table[roles.decider])
     for name, column in columns.items():
         ledger.notices += frames.merged_spellings(table[name], column)
-    if roles.id:
-        columns[roles.id] = as_categories(table[roles.id], merge_case=False)
+    for name in (roles.id, roles.cluster):
+        if name and name not in columns:
+            columns[name] = as_categories(table[name], merge_case=False)
     # Bare arrays, because an index with repeats cannot be aligned.
     return {name: column.array for name, column in columns.items()}
 
@@ -159,15 +175,16 @@ def _deciders(column: pd.Series) -> pd.Series:
     return deciders
 
 
-def _trial_rows(table: pd.DataFrame, roles: Roles) -> np.ndarray:
-    if roles.trial is None:
+def _marked(table: pd.DataFrame, name: str | None, rows: str) -> np.ndarray:
+    """Read a column that marks some ``rows``. With no column, none is marked."""
+    if name is None:
         return np.zeros(len(table), dtype=bool)
-    marks = as_categories(table[roles.trial])
+    marks = as_categories(table[name])
     keys = [frames.truth_key(label) for label in marks.cat.categories]
     if not set(keys) <= {"0", "1"}:
         raise InputError(
-            f"Column {roles.trial!r} holds {quoted(marks.cat.categories)}. Mark the trial's rows "
-            "with 1 or yes, and the others with 0, no or nothing."
+            f"Column {name!r} holds {quoted(marks.cat.categories)}. Mark the {rows} with 1 or yes, "
+            "and the others with 0 or no."
         )
     return np.array([*(key == "1" for key in keys), False])[marks.cat.codes]
 
@@ -205,11 +222,12 @@ def _outcomes(column: pd.Series, seen: np.ndarray, roles: Roles, ledger: Ledger)
     return outcomes
 
 
-def _require_recorded_before_decision(column: pd.Series, accepted: pd.Series) -> None:
+def _require_recorded_before_decision(column: pd.Series, accepted: pd.Series, roles: Roles) -> None:
     missing = column.isna().to_numpy()
     for side, rows in (("refused", ~accepted.to_numpy()), ("accepted", accepted.to_numpy())):
         if missing[rows].all() and not missing.all():
             raise InputError(
                 f"Feature {column.name!r} is missing for all {rows.sum():,} {side} cases, so it "
-                "was recorded after the decision and gives it away. Remove it from --features."
+                "was recorded after the decision and gives it away. Remove it from "
+                f"{'--old-score' if column.name == roles.old_score else '--features'}."
             )

@@ -10,12 +10,30 @@ from selective_eval.log.cases import Ledger, some_cases
 from selective_eval.log.decision_log import DecisionLog, assemble_log, user_table
 from selective_eval.log.design import Design
 from selective_eval.log.encoding import Encoding
+from selective_eval.log.strategy import passed_by_strategy
 from selective_eval.tables.frames import is_categorical
 
 
 def deciders_rate(log: DecisionLog) -> float:
     """The share of cases that the deciders accepted."""
     return float(np.average(log.accepted, weights=log.weights))
+
+
+def within_strategy(log: DecisionLog) -> Bools:
+    """The cases that the old strategy left to the deciders. With none declared, all of them."""
+    barred = knocked_out(log) & ~log.accepted & log.roles.has_strategy
+    return passed_by_strategy(log.cases, log.roles) & ~barred
+
+
+def refused_by_choice(log: DecisionLog) -> Bools:
+    """The cases that no declared strategy refused, but a decider did."""
+    return within_strategy(log) & ~log.accepted
+
+
+def knocked_out(log: DecisionLog) -> Bools:
+    """The cases that no policy may accept."""
+    name = log.roles.knockout
+    return log.cases[name].to_numpy() == 1 if name else np.zeros(len(log), dtype=bool)
 
 
 def deciders_failure_bounds(log: DecisionLog) -> tuple[float, float]:
@@ -51,7 +69,8 @@ def case_fingerprints(log: DecisionLog) -> np.ndarray:
     cases, roles = log.cases, log.roles
     modelled = {roles.decision, roles.outcome, *roles.modelled}
     # Other columns go in the low bits, where they only break ties.
-    others = {roles.decision, *cases.columns} - {roles.decider, roles.id, *roles.modelled}
+    names = {roles.decider, roles.id, roles.cluster}
+    others = {roles.decision, *cases.columns} - names - set(roles.modelled)
     high, low = _hash_of_ranks(cases, modelled), _hash_of_ranks(cases, others)
     return high << np.uint64(24) | low >> np.uint64(40)
 
@@ -67,6 +86,11 @@ def shuffled_positions(log: DecisionLog) -> Ints:
     # Twins sort side by side, and dealing them out in turn would balance folds by outcome.
     positions[order] = np.random.default_rng(0).permutation(len(order))
     return positions
+
+
+def fixed_sample(log: DecisionLog, most: int = 20_000) -> Ints:
+    """The positions of some cases, in an order that ignores the rows' own."""
+    return np.argsort(shuffled_positions(log))[:most]
 
 
 def with_columns(log: DecisionLog, columns: Mapping[str, Floats], *, as_terms: bool) -> DecisionLog:

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from selective_eval.core.arrays import Bools
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.derived import deciders_failure_bounds, deciders_rate
+from selective_eval.log.derived import deciders_failure_bounds, deciders_rate, within_strategy
 from selective_eval.tables.frames import is_categorical
 
 
@@ -21,6 +22,7 @@ def describe_log(log: DecisionLog) -> dict[str, Any]:
         "pending": int((log.accepted & ~log.labelled).sum()),
         "trial": int((log.labelled & ~log.accepted).sum()),
         "strata": int(log.stratum.max()) + 1 if log.roles.strata else 0,
+        **({"old_strategy": describe_strategy(log)} if log.roles.has_strategy else {}),
         "rows_read": log.ledger.rows_read,
         "left_out": dict(log.ledger.left_out),
         "masked_outcomes": log.ledger.masked_outcomes,
@@ -29,6 +31,28 @@ def describe_log(log: DecisionLog) -> dict[str, Any]:
             for name in sorted({*log.roles.features, *log.roles.one_sided})
         },
     }
+
+
+def strategy_sets(log: DecisionLog) -> dict[str, Bools]:
+    """The cases that followed the old strategy, and the overrides on each side of it."""
+    passed = within_strategy(log)
+    return {
+        "accepted": passed & log.accepted,
+        "high-side-override": passed & ~log.accepted,
+        "low-side-override": ~passed & log.accepted,
+        "refused": ~passed & ~log.accepted,
+    }
+
+
+def describe_strategy(log: DecisionLog) -> dict[str, dict[str, float | None]]:
+    """Count each of those sets, and give its bad rate among the outcomes that are known."""
+
+    def described(rows: Bools) -> dict[str, float | None]:
+        known = log.weights * (rows & log.labelled)
+        bad_rate = float(known @ log.failed / known.sum()) if known.any() else None
+        return {"rows": int(rows.sum()), "cases": float(log.weights @ rows), "bad_rate": bad_rate}
+
+    return {name: described(rows) for name, rows in strategy_sets(log).items()}
 
 
 def describe_deciders(log: DecisionLog) -> pd.DataFrame:

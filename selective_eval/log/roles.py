@@ -2,9 +2,10 @@
 
 from collections import Counter
 from dataclasses import dataclass, fields
+from math import inf
 from typing import Any
 
-from selective_eval.core import InputError, as_tuple, unknown_name
+from selective_eval.core import InputError, as_tuple, kinds, unknown_name
 from selective_eval.core.kinds import COLUMN, COLUMNS, LABELS, SWITCH, Kind, last_text
 from selective_eval.core.options import Options, flag_of, option
 
@@ -47,6 +48,28 @@ class Roles(Options):
     )
     trial: str | None = option(COLUMN, "Marks refused cases then accepted at random.", None)
     id: str | None = option(COLUMN, "The column that keys exported cases.", None)
+    cluster: str | None = option(COLUMN, "Names the person, where one has several cases.", None)
+    old_rule: str | None = option(
+        COLUMN, "1 where the old strategy accepts, before any override, and otherwise 0.", None
+    )
+    old_score: str | None = option(
+        COLUMN, "The old strategy's score. Higher is riskier, unless --higher-is-safer.", None
+    )
+    old_cutoff: float | None = option(
+        kinds.number_between(-inf, inf), "The riskiest old score that the strategy accepts.", None
+    )
+    old_probability: str | None = option(
+        COLUMN, "The chance of failure that the old scorecard claimed for each case.", None
+    )
+    higher_is_safer: tuple[str, ...] = option(
+        COLUMNS, "The old score, if a higher value of it means less risk.", (), flag=False
+    )
+    knockout: str | None = option(COLUMN, "Marks the cases that no policy may accept.", None)
+    unscored: str | None = option(
+        kinds.one_of("treatment of unscored cases", ("refuse", "refer")),
+        "A policy refuses a case that it cannot score, or refers it and keeps the log's decision.",
+        None,
+    )
     categorical: tuple[str, ...] = option(COLUMNS, "Features whose numbers are codes.", ())
     decision_only: tuple[str, ...] = option(COLUMNS, "Columns that affect only the decision.", ())
     outcome_only: tuple[str, ...] = option(COLUMNS, "Columns that affect only the outcome.", ())
@@ -57,12 +80,13 @@ class Roles(Options):
         SWITCH, "Curves for numeric features. By default, where the data can carry them.", None
     )
     drop_incomplete: bool = option(
-        SWITCH, "Leave out, and count, rows with no decider, weight or score.", False
+        SWITCH, "Leave out, and count, rows with no decider, cluster, weight or score.", False
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require_one_role_each()
+        self._require_a_whole_strategy()
         for name in self.categorical:
             if name not in self.modelled:
                 raise unknown_name("feature", name, self.modelled)
@@ -70,7 +94,18 @@ class Roles(Options):
     @property
     def modelled(self) -> tuple[str, ...]:
         """The columns that enter at least one of a model's equations."""
-        return _distinct(*self.features, *self.strata, *self.groups, *self.one_sided)
+        named = (*self.features, *self.strata, *self.groups, *self.one_sided)
+        return _distinct(*named, self.old_score)
+
+    @property
+    def has_strategy(self) -> bool:
+        """Whether the old strategy is declared."""
+        return self.old_rule is not None or self.old_cutoff is not None
+
+    @property
+    def strategy_columns(self) -> tuple[str, ...]:
+        """The columns that describe the old strategy, and not the case."""
+        return _distinct(self.old_rule, self.old_score, self.old_probability)
 
     @property
     def one_sided(self) -> tuple[str, ...]:
@@ -87,7 +122,20 @@ class Roles(Options):
     def text_columns(self) -> tuple[str, ...]:
         """The columns to read as text, so that ``007`` and ``7`` stay apart."""
         labels = (self.decision, self.outcome, self.decider, self.trial, self.id)
-        return _distinct(*labels, *self.categorical)
+        return _distinct(*labels, self.cluster, *self.categorical)
+
+    def _require_a_whole_strategy(self) -> None:
+        if self.old_cutoff is not None and self.old_rule is not None:
+            raise InputError("--old-rule and --old-cutoff both say who was declined. Give one.")
+        if self.old_cutoff is not None and self.old_score is None:
+            raise InputError("--old-cutoff needs the score that it cuts. Name it with --old-score.")
+        if self.strategy_columns and not self.has_strategy:
+            raise InputError(
+                "Say whom the old strategy accepted: give --old-cutoff with --old-score, or a "
+                "column of its decisions with --old-rule."
+            )
+        for name in set(self.higher_is_safer) - {self.old_score}:
+            raise InputError(f"{name!r} is not the old score. Give its direction to evaluate().")
 
     def _require_one_role_each(self) -> None:
         shared = _distinct(*self.strata, *self.groups)
@@ -96,7 +144,10 @@ class Roles(Options):
         uses = Counter(name for name in names if name is not None)
         uses.update(set(self.decision_only) & set(self.outcome_only))
         uses.update(set(self.one_sided) & set(shared))
-        uses.update({self.decision, self.outcome} & {self.weight, *self.carried})
+        numbers = {self.weight, self.old_score, self.old_probability, *self.carried}
+        uses.update({self.decision, self.outcome} & {*numbers, self.knockout, self.cluster})
+        uses.update({self.outcome} & {self.old_rule})
+        uses.update({*shared, *self.categorical} & {self.old_score})
         for name, count in uses.items():
             if count > 1:
                 roles = [

@@ -8,7 +8,7 @@ from selective_eval.log.caseloads import LENIENT_SHARE, Caseloads, caseloads
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import case_fingerprints, linear_design
 from selective_eval.methods.settings import CurveSettings
-from selective_eval.policy.policies import cross_fitted, logistic_probabilities
+from selective_eval.policy.logistic import cross_fitted, logistic_probabilities
 from selective_eval.policy.ranking import Ranking, without_interval
 
 PARCELS = 10
@@ -94,7 +94,8 @@ def doubly_robust(log: DecisionLog, risk: Floats, rates: Floats, options: CurveS
     unsupported = ranking.totals(propensity < SMALLEST_PROPENSITY, rates) / rates
     margin = np.where(unsupported > _MOST_WITHOUT_OVERLAP, np.nan, errors) * options.standard_errors
     least, most = (ranking.totals(x, rates) for x in (log.failed, log.failed | ~log.labelled))
-    return Curve(*np.clip([estimate, estimate - margin, estimate + margin], least, most))
+    estimate, lower, upper = np.clip([estimate, estimate - margin, estimate + margin], least, most)
+    return Curve(estimate, lower, upper, (estimate - lower, upper - estimate))
 
 
 def _standard_error(

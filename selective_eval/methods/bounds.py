@@ -1,5 +1,6 @@
 """Bounds on a policy's failure rate that need no model of what the deciders knew."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -30,12 +31,14 @@ def robust_range(log: DecisionLog, risk: Floats, rates: Floats, options: CurveSe
     peers = find_peers(log, ranking)
     if peers is None:
         return worst
-    lower, upper = worst.lower.copy(), worst.upper.copy()
-    for k, rate in enumerate(rates):
-        widest = lower[k] / rate, upper[k] / rate
-        least, most = _bad_rates(log, peers, ranking.shares(rate), widest, options.standard_errors)
-        lower[k], upper[k] = np.clip([least * rate, most * rate], lower[k], upper[k])
-    return Curve(worst.estimate, lower, upper)
+    bad_rates = [
+        _bad_rates(log, peers, ranking.shares(rate), widest, options.standard_errors)
+        for rate, widest in zip(
+            rates, (np.array([worst.lower, worst.upper]) / rates).T, strict=True
+        )
+    ]
+    lower, low, high, upper = np.clip(np.transpose(bad_rates) * rates, worst.lower, worst.upper)
+    return Curve(worst.estimate, lower, upper, (low - lower, upper - high))
 
 
 def _worst_case(log: DecisionLog, ranking: Ranking, rates: Floats) -> Curve:
@@ -44,19 +47,22 @@ def _worst_case(log: DecisionLog, ranking: Ranking, rates: Floats) -> Curve:
 
 
 def _bad_rates(
-    log: DecisionLog, peers: Peers, shares: Floats, widest: tuple[float, float], errors: float
-) -> tuple[float, float]:
-    """Known failures bound the bad rate from below, and known successes from above."""
+    log: DecisionLog, peers: Peers, shares: Floats, widest: Floats, errors: float
+) -> Sequence[float]:
+    """Known failures bound the bad rate from below, and known successes from above.
+
+    The four figures rise: the lower end, both ends without their margins, and the upper end.
+    """
+    unimproved = np.repeat(widest, 2).tolist()
     if not shares.any():
-        return widest
+        return unimproved
     picks = Picks(log, peers, shares)
     failures = picks.end(log.failed, peers.failing, errors)
     successes = picks.end(log.labelled & ~log.failed, 1 - peers.failing, errors)
     if max(failures.least(errors), widest[0]) > min(1 - successes.least(errors), widest[1]):
-        return widest
+        return unimproved
     # An end that chance has carried past the other must not eat into the margin of error.
     low, high = np.sort(np.clip([failures.share, 1 - successes.share], *widest))
-    return (
-        replace(failures, share=min(low, failures.share)).least(errors),
-        1 - replace(successes, share=min(1 - high, successes.share)).least(errors),
-    )
+    failures = replace(failures, share=min(low, failures.share))
+    successes = replace(successes, share=min(1 - high, successes.share))
+    return failures.least(errors), failures.share, 1 - successes.share, 1 - successes.least(errors)

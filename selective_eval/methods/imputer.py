@@ -9,8 +9,10 @@ import numpy as np
 
 from selective_eval.core import Floats
 from selective_eval.kernel.refused import RefusedPosterior, fit_refused
+from selective_eval.log.clusters import clusters, outcome_correlation
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import linear_design
+from selective_eval.methods.extrapolation import with_extrapolation
 
 _NUMBERS_IN_A_BLOCK = 4_000_000
 
@@ -44,20 +46,21 @@ def imputed_blocks(imputer: Imputer) -> Iterator[tuple[Floats, Floats]]:
     The stream is the same each time, so that every question is asked of the same outcomes.
     """
     rng = np.random.default_rng([imputer.seed, 1])
-    draws = imputer.failure_probabilities()
+    draws = with_extrapolation(imputer.log, imputer.failure_probabilities(), imputer.seed)
     size = max(1, _NUMBERS_IN_A_BLOCK // len(imputer.log))
     while block := list(islice(draws, size)):
         chances = np.array(block)
-        yield chances, (rng.random(chances.shape) < chances).astype(float)
+        yield chances, (_luck(imputer.log, len(block), rng) < chances).astype(float)
 
 
-def failure_draws(imputer: Imputer, shares: Floats) -> Floats:
-    """Draw the failure rate of each row of acceptance ``shares``, with shape (draws, rows)."""
-    log = imputer.log
-    weights, unlabelled = log.weights / log.weights.sum(), ~log.labelled
-    observed = shares @ (weights * log.failed)
-    exposure = (shares[:, unlabelled] * weights[unlabelled]).T
-    return observed + np.concatenate([drawn @ exposure for _, drawn in imputed_blocks(imputer)])
+def _luck(log: DecisionLog, draws: int, rng: np.random.Generator) -> Floats:
+    """Uniform draws, which one person's cases share as often as their known outcomes agree."""
+    own = rng.random((draws, int((~log.labelled).sum())))
+    if not (correlation := outcome_correlation(log)):
+        return own
+    person = clusters(log)[~log.labelled]
+    shared = rng.random((draws, person.max() + 1))[:, person]
+    return np.where(rng.random(own.shape) < np.sqrt(correlation), shared, own)
 
 
 def summarise(draws: Floats, level: float, rho: Floats | None = None) -> tuple[Floats, ...]:

@@ -7,14 +7,18 @@ may add something enters both equations, and one that arrives after the fit is t
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
-from scipy.special import logit, ndtr, ndtri
+from scipy.special import logit, ndtr
 from scipy.stats import rankdata
 
 from selective_eval.core import Bools, Floats
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import full_design, linear_design, with_columns
-from selective_eval.policy.policies import Policy, logistic_probabilities
+from selective_eval.log.plain_terms import normal_scores
+from selective_eval.policy.in_sample import SIGNS
+from selective_eval.policy.logistic import logistic_probabilities
+from selective_eval.policy.policies import Policy
 from selective_eval.tables.frames import is_categorical
 
 _UNEXPLAINED_SHARE = 1e-4
@@ -26,8 +30,12 @@ def with_policies_as_terms(log: DecisionLog, policies: Sequence[Policy]) -> Deci
     added: dict[str, Floats] = {}
     widened = log
     for policy in policies:
-        if policy.kind != "default" and not is_determined(widened, policy.risk):
-            added[_term_name(log, policy)] = _as_given(policy)
+        # A score that has seen the outcomes would teach the models its own false confidence.
+        if policy.kind == "default" or policy.training in SIGNS:
+            continue
+        if not policy.scored.all() or not is_determined(widened, policy.values):
+            # The user's own values, so that new rows can supply the same column.
+            added[_term_name(log, policy)] = policy.as_given(policy.values)
             widened = with_columns(log, added, as_terms=True)
     return widened
 
@@ -43,7 +51,7 @@ def is_determined(log: DecisionLog, risk: Floats) -> bool:
         # A sample rules out most columns without sorting them.
         if _same_order(values[sample], risk[sample]) and _same_order(values, risk):
             return True
-    forms = [risk, ndtri((ranks - 0.5) / len(ranks))]
+    forms = [risk, normal_scores(risk)]
     if np.all((abs(risk) > 0) & (abs(risk) < 1)):
         forms.append(logit(abs(risk)))
     targets = np.column_stack(forms)
@@ -53,22 +61,17 @@ def is_determined(log: DecisionLog, risk: Floats) -> bool:
 
 def information_p_value(log: DecisionLog, values: Floats) -> float:
     """Test whether values that were not in the fit predict decisions or outcomes beyond it."""
-    if is_determined(log, values):
+    if not np.isnan(values).any() and is_determined(log, values):
         return 1.0
-    normal = ndtri((rankdata(values) - 0.5) / len(values))
+    normal = normal_scores(values)
     tests = ((log.accepted, np.ones(len(log), dtype=bool)), (log.failed, log.labelled))
     return min(1.0, 2 * min(_score_test(log, normal, *test) for test in tests))
-
-
-def _as_given(policy: Policy) -> Floats:
-    """The user's own values, so that new rows can supply the same column."""
-    return {"safety-score": -policy.risk, "rule": 1 - policy.risk}.get(policy.kind, policy.risk)
 
 
 def _term_name(log: DecisionLog, policy: Policy) -> str:
     if policy.name not in log.cases:
         return policy.name
-    same = np.array_equal(log.cases[policy.name].to_numpy(), _as_given(policy))
+    same = log.cases[policy.name].equals(pd.Series(policy.as_given(policy.values), log.cases.index))
     return policy.name if same else f"{policy.name} (policy)"
 
 

@@ -1,20 +1,21 @@
 """Turn what a user calls a policy into a risk for each case, or cross-fit a logistic one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import LogisticRegression
 
 from selective_eval.core import Bools, Floats, InputError, as_tuple, quoted, unknown_name
 from selective_eval.log.decision_log import DecisionLog, user_table
-from selective_eval.log.derived import shuffled_positions
-from selective_eval.tables.frames import as_numbers, rows_where, select_columns
+from selective_eval.log.derived import knocked_out
+from selective_eval.log.encoding import Encoding
+from selective_eval.policy.estimators import estimator_values, is_unfitted
+from selective_eval.policy.logistic import cross_fitted
+from selective_eval.tables.frames import as_numbers, is_categorical, rows_where
 
 DEFAULT_POLICY = "logistic"
-FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,33 +25,65 @@ class Policy:
     Attributes
     ----------
     risk
-        One number for each case, higher for riskier.
+        One number for each case, higher for riskier. A score has infinity where it must refuse,
+        and minus infinity where it must accept.
     kind
         ``"score"``; ``"safety-score"``, whose values were negated; ``"rule"``, a yes or no for each
         case, whose risk is 0 or 1; or ``"default"``, the cross-fitted logistic model.
     late
         Whether it was added after the models were fitted.
+    values
+        The risk before knock-outs and referrals, NaN where a case has no score.
+    training
+        What is known of how it was built: ``"cross-fitted"``, ``"declared"`` to be from other
+        data, ``"untested"``, ``"no-sign"`` of having seen these outcomes, or the sign found.
     """
 
     name: str
     risk: Floats
     kind: str = "score"
     late: bool = False
+    values: Floats = field(default_factory=lambda: np.zeros(0))
+    training: str = "untested"
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "risk", np.array(self.risk, dtype=float))
-        self.risk.flags.writeable = False
+        given = {"risk": self.risk, "values": self.values if len(self.values) else self.risk}
+        for name, numbers in given.items():
+            object.__setattr__(self, name, np.array(numbers, dtype=float))
+            getattr(self, name).flags.writeable = False
 
-    def own_rate(self, weights: Floats) -> float | None:
-        """The share of cases that a rule accepts. A score has no rate of its own."""
-        return float(np.average(1 - self.risk, weights=weights)) if self.kind == "rule" else None
+    @property
+    def scored(self) -> Bools:
+        """Which cases have a value of their own."""
+        return ~np.isnan(self.values)
+
+    def as_given(self, risk: Floats) -> Floats:
+        """Put risks back on the user's own scale."""
+        return {"safety-score": 0.0 - risk, "rule": 1 - risk}.get(self.kind, risk)
+
+    def reach(self, weights: Floats) -> tuple[float, float]:
+        """The least and the most that it can accept. A rule has only its own rate."""
+        if self.kind == "rule":
+            bounds = self.risk == 0, self.risk == 0
+        else:
+            bounds = self.risk == -np.inf, self.risk < np.inf
+        least, most = (float(np.average(rows, weights=weights)) for rows in bounds)
+        return least, most
+
+    def nearest_rate(self, rate: float, weights: Floats) -> float:
+        """The acceptance rate within its reach that is closest to ``rate``."""
+        return float(np.clip(rate, *self.reach(weights)))
+
+    def part(self, rows: Bools) -> "Policy":
+        """The same policy on some of the cases."""
+        return replace(self, risk=self.risk[rows], values=self.values[rows])
 
 
 def read_policies(
     log: DecisionLog, scores: Any, rules: Any, higher_is_safer: Sequence[str] | str
 ) -> list[Policy]:
-    """Read scores and rules, each a column, a Series, a callable or a fitted estimator."""
-    named_scores, named_rules = _by_name(scores), _by_name(rules)
+    """Read scores and rules, each a column, a Series, a callable or an estimator."""
+    named_scores, named_rules = by_name(scores), by_name(rules)
     safer = as_tuple(higher_is_safer)
     for name in safer:
         if name not in named_scores:
@@ -59,29 +92,32 @@ def read_policies(
         raise InputError(f"{name!r} is both a score and a rule. Give each policy its own name.")
     policies = []
     for name, given in named_scores.items():
-        values = _values(log, name, given, probability=True)
-        flipped = name in safer
-        policies.append(Policy(name, -values, "safety-score") if flipped else Policy(name, values))
+        values = _values(log, name, given, is_score=True)
+        score = Policy(name, -values, "safety-score") if name in safer else Policy(name, values)
+        policies.append(replace(score, training="cross-fitted") if is_unfitted(given) else score)
     for name, given in named_rules.items():
-        policies.append(_rule(name, _values(log, name, given, probability=False)))
-    return policies
+        policies.append(_rule(name, _values(log, name, given, is_score=False)))
+    return [_constrained(log, policy) for policy in policies]
 
 
 def default_policy(log: DecisionLog) -> Policy:
     """A logistic model of the features, each case scored by a fit to other accepted cases."""
     features = log.roles.features + log.roles.outcome_only
-    matrix = log.encoding.restricted_to(features).apply(log.cases, splines=False).matrix()
+    cases = log.cases.assign(**{name: _without_extremes(log.cases[name]) for name in features})
+    encoding = Encoding.learn(cases, replace(log.roles, splines=False)).restricted_to(features)
+    matrix = encoding.apply(cases).matrix()
     if matrix.shape[1] == 0:
         raise InputError("There is no policy to evaluate. Give --score, or --features that vary.")
-    return Policy(DEFAULT_POLICY, cross_fitted(log, matrix, log.failed, log.labelled), "default")
+    risk = cross_fitted(log, matrix, log.failed, log.labelled)
+    return _constrained(log, Policy(DEFAULT_POLICY, risk, "default", training="cross-fitted"))
 
 
 def column_names(*given: Any) -> list[str]:
     """The columns that some scores or rules refer to by name."""
-    return [item for group in given for item in _by_name(group).values() if isinstance(item, str)]
+    return [item for group in given for item in by_name(group).values() if isinstance(item, str)]
 
 
-def _by_name(given: Any) -> dict[str, Any]:
+def by_name(given: Any) -> dict[str, Any]:
     if isinstance(given, Mapping):
         return {str(name): item for name, item in given.items()}
     if isinstance(given, pd.DataFrame):
@@ -112,11 +148,11 @@ def _unaligned(item: Any) -> InputError:
     return InputError(
         f"A policy cannot be given as {type(item).__name__}, which has no index to match it to "
         "the cases. Give a column's name, a Series with the table's index, a function of the "
-        "table or a fitted estimator."
+        "table or an estimator."
     )
 
 
-def _values(log: DecisionLog, name: str, given: Any, *, probability: bool) -> Floats:
+def _values(log: DecisionLog, name: str, given: Any, *, is_score: bool) -> Floats:
     if isinstance(given, str):
         if given in (log.roles.decision, log.roles.outcome):
             raise InputError(f"{given!r} is the decision or the outcome, so it cannot be a policy.")
@@ -124,48 +160,19 @@ def _values(log: DecisionLog, name: str, given: Any, *, probability: bool) -> Fl
     elif isinstance(given, pd.Series):
         column = user_table(log).aligned(given, name)
     elif hasattr(given, "predict"):
-        column = _as_series(log, name, _estimate(log, name, given, probability))
+        column = _as_series(log, name, estimator_values(log, name, given, is_score=is_score))
     elif callable(given):
         column = _as_series(log, name, given(user_table(log).rows.copy()))
     else:
         raise _unaligned(given)
     numbers = as_numbers(column)
-    if numbers.isna().any():
+    missing = numbers.isna() & ~knocked_out(log)
+    if numbers.isna().all() or (missing.any() and log.roles.unscored is None):
         raise InputError(
-            f"The policy {name!r} has no value in {rows_where(numbers.isna())}. Fill it in, or "
-            "remove those rows from the table."
+            f"The policy {name!r} has no value in {rows_where(missing)}. Fill it in, or say with "
+            "--unscored whether it refuses such a case or refers it."
         )
     return numbers.to_numpy()
-
-
-def _estimate(log: DecisionLog, name: str, estimator: Any, probability: bool) -> Any:
-    columns = tuple(getattr(estimator, "feature_names_in_", log.roles.features))
-    table = select_columns(user_table(log).rows, columns)
-    inputs = table if hasattr(estimator, "feature_names_in_") else table.to_numpy()
-    try:
-        if probability and hasattr(estimator, "predict_proba"):
-            _require_zero_one_classes(name, estimator)
-            return estimator.predict_proba(inputs)[:, 1]
-        if probability and hasattr(estimator, "decision_function"):
-            _require_zero_one_classes(name, estimator)
-            return estimator.decision_function(inputs)
-        return estimator.predict(inputs)
-    except InputError:
-        raise
-    except ValueError as error:
-        raise InputError(
-            f"The estimator {name!r} could not score the columns {quoted(columns)}: {error} "
-            "Fit it first, on a DataFrame of the log's columns."
-        ) from error
-
-
-def _require_zero_one_classes(name: str, estimator: Any) -> None:
-    classes = list(getattr(estimator, "classes_", (0, 1)))
-    if classes != [0, 1]:
-        raise InputError(
-            f"The estimator {name!r} has the classes {quoted(classes)}, so it is unclear which is "
-            "failure. Fit it to 0/1 labels, or pass a function that returns the risk."
-        )
 
 
 def _as_series(log: DecisionLog, name: str, result: Any) -> pd.Series:
@@ -182,33 +189,37 @@ def _as_series(log: DecisionLog, name: str, result: Any) -> pd.Series:
 
 
 def _rule(name: str, accepts: Floats) -> Policy:
-    others = np.setdiff1d(accepts, (0, 1))
+    others = np.setdiff1d(accepts[~np.isnan(accepts)], (0, 1))
     if len(others):
         raise InputError(
             f"The rule {name!r} holds {quoted(others, 3)}. A rule is 1 to accept and 0 to refuse; "
             "give a risk score with --score."
         )
-    if not accepts.any():
-        raise InputError(f"The rule {name!r} accepts nobody. Code its acceptances as 1.")
     return Policy(name, 1 - accepts, "rule")
 
 
-def logistic_probabilities(matrix: Floats, target: Bools, weights: Floats, train: Bools) -> Floats:
-    """Fit a lightly ridged logistic model on the ``train`` rows, and predict for every row."""
-    rate = np.average(target[train], weights=weights[train]) if train.any() else 0.5
-    if matrix.shape[1] == 0 or rate in (0.0, 1.0) or not train.any():
-        return np.full(len(target), rate)
-    model = LogisticRegression(solver="newton-cholesky", tol=1e-8, max_iter=200)
-    model.fit(matrix[train], target[train], sample_weight=weights[train] / weights.mean())
-    # Rounding keeps identical cases tied, wherever they sit in the matrix.
-    return model.predict_proba(matrix)[:, 1].round(11)
+def _constrained(log: DecisionLog, policy: Policy) -> Policy:
+    """Refuse the knocked-out cases, and refuse or refer those with no score."""
+    accept, refuse = (0.0, 1.0) if policy.kind == "rule" else (-np.inf, np.inf)
+    kept = log.accepted & (log.roles.unscored == "refer")
+    risk = np.where(policy.scored, policy.values, np.where(kept, accept, refuse))
+    risk[knocked_out(log)] = refuse
+    if (risk == refuse).all():
+        remedy = "Check --knockout." if log.roles.knockout else "Code its acceptances as 1."
+        raise InputError(f"The policy {policy.name!r} accepts nobody. {remedy}")
+    return replace(policy, risk=risk)
 
 
-def cross_fitted(log: DecisionLog, matrix: Floats, target: Bools, train: Bools) -> Floats:
-    """Predict each case's ``target`` from the ``train`` rows of the other folds."""
-    fold = shuffled_positions(log) % FOLDS
-    predictions = np.empty(len(log))
-    for held_out in (fold == k for k in range(FOLDS)):
-        fitted = logistic_probabilities(matrix, target, log.weights, train & ~held_out)
-        predictions[held_out] = fitted[held_out]
-    return predictions
+def _without_extremes(column: pd.Series) -> pd.Series:
+    """Draw in values that lie further outside the middle 90% than that is wide."""
+    if is_categorical(column):
+        return column
+    low, high = column.quantile([0.05, 0.95])
+    return column.clip(2 * low - high, 2 * high - low) if low < high else column
+
+
+def stated_probability(policy: Policy) -> Floats | None:
+    """The probability of failure that a score states, or None if it is on another scale."""
+    chance = 1 + policy.values if policy.kind == "safety-score" else policy.values
+    is_probability = policy.kind != "rule" and np.nanmin(chance) >= 0 and np.nanmax(chance) <= 1
+    return chance if is_probability else None

@@ -1,6 +1,7 @@
 """How good is a score on all cases, and can a model reproduce what was observed along it?"""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,97 +9,99 @@ import pandas as pd
 from selective_eval.cfbi.fit import Fit, draws_for
 from selective_eval.core import Floats, Ints
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.derived import shuffled_positions
+from selective_eval.log.derived import fixed_sample, within_strategy
 from selective_eval.methods.imputer import summarise
-from selective_eval.policy.policies import Policy
+from selective_eval.policy.policies import Policy, stated_probability
 from selective_eval.policy.ranking import Ranking
+from selective_eval.questions.population import Population, masses
 from selective_eval.questions.question import Measures, Question
-from selective_eval.questions.sums import by_group, masses, share_of
+from selective_eval.questions.sums import by_group, share_of
 
 _BANDS = 10
-_Measure = Callable[[Floats], Measures]
 MOST_CASES = 20_000
 _REPLICATES = 200
 
 
 def discrimination(log: DecisionLog, policy: Policy) -> Question:
-    """AUC, Gini and KS, and the Brier score of a score that can be read as a probability."""
-    tie, chance = np.unique(policy.risk, return_inverse=True)[1], as_probability(policy)
+    """AUC, Gini and KS, and the Brier score of a probability, on the cases that have a score."""
+    scored, chance = policy.scored.astype(float), _stated(policy)
+    into_ties = by_group(np.unique(np.nan_to_num(policy.values), return_inverse=True)[1], scored)
 
-    def measure_on(mass: Floats) -> _Measure:
-        into_ties, sizes = by_group(tie, mass), np.bincount(tie, mass)
+    def measure(cases: Population) -> Measures:
+        auc, ks = _auc_and_ks(into_ties @ cases.failing, into_ties @ cases.mass)
+        errors = (scored * chance**2) @ cases.mass + (scored * (1 - 2 * chance)) @ cases.failing
+        brier = share_of(errors, scored @ cases.mass)
+        found = {"auc": auc, "gini": 2 * auc - 1, "ks": ks, "brier": brier}
+        return {name: draws[None] for name, draws in found.items()}
 
-        def measure(outcomes: Floats) -> Measures:
-            auc, ks = _auc_and_ks(into_ties @ outcomes, sizes)
-            brier = (mass @ chance**2 + (mass * (1 - 2 * chance)) @ outcomes) / mass.sum()
-            found = {"auc": auc, "gini": 2 * auc - 1, "ks": ks, "brier": brier}
-            return {name: draws[None] for name, draws in found.items()}
-
-        return measure
-
-    return _beside_accepted("accuracy", log, pd.DataFrame({"policy": [policy.name]}), measure_on)
+    return _beside_accepted("accuracy", log, pd.DataFrame({"policy": [policy.name]}), measure)
 
 
 def calibration(log: DecisionLog, policy: Policy) -> Question:
     """The share that would fail in each tenth of the score, beside what the score predicts."""
-    band, mass = score_bands(log, policy), masses(log)
+    band, mass = score_bands(log, policy), masses(log) * policy.scored
+    into_bands, shares = by_group(band, policy.scored.astype(float)), np.bincount(band, mass)
 
-    def measure_on(counted: Floats) -> _Measure:
-        into_bands, sizes = by_group(band, counted), np.bincount(band, counted)[:, None]
-        return lambda outcomes: {"bad_rate": share_of(into_bands @ outcomes, sizes)}
+    def measure(cases: Population) -> Measures:
+        return {"bad_rate": share_of(into_bands @ cases.failing, into_bands @ cases.mass)}
 
-    shares = np.bincount(band, mass)
+    values = pd.Series(policy.as_given(policy.values)).groupby(band)
     subjects = pd.DataFrame(
         {
             "policy": policy.name,
             "subject": [str(place + 1) for place in range(len(shares))],
-            "cases": np.bincount(band, log.weights),
+            "cases": shares * log.weights.sum(),
             "share": shares,
-            "predicted": np.bincount(band, mass * as_probability(policy)) / shares,
+            "predicted": np.bincount(band, mass * _stated(policy)) / shares,
             "unlabelled_share": np.bincount(band, mass * ~log.labelled) / shares,
+            "lowest_score": values.min(),
+            "highest_score": values.max(),
         }
     )
-    return _beside_accepted("calibration", log, subjects, measure_on)
+    return _beside_accepted("calibration", log, subjects, measure)
 
 
 def score_bands(log: DecisionLog, policy: Policy) -> Ints:
-    """Number up to ten bands of about equal size, from the safest. A tie is never split."""
-    return np.unique(Ranking(policy.risk, log.weights).bands(_BANDS), return_inverse=True)[1]
+    """Number up to ten bands of about equal size, from the safest. A tie is never split.
+
+    Cases with no score join the last band, and have no say in where the bands end.
+    """
+    values = np.nan_to_num(policy.values, nan=np.nanmax(policy.values))
+    bands = Ranking(values, log.weights * policy.scored).bands(_BANDS)
+    return np.unique(bands, return_inverse=True)[1]
 
 
-def as_probability(policy: Policy) -> Floats:
-    """The probability of failure that a score states, or NaN if it is on another scale."""
-    chance = 1 + policy.risk if policy.kind == "safety-score" else policy.risk
-    is_probability = policy.kind != "rule" and chance.min() >= 0 and chance.max() <= 1
-    return chance if is_probability else np.full(len(chance), np.nan)
+def _stated(policy: Policy) -> Floats:
+    chance = stated_probability(policy)
+    return np.full(len(policy.risk), np.nan) if chance is None else np.nan_to_num(chance)
 
 
 def _beside_accepted(
-    name: str, log: DecisionLog, subjects: pd.DataFrame, measure_on: Callable[[Floats], _Measure]
+    name: str, log: DecisionLog, subjects: pd.DataFrame, measure: Callable[[Population], Measures]
 ) -> Question:
-    mass = masses(log)
-    seen = measure_on(mass * (log.accepted & log.labelled))(log.failed[:, None].astype(float))
-    return Question(name, subjects, measure_on(mass), accepted_only=seen)
+    everyone = Population.of(log, log.failed)
+    seen = replace(everyone, mass=everyone.mass * (log.accepted & log.labelled)[:, None])
+    return Question(name, subjects, measure, accepted_only=measure(seen))
 
 
-def _auc_and_ks(bad: Floats, sizes: np.ndarray) -> tuple[Floats, Floats]:
-    """From the weight that fails at each value of the score, in rising order."""
-    up_to, all_bad, total = np.cumsum(sizes), bad.sum(axis=0), sizes.sum()
-    pairs = all_bad * (total - all_bad)
+def _auc_and_ks(bad: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+    """From the mass that fails, and all the mass, at each value of the score in rising order."""
+    up_to, all_bad = np.cumsum(sizes, axis=0), bad.sum(axis=0)
+    pairs = all_bad * (up_to[-1] - all_bad)
     # The Mann-Whitney statistic from mid-ranks, so that a tie counts half.
-    auc = share_of((up_to - sizes / 2) @ bad - all_bad**2 / 2, pairs)
-    gaps = (np.cumsum(draw) - up_to * draw.sum() / total for draw in bad.T)
-    return auc, share_of(np.array([abs(gap).max() for gap in gaps]) * total, pairs)
+    auc = share_of(((up_to - sizes / 2) * bad).sum(axis=0) - all_bad**2 / 2, pairs)
+    gaps = np.cumsum(bad, axis=0) * up_to[-1] - up_to * all_bad
+    return auc, share_of(abs(gaps).max(axis=0), pairs)
 
 
 def predictive_check(fit: Fit, policy: Policy, level: float) -> pd.DataFrame:
     """Replicate the acceptance rate, and the accepted cases' bad rate, in each tenth of a score.
 
-    A large log is checked on a fixed sample of its cases.
+    A large log is checked on a fixed sample. Cases that the old strategy declines are left out.
     """
     log, rng = fit.log, np.random.default_rng([fit.seed, 2])
-    rows = np.sort(np.argsort(shuffled_positions(log))[:MOST_CASES])
-    band, weights = score_bands(log, policy)[rows], log.weights[rows]
+    rows = np.sort(fixed_sample(log, MOST_CASES))
+    band, weights = score_bands(log, policy)[rows], (log.weights * within_strategy(log))[rows]
     seen = weights * (log.accepted & log.labelled)[rows]
 
     def rates(accepted: np.ndarray, failed: np.ndarray) -> np.ndarray:

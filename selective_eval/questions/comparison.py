@@ -1,46 +1,102 @@
-"""Is a policy better than a baseline, whose decision changes, and what trial would settle it?"""
+"""How does a policy do at each volume, is it better than a baseline, and who changes?"""
 
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import ndtri
 
 from selective_eval.core import DECIDERS, Floats
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.derived import deciders_rate
+from selective_eval.log.description import strategy_sets
 from selective_eval.policy.policies import Policy
+from selective_eval.questions.pairing import SAME_RATE, Pairing, Side, ThresholdPath
+from selective_eval.questions.population import Population, masses
 from selective_eval.questions.question import Measures, Question
-from selective_eval.questions.sums import along_ranking, masses, picks, share_of
+from selective_eval.questions.sums import picks, share_of
 
 SWAP_SETS = ("both", "swap-in", "swap-out", "neither")
-_STEPS = 1_000
-# Below this the normal approximation promises more than a trial delivers.
-_SMALLEST_TRIAL = 30
+_FINE_STEPS = 1_000
 
 
-def comparison(log: DecisionLog, policy: Policy, baseline: Policy | None, rate: float) -> Question:
+def comparison(pair: Pairing) -> Question:
     """Pair a policy with a baseline at equal volume, at equal failures and at equal successes."""
-    mass, own = masses(log), picks(log, policy, rate)
-    both = np.array([own, picks(log, baseline, rate)]) * mass
-    rates = np.union1d(np.linspace(0, 1, _STEPS + 1), [rate])
-    curve = along_ranking(policy.risk, log.weights, rates, mass)
+    log, policy, path = pair.own.log, pair.own.policy, None
+    if policy and pair.own.path:
+        path = ThresholdPath(log, policy, np.array([pair.own.rate]), _FINE_STEPS)
 
-    def measure(outcomes: Floats) -> Measures:
-        (failures, theirs), along = both @ outcomes, curve(outcomes)
-        same_failures = _rate_reaching(along, rates, theirs, rate)
-        same_successes = _rate_reaching(rates[:, None] - along, rates, rate - theirs, rate)
+    def measure(cases: Population) -> Measures:
+        volume, their_volume = pair.volumes(cases)
+        failures = pair.own.failures(cases, volume)
+        theirs = pair.theirs.failures(cases, their_volume)
+        same_failures = same_successes = np.full(failures.shape, np.nan)
+        if path:
+            rates, along = path.through(cases)
+            same_failures = _rate_reaching(along, rates, theirs, their_volume)
+            same_successes = _rate_reaching(
+                rates - along, rates, their_volume - theirs, their_volume
+            )
         return {
-            "failure_rate": failures[None],
-            "baseline_failure_rate": theirs[None],
-            "difference": (failures - theirs)[None],
-            "extra_acceptance": same_failures[None] - rate,
-            "saved_acceptance": rate - same_successes[None],
+            "failure_rate": failures,
+            "baseline_failure_rate": theirs,
+            "difference": failures - theirs,
+            "extra_acceptance": same_failures - their_volume,
+            "saved_acceptance": their_volume - same_successes,
         }
 
-    facts = {"acceptance_rate": rate, "unlabelled_share": both[0] @ ~log.labelled / rate}
-    return Question("compare", pd.DataFrame([_pair(policy, baseline) | facts]), measure)
+    unlabelled = (masses(log) * pair.own.picks) @ ~log.labelled / pair.own.rate
+    facts = pair.labels | {"unlabelled_share": unlabelled}
+    return Question("compare", pd.DataFrame([facts]), measure)
+
+
+def contest(pair: Pairing) -> Question:
+    """What a verdict needs. The policy wins if ``to_win`` is below 0, and loses by ``to_lose``.
+
+    At equal volume both are the difference in failures. Otherwise the side that accepts more wins
+    by a lower bad rate, and the side that accepts fewer only if it keeps as many successes.
+    ``unseen`` counts the failures among the refused cases that the policy alone accepts.
+    """
+    unseen = unseen_picks(pair)[None]
+
+    def measure(cases: Population) -> Measures:
+        volume, their_volume = pair.volumes(cases)
+        failures = pair.own.failures(cases, volume)
+        theirs = pair.theirs.failures(cases, their_volume)
+        par = pars(theirs, volume, their_volume)
+        return {
+            "failure_rate": failures,
+            "difference": failures - theirs,
+            "to_win": failures - np.minimum(*par),
+            "to_lose": failures - np.maximum(*par),
+            "unseen": unseen @ cases.failing,
+        }
+
+    return Question("contest", pd.DataFrame([pair.labels]), measure)
+
+
+def pars(their_failures: Any, volume: Any, their_volume: Any) -> tuple[Any, Any]:
+    """The failures that match the baseline's bad rate, and those that match its successes."""
+    return their_failures * volume / their_volume, their_failures + volume - their_volume
+
+
+def unseen_picks(pair: Pairing) -> Floats:
+    """How much more than the baseline the policy accepts of each refused case with no outcome."""
+    log = pair.own.log
+    return np.maximum(pair.own.picks - pair.theirs.picks, 0) * (~log.accepted & ~log.labelled)
+
+
+def failure_curve(log: DecisionLog, policy: Policy, places: pd.DataFrame) -> Question:
+    """The failure rate at each ``acceptance_rate``, or NaN at one that the policy cannot reach."""
+    rates, (least, most) = places["acceptance_rate"].to_numpy(), policy.reach(log.weights)
+    reachable = (rates > least - SAME_RATE) & (rates < most + SAME_RATE)
+    path, own = ThresholdPath(log, policy, rates), Side(log, policy, most)
+
+    def measure(cases: Population) -> Measures:
+        side = own.failures if policy.kind == "rule" else path.failures_at
+        return {"failure_rate": np.where(reachable[:, None], side(cases, rates[:, None]), np.nan)}
+
+    unlabelled = measure(Population.of(log, ~log.labelled))["failure_rate"][:, 0] / rates
+    return Question("curve", places.assign(unlabelled_share=unlabelled), measure)
 
 
 def swap_sets(log: DecisionLog, policy: Policy, baseline: Policy | None, rate: float) -> Question:
@@ -49,70 +105,32 @@ def swap_sets(log: DecisionLog, policy: Policy, baseline: Policy | None, rate: f
     # Where both split a tie, they break it the same way, so a policy never differs from itself.
     shared = np.minimum(own, theirs)
     sets = np.array([shared, own - shared, theirs - shared, 1 - np.maximum(own, theirs)])
-    sets *= masses(log)
-    sizes = sets.sum(axis=1)
-    subjects = pd.DataFrame(
-        _pair(policy, baseline)
-        | {"acceptance_rate": rate, "subject": SWAP_SETS, "cases": sizes * log.weights.sum()}
-        | {"share": sizes, "unlabelled_share": share_of(sets @ ~log.labelled, sizes)}
-    )
-    into_sets = sparse.csr_array(sets)
-
-    def measure(outcomes: Floats) -> Measures:
-        return {"bad_rate": share_of(into_sets @ outcomes, sizes[:, None])}
-
-    return Question("swaps", subjects, measure)
+    labels = {"policy": policy.name, "baseline": DECIDERS if baseline is None else baseline.name}
+    return _bad_rates("swaps", log, sets, labels | {"acceptance_rate": rate, "subject": SWAP_SETS})
 
 
-def _pair(policy: Policy, baseline: Policy | None) -> dict[str, object]:
-    return {"policy": policy.name, "baseline": DECIDERS if baseline is None else baseline.name}
+def overrides(log: DecisionLog) -> Question:
+    """Split the cases by what the old strategy said, and whether the deciders followed it."""
+    sets = strategy_sets(log)
+    labels = {"policy": DECIDERS, "subject": list(sets)}
+    return _bad_rates("overrides", log, np.array(list(sets.values()), dtype=float), labels)
 
 
-def _rate_reaching(curves: Floats, rates: Floats, targets: Floats, start: float) -> Floats:
-    """Where each rising curve meets its target. On a flat stretch, the point nearest ``start``."""
-    reached = np.empty(len(targets))
-    for draw, (curve, target) in enumerate(zip(curves.T, targets, strict=True)):
-        rising = np.maximum.accumulate(curve)
-        first, last = np.interp([target - 1e-11, target + 1e-11], rising, rates)
-        reached[draw] = np.clip(start, first, last)
-    return reached
+def _bad_rates(name: str, log: DecisionLog, sets: Floats, labels: dict[str, Any]) -> Question:
+    into_sets, mass = sparse.csr_array(sets), masses(log)
+    sizes = into_sets @ mass
+    unlabelled = share_of(into_sets @ (mass * ~log.labelled), sizes)
+    facts = {"cases": sizes * log.weights.sum(), "share": sizes, "unlabelled_share": unlabelled}
+
+    def measure(cases: Population) -> Measures:
+        return {"bad_rate": share_of(into_sets @ cases.failing, into_sets @ cases.mass)}
+
+    return Question(name, pd.DataFrame(labels | facts), measure)
 
 
-def trial_sizes(
-    log: DecisionLog, policy: Policy, widths: Sequence[float], level: float
-) -> Question:
-    """Count the refused cases to accept at random, for an interval of each width.
-
-    Only the refused cases that the policy would accept bear on the comparison. The trial is a
-    simple random sample of them, read by a ratio estimator with no help from the model. The
-    model says only how variable their outcomes will be.
-    """
-    rate, refused = deciders_rate(log), ~log.accepted & ~log.labelled
-    exposure = masses(log) * picks(log, policy, rate) * refused
-    rows = np.flatnonzero(exposure)
-    count, exposure = len(rows), exposure[rows]
-    allowed = (np.array(widths)[:, None] / (2 * ndtri((1 + level) / 2))) ** 2
-
-    def measure(outcomes: Floats) -> Measures:
-        size = failures = np.zeros((len(widths), outcomes.shape[1]))
-        if count:
-            failed = outcomes[rows]
-            residuals = failed - exposure @ failed / exposure.sum()
-            spread = count**2 * (exposure**2 @ residuals**2) / max(count - 1, 1)
-            size = np.ceil(spread / (allowed + spread / count))
-            size = size.clip(min(_SMALLEST_TRIAL, count), count)
-            failures = size * failed.mean(axis=0)
-        return {
-            "trial_cases": size,
-            "trial_failures": failures,
-            "untargeted_cases": size * refused.sum() / max(count, 1),
-        }
-
-    facts = {"policy": policy.name, "acceptance_rate": rate, "width": widths, "rows": count}
-    return Question("trial_size", pd.DataFrame(facts), measure)
-
-
-def default_widths(difference: Sequence[float] | None) -> list[float]:
-    """The present interval's width, a half and a quarter of it, to two digits."""
-    present = difference[2] - difference[1] if difference else 0.0
-    return [float(f"{(present if present > 1e-9 else 0.01) / part:.2g}") for part in (1, 2, 4)]
+def _rate_reaching(curves: Floats, rates: Floats, targets: Floats, starts: Floats) -> Floats:
+    """Where each rising curve meets its target. On a flat stretch, the point nearest its start."""
+    rising, ends = np.maximum.accumulate(curves), np.empty((2, curves.shape[1]))
+    for draw, target in enumerate(targets[0]):
+        ends[:, draw] = np.interp([target - 1e-11, target + 1e-11], rising[:, draw], rates[:, draw])
+    return np.clip(starts, *ends)

@@ -7,10 +7,12 @@ from scipy.special import betaln
 from scipy.stats import beta
 
 from selective_eval.core import DECIDERS, Floats
+from selective_eval.core.arrays import group_means, ratio
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.policy.policies import Policy
+from selective_eval.questions.population import Population, masses
 from selective_eval.questions.question import Measures, Question
-from selective_eval.questions.sums import by_group, masses, picks, share_of, without_slivers
+from selective_eval.questions.sums import by_group, picks, share_of, without_slivers
 
 _NOT_RECORDED = "(not recorded)"
 
@@ -22,13 +24,13 @@ def group_rates(
     codes, group = np.unique(column.cat.codes.to_numpy(), return_inverse=True)
     names = np.append(column.cat.categories.astype(str), _NOT_RECORDED)[codes]
     mass = masses(log)
-    taken = mass * picks(log, policy, rate)
-    into_all, into_taken = by_group(group, mass), by_group(group, taken)
-    size, accepted = np.bincount(group, mass)[:, None], np.bincount(group, taken)[:, None]
-    reference = int(np.argmax(size.round(12)))
+    into_all = by_group(group, np.ones(len(log)))
+    into_taken = by_group(group, picks(log, policy, rate))
+    reference = int(np.argmax((into_all @ mass).round(12)))
 
-    def measure(outcomes: Floats) -> Measures:
-        bad, bad_taken = into_all @ outcomes, into_taken @ outcomes
+    def measure(cases: Population) -> Measures:
+        size, accepted = into_all @ cases.mass, into_taken @ cases.mass
+        bad, bad_taken = into_all @ cases.failing, into_taken @ cases.failing
         rates = {
             "accepted": np.broadcast_to(accepted / size, bad.shape),
             "failure_rate": bad_taken / size,
@@ -47,36 +49,39 @@ def group_rates(
             "reference": names[reference],
             "rows": np.bincount(group),
             "cases": np.bincount(group, log.weights),
-            "unlabelled_share": np.bincount(group, mass * ~log.labelled) / size[:, 0],
+            "unlabelled_share": group_means(group, ~log.labelled, mass),
         }
     )
     return Question("fairness", subjects, measure, note=note)
 
 
 def own_caseloads(log: DecisionLog, policy: Policy, level: float) -> Question:
-    """Each decider against the policy, which accepts as many cases of the same caseload."""
-    total = np.bincount(log.decider, log.weights)
-    within = log.weights / total[log.decider]
-    picked = within * _picks_within_caseloads(log, policy.risk)
-    own, theirs = by_group(log.decider, picked), by_group(log.decider, within * log.accepted)
+    """Each decider against the policy, which accepts as nearly as it can as many of the cases."""
+    picked, accepted = _picks_within_caseloads(log, policy), log.accepted.astype(float)
+    own, theirs, every = (by_group(log.decider, x) for x in (picked, accepted, np.ones(len(log))))
+    mass = masses(log)
+    matched = np.isclose(own @ mass, theirs @ mass, rtol=1e-6, atol=0) & (policy.kind != "rule")
 
-    def measure(outcomes: Floats) -> Measures:
-        failures, baseline = own @ outcomes, theirs @ outcomes
+    def measure(cases: Population) -> Measures:
+        size = every @ cases.mass
+        # Among new cases a score would still be held to the decider's volume.
+        pace = np.where(matched[:, None], ratio(theirs @ cases.mass, own @ cases.mass), 1.0)
+        failures, baseline = pace * (own @ cases.failing) / size, theirs @ cases.failing / size
         return {
             "failure_rate": failures,
             "baseline_failure_rate": baseline,
             "difference": failures - baseline,
         }
 
-    rate = np.bincount(log.decider, within * log.accepted)
     facts = {
         "policy": policy.name,
         "subject": log.deciders,
         "rows": np.bincount(log.decider),
-        "cases": total,
-        "acceptance_rate": rate,
+        "cases": every @ log.weights,
+        "acceptance_rate": group_means(log.decider, picked, mass),
+        "baseline_rate": group_means(log.decider, accepted, mass),
         **pooled_leniency(log, level),
-        "unlabelled_share": share_of(own @ (1.0 - log.labelled), rate),
+        "unlabelled_share": share_of(own @ (mass * ~log.labelled), own @ mass),
     }
     return Question("caseloads", pd.DataFrame(facts), measure)
 
@@ -111,11 +116,14 @@ def pooled_leniency(log: DecisionLog, level: float) -> dict[str, Floats]:
     return {"leniency": a / (a + b), "leniency_lower": lower, "leniency_upper": upper}
 
 
-def _picks_within_caseloads(log: DecisionLog, risk: Floats) -> Floats:
-    rank = np.unique(risk, return_inverse=True)[1]
+def _picks_within_caseloads(log: DecisionLog, policy: Policy) -> Floats:
+    if policy.kind == "rule":
+        return 1 - policy.risk
+    rank = np.unique(policy.risk, return_inverse=True)[1]
     keys, tie = np.unique(log.decider * len(log) + rank, return_inverse=True)
     decider, size = keys // len(log), np.bincount(tie, log.weights)
     total = np.bincount(log.decider, log.weights)
     safer = np.cumsum(size) - size - (np.cumsum(total) - total)[decider]
     places = np.bincount(log.decider, log.weights * log.accepted)[decider]
-    return without_slivers(np.clip((places - safer) / size, 0, 1))[tie]
+    shares = without_slivers(np.clip((places - safer) / size, 0, 1))[tie]
+    return np.where(np.isinf(policy.risk), policy.risk < 0, shares)

@@ -1,15 +1,20 @@
-"""Where should the cut-off be?"""
+"""What would each cut-off earn?"""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from selective_eval.core import Floats
 from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.derived import deciders_rate
 from selective_eval.policy.policies import Policy
+from selective_eval.questions.pairing import Side
+from selective_eval.questions.population import Population, masses
 from selective_eval.questions.question import Measures, Question
-from selective_eval.questions.sums import along_ranking, masses, share_of
+from selective_eval.questions.sums import along_ranking, share_of
 
 _STEPS = 100
 _MOST_DECIMALS = 12
@@ -23,65 +28,67 @@ class Stakes:
     loss: Floats
     note: str = ""
 
-
-def profit_curve(log: DecisionLog, policy: Policy, stakes: Stakes) -> Question:
-    """Profit over all cases at each cut-off, alone and less the deciders' profit."""
-    mass = masses(log)
-    rates, thresholds = _cutoffs(policy, mass)
-    gained, at_stake = mass * stakes.gain, mass * (stakes.gain + stakes.loss)
-    gains, lost, failures = (
-        along_ranking(policy.risk, log.weights, rates, values)
-        for values in (gained, at_stake, mass)
-    )
-    if_none_failed = gains(np.ones((len(log), 1)))
-    their_gain, their_stake = gained @ log.accepted, at_stake * log.accepted
-
-    def measure(outcomes: Floats) -> Measures:
-        profit = if_none_failed - lost(outcomes)
-        theirs = their_gain - their_stake @ outcomes
-        bad_rate = share_of(failures(outcomes), rates[:, None])
-        return {"profit": profit, "extra_profit": profit - theirs, "bad_rate": bad_rate}
-
-    unlabelled = share_of(failures((~log.labelled).astype(float)), rates)
-    facts = {"acceptance_rate": rates, "threshold": thresholds, "unlabelled_share": unlabelled}
-    subjects = pd.DataFrame({"policy": policy.name, **facts})
-    return Question("profit", subjects, measure, note=stakes.note)
+    def earnings(self, cases: Population) -> Floats:
+        """What accepting each case adds to the profit over all cases."""
+        return self.gain[:, None] * cases.mass - (self.gain + self.loss)[:, None] * cases.failing
 
 
-def choose_cutoffs(profit: pd.DataFrame, swept: pd.DataFrame | None) -> pd.DataFrame:
-    """Pick each policy's cut-off of most expected profit, and of least regret across a sweep.
+def profit_curve(log: DecisionLog, policy: Policy, stakes: Stakes | None) -> Question:
+    """The bad rate and any profit at each cut-off, and in a last row, at today's decisions."""
+    rates, thresholds = _cutoffs(log, policy)
+    along = along_ranking(policy.risk, log.weights, rates)
 
-    A cut-off's regret is the most expected profit that it forgoes at any swept correlation.
+    def totals(mass: Floats) -> Floats:
+        return np.vstack([along(mass), log.accepted @ mass])
+
+    def measure(cases: Population) -> Measures:
+        bad_rate = share_of(totals(cases.failing), totals(cases.mass))
+        if stakes is None:
+            return {"bad_rate": bad_rate}
+        profit = totals(stakes.earnings(cases))
+        return {"profit": profit, "extra_profit": profit - profit[-1], "bad_rate": bad_rate}
+
+    facts = {
+        "policy": policy.name,
+        "acceptance_rate": np.append(rates, deciders_rate(log)),
+        "threshold": np.append(thresholds, np.nan),
+        "unlabelled_share": measure(Population.of(log, ~log.labelled))["bad_rate"][:, 0],
+        "keeps_today": np.arange(len(rates) + 1) == len(rates),
+    }
+    return Question("profit", pd.DataFrame(facts), measure, note=stakes.note if stakes else "")
+
+
+def books(sides: Mapping[str, Side], names: dict, stakes: Stakes | None) -> Question:
+    """The book of accepted cases that each side would hold."""
+    into_books = sparse.csr_array(np.array([side.picks for side in sides.values()]))
+
+    def measure(cases: Population) -> Measures:
+        failures = into_books @ cases.failing
+        found = {"failure_rate": failures, "bad_rate": share_of(failures, into_books @ cases.mass)}
+        return found | ({"profit": into_books @ stakes.earnings(cases)} if stakes else {})
+
+    facts = {"subject": list(sides), "acceptance_rate": [side.rate for side in sides.values()]}
+    return Question("books", pd.DataFrame(names | facts), measure)
+
+
+def _cutoffs(log: DecisionLog, policy: Policy) -> tuple[Floats, Floats]:
+    """About one cut-off for each percent. None splits a tie, so each is a plain threshold.
+
+    The first has no threshold: it accepts only the cases that the policy must.
     """
-    chosen = []
-    for policy, rows in profit.groupby("policy", sort=False):
-        expected = rows[rows["quantity"] == "profit"].set_index("acceptance_rate")["estimate"]
-        rates, regret = {"best": expected.idxmax()}, expected * np.nan
-        if swept is not None:
-            own = swept[(swept["policy"] == policy) & (swept["quantity"] == "profit")]
-            by_rho = own.pivot(index="acceptance_rate", columns="rho", values="estimate")
-            regret = (by_rho.max() - by_rho).max(axis=1)
-            rates["least-regret"] = regret.idxmin()
-        for name, rate in rates.items():
-            at_rate = rows[rows["acceptance_rate"] == rate].copy()
-            at_rate.insert(1, "subject", name)
-            at_rate.insert(at_rate.columns.get_loc("quantity"), "regret", regret[rate])
-            chosen.append(at_rate)
-    return pd.concat(chosen, ignore_index=True)
-
-
-def _cutoffs(policy: Policy, mass: Floats) -> tuple[Floats, Floats]:
-    """About one cut-off for each percent. None splits a tie, so each is a plain threshold."""
-    values, tie = np.unique(policy.risk, return_inverse=True)
-    edges = np.cumsum(np.bincount(tie, mass))
+    least, most = policy.reach(log.weights)
+    if policy.kind == "rule":
+        return np.array([0.0, most]), np.array([np.nan, 1.0])
+    free = np.isfinite(policy.risk)
+    values, tie = np.unique(policy.risk[free], return_inverse=True)
+    edges = least + np.cumsum(np.bincount(tie, masses(log)[free]))
     steps = np.arange(1, _STEPS + 1) / _STEPS
     above = np.searchsorted(edges, steps - 1e-9).clip(max=len(edges) - 1)
     # A long tie hides the cut-off just before it from the steps.
     before_tie = above[(above > 0) & (edges[above] - edges[above - 1] > 1 / _STEPS)] - 1
     last = np.union1d(above, before_tie)
     limits = _roundest_between(values[last], np.append(values, np.inf)[last + 1])
-    as_given = {"safety-score": 0.0 - limits, "rule": 1 - limits}.get(policy.kind, limits)
-    return np.append(0.0, edges[last].round(12)), np.append(np.nan, as_given)
+    return np.append(least, edges[last].round(12)), np.append(np.nan, policy.as_given(limits))
 
 
 def _roundest_between(accepted: Floats, refused: Floats) -> Floats:

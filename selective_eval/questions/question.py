@@ -7,11 +7,14 @@ import numpy as np
 import pandas as pd
 
 from selective_eval.core import Bools, Floats
+from selective_eval.log.decision_log import DecisionLog
 from selective_eval.methods.imputer import Imputer, imputed_blocks, summarise
+from selective_eval.questions.population import Population, Resampler, new_cases_with
 
 _CASE_DRAWS = 20_000_000
 _FEWEST_DRAWS, _MOST_DRAWS = 100, 1_000
 _FEWEST_AT_A_RHO, _MOST_AT_A_RHO = 50, 250
+_FEWEST_RESAMPLED, _DRAWS_FOR_A_SPREAD = 400, 200
 
 Measures = Mapping[str, Floats]
 
@@ -25,7 +28,7 @@ class Question:
     subjects
         One row for each thing measured, with its labels and the facts that need no outcome.
     measure
-        From 0/1 failures of shape (cases, draws) to each quantity, of shape (subjects, draws).
+        From cases with completed outcomes to each quantity, of shape (subjects, draws).
     accepted_only
         The same quantities on the accepted cases alone, where that is worth comparing.
     note
@@ -34,49 +37,82 @@ class Question:
 
     name: str
     subjects: pd.DataFrame
-    measure: Callable[[Floats], Measures]
+    measure: Callable[[Population], Measures]
     accepted_only: Measures = field(default_factory=dict)
     note: str = ""
 
 
 @dataclass(frozen=True, eq=False)
 class Measured:
-    """A question's quantities under each draw of one model."""
+    """A question's quantities under each draw of one model.
+
+    Attributes
+    ----------
+    draws
+        On the log's rows.
+    sampled
+        On the cases that those rows stand for. The same, unless their weights differ.
+    future
+        On new cases from the same source. On a large log, only for the first draws.
+    """
 
     question: Question
+    log: DecisionLog
     draws: Measures
+    sampled: Measures
+    future: Measures
     rho: Floats | None
 
+    def figures(self, quantity: str, level: float) -> dict[str, Floats]:
+        """The mean and both intervals. Over assumed correlations, each is the envelope."""
+        future, rho = self.future[quantity].T, self.rho
+        _, lower, upper = summarise(self.sampled[quantity].T, level, rho)
+        _, low, high = summarise(future, level, None if rho is None else rho[: len(future)])
+        columns = {
+            "estimate": even_mean(self.draws[quantity].T, rho),
+            "lower": lower,
+            "upper": upper,
+            # Monte Carlo error must not make new cases look surer than the log's own.
+            "future_lower": np.minimum(low, lower),
+            "future_upper": np.maximum(high, upper),
+        }
+        # Rounding keeps a figure that is certain from falling outside its own interval.
+        return {name: column.round(11) for name, column in columns.items()}
+
     def overall(self, level: float, truth: Bools | None) -> pd.DataFrame:
-        """Tabulate means and intervals. Over assumed correlations, the interval is the envelope."""
-        return self._table(self.draws, level, self.rho, truth)
+        """Tabulate every quantity."""
+        question = self.question
+        true = {} if truth is None else question.measure(Population.of(self.log, truth))
+        beside = {"accepted_only": question.accepted_only, "truth": true}
+        tables = []
+        for name in self.draws:
+            known = {key: found[name][:, 0].round(11) for key, found in beside.items() if found}
+            figures = self.figures(name, level)
+            tables.append(question.subjects.assign(quantity=name, **figures, **known))
+        return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
+
+    def at_each_rho(self) -> dict[float, "Measured"]:
+        """Split the draws by the correlation that they assume."""
+        assert self.rho is not None
+
+        def kept(measures: Measures, chosen: Bools) -> Measures:
+            return {name: draws[:, chosen[: draws.shape[1]]] for name, draws in measures.items()}
+
+        parts = {}
+        for value in np.unique(self.rho):
+            kinds = (kept(m, self.rho == value) for m in (self.draws, self.sampled, self.future))
+            draws, sampled, future = kinds
+            parts[float(value)] = Measured(self.question, self.log, draws, sampled, future, None)
+        return parts
 
     def by_rho(self, level: float, truth: Bools | None) -> pd.DataFrame:
-        """Tabulate the same at each assumed correlation."""
-        assert self.rho is not None
+        """Tabulate every quantity at each assumed correlation."""
         tables = []
-        for value in np.unique(self.rho):
-            draws = {name: values[:, self.rho == value] for name, values in self.draws.items()}
-            table = self._table(draws, level, None, truth)
+        for value, part in self.at_each_rho().items():
+            table = part.overall(level, truth)
             table.insert(table.columns.get_loc("estimate"), "rho", value)
             tables.append(table)
         return pd.concat(tables, ignore_index=True)
-
-    def _table(
-        self, draws: Measures, level: float, rho: Floats | None, truth: Bools | None
-    ) -> pd.DataFrame:
-        question = self.question
-        true = {} if truth is None else question.measure(truth[:, None].astype(float))
-        beside = {"accepted_only": question.accepted_only, "truth": true}
-        tables = []
-        for name, values in draws.items():
-            _, lower, upper = summarise(values.T, level, rho)
-            columns = {"estimate": even_mean(values.T, rho), "lower": lower, "upper": upper}
-            columns |= {key: known[name][:, 0] for key, known in beside.items() if known}
-            # Rounding keeps a figure that is certain from falling outside its own interval.
-            columns = {key: column.round(11) for key, column in columns.items()}
-            tables.append(question.subjects.assign(quantity=name, **columns))
-        return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,12 +136,30 @@ class Answers:
 
 def measure_questions(questions: Sequence[Question], fit: Imputer) -> list[Measured]:
     """Stream a fit's outcomes once, and measure every question on them."""
-    fit = thinned_for_answers(fit)
-    blocks = [[q.measure(outcomes) for q in questions] for outcomes in _completed_outcomes(fit)]
-    return [
-        Measured(question, _joined([block[place] for block in blocks]), fit.rho_of_draws)
-        for place, question in enumerate(questions)
-    ]
+    log, resampler = fit.log, Resampler(fit.log, fit.seed)
+    left = max(_FEWEST_RESAMPLED, 2 * _CASE_DRAWS // len(log))
+    own, sampled, future = [], [], []
+
+    def measured(cases: Population) -> list[Measures]:
+        return [question.measure(cases) for question in questions]
+
+    for outcomes in _completed_outcomes(fit):
+        own.append(measured(Population.of(log, outcomes)))
+        if np.ptp(log.weights):
+            sampled.append(measured(resampler.unsampled_rows(outcomes)))
+        if left > 0:
+            future.append(measured(resampler.new_cases(outcomes)))
+        left -= outcomes.shape[1]
+    kinds = zip(questions, *map(_joined, (own, sampled or own, future)), strict=True)
+    return [Measured(question, log, a, b, c, fit.rho_of_draws) for question, a, b, c in kinds]
+
+
+def measure_on_new_cases(
+    question: Question, log: DecisionLog, outcomes: np.ndarray, seed: int
+) -> Measures:
+    """Resample a question whose unknown outcomes are set, as a bound sets them."""
+    blocks = new_cases_with(log, outcomes, _DRAWS_FOR_A_SPREAD, seed)
+    return _joined([[question.measure(cases)] for cases in blocks])[0]
 
 
 def thinned_for_answers(fit: Imputer, least: int = 0) -> Imputer:
@@ -132,5 +186,9 @@ def _completed_outcomes(fit: Imputer) -> Iterator[Floats]:
         yield outcomes
 
 
-def _joined(blocks: Sequence[Measures]) -> Measures:
-    return {name: np.hstack([block[name] for block in blocks]) for name in blocks[0]}
+def _joined(blocks: Sequence[Sequence[Measures]]) -> list[Measures]:
+    """From each block's measures of every question, to each question's over all blocks."""
+    return [
+        {name: np.hstack([part[name] for part in parts]) for name in parts[0]}
+        for parts in zip(*blocks, strict=True)
+    ]

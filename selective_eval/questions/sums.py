@@ -13,20 +13,16 @@ from selective_eval.policy.policies import Policy
 from selective_eval.policy.ranking import acceptance_shares
 
 
-def masses(log: DecisionLog) -> Floats:
-    """Each case's share of all cases."""
-    return log.weights / log.weights.sum()
-
-
 def usual_rate(log: DecisionLog, policy: Policy, rate: float | None) -> float:
-    """The rate asked for, or else a rule's own, or else the deciders'."""
-    return rate or policy.own_rate(log.weights) or deciders_rate(log)
+    """The rate asked for, or else the deciders', as nearly as the policy can reach it."""
+    return policy.nearest_rate(rate or deciders_rate(log), log.weights)
 
 
 def picks(log: DecisionLog, policy: Policy | None, rate: float) -> Floats:
     """How much of each case a policy accepts at ``rate``. None stands for the deciders."""
     if policy is None:
         return log.accepted.astype(float)
+    rate = policy.nearest_rate(rate, log.weights)
     return without_slivers(acceptance_shares(policy.risk, log.weights, [rate])[0])
 
 
@@ -36,15 +32,15 @@ def without_slivers(shares: Floats) -> Floats:
 
 
 def by_group(group: Ints, values: Floats) -> sparse.csc_array:
-    """The matrix that takes outcomes to each group's sum of ``values`` times the outcome."""
+    """The matrix that sums, for each group, ``values`` times the cases' masses."""
     shape = (int(group.max()) + 1, len(group))
     return sparse.csc_array((values, group.astype(np.int32), _one_each(len(group))), shape=shape)
 
 
 def along_ranking(
-    risk: Floats, weights: Floats, rates: Floats, values: Floats
+    risk: Floats, weights: Floats, rates: Floats, values: Floats | None = None
 ) -> Callable[[Floats], Floats]:
-    """Make a function that sums ``values`` times the outcome over the acceptances at each rate.
+    """Make a function that sums masses, times any ``values``, over the acceptances at each rate.
 
     Cases that no rate separates are first summed into one cell, so the cost does not grow with
     the number of rates.
@@ -53,10 +49,16 @@ def along_ranking(
     edges = np.append(0.0, np.cumsum(np.bincount(tie, weights))) / weights.sum()
     place = np.searchsorted(rates, edges[:-1], "right") + np.searchsorted(rates, edges[1:], "left")
     cell = np.unique(place, return_inverse=True)[1][tie]
-    sizes = np.bincount(cell, weights).astype(float)
-    shares = acceptance_shares(np.arange(len(sizes), dtype=float), sizes, rates)
-    into_cells = by_group(cell, values)
-    return lambda outcomes: shares @ (into_cells @ outcomes)
+    ends = np.append(0.0, np.cumsum(np.bincount(cell, weights))) / weights.sum()
+    reached = np.interp(rates, ends, np.arange(len(ends)))
+    last = np.minimum(reached.astype(int), len(ends) - 2)
+    into_cells = by_group(cell, np.ones(len(cell)) if values is None else values)
+
+    def totals(mass: Floats) -> Floats:
+        cells = into_cells @ mass
+        return np.cumsum(cells, axis=0)[last] - (1 + last - reached)[:, None] * cells[last]
+
+    return totals
 
 
 def share_of(part: np.ndarray, whole: np.ndarray) -> Floats:

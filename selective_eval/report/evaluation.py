@@ -4,7 +4,15 @@ from collections.abc import Callable, Iterable, Iterator
 
 from selective_eval.report.findings import Findings
 from selective_eval.report.page import Block, aside, caution, heading, render, text
-from selective_eval.report.sections import assumptions, comparison, opening, people, profit, record
+from selective_eval.report.sections import (
+    assumptions,
+    comparison,
+    opening,
+    people,
+    profit,
+    record,
+    refused,
+)
 
 # Every policy gets a verdict. Beyond this many, the details would bury it.
 _MOST_POLICIES_IN_DETAIL = 4
@@ -17,7 +25,9 @@ def evaluation_page(findings: Findings) -> str:
         "evaluation.html",
         definitions=opening.definitions(findings),
         unconverged=[run for run, d in findings.runs.items() if not d.converged],
-        openings=[opening.opening(findings, verdict) for verdict in findings.verdicts.values()],
+        opening=opening.opening(findings),
+        books=list(opening.books_table(findings)),
+        swaps=list(opening.swaps_table(findings)),
         main_chart=opening.main_chart(findings),
         failed=opening.failed_checks(findings),
         cautions=[check.name for check in findings.checks if check.status == "warn"],
@@ -27,10 +37,18 @@ def evaluation_page(findings: Findings) -> str:
 
 
 def _sections(findings: Findings) -> dict[str, Iterable[Block]]:
+    first: dict[str, Iterable[Block]] = {}
+    if findings.headline and findings.settings["champion"]:
+        first["Is it better than the champion?"] = comparison.against_champion(findings)
+    if any(verdict.assumed_risk_ratios for verdict in findings.verdicts.values()):
+        first["How much worse could the refused be?"] = refused.evidence(findings)
+    if findings.headline and findings.log.roles.has_strategy:
+        first["The old strategy and its overrides"] = refused.old_strategy(findings)
     sweep = {}
-    if findings.sweep is not None:
+    if findings.has_sweep:
         sweep["What if the deciders knew more?"] = _each_policy(findings, assumptions.sweep)
     return {
+        **first,
         **(sweep if findings.sweep_leads else {}),
         **(_questions(findings) if findings.headline else {}),
         "What happens at other volumes?": _each_policy(findings, assumptions.curves),
@@ -47,13 +65,14 @@ def _questions(findings: Findings) -> dict[str, Iterable[Block]]:
     def if_given(given: object, section: _Section, lack: str) -> Iterable[Block]:
         return _each_policy(findings, section) if given else [aside(f"Not answered. {lack}")]
 
-    roles, gain = findings.log.roles, findings.settings["gain"]
+    roles = findings.log.roles
+    aim = findings.settings["gain"] or findings.settings["target_bad_rate"]
     better = _each_policy(findings, comparison.against_deciders)
     return {
         "Is it better than today's deciders?": [*better, *comparison.between_policies(findings)],
         "Who changes?": _each_policy(findings, comparison.swaps),
         "Where should the cut-off be?": if_given(
-            gain, profit.cutoff, "It needs what a case earns and costs: --gain and --loss."
+            aim, profit.cutoff, "It needs --gain and --loss, or --target-bad-rate."
         ),
         "How good is the score on all cases?": _each_policy(findings, people.accuracy),
         "Is it fair?": if_given(roles.groups, people.fairness, "It needs groups: --group."),
@@ -97,10 +116,11 @@ def _reading_guide(findings: Findings) -> Iterator[Block]:
         )
         yield aside(
             f"Unknown outcomes are estimated by the model {headline}{approximate}{unhidden}. A "
-            "figure "
-            f"in brackets is its {words.range} for the cases in this log, if the model is right.",
-            swept if "swept" in caveats else "",
+            f"figure in brackets is its {words.range} for new cases from the same source, if the "
+            "model is right.",
+            swept if "swept" in caveats and findings.has_sweep else "",
             f"The {words.rate} counts {words.events} among accepted cases only.",
+            "answers.csv also has ranges for the log's own cases.",
         )
         if "unidentified" in caveats:
             yield caution(f"This log leaves {headline} unidentified: its figures echo its priors.")

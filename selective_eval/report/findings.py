@@ -4,13 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from selective_eval.cfbi.fit import Fit
 from selective_eval.cfbi.sampling.diagnostics import Diagnostics
 from selective_eval.core import Check, InputError, Verdict, unknown_name
-from selective_eval.core.records import Caveat, failed_for
+from selective_eval.core.records import Caveat, Vocabulary, failed_for
 from selective_eval.log.decision_log import DecisionLog
+from selective_eval.methods.book import RaisedCutoff
 from selective_eval.methods.imputer import Imputer
 from selective_eval.methods.registry import SWEPT
 from selective_eval.questions.question import Answers
@@ -18,11 +20,14 @@ from selective_eval.report.words import FEWEST_ROWS_SHOWN, Words
 
 MOST_DECIDERS_SHOWN = 30
 MOST_GROUPS_SHOWN = 12
+_BEST_FIRST = ("better", "better-under-assumption", "not-established", "worse")
 
 
 @dataclass(frozen=True, eq=False)
 class Findings:
     """An evaluation, as its report sees it. :class:`Evaluation` documents most of these.
+
+    In every table here, ``lower`` and ``upper`` are the ends of the interval for new cases.
 
     Attributes
     ----------
@@ -36,6 +41,8 @@ class Findings:
         The deciders' failure rate and its bounds, which differ only while outcomes are pending.
     estimated_rho
         The hidden correlation's median and interval, if the swept model also estimated it.
+    hiding, raised_cutoff
+        The evidence on the risk ratio: from each feature, and from within the booked cases.
     answers, predictive
         The answers to the questions, and the headline's predictive check, where they are needed.
     """
@@ -57,10 +64,13 @@ class Findings:
     versions: Mapping[str, str]
     checks: Sequence[Check]
     verdicts: Mapping[str, Verdict]
+    against_deciders: Mapping[str, Verdict]
     curve: pd.DataFrame
     at_deciders_rate: pd.DataFrame
-    at_own_rate: pd.DataFrame
     sensitivity: pd.DataFrame
+    hiding: Mapping[str, float]
+    raised_cutoff: RaisedCutoff | None
+    vocabulary: Vocabulary
     deciders_rate: float
     deciders_failures: tuple[float, float, float]
     estimated_rho: Sequence[float] | None
@@ -70,7 +80,14 @@ class Findings:
     @property
     def words(self) -> Words:
         """The vocabulary."""
-        return Words(self.log.roles.wanted, self.settings["level"])
+        roles = self.log.roles
+        return Words(roles.wanted, self.settings["level"], self.vocabulary, bool(roles.weight))
+
+    @property
+    def lead(self) -> Verdict:
+        """The verdict of the first page: the challenger that fares best, or the first of those."""
+        challengers = (v for v in self.verdicts.values() if v.policy != self.settings["champion"])
+        return min(challengers, key=lambda verdict: _BEST_FIRST.index(verdict.finding))
 
     @property
     def policies(self) -> list[str]:
@@ -85,7 +102,12 @@ class Findings:
     @property
     def sweep_leads(self) -> bool:
         """Whether the hidden correlation is assumed, so that the sweep is the answer."""
-        return self.sweep is not None and not self.identified
+        return self.has_sweep and not self.identified
+
+    @property
+    def has_sweep(self) -> bool:
+        """Whether there is a sweep, and any decider's refusal for it to bear on."""
+        return bool(self.sensitivity["risk_ratio"].notna().any())
 
     def chosen(self, policy: str | None) -> list[str]:
         """The policy named, or else all."""
@@ -99,11 +121,12 @@ class Findings:
             raise InputError(f"No model ran, so there is no answer. Add the method {SWEPT.name!r}.")
         assert self.answers is not None
         rows = rows_of(self.answers.table, question=question, **equal)
-        return rows[rows["rho"].notna() == swept]
+        return for_new_cases(rows[rows["rho"].notna() == swept])
 
-    def doubts(self, policy: str | None = None) -> set[str]:
-        """The failed checks that bear on a policy's figures, or on any policy's."""
-        failed = set(failed_for(self.checks, *self.chosen(policy)))
+    def doubts(self, verdict: Verdict | None = None) -> set[str]:
+        """The failed checks that bear on a verdict's figures, or on any policy's."""
+        policies = (verdict.policy, verdict.baseline) if verdict else self.policies
+        failed = set(failed_for(self.checks, *policies))
         # A swept headline already allows for too little spread in leniency.
         swept = self.fits.get(str(self.headline)) is self.sweep
         return failed - {"leniency-spread"} if swept else failed
@@ -126,6 +149,20 @@ class OpeFindings:
     embedding: pd.DataFrame
     witness: pd.DataFrame
     comparisons: pd.DataFrame
+
+
+def for_new_cases(table: pd.DataFrame) -> pd.DataFrame:
+    """Put each interval for new cases in the place of the log's own."""
+    future = [name for name in table.columns if "future_" in name]
+    return table.assign(**{name.replace("future_", ""): table[name] for name in future})
+
+
+def difference_row(verdict: Verdict) -> pd.DataFrame:
+    """A verdict's difference as an answer's row. It reads every draw, so it is the one to quote."""
+    estimate, lower, upper = verdict.difference or (np.nan,) * 3
+    if verdict.future_lower is not None and verdict.future_upper is not None:
+        lower, upper = verdict.future_lower, verdict.future_upper
+    return pd.DataFrame({"estimate": [estimate], "lower": lower, "upper": upper})
 
 
 def rows_of(table: pd.DataFrame, **equal: object) -> pd.DataFrame:

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from selective_eval.core import failed_names
-from selective_eval.report.findings import Findings
-from selective_eval.report.numbers import NOTHING, per_thousand
+from selective_eval.core.records import DECIDERS
+from selective_eval.report.findings import Findings, rows_of
+from selective_eval.report.numbers import NOTHING, per_thousand, ranged
 from selective_eval.report.page import render
 from selective_eval.report.words import FEWEST_ROWS_SHOWN
 
@@ -47,7 +48,8 @@ def segments_text(segments: Mapping[str, Findings], reasons: Mapping[str, str]) 
 def _explanation(segments: Mapping[str, Findings]) -> list[str]:
     words = next(iter(segments.values())).words
     return [
-        f"{words.count}, at the deciders' volume, with the model's {words.range}. {words.better}",
+        f"{words.count}, at the deciders' volume or a rule's own, with the model's {words.range} "
+        f"for new cases. {words.better}",
         _MANY_VERDICTS,
     ]
 
@@ -57,20 +59,24 @@ def _overview(segments: Mapping[str, Findings]) -> pd.DataFrame:
         {
             "Segment": name,
             "Policy": policy,
-            "Verdict": verdict.finding.replace("-", " "),
+            "Verdict": verdict.finding.replace("-", " ")
+            + ("" if verdict.baseline == DECIDERS else f", against {verdict.baseline}"),
             "Failed checks": ", ".join(failed_names(findings.checks)) or "none",
             "Cases": f"{len(findings.log):,}",
-            "As decided": _worded(findings, findings.deciders_failures),
-            "With the policy": _worded(findings, verdict.failure_rate),
+            "As decided": _as_decided(findings),
+            "With the policy": _with_policy(findings, policy),
         }
         for name, findings in segments.items()
         for policy, verdict in findings.verdicts.items()
     )
 
 
-def _worded(findings: Findings, failure_rates: tuple[float, ...] | None) -> str:
-    if failure_rates is None:
-        return NOTHING
-    rate = findings.deciders_rate
-    middle, *ends = findings.words.turned(np.array(failure_rates), rate)
+def _as_decided(findings: Findings) -> str:
+    failures, rate = np.array(findings.deciders_failures), findings.deciders_rate
+    middle, *ends = findings.words.turned(failures, rate)
     return per_thousand(middle, *sorted(ends))
+
+
+def _with_policy(findings: Findings, policy: str) -> str:
+    rows = rows_of(findings.at_deciders_rate, policy=policy, method=findings.headline)
+    return next(iter(ranged(findings.words.curve(rows), per_thousand)), NOTHING)

@@ -26,8 +26,10 @@ def evaluation_text(findings: Findings) -> str:
     if not findings.converged:
         lines.append("THE SAMPLER DID NOT CONVERGE. Do not rely on the models marked so below.")
     for policy, rows in words.curve(findings.at_deciders_rate).groupby("policy", sort=False):
-        lines += ["", _wrapped(findings.verdicts[policy])]
-        lines.append(f"Its {words.events} over all cases, at that volume ({words.range}):")
+        verdicts = dict.fromkeys([findings.verdicts[policy], findings.against_deciders[policy]])
+        volume = f"accepting {rows['acceptance_rate'].iloc[0]:.1%}"
+        lines += ["", *map(_wrapped, verdicts)]
+        lines.append(f"Its {words.events} over all cases, {volume} ({words.range} for new cases):")
         for row in rows.itertuples():
             interval = f"{row.lower:.2%} to {row.upper:.2%}" if np.isfinite(row.lower) else ""
             lines.append(_line(row.method, row.estimate, interval, row.note))
@@ -45,12 +47,17 @@ def check_text(found: dict[str, Any]) -> str:
     for name, about in found["features"].items():
         size = f"mean {about['mean']:.4g}" if "mean" in about else f"{len(about['levels'])} levels"
         lines.append(f"  {name}: {about['kind']}, {size}, {about['missing']:,} missing")
+    if sets := found.get("old_strategy"):
+        low, high = (sets[f"{side}-side-override"]["rows"] for side in ("low", "high"))
+        lines += ["", f"Overrides of the old strategy: {low:,} accepted, and {high:,} refused."]
     return "\n".join([*lines, "", *(_wrapped(Check(**check)) for check in found["checks"])])
 
 
 def _limits(findings: Findings) -> list[str]:
     limits = []
-    if findings.log.roles.decider is None:
+    if findings.log.roles.has_strategy:
+        limits.append("The models extrapolate to the cases that the old strategy declines.")
+    elif findings.log.roles.decider is None:
         limits.append("With no decider column, hidden confounding cannot be learnt from the data.")
     if findings.skipped:
         limits.append(f"Skipped: {', '.join(findings.skipped)}. The report says why.")

@@ -1,9 +1,11 @@
 """How figures are worded. Results hold failure rates, and a wanted event turns them over."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
+
+from selective_eval.core.records import DECIDERS, Vocabulary
 
 # A smaller group or caseload would all but show its cases, so the report leaves it out.
 FEWEST_ROWS_SHOWN = 10
@@ -16,6 +18,13 @@ class Words:
 
     wanted: str | None
     level: float
+    own: Vocabulary = field(default_factory=Vocabulary)
+    weighted: bool = False
+
+    @property
+    def cases(self) -> str:
+        """The label of a count of cases."""
+        return "Cases (weighted)" if self.weighted else "Cases"
 
     @property
     def events(self) -> str:
@@ -30,7 +39,7 @@ class Words:
     @property
     def rate(self) -> str:
         """The name of the count's share of the accepted cases."""
-        return f"“{self.wanted}” rate" if self.wanted else "bad rate"
+        return f"“{self.wanted}” rate" if self.wanted else self.own.rate
 
     @property
     def bad(self) -> str:
@@ -69,16 +78,22 @@ class Words:
         return self.shown(estimates.rename(columns=names), estimates["acceptance_rate"])
 
     def swept(self, sensitivity: pd.DataFrame) -> pd.DataFrame:
-        """Turn the sweep's differences from the deciders."""
+        """Turn the sweep's differences from the baseline."""
         names = {"difference": "estimate", "difference_lower": "lower", "difference_upper": "upper"}
         return self.shown(
-            sensitivity[["policy", "rho", "risk_ratio", *names]].rename(columns=names), 0
+            sensitivity[["policy", "baseline", "rho", "risk_ratio", *names]].rename(columns=names),
+            0,
         )
 
 
 def capitalised(text: str) -> str:
     """Raise the first letter, and leave the rest and any quoted name as they are."""
     return text[:1].upper() + text[1:]
+
+
+def rival(baseline: str) -> str:
+    """Name what a policy is compared with."""
+    return "today's decisions" if baseline == DECIDERS else f"the champion, {named(baseline)}"
 
 
 def named(policy: str) -> str:

@@ -51,7 +51,6 @@ def test_every_form_of_policy_gives_the_same_ranking(table, log):
         (pd.Series(np.zeros(2_000)), "no entry for 50 cases"),
         (lambda rows: [1, 2], r"returned shape \(2,\)"),
         (lambda rows: rows["x"].where(rows["x"] < 3), "has no value in"),
-        (LogisticRegression(), "Fit it first"),
         ("failed", "the outcome"),
     ],
 )
@@ -62,7 +61,7 @@ def test_a_policy_that_cannot_be_matched_is_refused(log, form, message):
 
 def test_a_rule_is_zero_or_one(log, table):
     (rule,) = read_policies(log, None, table["x"] < 0, ())
-    assert rule.own_rate(log.weights) == (table["x"] < 0).mean()
+    assert rule.reach(log.weights) == ((table["x"] < 0).mean(),) * 2
     with pytest.raises(InputError, match="1 to accept"):
         read_policies(log, None, "x", ())
 

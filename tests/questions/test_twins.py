@@ -10,9 +10,13 @@ from sklearn import metrics
 from selective_eval import DecisionLog
 from selective_eval.policy.policies import Policy
 from selective_eval.questions.accuracy import calibration, discrimination
-from selective_eval.questions.comparison import comparison, swap_sets, trial_sizes
+from selective_eval.questions.comparison import comparison, swap_sets
+from selective_eval.questions.cutoffs import choose_cutoffs
+from selective_eval.questions.pairing import Pairing
 from selective_eval.questions.people import group_rates, own_caseloads, pooled_leniency
-from selective_eval.questions.profit import Stakes, choose_cutoffs, profit_curve
+from selective_eval.questions.population import Population
+from selective_eval.questions.profit import Stakes, profit_curve
+from selective_eval.questions.trial import trial_sizes
 
 seeds, rates = st.integers(0, 10_000), st.floats(0.05, 0.95)
 
@@ -39,7 +43,8 @@ def world(seed, cases=60):
 
 
 def measured(question, table):
-    return {name: v[:, 0] for name, v in question.measure(table[["y"]].to_numpy()).items()}
+    cases = Population(table[["y"]].to_numpy(), table[["w"]].to_numpy() / table["w"].sum())
+    return {name: v[:, 0] for name, v in question.measure(cases).items()}
 
 
 def taken(table, rate):
@@ -61,7 +66,7 @@ def test_the_comparison_is_paired_and_the_changed_volume_restores_the_count(seed
     table, log, policy = world(seed)
     rate, y = mean(table, table["d"]), table["y"]
     found, theirs = (
-        measured(comparison(log, policy, None, rate), table),
+        measured(comparison(Pairing.of(log, policy, None)), table),
         mean(table, table["d"] * y),
     )
     assert found["difference"] == pytest.approx(mean(table, taken(table, rate) * y) - theirs)
@@ -74,7 +79,7 @@ def test_the_comparison_is_paired_and_the_changed_volume_restores_the_count(seed
 def test_a_policy_never_differs_from_its_own_ranking(seed, rate):
     table, log, policy = world(seed)
     twin = Policy("twin", 3 * policy.risk - 7)
-    found = measured(comparison(log, policy, twin, rate), table)
+    found = measured(comparison(Pairing.of(log, policy, twin, rate)), table)
     for name in ("difference", "extra_acceptance", "saved_acceptance"):
         assert found[name] == pytest.approx(0, abs=1e-7)
     swapped = swap_sets(log, policy, twin, rate)
@@ -102,34 +107,35 @@ def test_each_threshold_earns_the_profit_stated(seed, higher_is_safer):
         profit_curve(log, policy, Stakes(gain, loss)),
         np.where(table["y"], -loss, gain),
     )
-    limits = question.subjects["threshold"].to_numpy()[:, None]
+    limits = question.subjects["threshold"].to_numpy()[:-1, None]
     accepts = -policy.risk >= limits if higher_is_safer else policy.risk <= limits
     profits, found = [mean(table, row * earned) for row in accepts], measured(question, table)
-    assert list(question.subjects["acceptance_rate"]) == pytest.approx(
+    assert list(question.subjects["acceptance_rate"])[:-1] == pytest.approx(
         [mean(table, a) for a in accepts]
     )
-    assert found["profit"] == pytest.approx(profits, abs=1e-9)
     theirs = mean(table, table["d"] * earned)
+    profits.append(theirs)
+    assert found["profit"] == pytest.approx(profits, abs=1e-9)
     assert found["extra_profit"] == pytest.approx(np.array(profits) - theirs, abs=1e-9)
 
 
-def test_least_regret_is_not_the_best_on_average():
-    profits = {0.0: [0, 10, 12], 0.3: [0, 10, 12], 0.6: [0, 10, 7]}
-    rows = [
-        {
-            "policy": "p",
-            "acceptance_rate": rate,
-            "quantity": "profit",
-            "rho": rho,
-            "estimate": value,
-        }
-        for rho, values in profits.items()
-        for rate, value in zip((0, 0.5, 1), values, strict=True)
-    ]
-    swept = pd.DataFrame(rows)
-    overall = swept.groupby(["policy", "acceptance_rate", "quantity"], as_index=False).mean()
-    chosen = choose_cutoffs(overall, swept)[["subject", "acceptance_rate", "regret"]]
-    assert chosen.to_numpy().tolist() == [["best", 1, 3], ["least-regret", 0.5, 2]]
+@pytest.mark.parametrize(
+    ("today", "lower", "trusted", "expected"),
+    [
+        (5, 1, True, (2, 1, 1)),
+        (5, -1, True, (2, 1, 3)),
+        (5, 1, False, (2, 1, 3)),
+        (13, -1, True, (3, 3, 3)),
+    ],
+)
+def test_least_regret_is_not_the_best_on_average_and_today_competes(
+    today, lower, trusted, expected
+):
+    scenarios = np.array([[0, 0, 0], [10, 10, 10], [12, 12, 7], [today] * 3], dtype=float)
+    profit = pd.DataFrame({"quantity": "profit", "estimate": scenarios.mean(axis=1)})
+    extra = pd.DataFrame({"quantity": "extra_profit", "future_lower": [-9, lower, lower, 0]})
+    chosen = choose_cutoffs(pd.concat([profit, extra]), scenarios, np.full(4, trusted), True)
+    assert chosen == dict(zip(("best", "least-regret", "recommended"), expected, strict=True))
 
 
 @given(seeds)

@@ -44,15 +44,18 @@ def refitted(evaluation, **changes):
 
 def test_a_full_report_quotes_the_results_and_no_case():
     first, whole = read(judged())
-    estimate, lower, upper = judged().verdicts["score"].failure_rate
-    assert f"about {1000 * estimate:.1f} (90% range: {per_thousand(np.nan, lower, upper)})" in first
-    assert f"had {per_thousand(judged().incumbent['failure_rate'])} failures per 1,000" in first
+    verdict = judged().verdicts["score"]
+    change = verdict.difference[0], verdict.future_lower, verdict.future_upper
+    assert f"a change of {per_thousand(*change, sign=True)} failures per 1,000" in first
+    assert f"the bad rate is {judged().incumbent['bad_rate']:.1%}" in first
     auc = cell(judged().answers().fillna({"rho": -1}), quantity="auc", policy="score", rho=-1)
-    assert f"{auc['estimate']:.3f} ({auc['lower']:.3f} to {auc['upper']:.3f})" in whole
+    assert (
+        f"{auc['estimate']:.3f} ({auc['future_lower']:.3f} to {auc['future_upper']:.3f})" in whole
+    )
     for expected in (
         *(
             "One policy against another",
-            "Least-regret",
+            "Least regret",
             "Leniency, pooled",
             "Gaps from the largest",
         ),
@@ -66,10 +69,10 @@ def test_a_full_report_quotes_the_results_and_no_case():
 def test_with_no_decider_the_sweep_leads():
     first, whole = read(undecided())
     assert "cannot be learnt from the data" in first
-    assert "under each assumption about refused cases" in first
-    assert "depending on what is assumed" in first
-    assert "1. What if the deciders knew more?" in whole
-    assert "the others cost 2, the cut-off of least regret across the assumptions" in whole
+    assert "had one recorded feature been hidden" in first
+    assert "1. How much worse could the refused be?" in whole
+    assert "2. What if the deciders knew more?" in whole
+    assert "If a good outcome earns 1 and a bad one costs 2," in whole
     assert "cannot be learnt" in repr(undecided())
 
 
@@ -79,12 +82,13 @@ def test_a_wanted_event_is_never_called_a_failure():
     options |= {"methods": ["kernel", "worst-case", "imputation"]}
     wanted = quick(table, outcome="found", wanted="weapon found", **options)
     first, whole = read(wanted)
-    assert f"had {per_thousand(table['found'].sum() / 400)} “weapon found” outcomes" in first
-    difference, lower, upper = wanted.verdicts["score"].difference
+    assert f"the “weapon found” rate is {table['found'].mean():.1%}" in first
+    verdict = wanted.verdicts["score"]
+    difference, lower, upper = verdict.difference[0], verdict.future_lower, verdict.future_upper
     assert f"by {per_thousand(-difference, -upper, -lower, sign=True)} per 1,000" in whole
     group = table[table["group"] == "a"]
-    hits = f"{group['found'].sum() / len(group):.1%} {group['found'].mean():.1%}"
-    assert f"deciders {group['accepted'].mean():.1%} {hits}" in whole
+    rates = group["accepted"].mean(), group["found"].sum() / len(group), group["found"].mean()
+    assert re.search("deciders " + r" \(.{14,16}\) ".join(f"{x:.1%}" for x in rates), whole)
     answers = whole[: whole.index("11. Checks")]
     assert not re.search(r"(?i)failure|bad rate|\bfail\b", answers)
     assert f"“weapon found” outcomes in {table['found'].sum() / 400:.2%}" in repr(wanted)
@@ -117,7 +121,7 @@ def test_a_failed_balance_check_is_on_the_first_screen_with_the_worst_case():
     first, whole = read(found)
     worst = cell(found.at_incumbent_rate, method="worst-case")
     assert "Failed: balance. Deciders saw different kinds of case" in first
-    assert f"the range is {per_thousand(np.nan, worst['lower'], worst['upper'])}" in first
+    assert f"it has {per_thousand(np.nan, worst['future_lower'], worst['future_upper'])}" in first
     assert "Do not adopt it on this evidence. To find out, accept at random" in first
     assert "withdrawn by a failed check" in whole
 
@@ -136,9 +140,8 @@ def test_rules_pending_outcomes_and_many_policies():
     table.loc[table.index[:40], "failed"] = np.nan
     found = quick(table, scores=["flat", "score"], rules=["rule"])
     first, whole = read(found.with_scores({"today": 1 - table["accepted"], "fifth": "size"}))
-    assert "allows for any pending outcome" in first
-    assert "brought to the deciders' volume" in first
-    assert f"This rule by itself accepts {table['rule'].mean():.1%}" in whole
+    assert "pending outcomes estimated" in first
+    assert f"It accepts its own {table['rule'].mean():.1%} of cases" in whole
     assert "No trial is needed" in whole
     assert "“fifth”" in first
     assert "The sections cover the first 4 policies" in whole

@@ -12,7 +12,7 @@ from selective_eval.cfbi import priors
 from selective_eval.cfbi.fit import one_run
 from selective_eval.cfbi.priors import scipy_twin
 from selective_eval.evaluate.result import assessment_of
-from tests.questions.worlds import judged, probit_table, quick
+from tests.questions.worlds import judged, probit_table, quick, undecided
 
 
 def line(figure, label):
@@ -22,7 +22,8 @@ def line(figure, label):
 
 @pytest.mark.parametrize("name", plots.__all__)
 def test_each_chart_is_a_figure_that_pyplot_never_sees(name):
-    before, figure = plt.get_fignums(), getattr(plots, name)(judged())
+    before = plt.get_fignums()
+    figure = getattr(plots, name)(undecided() if name == "evidence" else judged())
     assert isinstance(figure, Figure)
     assert figure.axes[0].has_data()
     assert plt.get_fignums() == before

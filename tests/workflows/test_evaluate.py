@@ -101,7 +101,7 @@ def test_a_score_that_knows_more_enters_the_model_and_is_judged_rightly(roles):
 def test_with_no_decider_the_correlation_is_assumed_and_the_interval_is_an_envelope(table, roles):
     result = evaluate(table, **roles | {"decider": None}, methods=["cfbi-probit", "cfbi"], **QUICK)
     sweep, at_rate = result.sensitivity, result.at_incumbent_rate.set_index("method")
-    assert list(sweep["rho"]) == [0, 0.2, 0.4, 0.6]
+    assert list(sweep["rho"]) == [0, 0.17, 0.33, 0.5]
     assert sweep["risk_ratio"].iloc[0] == pytest.approx(1)
     assert sweep["risk_ratio"].is_monotonic_increasing
     envelope = at_rate.loc["cfbi-probit", ["lower", "upper"]].tolist()
@@ -184,7 +184,10 @@ def test_settings_that_nothing_uses_are_named(table, roles, capsys):
 def test_a_score_may_give_away_the_decision_but_not_the_outcome(table, roles, copies, status):
     score = table[copies] + 0.01 * table["x"]
     result = evaluate(table, **roles, scores=score, methods="worst-case", progress=False)
-    assert status_of(result, "leakage") == status
+    assert (status_of(result, "in-sample"), status_of(result, "leakage")) == (status, "pass")
+    declared = {"scores": {"s": score}, "out_of_sample": "s"}
+    result = evaluate(table, **roles, **declared, methods="worst-case", progress=False)
+    assert (status_of(result, "in-sample"), status_of(result, "leakage")) == ("pass", status)
 
 
 @pytest.mark.parametrize(("size", "identified"), [(20, False), (300, True)])

@@ -6,6 +6,7 @@ import pytest
 import xarray as xr
 
 from selective_eval import evaluate, load
+from tests.report.test_page import read
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -59,3 +60,12 @@ def test_a_file_of_format_1_opens_and_its_draws_still_give_its_curve(tmp_path):
     stored = loaded.curve[loaded.curve["method"].isin(loaded.fits)]
     np.testing.assert_allclose(again["failure_rate"], stored["failure_rate"], atol=0.003)
     assert loaded.report(tmp_path / "report.html").stat().st_size > 50_000
+
+
+def test_an_older_file_gains_intervals_for_new_cases_and_its_verdict_says_that_it_is_old():
+    loaded = load(SAVED / "evaluation-format-1.nc")
+    rows = loaded.curve[loaded.curve["method"].isin(loaded.fits)]
+    assert (
+        (rows["future_upper"] - rows["future_lower"]) > 0.9 * (rows["upper"] - rows["lower"])
+    ).all()
+    assert "saved by an earlier release" in read(loaded)[0]

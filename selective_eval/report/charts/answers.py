@@ -16,12 +16,18 @@ SET_NAMES = {
     "swap-out": "Newly refused",
     "neither": "Refused by both",
 }
+_CUTOFF_MARKS = {
+    "best": ("D", "Most expected profit"),
+    "recommended": ("P", "Recommended"),
+    "today": ("*", "Today"),
+}
 
 
 def swaps(findings: Findings, policy: str | None = None) -> Figure:
     """Plot the bad rates of the cases whose decision would change, and of the others."""
     words = findings.words
-    rows = words.shown(findings.answer("swaps", policy=findings.chosen(policy)[0]), 1)
+    name = findings.chosen(policy)[0]
+    rows = words.shown(findings.answer("swaps", policy=name, baseline=DECIDERS), 1)
     figure, (panel,) = new_figure(size=(6.4, 2.3))
     marks.intervals(panel, rows, 100, name=f"Estimate and {words.range}")
     marks.name_rows(panel, list(rows["subject"].map(SET_NAMES)))
@@ -51,9 +57,9 @@ def profit(findings: Findings, policy: str | None = None) -> Figure:
     if rows["truth"].notna().any():
         panel.plot(at, 1000 * rows["truth"], linewidth=1, markevery=10, **marks.TRUTH)
     chosen = findings.answer("cutoffs", policy=name, quantity="profit")
-    for row, marker in zip(chosen.itertuples(), ("D", "P"), strict=False):
+    for row in chosen[chosen["subject"].isin(_CUTOFF_MARKS)].itertuples():
+        marker, text = _CUTOFF_MARKS[str(row.subject)]
         style = {"marker": marker, "markersize": 9, "mfc": "white", "color": INK, "ls": "none"}
-        text = f"{capitalised(row.subject)} cut-off"
         panel.plot(100 * row.acceptance_rate, 1000 * row.estimate, label=text, **style)
     panel.yaxis.set_major_formatter("{x:z,.12g}")
     panel.axhline(0, color=MUTED, linewidth=0.8)

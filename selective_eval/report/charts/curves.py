@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from selective_eval.core import as_tuple, unknown_name
+from selective_eval.core.records import DECIDERS
 from selective_eval.methods.registry import LABELLED_ONLY, METHODS
 from selective_eval.report.charts import marks
 from selective_eval.report.charts.marks import INK, MUTED, new_figure, series_style
@@ -66,7 +67,7 @@ def ladder(findings: Findings, policy: str | None = None) -> Figure:
 def sensitivity(findings: Findings, policy: str | None = None) -> Figure:
     """Plot the difference from the deciders against the assumed hidden correlation."""
     words, (figure, (panel,)) = findings.words, new_figure(size=marks.SIZE)
-    table = words.swept(findings.sensitivity)
+    table = rows_of(words.swept(findings.sensitivity), baseline=DECIDERS)
     for order, chosen in enumerate(findings.chosen(policy)[:MOST_POLICIES]):
         rows = rows_of(table, policy=chosen)
         marks.band(panel, rows["rho"], rows, 1000, order, marks.short(chosen))

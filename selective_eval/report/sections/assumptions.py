@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from functools import partial
 
+from selective_eval.core.records import DECIDERS
 from selective_eval.methods.registry import METHODS, SWEPT
 from selective_eval.report.charts import curves as charts
 from selective_eval.report.findings import Findings, rows_of
 from selective_eval.report.numbers import if_known, number, per_thousand, percent, ranged
 from selective_eval.report.page import Block, aside, chart, table, text
+from selective_eval.report.sections.opening import leans_on_a_multiple
 from selective_eval.report.words import Words, capitalised, named
 
 _SWEPT = "All deciders see one bell-shaped hidden signal, whose strength lies in the swept range."
@@ -20,12 +22,11 @@ def curves(findings: Findings, policy: str) -> Iterator[Block]:
     first, name = rows_of(own, method=leading[0]), partial(charts.method_name, findings)
     others = [m for m in findings.methods if m not in leading and not METHODS[m].bounds]
     caption = f"{words.count} under {named(policy)}, by method. {words.better}"
-    if findings.sweep_leads or len(findings.policies) > 1 or others:
+    if leans_on_a_multiple(findings.lead) or len(findings.policies) > 1 or others:
         yield chart(charts.curve(findings, policy, methods=[*leading, *others]), caption)
     yield text(f"{words.count}, with the {words.range} where a method has one:")
     rates = {"Accepted": [f"{100 * rate:.4g}%" for rate in first["acceptance_rate"]]}
-    bad = first[["bad_rate", "bad_rate_lower", "bad_rate_upper"]]
-    bad = words.shown(bad.set_axis(["estimate", "lower", "upper"], axis=1), 1)
+    bad = first[["estimate", "lower", "upper"]].div(first["acceptance_rate"], axis=0)
     beyond = "Beyond lenient deciders" if findings.log.roles.decider else "Beyond today's volume"
     yield table(
         rates
@@ -64,8 +65,8 @@ def ladder(findings: Findings, policy: str) -> Iterator[Block]:
 
 def sweep(findings: Findings, policy: str) -> Iterator[Block]:
     """How the answers move with the assumed hidden correlation."""
-    words, verdict = findings.words, findings.verdicts[policy]
-    rows = rows_of(words.swept(findings.sensitivity), policy=policy)
+    words, verdict = findings.words, findings.against_deciders[policy]
+    rows = rows_of(words.swept(findings.sensitivity), policy=policy, baseline=DECIDERS)
     even = verdict.break_even_rho, verdict.break_even_risk_ratio
     yield text(
         "Deciders may have seen something that the log does not hold. Then a refused case is "
@@ -77,9 +78,8 @@ def sweep(findings: Findings, policy: str) -> Iterator[Block]:
         else "",
         _estimated_rho(findings),
     )
-    if not findings.sweep_leads:
-        caption = "Against the deciders, at their volume, under each assumption."
-        yield chart(charts.sensitivity(findings, policy), caption)
+    caption = "Against the deciders, under each assumption about the cases that they refused."
+    yield chart(charts.sensitivity(findings, policy), caption)
     yield table(
         {
             "Hidden correlation": [f"{rho:g}" for rho in rows["rho"]],
@@ -92,7 +92,7 @@ def sweep(findings: Findings, policy: str) -> Iterator[Block]:
 
 
 def _swept_answers(findings: Findings, policy: str, words: Words) -> dict[str, list[str]]:
-    swapped = findings.answer("swaps", swept=True, policy=policy, subject="swap-in")
+    swapped = findings.answer("swaps", True, policy=policy, baseline=DECIDERS, subject="swap-in")
     auc = findings.answer("accuracy", swept=True, policy=policy, quantity="auc")
     return {
         f"{capitalised(words.rate)} of the newly accepted": ranged(
@@ -115,6 +115,8 @@ def _assumption(findings: Findings, method: str) -> str:
     sentence = (
         _SWEPT if "swept" in caveats else METHODS[method].assumption.format(**findings.settings)
     )
+    if findings.log.roles.has_strategy and METHODS[method].imputes:
+        sentence += " Cases that the old strategy declines are extrapolated, within stated priors."
     # The sentence says already that nothing is hidden.
     notes = [note for caveat, note in caveats.items() if caveat != "nothing-hidden"]
     return f"{sentence} Note: {'; '.join(notes)}." if notes else sentence

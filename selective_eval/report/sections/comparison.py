@@ -7,7 +7,7 @@ import pandas as pd
 
 from selective_eval.core import DECIDERS
 from selective_eval.report.charts import answers as charts
-from selective_eval.report.findings import Findings, rows_of
+from selective_eval.report.findings import Findings, difference_row, rows_of
 from selective_eval.report.numbers import figures, if_known, per_thousand, percent, ranged, whole
 from selective_eval.report.page import Block, aside, chart, heading, table, text
 from selective_eval.report.words import Words, capitalised, named
@@ -17,29 +17,25 @@ def against_deciders(findings: Findings, policy: str) -> Iterator[Block]:
     """The paired difference at equal volume, and the change of volume at an equal count."""
     words = findings.words
     rows = findings.answer("compare", policy=policy, baseline=DECIDERS)
-    # The verdict reads every draw, so its figure is the one to quote.
-    estimate, lower, upper = findings.verdicts[policy].difference or ()
-    difference = rows_of(rows, quantity="difference").assign(
-        estimate=estimate, lower=lower, upper=upper
-    )
+    verdict = findings.against_deciders[policy]
+    difference = rows_of(rows, quantity="difference").assign(**difference_row(verdict).iloc[0])
     change, volume = words.shown(difference, 0), _change_of_volume(rows, words)
-    yield text(f"Verdict for {findings.verdicts[policy]}")
+    own, theirs = rows["acceptance_rate"].iloc[0], findings.deciders_rate
+    yield text(f"Verdict for {verdict}")
     yield text(
-        f"By the model, at the deciders' volume, {named(policy)} would change the number of "
-        f"{words.events} by {ranged(change, per_thousand, sign=True)[0]} per 1,000 cases.",
+        f"By the model, {named(policy)} would change the number of {words.events} by "
+        f"{ranged(change, per_thousand, sign=True)[0]} per 1,000 cases.",
         words.better,
+        f"It accepts its own {percent(own)} of cases, where the deciders accept {percent(theirs)}."
+        if abs(own - theirs) > 1e-9
+        else "Both accept as many cases.",
+    )
+    if findings.kinds[policy] == "rule":
+        return
+    yield text(
         f"For the same number of {words.events} as today, it would change the number of cases "
         f"accepted by {ranged(volume, per_thousand, sign=True)[0]} per 1,000.",
         "Fewer is better." if words.wanted else "More is better.",
-    )
-    rate = findings.deciders_rate
-    own_rate, theirs = (
-        words.turned(np.array(failures) / rate, 1)
-        for failures in (findings.verdicts[policy].failure_rate, findings.deciders_failures)
-    )
-    yield text(
-        f"Its {words.rate} would be {percent(own_rate[0], *sorted(own_rate[1:]))}, against the "
-        f"deciders' {percent(theirs[0])}."
     )
     both = pd.concat([change, volume])
     yield table(
@@ -49,13 +45,19 @@ def against_deciders(findings: Findings, policy: str) -> Iterator[Block]:
             **if_known("Truth", both, "truth", per_thousand, sign=True),
         }
     )
-    own = rows_of(findings.at_own_rate, policy=policy, method=findings.headline)
-    for row in words.curve(own).itertuples():
+
+
+def against_champion(findings: Findings) -> Iterator[Block]:
+    """Each challenger's verdict, and its swap sets against the champion."""
+    words = findings.words
+    for verdict in (one for one in findings.verdicts.values() if one.baseline != DECIDERS):
+        change = ranged(words.shown(difference_row(verdict), 0), per_thousand, sign=True)[0]
         yield text(
-            f"This rule by itself accepts {percent(row.acceptance_rate)} of cases, with "
-            f"{per_thousand(*figures(row))} {words.events} per 1,000. To match the deciders' "
-            "volume, the comparison adds or drops cases at random."
+            f"Verdict for {verdict}",
+            f"By the model, it changes the number of {words.events} by {change} per 1,000 cases.",
         )
+        rows = findings.answer("swaps", policy=verdict.policy, baseline=verdict.baseline)
+        yield _swap_table(words.shown(rows, 1), words)
 
 
 def between_policies(findings: Findings) -> Iterator[Block]:
@@ -66,23 +68,24 @@ def between_policies(findings: Findings) -> Iterator[Block]:
         return
     change = words.shown(rows_of(rows, quantity="difference"), 0)
     yield heading("One policy against another")
-    yield text(
-        f"Changes per 1,000 cases, when {percent(change['acceptance_rate'].iloc[0])} are accepted."
-    )
+    yield text("Changes per 1,000 cases. A rule keeps its own volume, so volumes may differ.")
     columns = (ranged(r, per_thousand, sign=True) for r in (change, _change_of_volume(rows, words)))
     names = {"Policy": change["policy"], "In place of": change["baseline"]}
+    volumes = zip(change["acceptance_rate"], change["baseline_rate"], strict=True)
+    names["Accepted"] = [" and ".join(dict.fromkeys(map(percent, both))) for both in volumes]
     yield table(names | dict(zip(_changes(words), columns, strict=True)), labels=2)
 
 
 def swaps(findings: Findings, policy: str) -> Iterator[Block]:
     """The swap sets."""
     words = findings.words
-    rows = words.shown(findings.answer("swaps", policy=policy), 1)
+    rows = words.shown(findings.answer("swaps", policy=policy, baseline=DECIDERS), 1)
     sets = {row.subject: row for row in rows.itertuples()}
     yield text(
         f"Accepting {percent(sets['both'].acceptance_rate)} of cases, {named(policy)} would take "
         f"{whole(sets['swap-in'].cases)} that the deciders refused (swap-in), and refuse "
         f"{whole(sets['swap-out'].cases)} that they accepted (swap-out).",
+        "These counts are weighted." if words.weighted else "",
         *(
             f"The {words.rate} of the {name.lower()} "
             f"{'would be' if sets[key].unlabelled_share else 'was'} {percent(*figures(sets[key]))}."
@@ -91,16 +94,7 @@ def swaps(findings: Findings, policy: str) -> Iterator[Block]:
         ),
     )
     yield chart(charts.swaps(findings, policy), f"The {words.rate} of each set of cases.")
-    yield table(
-        {
-            "Set": rows["subject"].map(charts.SET_NAMES),
-            "Cases": rows["cases"].map(whole),
-            "Share": rows["share"].map(percent),
-            "No known outcome": rows["unlabelled_share"].map(percent),
-            f"{capitalised(words.rate)} ({words.range})": ranged(rows, percent),
-            **if_known("Truth", rows, "truth", percent),
-        }
-    )
+    yield _swap_table(rows, words)
 
 
 def trial(findings: Findings, policy: str) -> Iterator[Block]:
@@ -139,7 +133,7 @@ def trial(findings: Findings, policy: str) -> Iterator[Block]:
 
 def _changes(words: Words) -> list[str]:
     return [
-        f"{capitalised(words.events)}, at equal volume",
+        f"{capitalised(words.events)}, at that volume",
         f"Cases accepted, at equal {words.events}",
     ]
 
@@ -148,3 +142,16 @@ def _change_of_volume(rows: pd.DataFrame, words: Words) -> pd.DataFrame:
     """A wanted event is counted, so there the volume that is saved is what matters."""
     quantity = "saved_acceptance" if words.wanted else "extra_acceptance"
     return words.shown(rows_of(rows, quantity=quantity), 0)
+
+
+def _swap_table(rows: pd.DataFrame, words: Words) -> Block:
+    return table(
+        {
+            "Set": rows["subject"].map(charts.SET_NAMES),
+            words.cases: rows["cases"].map(whole),
+            "Share": rows["share"].map(percent),
+            "No known outcome": rows["unlabelled_share"].map(percent),
+            f"{capitalised(words.rate)} ({words.range})": ranged(rows, percent),
+            **if_known("Truth", rows, "truth", percent),
+        }
+    )

@@ -1,30 +1,31 @@
-"""The first screen: the verdict, the number with its range, and what to do."""
+"""The committee's page: the recommendation, the figures behind it, and what it assumes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from selective_eval.core import Check, Verdict
+from selective_eval.core.records import DECIDERS, Check, Verdict, Vocabulary
 from selective_eval.methods.registry import METHODS, ROBUST_RANGE, WORST_CASE
-from selective_eval.report.charts import curves
-from selective_eval.report.findings import Findings, rows_of
-from selective_eval.report.numbers import figures, per_thousand, percent
-from selective_eval.report.page import Block, chart
-from selective_eval.report.sections.profit import recommended_cutoff
-from selective_eval.report.words import named
+from selective_eval.report.charts import curves, evidence
+from selective_eval.report.findings import Findings, difference_row, rows_of
+from selective_eval.report.numbers import figures, per_thousand, percent, ranged, whole
+from selective_eval.report.page import Block, chart, table
+from selective_eval.report.sections.profit import recommended_cutoff, target
+from selective_eval.report.words import Words, capitalised, named, rival
 
 _TITLES = {
-    "better": "✓ Better: {} beats today's decisions",
-    "worse": "✕ Worse: {} does not match today's decisions",
-    "better-under-assumption": "! Better only under an assumption: {} may beat today's decisions",
-    "not-established": "? Not established: this log does not show that {} is better",
+    "better": "✓ Better: {} beats {}",
+    "worse": "✕ Worse: {} does not match {}",
+    "better-under-assumption": "! Better only under an assumption: {} may beat {}",
+    "not-established": "? Not established: this log does not show that {} beats {}",
 }
 _ACTIONS = {
-    "better": "On this measure the evidence supports adopting it, at today's volume. See who "
-    "would be affected before deciding.",
-    "worse": "Do not adopt it at today's volume.",
-    "better-under-assumption": "Adopt it only if you can defend that assumption.",
+    "better": "On this measure the evidence supports adopting it. See who would be affected "
+    "before deciding.",
+    "worse": "Do not adopt it at this volume.",
+    "better-under-assumption": "Adopt it only if you can defend the assumption below.",
     "not-established": "Do not adopt it on this evidence.",
 }
 _GISTS = {
@@ -36,44 +37,88 @@ _GISTS = {
     "range-agreement": "The model contradicts a range that needs no model.",
 }
 
+_AHEAD = ("better", "better-under-assumption")
+_TO_MEND = {"leakage", "score-information", "in-sample", "overlap", "few-clusters"}
+
 
 @dataclass(frozen=True)
 class Opening:
-    """One policy's verdict, as labelled paragraphs."""
+    """The leading verdict as labelled paragraphs, and the other verdicts' titles."""
 
     finding: str
     title: str
     paragraphs: dict[str, str]
+    others: list[str]
 
 
-def opening(findings: Findings, verdict: Verdict) -> Opening:
-    """Say what was found, how sure it is and what to do."""
+def opening(findings: Findings) -> Opening:
+    """Say what to do, what was found and how sure that is."""
+    verdict = findings.lead
+    sureness = "The assumption." if leans_on_a_multiple(verdict) else "How sure."
     paragraphs = {
-        "The number.": " ".join(_the_number(findings, verdict)),
-        "How sure.": " ".join(filter(None, (verdict.reason, *_limits(findings, verdict)))),
-        "What to do.": " ".join(filter(None, _actions(findings, verdict))),
+        "Recommendation.": _actions(findings, verdict),
+        "The number.": _the_number(findings, verdict),
+        sureness: [verdict.reason, *_limits(findings, verdict)],
     }
-    if (
-        verdict.finding in ("better", "better-under-assumption")
-        and findings.settings["gain"] is not None
-    ):
-        paragraphs["The cut-off."] = recommended_cutoff(findings, verdict.policy)
-    title = _TITLES[verdict.finding].format(named(verdict.policy))
-    return Opening(verdict.finding, title, paragraphs)
+    joined = {label: " ".join(filter(None, parts)) for label, parts in paragraphs.items()}
+    every = dict.fromkeys([*findings.verdicts.values(), *findings.against_deciders.values()])
+    others = [_title(other) for other in every if other != verdict]
+    return Opening(verdict.finding, _title(verdict), joined, others)
+
+
+def leans_on_a_multiple(verdict: Verdict) -> bool:
+    """Whether a model decided, over an assumed range of the refused cases' risk."""
+    by_model = verdict.basis in METHODS and METHODS[verdict.basis].imputes
+    return by_model and verdict.assumed_risk_ratios is not None
 
 
 def main_chart(findings: Findings) -> Block:
-    """The sweep where the hidden correlation is assumed, and otherwise the curve."""
+    """The evidence for the assumption where the verdict leans on one, and otherwise the curve."""
     words = findings.words
-    if findings.sweep_leads:
-        caption = (
-            "Against the deciders, at their volume, under each assumption about refused cases."
-        )
-        return chart(curves.sensitivity(findings), caption, f"Shaded: {words.range}.")
+    if leans_on_a_multiple(findings.lead):
+        return chart(evidence.evidence(findings), evidence.caption(findings))
     shaded = f"The band is the model's {words.range}." if findings.headline else ""
     drawn = curves.leading_methods(findings) if len(findings.policies) == 1 else []
     keys = (f"{named(m)} {METHODS[m].caption}." for m in drawn if METHODS[m].caption)
     return chart(curves.curve(findings), f"{words.count}.", words.better, shaded, *keys)
+
+
+def books_table(findings: Findings) -> Iterator[Block]:
+    """Today's book beside the challenger's."""
+    if findings.headline is None:
+        return
+    words, verdict = findings.words, findings.lead
+    rows = findings.answer("books", policy=verdict.policy)
+    bad, profit = (rows_of(rows, quantity=name) for name in ("bad_rate", "profit"))
+    names = {"today": "Today", "champion": f"{named(verdict.baseline)} (champion)"}
+    names |= {"policy": named(verdict.policy), "operating": "… at the operating rate"}
+    yield table(
+        {
+            "Strategy": bad["subject"].map(names),
+            capitalised(words.own.accepted): bad["acceptance_rate"].map(percent),
+            capitalised(words.rate): ranged(words.shown(bad, 1), percent),
+            **({"Profit per 1,000": ranged(profit, per_thousand)} if len(profit) else {}),
+        }
+    )
+
+
+def swaps_table(findings: Findings) -> Iterator[Block]:
+    """The two sets whose decision would change, and those that stay."""
+    if findings.headline is None:
+        return
+    words, verdict = findings.words, findings.lead
+    rows = findings.answer("swaps", policy=verdict.policy, baseline=verdict.baseline)
+    rows, own = words.shown(rows[rows["subject"] != "neither"], 1), words.own
+    names = {"both": f"{capitalised(own.accepted)} by both"}
+    names |= {"swap-in": f"Newly {own.accepted}", "swap-out": f"Newly {own.refused}"}
+    volume = percent(rows["acceptance_rate"].iloc[0])
+    yield table(
+        {
+            f"Swap sets, at {volume} {own.accepted}": rows["subject"].map(names),
+            words.cases: rows["cases"].map(whole),
+            capitalised(words.rate): ranged(rows, percent),
+        }
+    )
 
 
 def definitions(findings: Findings) -> str:
@@ -88,10 +133,13 @@ def definitions(findings: Findings) -> str:
     ]
     if "*" in roles.accepted or (roles.refused and not roles.accepted):
         sentences[0] = f"{len(log):,} cases{who}, with decisions in {named(roles.decision)}."
+    if (own := findings.words.own)[:2] != Vocabulary()[:2]:
+        sentences.append(f"This page says {own.accepted} for accepted, {own.refused} for refused.")
     if findings.kinds[findings.policies[0]] == "default":
         sentences.append(
             "No score was given, so “logistic” is a scorecard built from the features."
         )
+    sentences.append(f"A figure in brackets is a {findings.words.range} for new cases like these.")
     return " ".join(sentences)
 
 
@@ -104,89 +152,117 @@ def failed_checks(findings: Findings) -> list[Check]:
     ]
 
 
+def _title(verdict: Verdict) -> str:
+    return _TITLES[verdict.finding].format(named(verdict.policy), rival(verdict.baseline))
+
+
 def _the_number(findings: Findings, verdict: Verdict) -> list[str]:
-    """The policy's count at the deciders' volume, beside theirs."""
+    """The policy's bad rate and count, beside its baseline's."""
+    if findings.headline is None:
+        return _without_a_model(findings, verdict)
+    words = findings.words
+    rows = words.shown(findings.answer("books", policy=verdict.policy, quantity="bad_rate"), 1)
+    books = {row.subject: row for row in rows.itertuples()}
+    own, theirs = books["policy"], books.get("champion", books["today"])
+    volume = "the same share"
+    if percent(own.acceptance_rate) != percent(theirs.acceptance_rate):
+        volume = f"its own share, {percent(own.acceptance_rate)},"
+    who, their_rate = "today", f"is {percent(theirs.estimate)}"
+    if verdict.baseline != DECIDERS:
+        who, their_rate = "by the champion", f"would be {percent(*figures(theirs))}"
+    change = ranged(words.shown(difference_row(verdict), 0), per_thousand, sign=True)[0]
+    doubted, (_, least, most) = findings.doubts(verdict), findings.deciders_failures
+    is_pending = least != most
+    return [
+        f"With {percent(theirs.acceptance_rate)} {words.own.accepted} {who}, the {words.rate} "
+        f"{their_rate}{', pending outcomes estimated' * is_pending}.",
+        f"With {volume} {words.own.accepted} by {named(verdict.policy)}, "
+        f"{'a model that a failed check puts in doubt' if doubted else 'a model'} puts it at "
+        f"{percent(*figures(own))}.",
+        f"That is a change of {change} {words.events} per 1,000 cases.",
+        words.better,
+    ]
+
+
+def _without_a_model(findings: Findings, verdict: Verdict) -> list[str]:
     words, rate = findings.words, findings.deciders_rate
     middle, *ends = words.turned(np.array(findings.deciders_failures), rate)
     theirs = (
-        f"The deciders accepted {percent(rate)} of cases and had "
+        f"The deciders {words.own.accepted} {percent(rate)} of cases and had "
         f"{per_thousand(middle, *sorted(ends))} {words.events} per 1,000 cases"
         + (", a range that allows for any pending outcome." if ends[0] != ends[1] else ".")
     )
-    rows = rows_of(words.curve(findings.at_deciders_rate), policy=verdict.policy)
-    by_method = {row.method: figures(row) for row in rows.itertuples()}
     method = curves.leading_methods(findings)[0]
-    sentences = [theirs, words.better, _estimate(findings, verdict, method, by_method[method])]
-    bounds = ROBUST_RANGE.name if verdict.basis == ROBUST_RANGE.name else WORST_CASE.name
-    if bounds in by_method and bounds != method:
-        how = "no assumption at all" if bounds == WORST_CASE.name else "no model"
-        sentences.append(f"With {how}, the range is {per_thousand(*by_method[bounds])}.")
-    return sentences
+    rows = rows_of(words.curve(findings.at_deciders_rate), policy=verdict.policy, method=method)
+    row = rows.iloc[0]
+    own = f"The method {method} gives no figure for this policy at that volume."
+    if not np.isnan(figures(row)).all():
+        volume = f"With {percent(row['acceptance_rate'])} {words.own.accepted}"
+        own = f"{volume}, {method} gives this policy {per_thousand(*figures(row))}."
+    return [theirs, words.better, own]
 
 
-def _estimate(findings: Findings, verdict: Verdict, method: str, own: tuple[float, ...]) -> str:
-    if np.isnan(own).all():
-        return f"The method {method} gives no figure for this policy at that volume."
-    if findings.headline is None:
-        return f"At that volume, {method} gives this policy {per_thousand(*own)}."
-    span = per_thousand(np.nan, *own[1:])
-    figure = f"about {per_thousand(own[0])} ({findings.words.range}: {span})"
-    if findings.fits[method].assumed_rho:
-        figure = f"{span}, depending on what is assumed about refused cases"
-    if findings.doubts(verdict.policy):
-        return f"A model that a failed check puts in doubt gives this policy {figure}."
-    return f"At that volume, a model gives this policy {figure}."
-
-
-def _limits(findings: Findings, verdict: Verdict) -> list[str]:
-    row = rows_of(findings.at_deciders_rate, policy=verdict.policy)
-    limits = [
-        f"No outcome is known for {row['unlabelled_share'].iloc[0]:.0%} of the cases that it "
-        "would accept."
-    ]
-    own = rows_of(findings.at_own_rate, policy=verdict.policy)
-    for rate in own["acceptance_rate"].unique():
-        limits.append(
-            f"The rule itself accepts {percent(rate)}, and is brought to the deciders' volume by "
-            "adding or dropping cases at random."
-        )
-    if findings.log.roles.decider is None and not findings.identified:
-        limits.append(
+def _limits(findings: Findings, verdict: Verdict) -> Iterator[str]:
+    if verdict.finding == "better-under-assumption" and verdict.assumed_risk_ratios:
+        ratio = verdict.break_even_risk_ratio
+        yield f"It breaks even at {ratio:.2f} times." if ratio else "It breaks even beyond that."
+    share = rows_of(findings.at_deciders_rate, policy=verdict.policy)["unlabelled_share"].iloc[0]
+    yield f"No outcome is known for {share:.0%} of the cases that it would take."
+    if not leans_on_a_multiple(verdict):
+        yield from _bounds(findings, verdict)
+    if findings.log.roles.has_strategy:
+        yield "Beyond the old strategy the log has few or no outcomes, so that part is assumed."
+    elif findings.log.roles.decider is None and not findings.identified:
+        yield (
             "The log names no deciders, so what they knew beyond it (the hidden confounding) "
             "cannot be learnt from the data, only assumed."
         )
     elif not findings.identified:
-        limits.append(
+        yield (
             "The deciders differ too little in leniency to show what they knew beyond the log, "
             "so that is assumed."
         )
-    ratio, conditional = verdict.break_even_risk_ratio, verdict.finding == "better-under-assumption"
-    if findings.sweep_leads and conditional and ratio is not None:
-        limits.insert(0, f"At about {ratio:.2f} times, the advantage is gone.")
-    return limits
+    if verdict.difference and verdict.future_upper is None:
+        yield (
+            "This verdict was saved by an earlier release, which did not allow for chance among "
+            "new cases or test overlap. Evaluate again before relying on it."
+        )
+
+
+def _bounds(findings: Findings, verdict: Verdict) -> Iterator[str]:
+    words = findings.words
+    method = ROBUST_RANGE if verdict.basis == ROBUST_RANGE.name else WORST_CASE
+    rows = rows_of(findings.at_deciders_rate, policy=verdict.policy, method=method.name)
+    how = "no assumption at all" if method is WORST_CASE else "no model"
+    for span in ranged(words.curve(rows), per_thousand) if findings.headline else ():
+        yield f"With {how}, it has {span} {words.events} per 1,000 cases."
 
 
 def _actions(findings: Findings, verdict: Verdict) -> list[str]:
-    actions, failed = [_ACTIONS[verdict.finding]], findings.doubts(verdict.policy)
-    if verdict.basis == "checks" and failed & {"leakage", "score-information"}:
+    actions, failed = [_ACTIONS[verdict.finding]], findings.doubts(verdict)
+    if verdict.basis == "checks" and failed & _TO_MEND:
         return [*actions, "First mend what the failed check describes, and evaluate again."]
     if verdict.basis == "checks" and failed == {"convergence"}:
         return [*actions, "Evaluate again with more draws."]
     if findings.headline is None:
         return actions
-    if verdict.finding in ("not-established", "better-under-assumption"):
+    if verdict.finding in _AHEAD:
+        if findings.against_deciders[verdict.policy].finding not in _AHEAD:
+            actions.append("At this volume it is not shown to beat today's decisions.")
+        actions += [recommended_cutoff(findings, verdict.policy), target(findings, verdict.policy)]
+    if verdict.finding == "not-established" and verdict.baseline == DECIDERS:
         trial = findings.answer("trial_size", policy=verdict.policy, quantity="trial_cases")
         # The smallest trial that could tell the expected difference from none, or else the largest.
         enough = trial[trial["width"] <= abs((verdict.difference or (0,))[0])]
-        actions.append(_trial(trial.iloc[-1] if enough.empty else enough.iloc[0]))
+        actions.append(_trial(trial.iloc[-1] if enough.empty else enough.iloc[0], findings.words))
     return actions
 
 
-def _trial(row: pd.Series) -> str:
+def _trial(row: pd.Series, words: Words) -> str:
     if not row["rows"]:
         return ""
     return (
-        f"To find out, accept at random {np.ceil(row['upper']):,.0f} refused cases that the policy "
-        f"would take, where that is lawful and safe. That would measure the difference to within "
-        f"±{per_thousand(row['width'] / 2)} per 1,000 cases, with no model."
+        f"To find out, accept at random {np.ceil(row['upper']):,.0f} {words.own.refused} cases "
+        "that it would take, where that is lawful and safe. They would give the difference to "
+        f"within ±{per_thousand(row['width'] / 2)} per 1,000."
     )

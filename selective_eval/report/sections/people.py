@@ -1,6 +1,7 @@
 """How good is the score, is it fair, and how does each decider do?"""
 
 from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
 
@@ -55,7 +56,8 @@ def accuracy(findings: Findings, policy: str) -> Iterator[Block]:
     yield table(
         {
             "Band": bands["subject"],
-            "Cases": bands["cases"].map(whole),
+            "Scores": [_score_range(row) for row in bands.itertuples()],
+            words.cases: bands["cases"].map(whole),
             "No known outcome": bands["unlabelled_share"].map(percent),
             f"{capitalised(words.rate)}, all cases": ranged(bands, percent),
             "Accepted only": bands["accepted_only"].map(percent),
@@ -93,8 +95,8 @@ def fairness(findings: Findings, policy: str) -> Iterator[Block]:
         if hidden := every["subject"].nunique() - rows["subject"].nunique():
             yield aside(f"{hidden:,} smaller groups are only in answers.csv.")
     yield aside(
-        "These figures describe the cases in this log, so a small group's may not recur. The "
-        "error rates rest on estimated outcomes. Which gap matters is for law and policy to say."
+        "A gap whose range includes 0 may not recur among new cases. The error rates rest on "
+        "estimated outcomes. Which gap matters is for law and policy to say."
     )
 
 
@@ -122,10 +124,10 @@ def caseloads(findings: Findings, policy: str) -> Iterator[Block]:
     yield table(
         {
             "Decider": theirs["subject"],
-            "Cases": theirs["rows"].map(whole),
-            "Accepted": theirs["acceptance_rate"].map(percent),
+            "Rows" if words.weighted else "Cases": theirs["rows"].map(whole),
+            "Accepted": theirs["baseline_rate"].map(percent),
             "Leniency, pooled": [percent(*row) for row in pooled],
-            words.count: ranged(words.shown(theirs, theirs["acceptance_rate"]), per_thousand),
+            words.count: ranged(words.shown(theirs, theirs["baseline_rate"]), per_thousand),
             "Change under the policy": ranged(change, per_thousand, sign=True),
             **if_known("True change", change, "truth", per_thousand, sign=True),
         }
@@ -135,6 +137,12 @@ def caseloads(findings: Findings, policy: str) -> Iterator[Block]:
         "Pooling draws a small caseload's acceptance rate towards what is usual in its strata.",
         f"The {hidden:,} deciders with smaller caseloads are in answers.csv." if hidden else "",
     )
+
+
+def _score_range(band: Any) -> str:
+    values = band.lowest_score, band.highest_score
+    ends = (f"{value:,.4g}" if abs(value) < 1e3 else whole(value) for value in values)
+    return " to ".join(dict.fromkeys(ends)).replace("-", "−")
 
 
 def _two_largest(rows: pd.DataFrame, policy: str, group: str, words: Words) -> Iterator[str]:
@@ -159,7 +167,7 @@ def _group_table(rows: pd.DataFrame, words: Words, suffix: str) -> Block:
     style = {"sign": True, "unit": ""} if suffix else {}
     names = accepted["subject"] + " (" + accepted["rows"].map(whole) + ")"
     columns = {
-        "Group (cases)": names.mask(names.duplicated(), ""),
+        "Group (rows)" if words.weighted else "Group (cases)": names.mask(names.duplicated(), ""),
         "Under": accepted["policy"].replace(DECIDERS, "deciders"),
     }
     for quantity, title in charts.error_titles(words).items():

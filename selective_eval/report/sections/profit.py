@@ -11,67 +11,94 @@ from selective_eval.report.page import Block, aside, caution, chart, table, text
 from selective_eval.report.words import Words, capitalised, named
 
 _ROWS_OF_THE_CURVE = 10
+_CHOICES = {
+    "best": "Most expected profit",
+    "least-regret": "Least regret",
+    "recommended": "Recommended",
+    "target": "Expected to meet the target",
+    "target-assured": "Whole range meets the target",
+    "today": "Today",
+}
 
 
 def cutoff(findings: Findings, policy: str) -> Iterator[Block]:
-    """The best and the least-regret cut-off, and the profit curve."""
+    """The chosen cut-offs beside today's decisions, and the whole curve."""
     words = findings.words
     chosen, curve = (findings.answer(name, policy=policy) for name in ("cutoffs", "profit"))
     if findings.answers and findings.answers.profit_bias:
         yield caution(findings.answers.profit_bias)
-    yield text(recommended_cutoff(findings, policy))
-    first = rows_of(chosen, quantity="profit")
-    names = {"Cut-off": first["subject"].map(capitalised)}
+    yield text(recommended_cutoff(findings, policy), target(findings, policy))
+    first = rows_of(chosen, quantity="bad_rate")
     regret = if_known("Most forgone", first, "regret", per_thousand)
-    yield table(names | _columns(chosen, words) | regret)
-    if regret:
+    yield table({"Cut-off": first["subject"].map(_CHOICES)} | _columns(chosen, words) | regret)
+    if findings.settings["gain"] is not None:
         yield aside(
-            "The best cut-off has the most expected profit. The least-regret one forgoes the least "
-            "under whichever swept assumption about refused cases suits it worst."
+            "A cut-off is recommended only if its whole range beats today's profit, and no check "
+            "puts it in doubt.",
+            "Regret is the most that it forgoes under any of the assumptions about refused cases."
+            if regret
+            else "",
         )
-    yield chart(charts.profit(findings, policy), "Profit at each cut-off, in the units given.")
+        yield chart(charts.profit(findings, policy), "Profit at each cut-off, in the units given.")
     rates = curve["acceptance_rate"].unique()[1:]
     shown = rates[:: -max(1, len(rates) // _ROWS_OF_THE_CURVE)]
     yield table(_columns(curve[curve["acceptance_rate"].isin(shown)], words), labels=0)
 
 
 def recommended_cutoff(findings: Findings, policy: str) -> str:
-    """Recommend the least-regret cut-off where the correlation is assumed, and else the best."""
-    words = findings.words
-    choice = "least-regret" if findings.sweep_leads else "best"
-    extra = findings.answer("cutoffs", policy=policy, subject=choice, quantity="extra_profit")
-    row, kind = extra.iloc[0], findings.kinds[policy]
-    side = "above" if kind in ("safety-score", "rule") else "below"
-    action = (
-        f"accepts {percent(row['acceptance_rate'])} of cases (those where {named(policy)} is "
-        f"{_threshold(row['threshold'])} or {side})"
-        if row["acceptance_rate"]
-        else "accepts nobody"
-    )
-    least_regret = "cut-off of least regret across the assumptions"
-    which = "most profitable cut-off" if choice == "best" else least_regret
+    """Say which cut-off to take for profit, or to keep today's decisions."""
+    chosen = findings.answer("cutoffs", policy=policy, subject="recommended")
+    extra = rows_of(chosen, quantity="extra_profit")
+    if extra.empty:
+        return ""
+    gain, loss = (_amount(findings.settings[name]) for name in ("gain", "loss"))
+    stakes = f"If a good outcome earns {gain} and a bad one costs {loss},"
+    if extra["keeps_today"].iloc[0]:
+        return f"{stakes} no cut-off of {named(policy)} is shown to earn more than today."
     is_biased = findings.answers and findings.answers.profit_bias
     bias = " That figure is biased: see the cut-off's section." if is_biased else ""
-    gain, loss = (_amount(findings.settings[name]) for name in ("gain", "loss"))
     return (
-        f"If accepted cases that {words.good} earn {gain} and the others cost "
-        f"{loss}, the {which} {action}, and changes profit by "
-        f"{ranged(extra, per_thousand, sign=True)[0]} per 1,000 cases.{bias}"
+        f"{stakes} the recommended cut-off is {_where(findings, extra.iloc[0])}. It changes "
+        f"today's profit by {ranged(extra, per_thousand, sign=True)[0]} per 1,000 cases.{bias}"
     )
+
+
+def target(findings: Findings, policy: str) -> str:
+    """Say which cut-offs meet the target bad rate, if one is set."""
+    if (rate := findings.settings["target_bad_rate"]) is None:
+        return ""
+    rows = findings.answer("cutoffs", policy=policy, quantity="bad_rate").set_index("subject")
+    wanted = f"at most {percent(rate)} of {findings.words.own.accepted} cases {findings.words.bad}"
+    if "target" not in rows.index:
+        return f"At no cut-off would {wanted}."
+    assured = "No cut-off's whole range meets that."
+    if "target-assured" in rows.index:
+        assured = f"Its whole range meets that at {_where(findings, rows.loc['target-assured'])}."
+    return f"The model expects that {wanted} at {_where(findings, rows.loc['target'])}. {assured}"
+
+
+def _where(findings: Findings, row: pd.Series) -> str:
+    policy = row["policy"]
+    volume = f"{percent(row['acceptance_rate'])} {findings.words.own.accepted}"
+    if pd.isna(row["threshold"]):
+        return f"the tightest possible ({volume})"
+    side = "above" if findings.kinds[policy] in ("safety-score", "rule") else "below"
+    return f"{named(policy)} of {_threshold(row['threshold'])} or {side} ({volume})"
 
 
 def _columns(rows: pd.DataFrame, words: Words) -> dict:
-    profit, bad = rows_of(rows, quantity="profit"), rows_of(rows, quantity="bad_rate")
-    extra = rows_of(rows, quantity="extra_profit")
-    return {
-        "Accepted": profit["acceptance_rate"].map(percent),
-        "Threshold": profit["threshold"].map(_threshold),
-        "No known outcome": profit["unlabelled_share"].map(percent),
+    bad, profit, extra = (rows_of(rows, quantity=q) for q in ("bad_rate", "profit", "extra_profit"))
+    thresholds = bad["threshold"].map(_threshold).mask(bad["keeps_today"].eq(True), "as today")
+    columns = {
+        "Accepted": bad["acceptance_rate"].map(percent),
+        "Threshold": thresholds,
+        "No known outcome": bad["unlabelled_share"].map(percent),
         capitalised(words.rate): ranged(words.shown(bad, 1), percent),
-        "Profit per 1,000": ranged(profit, per_thousand),
-        "Against the deciders": ranged(extra, per_thousand, sign=True),
-        **if_known("True profit", profit, "truth", per_thousand),
     }
+    if len(profit):
+        columns["Profit per 1,000"] = ranged(profit, per_thousand)
+        columns["Against today"] = ranged(extra, per_thousand, sign=True)
+    return columns | if_known("True profit", profit, "truth", per_thousand)
 
 
 def _threshold(value: float) -> str:

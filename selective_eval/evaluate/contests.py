@@ -1,0 +1,150 @@
+"""Gather what is known of a policy against its baseline, and reach the verdict."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from selective_eval.checks.sensitivity import Assumption, crossing, swept_assumption
+from selective_eval.checks.verdict import Evidence, Range, rule_on
+from selective_eval.core.arrays import Floats
+from selective_eval.core.records import Check, Verdict
+from selective_eval.evaluate.curves import compares_deciders, direct_curve, with_chance
+from selective_eval.evaluate.fit import Fitted
+from selective_eval.log.derived import deciders_failure_bounds, deciders_rate, within_strategy
+from selective_eval.methods.baselines import failure_chances
+from selective_eval.methods.extrapolation import extrapolation
+from selective_eval.methods.registry import METHODS, ROBUST_RANGE
+from selective_eval.questions.comparison import pars, unseen_picks
+from selective_eval.questions.pairing import Pairing
+from selective_eval.questions.population import Population, masses
+from selective_eval.questions.question import Measured, Question, measure_on_new_cases
+
+SENSITIVITY_COLUMNS = (
+    *("policy", "rho", "risk_ratio", "failure_rate", "lower", "upper"),
+    *("difference", "difference_lower", "difference_upper", "future_lower", "future_upper"),
+    *("difference_future_lower", "difference_future_upper", "baseline"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """A pairing, with its draws under the headline model and under the sweep."""
+
+    fitted: Fitted
+    pair: Pairing
+    question: Question
+    by_headline: Measured | None
+    by_sweep: Measured | None
+
+    def sweep(self, ratios: pd.Series) -> pd.DataFrame:
+        """One row for each assumed correlation, with the sensitivity table's columns."""
+        rows = []
+        for rho, part in (self.by_sweep.at_each_rho() if self.by_sweep else {}).items():
+            own, gap = (self._figures(part, name) for name in ("failure_rate", "difference"))
+            rows.append(
+                {"policy": self.pair.own.name, "baseline": self.pair.theirs.name, "rho": rho}
+                | {"risk_ratio": ratios.get(rho, np.nan), "to_win": part.draws["to_win"].mean()}
+                | {"failure_rate": own.pop("estimate"), "difference": gap.pop("estimate")}
+                | own
+                | {f"difference_{name}": value for name, value in gap.items()}
+            )
+        return pd.DataFrame(rows, columns=[*SENSITIVITY_COLUMNS, "to_win"])
+
+    def verdict(self, sweep: pd.DataFrame, checks: Sequence[Check]) -> Verdict:
+        """Rule on the evidence, and keep the figures behind the ruling."""
+        evidence = self._evidence(sweep)
+        verdict = Verdict(evidence.policy, *rule_on(evidence, checks), baseline=evidence.baseline)
+        if self.by_headline is None:
+            return verdict
+        own, gap = (
+            tuple(self._figures(self.by_headline, name).values())
+            for name in ("failure_rate", "difference")
+        )
+        assumed = evidence.assumption
+        rho, ratio = crossing(sweep, "to_win") or (None, None)
+        if self.fitted.study.log.roles.has_strategy:
+            rho, ratio = None, assumed.break_even if assumed else None
+        elif assumed and verdict.finding == "not-established":
+            ratio = assumed.break_even
+        return replace(
+            verdict,
+            failure_rate=own[:3],
+            difference=gap[:3],
+            future_lower=gap[3],
+            future_upper=gap[4],
+            break_even_rho=rho,
+            break_even_risk_ratio=ratio,
+            assumed_risk_ratios=(assumed.lowest, assumed.highest) if assumed else None,
+        )
+
+    def _figures(self, measured: Measured, quantity: str) -> dict[str, float]:
+        figures = measured.figures(quantity, self.fitted.study.analysis.level)
+        return {name: float(values[0]) for name, values in figures.items()}
+
+    def _evidence(self, sweep: pd.DataFrame) -> Evidence:
+        fitted, log, by_model = self.fitted, self.fitted.study.log, None
+        fit = fitted.imputer(None) if fitted.fits else None
+        if self.by_headline:
+            lose, win = (self._figures(self.by_headline, name) for name in ("to_lose", "to_win"))
+            by_model = lose["future_lower"], win["future_upper"]
+        assumption = self._beyond_the_strategy()
+        if fit and fit.assumed_rho and not log.roles.has_strategy:
+            assumption = swept_assumption(sweep, "to_win")
+        worst_case, chance = self._worst_case()
+        return Evidence(
+            policy=self.pair.own.name,
+            baseline=self.pair.theirs.name,
+            equal_volume=self.pair.equal_volume,
+            worst_case=worst_case,
+            robust_range=self._robust_range(chance),
+            by_model=by_model,
+            headline=METHODS[fit.method] if fit else None,
+            identified=fitted.plan.identified,
+            # Under a pure cut-off, the sampled model imputes nothing.
+            converged=not fit or fit.converged or bool(log.labelled[within_strategy(log)].all()),
+            assumption=assumption,
+            words=fitted.study.words,
+        )
+
+    def _worst_case(self) -> tuple[Range, Floats]:
+        """Set every unknown outcome for the policy and then against it, and allow for chance."""
+        log, analysis = self.fitted.study.log, self.fitted.study.analysis
+        own, theirs = self.pair.own.picks, self.pair.theirs.picks
+        # A failure that both accept harms the smaller book's bad rate more.
+        is_smaller = self.pair.own.rate < self.pair.theirs.rate
+        against = np.where(own * theirs == 1, is_smaller, own >= theirs)
+        favour = np.where(own + theirs == 0, False, ~against)
+        ends, chance = [], []
+        for name, guess in (("to_lose", favour), ("to_win", against)):
+            outcomes = np.where(log.labelled, log.failed, guess)
+            draws = measure_on_new_cases(self.question, log, outcomes, analysis.seed)[name]
+            ends.append(self.question.measure(Population.of(log, outcomes))[name].item())
+            chance.append(analysis.standard_errors * draws.std())
+        return (ends[0] - chance[0], ends[1] + chance[1]), np.array(chance)
+
+    def _robust_range(self, chance: Floats) -> Range | None:
+        own, log = self.pair.own, self.fitted.study.log
+        assert own.policy is not None
+        if self.pair.theirs.policy or not compares_deciders(self.fitted, own.policy):
+            return None
+        curve = direct_curve(self.fitted, ROBUST_RANGE, own.policy, np.array([own.rate]))
+        lower, upper = with_chance(curve, *chance)
+        least, most = (pars(x, own.rate, deciders_rate(log)) for x in deciders_failure_bounds(log))
+        return float(lower[0] - max(most)), float(upper[0] - min(least))
+
+    def _beyond_the_strategy(self) -> Assumption | None:
+        """Measure the swap-ins' failures in multiples of what the booked cases suggest."""
+        log, measured = self.fitted.study.log, self.by_headline
+        if not log.roles.has_strategy or measured is None:
+            return None
+        chances = failure_chances(log).copy()
+        chances[~within_strategy(log) & ~log.labelled] = extrapolation(log).like_the_booked
+        suggested = float((masses(log) * unseen_picks(self.pair)) @ chances)
+        if not suggested:
+            return None
+        unseen = self._figures(measured, "unseen")
+        break_even = float(unseen["estimate"] - measured.draws["to_win"].mean()) / suggested
+        lowest, highest = (unseen[end] / suggested for end in ("lower", "upper"))
+        return Assumption(lowest, highest, break_even if break_even > 0 else None, True)

@@ -1,0 +1,151 @@
+"""Choose the questions that a study allows, with its settings where the caller gives none."""
+
+from itertools import combinations
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from selective_eval.core.kinds import as_tuple, numbers_between, require_rate
+from selective_eval.core.messages import InputError
+from selective_eval.evaluate.assess import Assessment
+from selective_eval.evaluate.study import Study
+from selective_eval.log.derived import deciders_rate
+from selective_eval.policy.policies import Policy
+from selective_eval.questions.accuracy import calibration, discrimination
+from selective_eval.questions.columns import read_group, read_stakes
+from selective_eval.questions.comparison import comparison, overrides, swap_sets
+from selective_eval.questions.pairing import Pairing, Side
+from selective_eval.questions.people import group_rates, own_caseloads
+from selective_eval.questions.profit import Stakes, books, profit_curve
+from selective_eval.questions.question import Question
+from selective_eval.questions.sums import usual_rate
+from selective_eval.questions.trial import default_widths, trial_sizes
+
+_MOST_POLICIES_IN_PAIRS = 6
+Amount: TypeAlias = float | str | pd.Series | None
+
+
+def comparison_questions(
+    study: Study, policy: str | None, baseline: str | None, rate: float | None
+) -> list[Question]:
+    """Each policy against the deciders at their rate, or against another policy at any."""
+    if baseline is None and rate is not None:
+        raise InputError("The deciders have one acceptance rate. Drop rate, or give baseline.")
+    policies, other = _against(study, policy, baseline)
+    rate = _operating_rate(study, rate)
+    return [comparison(Pairing.of(study.log, one, other, rate)) for one in policies]
+
+
+def swap_questions(
+    study: Study, policy: str | None, baseline: str | None, rate: float | None
+) -> list[Question]:
+    """Each policy's swap sets."""
+    policies, other = _against(study, policy, baseline)
+    log, rate = study.log, _operating_rate(study, rate)
+    rates = (
+        Pairing.of(log, one, other, rate).own.rate if other else usual_rate(log, one, rate)
+        for one in policies
+    )
+    return [swap_sets(log, one, other, at) for one, at in zip(policies, rates, strict=True)]
+
+
+def profit_questions(
+    study: Study, policy: str | None, gain: Amount, loss: Amount, optional: bool = False
+) -> list[Question]:
+    """Each policy's profit curve. If the amounts are ``optional``, it may hold only bad rates."""
+    stakes = _stakes(study, gain, loss, optional)
+    return [profit_curve(study.log, one, stakes) for one in study.chosen(policy)]
+
+
+def fairness_questions(
+    study: Study, policy: str | None, groups: Any, rate: float | None
+) -> list[Question]:
+    """For each column of groups, the deciders and then each policy."""
+    log, policies, rate = study.log, study.chosen(policy), _operating_rate(study, rate)
+    given = (groups,) if isinstance(groups, pd.Series) else as_tuple(groups) or log.roles.groups
+    if not given:
+        raise InputError("There are no groups to compare. Name their column with --group.")
+    rates = [(None, deciders_rate(log)), *((p, usual_rate(log, p, rate)) for p in policies)]
+    columns = [read_group(log, group) for group in given]
+    return [group_rates(log, *one, *column) for column in columns for one in rates]
+
+
+def caseload_questions(study: Study, policy: str | None) -> list[Question]:
+    """Each policy against each decider."""
+    if study.log.roles.decider is None:
+        raise InputError("The log names no deciders. Give their column with --decider.")
+    return [own_caseloads(study.log, one, study.analysis.level) for one in study.chosen(policy)]
+
+
+def trial_questions(found: Assessment, policy: str | None, width: Any) -> list[Question]:
+    """Size a trial for the given widths, or else for the study's, or else for default ones."""
+    study, questions = found.fitted.study, []
+    given = numbers_between(0, 1).check("width", width) or as_tuple(study.analysis.target_width)
+    for one in study.chosen(policy):
+        widths = given or default_widths(found.against_deciders[one.name].difference)
+        questions.append(trial_sizes(study.log, one, list(widths), study.analysis.level))
+    return questions
+
+
+def standard_questions(found: Assessment) -> list[Question]:
+    """All that a report asks."""
+    study = found.fitted.study
+    log, policies = study.log, study.policies
+    questions = fairness_questions(study, None, None, None) if log.roles.groups else []
+    questions += [overrides(log)] if log.roles.has_strategy else []
+    stakes, champion = _stakes(study, None, None, optional=True), study.champion
+    has_cutoffs = stakes or study.analysis.target_bad_rate
+    for policy in policies:
+        baseline = None if policy is champion else champion
+        questions += [
+            *comparison_questions(study, policy.name, None, None),
+            *swap_questions(study, policy.name, None, None),
+            *(swap_questions(study, policy.name, baseline.name, None) if baseline else ()),
+            _books(study, study.pairing(policy, baseline), stakes),
+            discrimination(log, policy),
+            calibration(log, policy),
+            *trial_questions(found, policy.name, None),
+            *([profit_curve(log, policy, stakes)] if has_cutoffs else ()),
+            *(caseload_questions(study, policy.name) if log.roles.decider else ()),
+        ]
+    pairs = list(combinations(sorted(policies, key=lambda policy: policy is not champion), 2))
+    if len(policies) > _MOST_POLICIES_IN_PAIRS:
+        pairs = pairs[: len(policies) - 1]
+    for first, policy in pairs:
+        questions += comparison_questions(study, policy.name, first.name, None)
+    return questions
+
+
+def _books(study: Study, pair: Pairing, stakes: Stakes | None) -> Question:
+    """Today's decisions, any champion, and the policy at the verdict's and the operating rate."""
+    log, policy = study.log, pair.own.policy
+    assert policy is not None
+    sides = {"today": Side(log, None, deciders_rate(log))}
+    if pair.theirs.policy:
+        sides["champion"] = pair.theirs
+    sides["policy"] = pair.own
+    operating = usual_rate(log, policy, study.analysis.operating_rate)
+    if not pair.theirs.policy and operating != pair.own.rate:
+        sides["operating"] = Side(log, policy, operating)
+    return books(sides, {"policy": policy.name, "baseline": pair.theirs.name}, stakes)
+
+
+def _stakes(study: Study, gain: Amount, loss: Amount, optional: bool) -> Stakes | None:
+    gain = study.analysis.gain if gain is None else gain
+    loss = study.analysis.loss if loss is None else loss
+    is_absent = optional and gain is None and loss is None
+    return None if is_absent else read_stakes(study.log, gain, loss)
+
+
+def _against(
+    study: Study, name: str | None, baseline: str | None
+) -> tuple[list[Policy], Policy | None]:
+    other = None if baseline is None else study.chosen(baseline)[0]
+    policies = [policy for policy in study.chosen(name) if policy is not other]
+    if not policies:
+        raise InputError(f"{baseline!r} cannot be its own baseline. Name another policy.")
+    return policies, other
+
+
+def _operating_rate(study: Study, rate: float | None) -> float | None:
+    return study.analysis.operating_rate if rate is None else require_rate("rate", rate)

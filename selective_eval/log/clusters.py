@@ -1,0 +1,48 @@
+"""Cases that belong to one person, and so are less evidence than as many strangers."""
+
+import numpy as np
+import pandas as pd
+
+from selective_eval.core import Floats, Ints, once_per_argument
+from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.derived import shuffled_positions
+
+
+@once_per_argument
+def clusters(log: DecisionLog) -> Ints:
+    """Number the people in a fixed shuffle. With no cluster column, each case is one."""
+    positions = shuffled_positions(log)
+    if log.roles.cluster is None:
+        return positions
+    first = pd.Series(positions).groupby(pd.factorize(log.cases[log.roles.cluster])[0])
+    return np.unique(first.transform("min"), return_inverse=True)[1]
+
+
+@once_per_argument
+def design_effect(log: DecisionLog) -> float:
+    """How many times the variance of the bad rate exceeds that of independent cases."""
+    if log.roles.cluster is None:
+        return 1.0
+    residuals = _residuals(log)
+    return max(1.0, (np.bincount(clusters(log), residuals) ** 2).sum() / (residuals @ residuals))
+
+
+@once_per_argument
+def outcome_correlation(log: DecisionLog) -> float:
+    """The correlation between two known outcomes of one person."""
+    if log.roles.cluster is None:
+        return 0.0
+    weights = log.weights * log.labelled
+    others = (np.bincount(clusters(log), weights) ** 2).sum() / (weights @ weights) - 1
+    return min(1.0, (design_effect(log) - 1) / others) if others > 1e-9 else 0.0
+
+
+def evidence_weights(log: DecisionLog) -> Floats:
+    """Scale sampling weights to the effective number of cases, so they claim no extra evidence."""
+    weights = log.weights
+    return weights * weights.sum() / (weights @ weights) / design_effect(log)
+
+
+def _residuals(log: DecisionLog) -> Floats:
+    weights = log.weights * log.labelled
+    return weights * (log.failed - np.average(log.failed, weights=weights))

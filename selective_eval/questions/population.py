@@ -1,0 +1,84 @@
+"""The cases of which a question is asked: the log's own, or others from the same source."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from selective_eval.core import Floats
+from selective_eval.core.arrays import cases_per_row
+from selective_eval.log.clusters import clusters
+from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.derived import shuffled_positions
+
+_NUMBERS_IN_A_BLOCK = 4_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """Completed outcomes, and how much each case counts.
+
+    Attributes
+    ----------
+    outcomes
+        1 for a failure and 0 for a success, with shape (cases, draws).
+    mass
+        Each case's share of all cases. One column serves every draw, unless they are resampled.
+    """
+
+    outcomes: Floats
+    mass: Floats
+
+    @classmethod
+    def of(cls, log: DecisionLog, outcomes: np.ndarray) -> "Population":
+        """The log's own cases, with one or more columns of outcomes."""
+        columns = np.asarray(outcomes, dtype=float).reshape(len(log), -1)
+        return cls(columns, masses(log)[:, None])
+
+    @cached_property
+    def failing(self) -> Floats:
+        """The mass of the cases that fail."""
+        return self.mass * self.outcomes
+
+
+class Resampler:
+    """Reweights a log's rows at random, afresh for each draw, and whatever their order."""
+
+    def __init__(self, log: DecisionLog, seed: int) -> None:
+        self._log = log
+        self._for_new, self._for_rows = (np.random.default_rng([seed, k]) for k in (4, 5))
+
+    def new_cases(self, outcomes: Floats) -> Population:
+        """The Bayesian bootstrap (Rubin 1981), with one weight for all of a person's cases."""
+        person = clusters(self._log)
+        factors = self._for_new.standard_exponential((person.max() + 1, outcomes.shape[1]))
+        return self._reweighted(outcomes, factors[person])
+
+    def unsampled_rows(self, outcomes: Floats) -> Population:
+        """A row that stands for c cases is sure of one of them, so it varies by 1 - 1/c."""
+        places = shuffled_positions(self._log)
+        variance = np.empty(len(places))
+        variance[places] = np.maximum(1 - 1 / cases_per_row(self._log.weights), 1e-18)
+        factors = self._for_rows.gamma(1 / variance[:, None], variance[:, None], outcomes.shape)
+        return self._reweighted(outcomes, factors[places])
+
+    def _reweighted(self, outcomes: Floats, factors: Floats) -> Population:
+        factors *= self._log.weights[:, None]
+        factors /= factors.sum(axis=0)
+        return Population(outcomes, factors)
+
+
+def masses(log: DecisionLog) -> Floats:
+    """Each case's share of all cases."""
+    return log.weights / log.weights.sum()
+
+
+def new_cases_with(
+    log: DecisionLog, outcomes: np.ndarray, draws: int, seed: int
+) -> Iterator[Population]:
+    """Resample a log whose outcomes are taken as given, a block of draws at a time."""
+    resampler, size = Resampler(log, seed), max(1, _NUMBERS_IN_A_BLOCK // len(log))
+    for start in range(0, draws, size):
+        shape = len(log), min(size, draws - start)
+        yield resampler.new_cases(np.broadcast_to(outcomes[:, None], shape))
