@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from selective_eval.core import InputError, as_tuple, notify
-from selective_eval.core.kinds import Kind
+from selective_eval.core.kinds import COLUMN, Kind
 from selective_eval.core.options import (
     Options,
     from_mapping,
@@ -119,8 +119,9 @@ class Spec(Options):
         if self.simulate:
             roles = {"decision": "accepted", "decider": "decider"} | roles
         candidates = take(Candidates, dict(self.evaluate))
-        champion, old_rule = self.evaluate.get("champion"), roles.get("old_rule")
-        roles = roles_for(roles, with_champion(candidates, champion, old_rule))
+        champion = self.evaluate.get("champion")
+        champion = None if champion is None else COLUMN.check("--champion", champion)
+        roles = roles_for(roles, with_champion(candidates, champion, roles.get("old_rule")))
         parsed = from_mapping(Roles, roles, "role")
         as_text = kept_as_text(ReadOptions.from_dict(self.read), parsed.modelled)
         roles["categorical"] = [*parsed.categorical, *as_text]
