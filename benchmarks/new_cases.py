@@ -4,7 +4,7 @@ python -m benchmarks.new_cases     resumable; writes results/new_cases.csv
 """
 
 import argparse
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -60,12 +60,7 @@ def plainly(table: pd.DataFrame) -> dict[str, float]:
     }
 
 
-@cache
-def whole_source() -> dict[str, float]:
-    return plainly(source(3_000_000, np.random.default_rng(0)))
-
-
-def run_seed(design: str, seed: int, path: Path) -> None:
+def run_seed(design: str, seed: int, future: dict[str, float], path: Path) -> None:
     rng, is_sampled = np.random.default_rng([seed, 1]), design == "weights"
     repeats = CASES_A_PERSON if design.startswith("clusters") else 1
     everyone = source(2 * ROWS if is_sampled else ROWS, rng, repeats)
@@ -94,7 +89,7 @@ def run_seed(design: str, seed: int, path: Path) -> None:
             gaps.set_index("quantity").loc[[f"{name}_gap" for name in GAPS]],
         ]
     )
-    future, own = whole_source(), plainly(everyone)
+    own = plainly(everyone)
     found = {
         "design": design,
         "quantity": list(future),
@@ -110,7 +105,9 @@ def main() -> None:
     parser.add_argument("--cores", type=int)
     options = parser.parse_args()
     paths = {(d, seed): RUNS / f"{d}.{seed}.csv" for seed in range(options.seeds) for d in DESIGNS}
-    tasks = [Task(partial(run_seed, *key, p), key) for key, p in paths.items() if not p.exists()]
+    future = plainly(source(3_000_000, np.random.default_rng(0)))
+    wanted = {key: path for key, path in paths.items() if not path.exists()}
+    tasks = [Task(partial(run_seed, *key, future, path), key) for key, path in wanted.items()]
     Workers(options.cores, progress=True).run(tasks, "Logs")
     runs = pd.concat(map(pd.read_csv, paths.values())).groupby(["design", "quantity"], sort=False)
     table = runs.mean().assign(seeds=options.seeds).reset_index()

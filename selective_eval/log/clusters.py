@@ -6,7 +6,6 @@ import pandas as pd
 from selective_eval.core import Floats, Ints, once_per_argument
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import shuffled_positions
-from selective_eval.log.plain_terms import case_columns, plain_terms, side_by_side, unexplained
 
 
 @once_per_argument
@@ -21,7 +20,7 @@ def clusters(log: DecisionLog) -> Ints:
 
 @once_per_argument
 def design_effect(log: DecisionLog) -> float:
-    """How many times the variance of the outcomes' sum exceeds that of independent cases."""
+    """How many times the variance of the bad rate exceeds that of independent cases."""
     if log.roles.cluster is None:
         return 1.0
     residuals = _residuals(log)
@@ -30,7 +29,7 @@ def design_effect(log: DecisionLog) -> float:
 
 @once_per_argument
 def outcome_correlation(log: DecisionLog) -> float:
-    """The correlation between two known outcomes of one person, given the features."""
+    """The correlation between two known outcomes of one person."""
     if log.roles.cluster is None:
         return 0.0
     weights = log.weights * log.labelled
@@ -45,9 +44,5 @@ def evidence_weights(log: DecisionLog) -> Floats:
 
 
 def _residuals(log: DecisionLog) -> Floats:
-    """What a person's cases share through their features, the models allow for already."""
-    rows, residuals = np.flatnonzero(log.labelled), np.zeros(len(log))
-    terms = side_by_side(len(rows), *plain_terms(log, case_columns(log), rows).values())
-    root = np.sqrt(log.weights[rows])
-    residuals[rows] = root * unexplained(root * log.failed[rows], root[:, None] * terms)
-    return residuals
+    weights = log.weights * log.labelled
+    return weights * (log.failed - np.average(log.failed, weights=weights))

@@ -22,7 +22,7 @@ class Population:
     Attributes
     ----------
     outcomes
-        1 for a failure and 0 for a success, or the chance of failing, with shape (cases, draws).
+        1 for a failure and 0 for a success, with shape (cases, draws).
     mass
         Each case's share of all cases. One column serves every draw, unless they are resampled.
     """

@@ -1,6 +1,6 @@
 """The form of a question, and how it is measured on a model's draws."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -33,8 +33,6 @@ class Question:
         The same quantities on the accepted cases alone, where that is worth comparing.
     note
         Why the answer may be biased, if it may.
-    recurs
-        Whether it can be asked of new cases, and not only of the log's own.
     """
 
     name: str
@@ -42,7 +40,6 @@ class Question:
     measure: Callable[[Population], Measures]
     accepted_only: Measures = field(default_factory=dict)
     note: str = ""
-    recurs: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +72,7 @@ class Measured:
             "estimate": even_mean(self.draws[quantity].T, rho),
             "lower": lower,
             "upper": upper,
-            # New cases are never reported as surer than the log's own.
+            # Monte Carlo error must not make new cases look surer than the log's own.
             "future_lower": np.minimum(low, lower),
             "future_upper": np.maximum(high, upper),
         }
@@ -146,20 +143,17 @@ def measure_questions(questions: Sequence[Question], fit: Imputer) -> list[Measu
     def measured(cases: Population) -> list[Measures]:
         return [question.measure(cases) for question in questions]
 
-    for chances, drawn in imputed_blocks(fit):
-        outcomes = _completed(log, drawn)
+    for outcomes in _completed_outcomes(fit):
         own.append(measured(Population.of(log, outcomes)))
         if np.ptp(log.weights):
             sampled.append(measured(resampler.unsampled_rows(outcomes)))
         if left > 0:
-            # The luck of the log's refused cases does not carry over to new ones.
-            future.append(measured(resampler.new_cases(_completed(log, chances))))
+            # Drawn outcomes lean wide. Probabilities would be too narrow, as the posterior and the
+            # bootstrap rest on the same known outcomes, yet vary independently here.
+            future.append(measured(resampler.new_cases(outcomes)))
         left -= outcomes.shape[1]
     kinds = zip(questions, *map(_joined, (own, sampled or own, future)), strict=True)
-    return [
-        Measured(question, log, rows, cases, new if question.recurs else cases, fit.rho_of_draws)
-        for question, rows, cases, new in kinds
-    ]
+    return [Measured(question, log, a, b, c, fit.rho_of_draws) for question, a, b, c in kinds]
 
 
 def measure_on_new_cases(
@@ -186,10 +180,12 @@ def even_mean(draws: Floats, rho: Floats | None) -> Floats:
     return np.mean([draws[rho == value].mean(axis=0) for value in np.unique(rho)], axis=0)
 
 
-def _completed(log: DecisionLog, unknown: Floats) -> Floats:
-    outcomes = np.repeat(log.failed[:, None].astype(float), len(unknown), axis=1)
-    outcomes[~log.labelled] = unknown.T
-    return outcomes
+def _completed_outcomes(fit: Imputer) -> Iterator[Floats]:
+    log = fit.log
+    for _, drawn in imputed_blocks(fit):
+        outcomes = np.repeat(log.failed[:, None].astype(float), len(drawn), axis=1)
+        outcomes[~log.labelled] = drawn.T
+        yield outcomes
 
 
 def _joined(blocks: Sequence[Sequence[Measures]]) -> list[Measures]:

@@ -47,7 +47,7 @@ def trial_sizes(
         }
 
     facts = {"policy": policy.name, "acceptance_rate": rate, "width": widths, "rows": count}
-    return Question("trial_size", pd.DataFrame(facts), measure, recurs=False)
+    return Question("trial_size", pd.DataFrame(facts), measure)
 
 
 def default_widths(difference: Sequence[float] | None) -> list[float]:
