@@ -37,6 +37,11 @@ def cases_per_row(weights: Floats) -> Floats:
     return weights / weights.min()
 
 
+def at_effective_size(weights: Floats) -> Floats:
+    """Rescale weights so that they sum to Kish's effective number of cases."""
+    return weights * weights.sum() / (weights @ weights)
+
+
 def sampling_variance(weights: Floats, squared_influence: Floats) -> float:
     """The variance that keeping only a sample of the rows adds to a mean over all cases."""
     counts = cases_per_row(weights)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from selective_eval.core import Floats, Ints, once_per_argument
+from selective_eval.core.arrays import at_effective_size
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import shuffled_positions
 
@@ -39,8 +40,7 @@ def outcome_correlation(log: DecisionLog) -> float:
 
 def evidence_weights(log: DecisionLog) -> Floats:
     """Scale sampling weights to the effective number of cases, so they claim no extra evidence."""
-    weights = log.weights
-    return weights * weights.sum() / (weights @ weights) / design_effect(log)
+    return at_effective_size(log.weights) / design_effect(log)
 
 
 def _residuals(log: DecisionLog) -> Floats:

@@ -13,6 +13,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import roc_auc_score
 
 from selective_eval.core import Bools, Floats
+from selective_eval.core.arrays import at_effective_size
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import fixed_sample
 from selective_eval.log.plain_terms import (
@@ -47,8 +48,7 @@ def with_training_tested(log: DecisionLog, policy: Policy) -> Policy:
     if policy.training != "untested" or scarcest < _FEWEST_OF_EACH_OUTCOME:
         return policy
     terms = side_by_side(len(rows), *plain_terms(log, case_columns(log), rows).values())
-    weights = log.weights[rows] * log.labelled[rows]
-    weights *= weights.sum() / (weights @ weights)
+    weights = at_effective_size(log.weights[rows] * log.labelled[rows])
     score = _Score.of(policy.values[rows], terms, log.failed[rows], weights)
     # Any other score may be log-odds. If it is not, its level will not match.
     chance = stated_probability(policy)

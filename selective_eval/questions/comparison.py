@@ -26,9 +26,7 @@ def comparison(pair: Pairing) -> Question:
         path = ThresholdPath(log, policy, np.array([pair.own.rate]), _FINE_STEPS)
 
     def measure(cases: Population) -> Measures:
-        volume, their_volume = pair.volumes(cases)
-        failures = pair.own.failures(cases, volume)
-        theirs = pair.theirs.failures(cases, their_volume)
+        _, failures, their_volume, theirs = pair.totals(cases)
         same_failures = same_successes = np.full(failures.shape, np.nan)
         if path:
             rates, along = path.through(cases)
@@ -59,9 +57,7 @@ def contest(pair: Pairing) -> Question:
     unseen = unseen_picks(pair)[None]
 
     def measure(cases: Population) -> Measures:
-        volume, their_volume = pair.volumes(cases)
-        failures = pair.own.failures(cases, volume)
-        theirs = pair.theirs.failures(cases, their_volume)
+        volume, failures, their_volume, theirs = pair.totals(cases)
         par = pars(theirs, volume, their_volume)
         return {
             "failure_rate": failures,

@@ -51,7 +51,7 @@ class Side:
         """The policy's name, or the deciders'."""
         return DECIDERS if self.policy is None else self.policy.name
 
-    @property
+    @cached_property
     def picks(self) -> Floats:
         """How much of each case it accepts."""
         return picks(self.log, self.policy, self.rate)
@@ -63,18 +63,14 @@ class Side:
             return None
         return ThresholdPath(self.log, self.policy, np.array([self.rate]))
 
-    @cached_property
-    def _own_picks(self) -> Floats:
-        return self.picks[None]
-
     def own_volume(self, cases: Population) -> Floats | None:
         """The share of cases that it accepts, if it has no threshold to set that."""
-        return None if self.path else self._own_picks @ cases.mass
+        return None if self.path else self.picks[None] @ cases.mass
 
     def failures(self, cases: Population, volume: Floats) -> Floats:
         """Its failures over all cases, with shape (1, draws)."""
         if self.path is None:
-            return self._own_picks @ cases.failing
+            return self.picks[None] @ cases.failing
         return self.path.failures_at(cases, volume)
 
 
@@ -108,7 +104,12 @@ class Pairing:
         names = {"policy": self.own.name, "baseline": self.theirs.name}
         return names | {"acceptance_rate": self.own.rate, "baseline_rate": self.theirs.rate}
 
-    def volumes(self, cases: Population) -> tuple[Floats, Floats]:
+    def totals(self, cases: Population) -> tuple[Floats, Floats, Floats, Floats]:
+        """The policy's volume and failures, and then the baseline's."""
+        own, theirs = self._volumes(cases)
+        return own, self.own.failures(cases, own), theirs, self.theirs.failures(cases, theirs)
+
+    def _volumes(self, cases: Population) -> tuple[Floats, Floats]:
         """Each side's share of the cases. Among new ones, a score still keeps pace with a rule."""
         own, theirs = self.own.own_volume(cases), self.theirs.own_volume(cases)
         leader = theirs if own is None else own

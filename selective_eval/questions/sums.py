@@ -37,10 +37,8 @@ def by_group(group: Ints, values: Floats) -> sparse.csc_array:
     return sparse.csc_array((values, group.astype(np.int32), _one_each(len(group))), shape=shape)
 
 
-def along_ranking(
-    risk: Floats, weights: Floats, rates: Floats, values: Floats | None = None
-) -> Callable[[Floats], Floats]:
-    """Make a function that sums masses, times any ``values``, over the acceptances at each rate.
+def along_ranking(risk: Floats, weights: Floats, rates: Floats) -> Callable[[Floats], Floats]:
+    """Make a function that sums masses over the acceptances at each rate.
 
     Cases that no rate separates are first summed into one cell, so the cost does not grow with
     the number of rates.
@@ -52,7 +50,7 @@ def along_ranking(
     ends = np.append(0.0, np.cumsum(np.bincount(cell, weights))) / weights.sum()
     reached = np.interp(rates, ends, np.arange(len(ends)))
     last = np.minimum(reached.astype(int), len(ends) - 2)
-    into_cells = by_group(cell, np.ones(len(cell)) if values is None else values)
+    into_cells = by_group(cell, np.ones(len(cell)))
 
     def totals(mass: Floats) -> Floats:
         cells = into_cells @ mass
