@@ -46,6 +46,53 @@ def lending_log(seed: int = 0) -> pd.DataFrame:
     )
 
 
+def extract(cases: int = 8_000, seed: int = 1) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Two years of a scorecard's applications on 2025-12-31: the booked, and the declined."""
+    table, rng = simulate_lender(cases, seed), np.random.default_rng([seed, 1])
+    bad, booked = table["true_failed"] == 1, table["approved"] == 1
+    applied = pd.Timestamp("2024-01-01") + pd.to_timedelta(
+        np.sort(rng.integers(0, 715, cases)), "D"
+    )
+    amount = (table["income"] * rng.uniform(0.05, 0.3, cases)).round(-2).astype(int)
+    # Other lenders take the better of the declined, and their loans do not end quite as ours would.
+    appeal = (table["new_points"] - 600) / 80 - 0.5 * bad + rng.standard_normal(cases)
+    bureau = pd.Series(np.where(rng.random(cases) < np.where(bad, 0.8, 0.04), "Y", "N"))
+    bureau = bureau.where(np.where(booked, rng.random(cases) < 0.4, appeal > 0))
+    table = table.drop(columns=["approved", "failed", "true_failed"]).assign(
+        applied=applied,
+        amount=amount,
+        margin=(0.08 * amount).round().astype(int),
+        bureau_bad=bureau,
+    )
+    table.insert(0, "application", [f"A{number:04d}" for number in range(cases)])
+    return table.join(_performance(table, bad, rng))[booked], table[~booked]
+
+
+def _performance(table: pd.DataFrame, bad: pd.Series, rng: np.random.Generator) -> pd.DataFrame:
+    """The bad default within a year, and riskier ones sooner. A few others default later."""
+    cases, opened = len(table), table["applied"] + pd.Timedelta(days=7)
+    soon = 60 + 300 * rng.beta(1.6, np.exp((700 - table["new_points"]) / 200))
+    defaults = bad | (rng.random(cases) < 0.03)
+    days = np.where(
+        defaults, np.where(bad, soon, rng.uniform(370, 730, cases)), rng.exponential(1_500, cases)
+    )
+    closed = opened + pd.to_timedelta(days.round(), "D")
+    taken_up = rng.random(cases) > 0.04
+    has_ended = taken_up & (closed <= "2025-12-31")
+    lost = table["amount"] * (1 - days / 1_100) * rng.beta(3, 0.8, cases)
+    conditions = [~taken_up, ~has_ended, defaults]
+    return pd.DataFrame(
+        {
+            "status": np.select(conditions, ["Not taken up", "Live", "Default"], "Settled"),
+            "opened": opened.where(taken_up),
+            "closed": closed.where(has_ended),
+            "written_off": lost.where(has_ended & defaults).round().astype("Int64"),
+        }
+    )
+
+
 if __name__ == "__main__":
     lending_log().to_csv(Path(__file__).with_name("lending.csv"), index=False)
     simulate_lender().to_csv(Path(__file__).with_name("scorecard.csv"), index=False)
+    for name, part in zip(("booked", "declined"), extract(), strict=True):
+        part.to_csv(Path(__file__).with_name(f"{name}.csv"), index=False)

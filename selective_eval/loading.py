@@ -1,16 +1,24 @@
-"""Open the saved result of either workflow."""
+"""Open the saved result of either workflow, and report or predict from it."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
-from selective_eval.core import InputError
+import pandas as pd
+
+from selective_eval.core import InputError, as_tuple, notify
 from selective_eval.core.options import flag
 from selective_eval.core.outputs import prepare_folder
 from selective_eval.core.storage import read_saved
-from selective_eval.evaluate.outputs import IMPUTED, READABLE, write_readable
+from selective_eval.evaluate.outputs import EXPORTS, READABLE, with_a_key, write_readable
 from selective_eval.evaluate.result import Evaluation, assessment_of
 from selective_eval.evaluate.saved import assessment_from_saved
+from selective_eval.evaluate.settings import Predicting
+from selective_eval.log.new_cases import described_columns, strategy_columns
 from selective_eval.ope import result as ope_result
+from selective_eval.tables.frames import is_categorical
+from selective_eval.tables.options import ReadOptions
+from selective_eval.tables.read import read_table
 
 
 def load(path: str | Path) -> Any:
@@ -48,8 +56,27 @@ def report_again(path: Path, folder: Path, changes: dict[str, Any]) -> None:
     if changes and not isinstance(result, Evaluation):
         raise InputError(f"{flag(next(iter(changes)))} applies only to the result of evaluate.")
     result = result.with_settings(**changes) if changes else result
-    prepare_folder(folder, {*READABLE, IMPUTED, *ope_result.READABLE}, [path])
+    prepare_folder(folder, {*READABLE, *EXPORTS.values(), *ope_result.READABLE}, [path])
     if isinstance(result, Evaluation):
         write_readable(assessment_of(result), folder)
     else:
         ope_result.write_readable(result, folder)
+
+
+def predict_file(saved: Path, file: Path, read: ReadOptions, chosen: Predicting) -> pd.DataFrame:
+    """Predict the cases in a file from a saved evaluation, and print any warning as a notice."""
+    result = load(saved)
+    if not isinstance(result, Evaluation):
+        raise InputError(f"{saved} is the result of ope. Give the evaluation.nc of evaluate.")
+    log, key = result.log, chosen.id or result.log.roles.id
+    columns = [*as_tuple(key), *described_columns(log), *strategy_columns(log)]
+    labels = [name for name in described_columns(log) if is_categorical(log.cases[name])]
+    table = read_table(
+        file, read, columns=dict.fromkeys(columns), text_columns=[*as_tuple(key), *labels]
+    )
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        predicted = result.predict(table, **vars(chosen))
+    for message in (*table.attrs["notices"], *(f"Warning: {one.message}" for one in caught)):
+        notify(message)
+    return with_a_key(predicted, key)

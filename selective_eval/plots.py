@@ -11,17 +11,19 @@ from matplotlib.figure import Figure
 from selective_eval.core.messages import InputError
 from selective_eval.evaluate.outputs import findings_of, predictive_table
 from selective_eval.evaluate.result import Evaluation, assessment_of
-from selective_eval.report.charts import answers, curves, diagnostics
+from selective_eval.report.charts import answers, curves, diagnostics, timing
 from selective_eval.report.charts.evidence import evidence as evidence_chart
 from selective_eval.report.findings import Findings
 
 __all__ = [
+    "ages",
     "calibration",
     "caseloads",
     "curve",
     "evidence",
     "fairness",
     "ladder",
+    "periods",
     "predictive",
     "priors",
     "profit",
@@ -149,6 +151,34 @@ def caseloads(evaluation: Evaluation, policy: str | None = None) -> Figure:
     >>> se.plots.caseloads(se.demo(progress=False)).savefig("caseloads.png")
     """
     return answers.caseloads(_findings(evaluation, answered=True), policy)
+
+
+def ages(evaluation: Evaluation) -> Figure:
+    """Plot the share of accepted cases that has failed by each age, for each vintage.
+
+    Examples
+    --------
+    >>> import selective_eval as se
+    >>> table = se.simulate_log(cases=500).assign(months=[3, 6, 9, 12, 15] * 100)
+    >>> roles = dict(decision="accepted", outcome="failed", duration="months", horizon=12)
+    >>> result = se.evaluate(table, **roles, features="x", methods="kernel", progress=False)
+    >>> se.plots.ages(result).savefig("ages.png")
+    """
+    return timing.ages(_findings(evaluation))
+
+
+def periods(evaluation: Evaluation, policy: str | None = None) -> Figure:
+    """Plot the difference from the deciders, or from the champion, in each period.
+
+    Examples
+    --------
+    >>> import selective_eval as se
+    >>> table = se.simulate_log(cases=500).assign(year=[2024, 2025] * 250)
+    >>> roles = dict(decision="accepted", outcome="failed", features="x", period="year")
+    >>> result = se.evaluate(table, **roles, methods="kernel", progress=False)
+    >>> se.plots.periods(result).savefig("periods.png")
+    """
+    return timing.periods(_findings(evaluation, answered=True), policy)
 
 
 def traces(evaluation: Evaluation, method: str | None = None) -> Figure:

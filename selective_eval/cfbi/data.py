@@ -13,6 +13,7 @@ from selective_eval.log.clusters import evidence_weights
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import design_of_rows, within_strategy
 from selective_eval.log.design import Design
+from selective_eval.log.maturing import as_counted
 from selective_eval.parallel.tasks import fingerprint
 
 
@@ -77,7 +78,8 @@ class ModelData:
 
 def case_states(log: DecisionLog) -> tuple[Ints, Ints]:
     """Give each case its two signs: refused or accepted, and failed, fine or unknown."""
-    return np.where(log.accepted, -1, 1), np.where(log.failed, 1, -1) * log.labelled
+    counted = as_counted(log)
+    return np.where(log.accepted, -1, 1), np.where(counted.failed, 1, -1) * counted.labelled
 
 
 def likelihood_weights(log: DecisionLog) -> Floats:

@@ -19,6 +19,7 @@ from selective_eval.core import Floats, InputError, Ints, as_tuple, quoted, requ
 from selective_eval.core.arviz_seam import to_arviz
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import design_of_rows, refused_by_choice, within_strategy
+from selective_eval.log.new_cases import new_cases, warn_of_differences
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -145,7 +146,8 @@ class Fit:
         ----------
         table
             Rows with the log's features, and any score that entered the model. They are taken to
-            pass the old strategy, if one was declared.
+            pass the old strategy, if one was declared. :meth:`Evaluation.predict` allows for that,
+            and for any proxy.
         new_deciders
             Allow deciders who are not in the log, or none, and draw them from the population.
         thin
@@ -159,9 +161,8 @@ class Fit:
             ``failure_if_decider_accepts`` and ``failure_if_decider_refuses``.
         """
         fit = self.thinned(thin)
-        chances = prediction.predict_rows(
-            self._request.model, self.log, fit.posterior, table, new_deciders, self.seed
-        )
+        warn_of_differences(self.log, new_cases(self.log, table))
+        chances = np.swapaxes(list(predictions(fit, table, new_deciders)), 0, 1)
         like = _empty_draws(fit, table.index.to_flat_index().to_numpy())
         arrays = (like.copy(data=values.reshape(like.shape)) for values in chances)
         return xr.Dataset(dict(zip(prediction.PREDICTED, arrays, strict=True)))
@@ -199,6 +200,12 @@ def draws_for(fit: Fit, rows: Ints) -> Iterator[Draw]:
     model, log = fit._request.model, fit.log
     design = design_of_rows(log, rows, splines=model.splines)
     return each_draw(model, fit.posterior, design, log.decider[rows])
+
+
+def predictions(fit: Fit, table: pd.DataFrame, new_deciders: bool) -> Iterator[tuple[Floats, ...]]:
+    """Stream the four probabilities of :meth:`Fit.predict`, draw by draw."""
+    model = fit._request.model
+    return prediction.predict_rows(model, fit.log, fit.posterior, table, new_deciders, fit.seed)
 
 
 def arviz_groups(

@@ -8,9 +8,11 @@ import xarray as xr
 
 from selective_eval.cfbi.data import case_states, likelihood_weights
 from selective_eval.cfbi.model import Draw, Model, each_draw
-from selective_eval.core import InputError, Ints, quoted
+from selective_eval.core import Floats, InputError, Ints, quoted
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import full_design, linear_design, within_strategy
+from selective_eval.log.maturing import as_counted
+from selective_eval.log.new_cases import new_cases
 from selective_eval.tables.frames import as_categories, label_key
 
 PREDICTED = ("refusal", "failure", "failure_if_decider_accepts", "failure_if_decider_refuses")
@@ -25,21 +27,17 @@ def predict_rows(
     table: pd.DataFrame,
     new_deciders: bool,
     seed: int,
-) -> np.ndarray:
-    """Give the four probabilities of ``PREDICTED``, with shape (4, draws, rows)."""
-    design = log.encoding.apply(table, splines=model.splines)
-    if not len(table):
-        raise InputError("There are no rows to predict for. Give a table with at least one.")
+) -> Iterator[tuple[Floats, ...]]:
+    """Stream the four probabilities of ``PREDICTED``."""
+    design = log.encoding.apply(new_cases(log, table), splines=model.splines)
     decider, newcomers = _decider_positions(log, table, new_deciders)
     if newcomers:
         posterior = _with_newcomers(model, posterior, newcomers, seed)
-    chances = []
     for draw in each_draw(model, posterior, design, decider):
         refusal = np.exp(draw.log_chance(1, 0))
         if_accepted, if_refused = draw.failure_given(-1), draw.failure_given(1)
         overall = refusal * if_refused + (1 - refusal) * if_accepted
-        chances.append((refusal, overall, if_accepted, if_refused))
-    return np.swapaxes(chances, 0, 1)
+        yield refusal, overall, if_accepted, if_refused
 
 
 def _decider_positions(log: DecisionLog, table: pd.DataFrame, allow_new: bool) -> tuple[Ints, int]:
@@ -82,7 +80,8 @@ def case_labels(log: DecisionLog) -> np.ndarray:
 
 def observed_data(log: DecisionLog) -> xr.Dataset:
     """Each case's result: 0 refused, 1 accepted and fine, 2 accepted and failed, 3 pending."""
-    result = _result(log.accepted, log.failed, log.accepted & ~log.labelled)
+    counted = as_counted(log)
+    result = _result(log.accepted, counted.failed, log.accepted & ~counted.labelled)
     return xr.Dataset({"result": ("case", result)}, {"case": case_labels(log)})
 
 
@@ -96,7 +95,7 @@ def pointwise_log_likelihood(model: Model, log: DecisionLog, posterior: xr.Datas
 def replicates(model: Model, log: DecisionLog, parameters: xr.Dataset, seed: int) -> xr.Dataset:
     """Decide afresh each case that the old strategy passes, and draw the accepted's outcomes."""
     modelled, observed = within_strategy(log), observed_data(log)["result"].values
-    rng, pending, results = np.random.default_rng(seed), log.accepted & ~log.labelled, []
+    rng, pending, results = np.random.default_rng(seed), observed == ACCEPTED_PENDING, []
     for draw in _draws(model, log, parameters):
         refused, failed = np.exp(draw.log_chance(1, 0)), np.exp(draw.log_chance(-1, 1))
         luck = rng.random(len(log))

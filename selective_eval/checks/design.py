@@ -5,28 +5,39 @@ from dataclasses import replace
 import numpy as np
 
 from selective_eval.checks.balance import check_balance
+from selective_eval.checks.drift import check_decision_drift
+from selective_eval.checks.follow_up import check_follow_up, check_not_taken_up, check_pending
 from selective_eval.checks.leakage import check_leakage
 from selective_eval.checks.leniency import check_leniency_spread
 from selective_eval.checks.slope import check_leniency_slope
+from selective_eval.checks.trial import check_proxy, check_trial
 from selective_eval.core import Check
 from selective_eval.log.clusters import clusters
 from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.maturing import as_counted
 
 _LARGE_SHARE_LEFT_OUT = 0.05
 _FEWEST_CLUSTERS = 30
-# A smaller trial says less about the correlation than the assumed shape of the equations seems to.
-SMALLEST_TELLING_TRIAL = 50
 
 
 def design_checks(log: DecisionLog) -> list[Check]:
     """Run ``leniency-spread``, ``balance``, ``leniency-slope`` and ``leakage``, in that order."""
     checks = (check_leniency_spread, check_balance, check_leniency_slope, check_leakage)
-    return [check(log) for check in checks]
+    return [check(as_counted(log)) for check in checks]
 
 
 def log_checks(log: DecisionLog) -> tuple[Check, ...]:
     """Every check that needs no fit."""
-    others = _rows_left_out, _pending_outcomes, _missing_when_refused, _few_clusters, _trial
+    others = (
+        *(
+            _rows_left_out,
+            check_pending,
+            check_not_taken_up,
+            check_follow_up,
+            _missing_when_refused,
+        ),
+        *(_few_clusters, check_trial, check_proxy, check_decision_drift),
+    )
     gaps = (check(log) for check in others)
     checks = {check.name: check for check in (*design_checks(log), *gaps) if check}
     spread, trial = checks["leniency-spread"], checks.get("trial")
@@ -42,19 +53,6 @@ def _rows_left_out(log: DecisionLog) -> Check | None:
         return None
     message = f"{share:.0%} of the rows were left out. Every figure describes the others alone."
     return Check("rows-left-out", "warn", message, dict(log.ledger.left_out))
-
-
-def _pending_outcomes(log: DecisionLog) -> Check | None:
-    pending = int((log.accepted & ~log.labelled).sum())
-    if not pending:
-        return None
-    message = (
-        f"{pending:,} accepted cases have no outcome yet in {log.roles.outcome!r}. They count as "
-        "neither successes nor refusals: the models take them to be like other accepted cases "
-        "with the same features, and the bounds assume nothing about them. If a blank means "
-        "success, fill it in."
-    )
-    return Check("pending-outcomes", "warn", message, {"pending": pending})
 
 
 def _missing_when_refused(log: DecisionLog) -> Check | None:
@@ -79,20 +77,3 @@ def _few_clusters(log: DecisionLog) -> Check | None:
         "narrow. Give --cluster the column that names each person."
     )
     return Check("few-clusters", "fail" if count < 10 else "warn", message, {"clusters": count})
-
-
-def _trial(log: DecisionLog) -> Check | None:
-    if log.roles.trial is None:
-        return None
-    size = int((log.labelled & ~log.accepted).sum())
-    found = f"{size:,} refused cases were accepted at random and have an outcome."
-    if size < SMALLEST_TELLING_TRIAL:
-        message = (
-            f"{found} They are used, but it takes {SMALLEST_TELLING_TRIAL} to learn the hidden "
-            "confounding from a trial alone."
-        )
-        return Check("trial", "warn", message, {"cases": size})
-    message = (
-        f"{found} The hidden confounding is learnt from them, even if deciders cannot show it."
-    )
-    return Check("trial", "pass", message, {"cases": size})

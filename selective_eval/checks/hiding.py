@@ -9,10 +9,11 @@ from scipy.stats import norm
 from selective_eval.core import Bools, Floats
 from selective_eval.core.caching import once_per_argument
 from selective_eval.core.records import rounded
+from selective_eval.core.regression import fit_slopes
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import fixed_sample, refused_by_choice, within_strategy
+from selective_eval.log.maturing import as_counted
 from selective_eval.log.plain_terms import case_columns, plain_terms, side_by_side
-from selective_eval.policy.logistic import fit_slopes
 
 # Deciders may know much that resembles no recorded feature, so the sweep never stops short of
 # the first. Its top is this many times the correlation of the most telling feature.
@@ -46,7 +47,7 @@ class _Features:
 
     @classmethod
     def of(cls, log: DecisionLog) -> "_Features":
-        rows = fixed_sample(log)
+        rows, log = fixed_sample(log), as_counted(log)
         terms = plain_terms(log, case_columns(log), rows)
         sources = [None, *(name for name, block in terms.items() for _ in block.T)]
         matrix, weights = side_by_side(len(rows), *terms.values()), log.weights[rows]

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
-from selective_eval.checks.design import SMALLEST_TELLING_TRIAL
+from selective_eval.checks.trial import SMALLEST_TELLING_TRIAL
 from selective_eval.core import Bools, Check, Floats, Ints, group_means, quoted
 from selective_eval.core.records import Status, rounded
+from selective_eval.core.regression import fit_slopes
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import fixed_sample, knocked_out, within_strategy
 from selective_eval.log.plain_terms import plain_terms, side_by_side
-from selective_eval.policy.logistic import fit_slopes
 from selective_eval.tables.frames import is_categorical
 
 # A kind of case has no like if it is accepted less than this many times as often as is usual.

@@ -8,6 +8,7 @@ import pandas as pd
 from selective_eval.cfbi.fit import Fit, draws_for
 from selective_eval.core import Floats
 from selective_eval.log.derived import refused_by_choice
+from selective_eval.methods.imputer import corrected_blocks
 
 _DRAWS_FOR_A_RATIO = 200
 
@@ -27,11 +28,16 @@ class Assumption:
 
 def risk_ratios(fit: Fit) -> Floats:
     """For each draw: how many times likelier refused cases are to fail than accepted lookalikes."""
-    rows = np.flatnonzero(refused_by_choice(fit.log))
-    if not len(rows):
+    log, rows = fit.log, refused_by_choice(fit.log)
+    rows = rows & ~log.labelled if log.roles.proxy else rows
+    if not rows.any():
         return np.full(np.prod(fit.layout), np.nan)
-    weights, draws = fit.log.weights[rows], draws_for(fit, rows)
-    return np.array([weights @ d.failure_given(1) / (weights @ d.failure_given(-1)) for d in draws])
+    weights, draws = log.weights[rows], draws_for(fit, np.flatnonzero(rows))
+    refused, accepted = np.array([[weights @ d.failure_given(s) for s in (1, -1)] for d in draws]).T
+    if log.roles.proxy:  # It moves them from what the correlation alone would say.
+        blocks = (block.chances[:, rows[~log.labelled]] for block in corrected_blocks(fit))
+        refused = np.concatenate([chances @ weights for chances in blocks])
+    return refused / accepted
 
 
 def risk_ratio_by_rho(sweep: Fit) -> pd.Series:

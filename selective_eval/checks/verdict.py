@@ -9,8 +9,11 @@ from selective_eval.core.records import Finding, Vocabulary, failed_for
 from selective_eval.methods.registry import ROBUST_RANGE, SWEPT, WORST_CASE, Method
 
 ASSIGNMENT_CHECKS = ("balance", "leniency-slope")
-_FLATTERING_CHECKS = ("leakage", "in-sample", "few-clusters")
-_MODEL_CHECKS = ("convergence", "range-agreement", "score-information", "overlap")
+_FLATTERING_CHECKS = ("leakage", "in-sample", "few-clusters", "follow-up")
+_MODEL_CHECKS = (
+    *("convergence", "range-agreement", "score-information", "overlap"),
+    *("pending-outcomes", "trial"),
+)
 BLOCKING_CHECKS = (*_FLATTERING_CHECKS, *ASSIGNMENT_CHECKS, *_MODEL_CHECKS)
 Ruling = tuple[Finding, str, str]
 Range = tuple[float, float]
@@ -42,6 +45,7 @@ class Evidence:
     converged: bool
     assumption: Assumption | None
     words: Vocabulary
+    has_open_cases: bool = False
 
 
 def rule_on(evidence: Evidence, checks: Sequence[Check]) -> Ruling:
@@ -52,7 +56,7 @@ def rule_on(evidence: Evidence, checks: Sequence[Check]) -> Ruling:
     certain = _from_worst_case(evidence)
     # A leak flatters a policy whatever the bounds say, but cannot excuse a bad one. The baseline
     # may be the one that is flattered.
-    flattered = set(failed_for(checks, evidence.baseline)) & {"in-sample", "few-clusters"}
+    flattered = set(failed_for(checks, evidence.baseline)) & {*_FLATTERING_CHECKS} - {"leakage"}
     return (
         (certain if certain and certain[0] == "worse" and not flattered else None)
         or _blocked(failed, _FLATTERING_CHECKS)
@@ -84,13 +88,17 @@ def _side(bounds: Range | None) -> Finding | None:
 def _from_worst_case(evidence: Evidence) -> Ruling | None:
     side = _side(evidence.worst_case)
     reason = "This is beyond chance, however the unknown outcomes would have gone."
-    return (side, WORST_CASE.name, reason) if side else None
+    return (side, WORST_CASE.name, reason + _if_open(evidence)) if side else None
 
 
 def _from_robust_range(evidence: Evidence) -> Ruling | None:
     side = _side(evidence.robust_range)
     reason = "This needs no model, only that cases reached deciders at random within strata."
-    return (side, ROBUST_RANGE.name, reason) if side else None
+    return (side, ROBUST_RANGE.name, reason + _if_open(evidence)) if side else None
+
+
+def _if_open(evidence: Evidence) -> str:
+    return " Open cases are taken to go on as older ones did." if evidence.has_open_cases else ""
 
 
 def _from_model(evidence: Evidence) -> Ruling:

@@ -5,12 +5,21 @@ from collections.abc import Sequence
 
 import click
 
-from selective_eval.cli.commands import backtest, check, demo, evaluate, ope, report, simulate
+from selective_eval.cli.commands import (
+    backtest,
+    check,
+    demo,
+    evaluate,
+    ope,
+    predict,
+    report,
+    simulate,
+)
 from selective_eval.core import InputError
 
 
 @click.group(
-    commands=[demo, simulate, check, evaluate, report, backtest, ope],
+    commands=[demo, simulate, check, evaluate, report, predict, backtest, ope],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="selective-eval")

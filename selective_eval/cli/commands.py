@@ -12,7 +12,7 @@ from selective_eval.cfbi.sampling.settings import Sampler
 from selective_eval.cli.flags import PATH, Command, flags, out_folder, quiet, reading, strict
 from selective_eval.core import Check, InputError, as_tuple, notify
 from selective_eval.core.options import flag, options_of
-from selective_eval.core.outputs import prepare_folder, to_json, write_bytes, write_csv
+from selective_eval.core.outputs import prepare_folder, to_csv, to_json, write_bytes, write_csv
 from selective_eval.core.records import failed_names
 from selective_eval.evaluate.settings import (
     BACKTEST_OPTIONS,
@@ -21,6 +21,7 @@ from selective_eval.evaluate.settings import (
     Analysis,
     Candidates,
     Demo,
+    Predicting,
     Running,
     Segmenting,
 )
@@ -55,7 +56,7 @@ def demo(out: Path, settings: Given, quiet: bool) -> None:
     """Evaluate a score on a simulated log, and draw the true curve beside the estimate."""
     from selective_eval.evaluate.outputs import output_names
 
-    prepare_folder(out, output_names(imputations=0))
+    prepare_folder(out, output_names({}))
     _write_and_print(se.demo(**settings, progress=not quiet), out)
 
 
@@ -94,7 +95,7 @@ def evaluate(out: Path, running: Given, strict: bool, quiet: bool, **given: Any)
     from selective_eval.evaluate.spec import run_spec
 
     spec = _spec_from(**given)
-    outputs = output_names(spec.evaluate.get("imputations"))
+    outputs = output_names(spec.evaluate)
     prepare_folder(out, outputs, [*spec.inputs, *as_tuple(given["spec"])])
     with _where(out, running, quiet) as where:
         result = run_spec(spec, None, where)
@@ -112,6 +113,29 @@ def report(saved: Path, out: Path, changes: Given) -> None:
 
     report_again(saved, out, changes)
     click.echo(f"Report: {out / 'report.html'}")
+
+
+@click.command()
+@click.argument("saved", type=PATH)
+@click.argument("file", type=PATH)
+@click.option("--out", type=PATH, help="A .csv file, or a folder. By default, standard output.")
+@flags("chosen", options_of(Predicting))
+@reading
+def predict(saved: Path, file: Path, out: Path | None, chosen: Given, read: Given) -> None:
+    """Give each new case in FILE its chance of failing, from a SAVED evaluation."""
+    from selective_eval.loading import predict_file
+
+    if out and out.suffix.lower() != ".csv":
+        if out.suffix and not out.is_dir():
+            raise InputError(f"--out is {out}. Give a name that ends in .csv, or a folder.")
+        out /= "predictions.csv"
+    if out:
+        prepare_folder(out.parent, [out.name], [saved, file])
+    table = predict_file(saved, file, ReadOptions(**read), Predicting(**chosen))
+    if out:
+        click.echo(f"Wrote {len(table):,} predictions to {write_csv(out, table)}.")
+    else:
+        click.echo(to_csv(table), nl=False)
 
 
 @click.command()

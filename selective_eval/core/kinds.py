@@ -86,6 +86,14 @@ def parse_number(text: str, kind: type = float) -> Any:
         raise ValueError(f"{text!r} is not a valid {noun}.") from None
 
 
+def number_or_text(texts: Sequence[str]) -> float | str:
+    """Read a number, and leave any other text as it is."""
+    try:
+        return float(texts[-1])
+    except ValueError:
+        return texts[-1]
+
+
 def split_numbers(texts: Sequence[str]) -> tuple[float, ...]:
     """Read comma-separated numbers."""
     return tuple(map(parse_number, split_names(texts)))

@@ -54,12 +54,17 @@ def write_json(path: str | Path, content: Any) -> Path:
 
 
 def write_csv(path: str | Path, table: "pd.DataFrame") -> Path:
-    """Write a table atomically, with text that a spreadsheet will not run as a formula."""
+    """Write a table atomically."""
+    return write_text(path, to_csv(table))
+
+
+def to_csv(table: "pd.DataFrame") -> str:
+    """Serialise a table, with text that a spreadsheet will not run as a formula."""
     safe = table.rename(columns=_inert)
     for position, (_, column) in enumerate(safe.items()):
         if column.dtype.kind not in "biufc":
             safe.isetitem(position, column.map(_inert))
-    return write_text(path, safe.to_csv(index=False, lineterminator="\n"))
+    return safe.to_csv(index=False, lineterminator="\n")
 
 
 def to_json(content: Any, indent: int | None = None) -> str:

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from selective_eval.core.arrays import Floats
 
 # What stands for the decisions in the log, in `evaluate` and in `ope`.
@@ -19,6 +21,7 @@ Caveat = Literal[
     "nothing-hidden",
     "no-decider",
     "withdrawn",
+    "open-cases",
 ]
 Finding = Literal["better", "worse", "better-under-assumption", "not-established"]
 # Of each check on a log's design.
@@ -61,6 +64,11 @@ class Curve:
     lower: Floats
     upper: Floats
     margins: tuple[Floats | float, Floats | float] = (0.0, 0.0)
+
+    def widened(self, below: Floats, above: Floats) -> tuple[Floats, Floats]:
+        """Its ends with further margins, which are independent of those that it has."""
+        low, high = self.margins
+        return self.lower + low - np.hypot(low, below), self.upper - high + np.hypot(high, above)
 
 
 @dataclass(frozen=True)
@@ -124,7 +132,7 @@ def failed_for(checks: Iterable[Check], *policies: str) -> list[str]:
     return failed_names(c for c in checks if c.details.get("policy") in (None, *policies))
 
 
-def rounded(value: float) -> float:
+def rounded(value: Any) -> float:
     """Keep ten decimals, so that the order of a sum never shows in a saved result."""
     return round(float(value), 10) + 0.0
 

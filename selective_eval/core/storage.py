@@ -15,7 +15,7 @@ import xarray as xr
 from selective_eval.core.messages import InputError
 from selective_eval.core.outputs import to_json, write_bytes
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _MARKER = "selective_eval_format"
 
 

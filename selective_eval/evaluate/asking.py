@@ -35,6 +35,7 @@ ANSWER_COLUMNS = (
     *("rows", "cases", "share", "unlabelled_share", "threshold", "regret", "predicted"),
     *("reference", "leniency", "leniency_lower", "leniency_upper", "note"),
     *("baseline_rate", "lowest_score", "highest_score", "keeps_today"),
+    *("balance", "psi", "failed_so_far"),
 )
 
 
@@ -95,7 +96,7 @@ def _with_sweep(
 def _cutoffs(
     found: Assessment, fit: Imputer, own: Measured, swept: Measured | None, target: float | None
 ) -> pd.DataFrame:
-    table, extrapolated = _tabulated(found, fit, own, False), fit.log.roles.has_strategy
+    table, extrapolated = _tabulated(found, fit, own, False), fit.log.roles.corrects_models
     chosen, scenarios = {}, None
     if "profit" in own.draws:
         if swept or extrapolated:

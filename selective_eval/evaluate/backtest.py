@@ -19,12 +19,12 @@ from selective_eval.evaluate.plan import LARGE_LOG
 from selective_eval.evaluate.run import run_study
 from selective_eval.evaluate.settings import Analysis, BacktestDesign
 from selective_eval.evaluate.study import Study
-from selective_eval.log.cases import failure_codes
 from selective_eval.log.decision_log import DecisionLog, user_table
 from selective_eval.log.derived import full_design
 from selective_eval.log.meanings import NEITHER, YES
+from selective_eval.log.outcomes import failure_codes
 from selective_eval.log.roles import Roles
-from selective_eval.methods.registry import METHODS
+from selective_eval.methods.registry import USUAL_METHODS
 from selective_eval.parallel.tasks import TABLE, Task
 from selective_eval.parallel.workers import Workers
 from selective_eval.policy.logistic import cross_fitted
@@ -129,7 +129,7 @@ def backtest(table: pd.DataFrame, **options: Any) -> Backtest:
     rows, roles = _labelled_rows(table, options, design.hidden)
     if not analysis.methods and len(rows) <= LARGE_LOG:
         # Naming the methods leaves out the sweep, which has no truth to be scored against.
-        analysis = replace(analysis, methods=tuple(METHODS))
+        analysis = replace(analysis, methods=USUAL_METHODS)
     design = replace(
         design,
         insight=float(not design.hidden) if design.insight is None else design.insight,
@@ -180,6 +180,11 @@ def _labelled_rows(
     if "decision" in roles:
         log = DecisionLog(table, **roles)
         rows = user_table(log).rows[log.labelled]
+        if parsed.horizon is not None:
+            rows = rows.assign(**{parsed.outcome: log.failed[log.labelled].astype(int)})
+            kept |= {"failure": ("1",), "success": ()}
+    elif parsed.horizon is not None:
+        raise InputError("With no --decision, give outcomes by the horizon, and drop --horizon.")
     else:
         codes = failure_codes(select_columns(table, (parsed.outcome,))[parsed.outcome], parsed)
         rows = table[codes != NEITHER]

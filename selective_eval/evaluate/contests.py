@@ -10,9 +10,11 @@ from selective_eval.checks.sensitivity import Assumption, crossing, swept_assump
 from selective_eval.checks.verdict import Evidence, Range, rule_on
 from selective_eval.core.arrays import Floats
 from selective_eval.core.records import Check, Verdict
-from selective_eval.evaluate.curves import compares_deciders, direct_curve, with_chance
+from selective_eval.evaluate.curves import compares_deciders, direct_curve
 from selective_eval.evaluate.fit import Fitted
-from selective_eval.log.derived import deciders_failure_bounds, deciders_rate, within_strategy
+from selective_eval.log.derived import deciders_rate, within_strategy
+from selective_eval.log.description import deciders_failure_bounds
+from selective_eval.log.maturing import as_counted, error_of_expected, expected_outcomes, open_cases
 from selective_eval.methods.baselines import failure_chances
 from selective_eval.methods.extrapolation import extrapolation
 from selective_eval.methods.registry import METHODS, ROBUST_RANGE
@@ -64,7 +66,7 @@ class Contest:
         )
         assumed = evidence.assumption
         rho, ratio = crossing(sweep, "to_win") or (None, None)
-        if self.fitted.study.log.roles.has_strategy:
+        if self.fitted.study.log.roles.corrects_models:
             rho, ratio = None, assumed.break_even if assumed else None
         elif assumed and verdict.finding == "not-established":
             ratio = assumed.break_even
@@ -89,8 +91,8 @@ class Contest:
         if self.by_headline:
             lose, win = (self._figures(self.by_headline, name) for name in ("to_lose", "to_win"))
             by_model = lose["future_lower"], win["future_upper"]
-        assumption = self._beyond_the_strategy()
-        if fit and fit.assumed_rho and not log.roles.has_strategy:
+        assumption = self._multiples_of_swap_ins()
+        if fit and fit.assumed_rho and not log.roles.corrects_models:
             assumption = swept_assumption(sweep, "to_win")
         worst_case, chance = self._worst_case()
         return Evidence(
@@ -106,6 +108,7 @@ class Contest:
             converged=not fit or fit.converged or bool(log.labelled[within_strategy(log)].all()),
             assumption=assumption,
             words=fitted.study.words,
+            has_open_cases=bool(open_cases(log).any()),
         )
 
     def _worst_case(self) -> tuple[Range, Floats]:
@@ -116,12 +119,13 @@ class Contest:
         is_smaller = self.pair.own.rate < self.pair.theirs.rate
         against = np.where(own * theirs == 1, is_smaller, own >= theirs)
         favour = np.where(own + theirs == 0, False, ~against)
-        ends, chance = [], []
+        (failed, unknown), ends, chance = expected_outcomes(log), [], []
+        still_open = error_of_expected(log, own - theirs)
         for name, guess in (("to_lose", favour), ("to_win", against)):
-            outcomes = np.where(log.labelled, log.failed, guess)
+            outcomes = np.where(unknown, guess, failed)
             draws = measure_on_new_cases(self.question, log, outcomes, analysis.seed)[name]
             ends.append(self.question.measure(Population.of(log, outcomes))[name].item())
-            chance.append(analysis.standard_errors * draws.std())
+            chance.append(analysis.standard_errors * np.hypot(draws.std(), still_open))
         return (ends[0] - chance[0], ends[1] + chance[1]), np.array(chance)
 
     def _robust_range(self, chance: Floats) -> Range | None:
@@ -130,17 +134,18 @@ class Contest:
         if self.pair.theirs.policy or not compares_deciders(self.fitted, own.policy):
             return None
         curve = direct_curve(self.fitted, ROBUST_RANGE, own.policy, np.array([own.rate]))
-        lower, upper = with_chance(curve, *chance)
+        lower, upper = curve.widened(*chance)
         least, most = (pars(x, own.rate, deciders_rate(log)) for x in deciders_failure_bounds(log))
         return float(lower[0] - max(most)), float(upper[0] - min(least))
 
-    def _beyond_the_strategy(self) -> Assumption | None:
+    def _multiples_of_swap_ins(self) -> Assumption | None:
         """Measure the swap-ins' failures in multiples of what the booked cases suggest."""
         log, measured = self.fitted.study.log, self.by_headline
-        if not log.roles.has_strategy or measured is None:
+        if not log.roles.corrects_models or measured is None:
             return None
-        chances = failure_chances(log).copy()
-        chances[~within_strategy(log) & ~log.labelled] = extrapolation(log).like_the_booked
+        chances = failure_chances(as_counted(log)).copy()
+        if log.roles.has_strategy:
+            chances[~within_strategy(log) & ~log.labelled] = extrapolation(log).like_the_booked
         suggested = float((masses(log) * unseen_picks(self.pair)) @ chances)
         if not suggested:
             return None

@@ -13,6 +13,7 @@ from selective_eval.core.arrays import Floats
 from selective_eval.core.records import Caveat, Curve, failed_names
 from selective_eval.evaluate.fit import Fitted
 from selective_eval.evaluate.study import Study
+from selective_eval.log.maturing import as_counted, expected_outcomes, open_cases
 from selective_eval.methods.imputer import Imputer
 from selective_eval.methods.registry import METHODS, Method
 from selective_eval.policy.policies import Policy
@@ -48,9 +49,10 @@ class Points:
     def chance(self) -> tuple[Floats, Floats]:
         """The margins that new cases add, if every unknown outcome succeeds and if each fails."""
         log, analysis = self.study.log, self.study.analysis
+        failed, unknown = expected_outcomes(log)
         lower, upper = (
             measure_on_new_cases(self.question, log, outcomes, analysis.seed)["failure_rate"]
-            for outcomes in (log.failed, log.failed | ~log.labelled)
+            for outcomes in (failed, failed + unknown)
         )
         errors = analysis.standard_errors
         return errors * lower.std(axis=1), errors * upper.std(axis=1)
@@ -101,7 +103,10 @@ def direct_curve(fitted: Fitted, method: Method, policy: Policy, rates: Floats) 
     if method.fallback and not compares_deciders(fitted, policy):
         method = method.fallback
     assert method.curve is not None
-    return method.curve(fitted.study.log, policy.risk, rates, fitted.study.analysis)
+    log = fitted.study.log
+    return method.curve(
+        log if method.bounds else as_counted(log), policy.risk, rates, fitted.study.analysis
+    )
 
 
 def compares_deciders(fitted: Fitted, policy: Policy) -> bool:
@@ -110,19 +115,13 @@ def compares_deciders(fitted: Fitted, policy: Policy) -> bool:
     return assignment_holds(fitted) and not refers
 
 
-def with_chance(curve: Curve, below: Floats, above: Floats) -> tuple[Floats, Floats]:
-    """Widen a curve's ends by further margins, which are independent of those that it has."""
-    low, high = curve.margins
-    return curve.lower + low - np.hypot(low, below), curve.upper - high + np.hypot(high, above)
-
-
 def _direct_figures(fitted: Fitted, method: Method, points: Points) -> list[Floats]:
     places = points.question.subjects
     rates = places["acceptance_rate"].to_numpy()
     curve = direct_curve(fitted, method, points.policy, rates)
     future = curve.lower, curve.upper
     if np.isfinite(future).any():
-        lower, upper = with_chance(curve, *points.chance)
+        lower, upper = curve.widened(*points.chance)
         future = np.maximum(lower, 0), np.minimum(upper, rates)
     figures = (curve.estimate, curve.lower, curve.upper, *future)
     return [np.where(places["unlabelled_share"].isna(), np.nan, values) for values in figures]
@@ -140,6 +139,8 @@ def caveats(fitted: Fitted, name: str) -> dict[Caveat, str]:
         found["swept"] = f"envelope over assumed rho = {rhos}"
     if fitted.plan.leaves_unidentified(name):
         found["unidentified"] = "unidentified"
+    if method.bounds and open_cases(fitted.study.log).any():
+        found["open-cases"] = "takes open cases to go on as older ones did"
     if method.nothing_hidden:
         found["nothing-hidden"] = "assumes that nothing is hidden"
     if (method.needs_decider or method.fallback) and fitted.study.log.roles.decider is None:

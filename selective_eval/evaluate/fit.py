@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
 
-from selective_eval.cfbi.fit import Fit
+from selective_eval.cfbi.fit import Fit, at_rho
 from selective_eval.cfbi.likelihoods.compiling import cache_folder
 from selective_eval.cfbi.model import Request
 from selective_eval.cfbi.sampling.diagnostics import Diagnostics
@@ -17,9 +17,11 @@ from selective_eval.evaluate.plan import Plan, make_plan
 from selective_eval.evaluate.settings import Analysis
 from selective_eval.evaluate.study import Study
 from selective_eval.methods.imputer import Imputer
+from selective_eval.methods.losses import exposures
 from selective_eval.methods.registry import METHODS, MODELS, SWEPT
 from selective_eval.parallel.workers import Workers
 from selective_eval.policy.information import with_policies_as_terms
+from selective_eval.policy.policies import Policy
 
 _LIBRARIES = ("selective-eval", "pymc", "nutpie", "numba", "numpy", "pandas", "arviz")
 
@@ -81,6 +83,10 @@ class Fitted:
             )
         return fit
 
+    def assuming(self, method: str | None, rho: float | None) -> Imputer:
+        """One method's fit, or the sweep's at one of its correlations."""
+        return self.imputer(method) if rho is None else at_rho(self.swept(method), rho)
+
     def swept(self, method: str | None = None) -> Fit:
         """The sweep, or an error that says how to get one."""
         if method not in (None, SWEPT.name):
@@ -94,7 +100,10 @@ class Fitted:
 
 def fit_all(study: Study, workers: Workers) -> Fitted:
     """Do all the sampling that an evaluation needs."""
-    study = replace(study, log=with_policies_as_terms(study.log, study.policies))
+    # Amounts weigh the outcomes as a policy does, so the models must know them too.
+    exposure = study.log.roles.exposure
+    amounts = [Policy(exposure, exposures(study.log))] if exposure else []
+    study = replace(study, log=with_policies_as_terms(study.log, [*study.policies, *amounts]))
     analysis, plan = study.analysis, make_plan(study.log, study.analysis)
     for name, reason in plan.skipped.items():
         notify(f"Skipped: {name}. {reason}", workers.progress)

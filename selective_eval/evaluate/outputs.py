@@ -1,6 +1,7 @@
 """What people read of an evaluation: the report's contents, the summary and the tables."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import pandas as pd
 from selective_eval.cfbi.fit import Fit
 from selective_eval.checks.hiding import multiples_if_hidden
 from selective_eval.core import notify
+from selective_eval.core.options import flag
 from selective_eval.core.outputs import to_json, write_csv, write_json, write_text
 from selective_eval.evaluate.asking import all_answers
 from selective_eval.evaluate.assess import Assessment
@@ -17,22 +19,30 @@ from selective_eval.evaluate.curves import caveats
 from selective_eval.evaluate.fit import Fitted
 from selective_eval.evaluate.settings import Analysis
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.derived import deciders_failure_bounds, deciders_rate
-from selective_eval.log.description import cases_hash, describe_log, incumbent_rates
+from selective_eval.log.derived import deciders_rate
+from selective_eval.log.description import (
+    cases_hash,
+    deciders_failure_bounds,
+    describe_log,
+    failures_by_age,
+    incumbent_rates,
+)
 from selective_eval.methods.book import RaisedCutoff
 from selective_eval.methods.extrapolation import extrapolation
 from selective_eval.methods.registry import MODELS, SWEPT
 from selective_eval.questions.accuracy import predictive_check
-from selective_eval.questions.export import imputed_cases
+from selective_eval.questions.export import imputed_cases, weighted_cases
 from selective_eval.report.findings import Findings, for_new_cases
 
-SAVED, IMPUTED = "evaluation.nc", "imputed.csv"
+SAVED = "evaluation.nc"
+# The files with a row for each case, by the setting that asks for each.
+EXPORTS = {"imputations": "imputed.csv", "training_set": "training.csv"}
 READABLE = ("curve.csv", "summary.json", "answers.csv", "report.html")
 
 
-def output_names(imputations: object) -> tuple[str, ...]:
+def output_names(settings: Mapping[str, Any]) -> tuple[str, ...]:
     """The files that an evaluation writes."""
-    return (SAVED, *READABLE, IMPUTED) if imputations else (SAVED, *READABLE)
+    return SAVED, *READABLE, *(name for key, name in EXPORTS.items() if settings.get(key))
 
 
 def write_readable(found: Assessment, folder: Path) -> None:
@@ -42,12 +52,16 @@ def write_readable(found: Assessment, folder: Path) -> None:
     write_json(folder / "summary.json", summary_of(found))
     write_csv(folder / "answers.csv", all_answers(found).table)
     write_text(folder / "report.html", report_page(found))
-    if count := study.analysis.imputations:
-        cases = imputed_cases(found.fitted.imputer(None), count, study.analysis.level)
-        keyed = cases if study.log.roles.id else cases.reset_index(allow_duplicates=True)
-        write_csv(folder / IMPUTED, keyed)
-    elif (folder / IMPUTED).exists():
-        notify(f"{folder / IMPUTED} is from an earlier run. Renew it with --imputations.")
+    for key, name in EXPORTS.items():
+        if getattr(study.analysis, key):
+            write_csv(folder / name, with_a_key(_export(found.fitted, key), study.log.roles.id))
+        elif (folder / name).exists():
+            notify(f"{folder / name} is from an earlier run. Renew it with {flag(key)}.")
+
+
+def with_a_key(cases: pd.DataFrame, key: str | None) -> pd.DataFrame:
+    """A file has no index, so there the index stands in for a missing id."""
+    return cases if key else cases.reset_index(allow_duplicates=True)
 
 
 def report_page(found: Assessment) -> str:
@@ -92,6 +106,7 @@ def findings_of(found: Assessment, *, answered: bool = False) -> Findings:
         deciders_rate=deciders_rate(study.log),
         deciders_failures=_deciders_failures(found),
         estimated_rho=_estimated_rho(fitted),
+        by_age=_by_age(study.log),
         answers=all_answers(found) if answered else None,
     )
 
@@ -130,7 +145,20 @@ def summary_of(found: Assessment) -> dict[str, Any]:
         "priors": {fit.method: fit.priors.to_dict() for fit in fitted.models},
         "versions": dict(fitted.versions),
     }
+    if (by_age := _by_age(log)) is not None:
+        summary["failures_by_age"] = by_age.to_dict("records")
     return json.loads(to_json(summary))
+
+
+def _export(fitted: Fitted, key: str) -> pd.DataFrame:
+    fit, analysis = fitted.imputer(None), fitted.study.analysis
+    if key == "imputations":
+        return imputed_cases(fit, analysis.imputations, analysis.level)
+    return weighted_cases(fit)
+
+
+def _by_age(log: DecisionLog) -> pd.DataFrame | None:
+    return failures_by_age(log) if log.roles.horizon else None
 
 
 def _raised_cutoff(log: DecisionLog) -> RaisedCutoff | None:

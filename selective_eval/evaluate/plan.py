@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selective_eval.checks.design import SMALLEST_TELLING_TRIAL, log_checks
+from selective_eval.checks.design import log_checks
 from selective_eval.checks.hiding import top_of_the_sweep
+from selective_eval.checks.trial import SMALLEST_TELLING_TRIAL
 from selective_eval.core import Check, InputError
 from selective_eval.evaluate.settings import Analysis
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import refused_by_choice
-from selective_eval.methods.registry import METHODS, MODELS, SWEPT
+from selective_eval.methods.registry import METHODS, MODELS, SWEPT, USUAL_METHODS
 
 LARGE_LOG = 20_000
 HUGE_LOG = 100_000
@@ -58,9 +59,13 @@ def make_plan(log: DecisionLog, analysis: Analysis) -> Plan:
     deciders_differ = statuses["leniency-spread"] in ("pass", "warn")
     deciders_differ &= bool(refused_by_choice(log).any())
     tried = (refused_by_choice(log) & log.labelled).sum()
-    identified = deciders_differ or bool(tried >= SMALLEST_TELLING_TRIAL)
+    tells = tried >= SMALLEST_TELLING_TRIAL and statuses["trial"] != "fail"
+    identified = deciders_differ or bool(tells)
     skipped = {} if analysis.methods else _skipped_by_default(log, deciders_differ)
-    methods = tuple(m for m in METHODS if m in (analysis.methods or METHODS) and m not in skipped)
+    wanted = analysis.methods or (METHODS if log.roles.proxy else USUAL_METHODS)
+    methods = tuple(name for name in METHODS if name in wanted and name not in skipped)
+    for name in (name for name in methods if METHODS[name].needs_proxy and not log.roles.proxy):
+        raise InputError(f"The method {name} needs outcomes seen elsewhere. Give --proxy.")
     rhos = _spread_out(analysis.rho)
     if not rhos and not identified and SWEPT.name in methods:
         # Where a strategy made every refusal, nobody acted on anything hidden.

@@ -1,5 +1,6 @@
 """Choose the questions that a study allows, with its settings where the caller gives none."""
 
+from dataclasses import replace
 from itertools import combinations
 from typing import Any, TypeAlias
 
@@ -13,10 +14,11 @@ from selective_eval.log.derived import deciders_rate
 from selective_eval.policy.policies import Policy
 from selective_eval.questions.accuracy import calibration, discrimination
 from selective_eval.questions.columns import read_group, read_stakes
-from selective_eval.questions.comparison import comparison, overrides, swap_sets
+from selective_eval.questions.comparison import comparison, overrides, swap_sets, vintages
 from selective_eval.questions.pairing import Pairing, Side
 from selective_eval.questions.people import group_rates, own_caseloads
-from selective_eval.questions.profit import Stakes, books, profit_curve
+from selective_eval.questions.periods import by_period
+from selective_eval.questions.profit import Stakes, books, money, profit_curve
 from selective_eval.questions.question import Question
 from selective_eval.questions.sums import usual_rate
 from selective_eval.questions.trial import default_widths, trial_sizes
@@ -41,12 +43,8 @@ def swap_questions(
 ) -> list[Question]:
     """Each policy's swap sets."""
     policies, other = _against(study, policy, baseline)
-    log, rate = study.log, _operating_rate(study, rate)
-    rates = (
-        Pairing.of(log, one, other, rate).own.rate if other else usual_rate(log, one, rate)
-        for one in policies
-    )
-    return [swap_sets(log, one, other, at) for one, at in zip(policies, rates, strict=True)]
+    rates = (_swapping(study, one, other, rate).own.rate for one in policies)
+    return [swap_sets(study.log, one, other, at) for one, at in zip(policies, rates, strict=True)]
 
 
 def profit_questions(
@@ -87,20 +85,50 @@ def trial_questions(found: Assessment, policy: str | None, width: Any) -> list[Q
     return questions
 
 
+def money_questions(
+    study: Study, policy: str | None, baseline: str | None, rate: float | None, gain: Amount
+) -> list[Question]:
+    """Each policy's book and swap sets in money."""
+    if study.log.roles.exposure is None:
+        raise InputError("The log has no amounts. Give --exposure, and --loss-amount.")
+    policies, other = _against(study, policy, baseline)
+    stakes = _stakes(study, gain, None, optional=True)
+    return [money(_swapping(study, one, other, rate), stakes) for one in policies]
+
+
+def period_questions(study: Study, policy: str | None, baseline: str | None) -> list[Question]:
+    """Each policy against the deciders or another, period by period."""
+    if study.log.roles.period is None:
+        raise InputError("The log has no periods. Give their column with --period.")
+    policies, other = _against(study, policy, baseline)
+    return [by_period(study.log, one, other, study.analysis.operating_rate) for one in policies]
+
+
+def vintage_questions(study: Study) -> list[Question]:
+    """The accepted cases, by when they began."""
+    if study.log.roles.horizon is None:
+        raise InputError("The log has no ages. Give --horizon, with --duration or dates.")
+    return [vintages(study.log)]
+
+
 def standard_questions(found: Assessment) -> list[Question]:
     """All that a report asks."""
     study = found.fitted.study
     log, policies = study.log, study.policies
     questions = fairness_questions(study, None, None, None) if log.roles.groups else []
     questions += [overrides(log)] if log.roles.has_strategy else []
+    questions += vintage_questions(study) if log.roles.horizon else []
     stakes, champion = _stakes(study, None, None, optional=True), study.champion
     has_cutoffs = stakes or study.analysis.target_bad_rate
     for policy in policies:
         baseline = None if policy is champion else champion
+        rival = None if baseline is None else baseline.name
         questions += [
             *comparison_questions(study, policy.name, None, None),
             *swap_questions(study, policy.name, None, None),
-            *(swap_questions(study, policy.name, baseline.name, None) if baseline else ()),
+            *(swap_questions(study, policy.name, rival, None) if rival else ()),
+            *(money_questions(study, policy.name, rival, None, None) if log.roles.exposure else ()),
+            *(period_questions(study, policy.name, rival) if log.roles.period else ()),
             _books(study, study.pairing(policy, baseline), stakes),
             discrimination(log, policy),
             calibration(log, policy),
@@ -128,6 +156,13 @@ def _books(study: Study, pair: Pairing, stakes: Stakes | None) -> Question:
     if not pair.theirs.policy and operating != pair.own.rate:
         sides["operating"] = Side(log, policy, operating)
     return books(sides, {"policy": policy.name, "baseline": pair.theirs.name}, stakes)
+
+
+def _swapping(study: Study, policy: Policy, baseline: Policy | None, rate: float | None) -> Pairing:
+    """Swap sets are at the operating rate, even against the deciders, who keep their own."""
+    log, rate = study.log, _operating_rate(study, rate)
+    pair = Pairing.of(log, policy, baseline, rate)
+    return pair if baseline else replace(pair, own=Side(log, policy, usual_rate(log, policy, rate)))
 
 
 def _stakes(study: Study, gain: Amount, loss: Amount, optional: bool) -> Stakes | None:

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from selective_eval.cfbi.fit import Fit, arviz_groups, at_rho
+from selective_eval.cfbi.fit import Fit, arviz_groups
 from selective_eval.core import Check, Verdict, arviz_seam, require_count
 from selective_eval.core.kinds import as_tuple, require_between
 from selective_eval.core.messages import InputError, quoted
@@ -19,12 +19,13 @@ from selective_eval.evaluate import asking, outputs, posing
 from selective_eval.evaluate.assess import Assessment, assess
 from selective_eval.evaluate.posing import Amount
 from selective_eval.evaluate.saved import save_assessment
-from selective_eval.evaluate.settings import REPORT_OPTIONS, Candidates
+from selective_eval.evaluate.settings import REPORT_OPTIONS, Candidates, Predicting
 from selective_eval.evaluate.study import Study
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.description import describe_deciders, incumbent_rates
 from selective_eval.questions.accuracy import calibration, discrimination
-from selective_eval.questions.export import imputed_cases
+from selective_eval.questions.columns import require_both_stakes
+from selective_eval.questions.export import imputed_cases, predicted_cases, weighted_cases
 from selective_eval.report.terminal import evaluation_text
 
 
@@ -107,7 +108,7 @@ class Evaluation:
 
     @property
     def incumbent(self) -> dict[str, float]:
-        """The deciders' own acceptance, failure and bad rates, counting known failures."""
+        """The deciders' own rates, from their known failures and those expected of open cases."""
         return incumbent_rates(self.log)
 
     @property
@@ -164,12 +165,14 @@ class Evaluation:
     def with_settings(self, **changes: Any) -> "Evaluation":
         """Ask again without sampling, with settings that no fit depends on.
 
-        They are ``gain``, ``loss``, ``operating_rate``, ``target_bad_rate`` and ``words``, as in
-        :func:`evaluate`.
+        They are ``gain``, ``loss``, ``operating_rate``, ``target_bad_rate``, ``words`` and
+        ``training_set``, as in :func:`evaluate`.
         """
         require_known(changes, REPORT_OPTIONS, "setting that needs no refit")
         study = replace(self._study, analysis=replace(self._study.analysis, **changes))
-        for name in {study.analysis.gain, study.analysis.loss}:
+        if (stakes := (study.analysis.gain, study.analysis.loss)) != (None, None):
+            require_both_stakes(study.log.roles, *stakes)
+        for name in stakes:
             if isinstance(name, str) and name not in study.log.cases:
                 raise InputError(
                     f"The evaluation does not hold the column {name!r}. Give a number, or one of "
@@ -231,12 +234,13 @@ class Evaluation:
 
         ``gain`` comes from an accepted case that succeeds, and ``loss`` from one that fails. Each
         is a positive number, a column's name or a Series, and by default as in :func:`evaluate`.
+        A log with an exposure needs no ``loss``.
 
         Returns
         -------
         pandas.DataFrame
             At each ``threshold``: ``profit`` for each case in the log, ``extra_profit`` over the
-            deciders, and ``bad_rate``.
+            deciders, ``bad_rate`` and any ``loss_rate``.
         """
         questions = posing.profit_questions(self._study, policy, gain, loss)
         return asking.ask(self._found, questions, method, sweep)
@@ -264,6 +268,56 @@ class Evaluation:
             target = require_between("target_bad_rate", target_bad_rate, 0, 1)
         questions = posing.profit_questions(self._study, policy, gain, loss, target is not None)
         return asking.ask_cutoffs(self._found, questions, method, target)
+
+    def money(
+        self,
+        policy: str | None = None,
+        baseline: str | None = None,
+        *,
+        rate: float | None = None,
+        gain: Amount = None,
+        method: str | None = None,
+        sweep: bool = False,
+    ) -> pd.DataFrame:
+        """How much would be lent and lost, if a policy replaces the deciders or ``baseline``?
+
+        Returns
+        -------
+        pandas.DataFrame
+            For the ``baseline``'s book, the ``policy``'s and each swap set: the ``balance``, its
+            ``loss_rate``, the failures' ``lost_share``, ``total_loss`` and any ``total_profit``.
+        """
+        questions = posing.money_questions(self._study, policy, baseline, rate, gain)
+        return asking.ask(self._found, questions, method, sweep)
+
+    def periods(
+        self,
+        policy: str | None = None,
+        baseline: str | None = None,
+        *,
+        method: str | None = None,
+        sweep: bool = False,
+    ) -> pd.DataFrame:
+        """Does a policy beat the deciders or ``baseline`` in every period?
+
+        Returns
+        -------
+        pandas.DataFrame
+            The first three quantities of :meth:`compare`, ``bad_rate``, ``baseline_bad_rate`` and
+            ``auc``, beside the score's population stability index, ``psi``.
+        """
+        questions = posing.period_questions(self._study, policy, baseline)
+        return asking.ask(self._found, questions, method, sweep)
+
+    def vintages(self, *, method: str | None = None, sweep: bool = False) -> pd.DataFrame:
+        """How many of each vintage of accepted cases will have failed by the horizon?
+
+        Returns
+        -------
+        pandas.DataFrame
+            The ``bad_rate``, beside ``failed_so_far``. The last row is of all vintages.
+        """
+        return asking.ask(self._found, posing.vintage_questions(self._study), method, sweep)
 
     def accuracy(
         self, policy: str | None = None, *, method: str | None = None, sweep: bool = False
@@ -360,8 +414,41 @@ class Evaluation:
             and ``upper``, and the 0/1 imputations ``failed_1``, ``failed_2`` and so on.
         """
         fitted, count = self._found.fitted, require_count("imputations", imputations, 1)
-        fit = fitted.imputer(method) if rho is None else at_rho(fitted.swept(method), rho)
-        return imputed_cases(fit, count, self._study.analysis.level)
+        return imputed_cases(fitted.assuming(method, rho), count, self._study.analysis.level)
+
+    def training_set(self, *, method: str | None = None, rho: float | None = None) -> pd.DataFrame:
+        """Give the cases as scorecard tools take them, with two rows for each unknown outcome.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Under the table's index: the id, the features, ``failed``, ``sample_weight`` and
+            ``labelled``. A case's weights sum to its own.
+        """
+        return weighted_cases(self._found.fitted.assuming(method, rho))
+
+    def predict(
+        self,
+        table: pd.DataFrame,
+        *,
+        method: str | None = None,
+        rho: float | None = None,
+        id: str | None = None,
+    ) -> pd.DataFrame:
+        """Give each new case's chance of failing if accepted, and warn if they are unlike the log.
+
+        ``table`` needs the columns that the models read, and those of any old strategy. ``rho``
+        picks one correlation of the sweep, and ``id`` is by default the log's.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Under the table's index: the id, ``failure_probability`` with ``lower`` and ``upper``,
+            and in ``beyond_the_log`` any columns that lie far outside the log's range.
+        """
+        chosen = Predicting(method, rho, id)
+        fit, key = self._found.fitted.assuming(chosen.method, chosen.rho), id or self.log.roles.id
+        return predicted_cases(fit, table, key, self._study.analysis.level)
 
     def answers(self) -> pd.DataFrame:
         """Give ``answers.csv``: every answer in the report, and each across the sweep."""
@@ -382,9 +469,9 @@ class Evaluation:
     def write(self, folder: str | Path) -> Path:
         """Write ``evaluation.nc``, ``curve.csv``, ``summary.json``, ``answers.csv`` and the report.
 
-        If imputations were asked for, ``imputed.csv`` holds them.
+        ``imputed.csv`` and ``training.csv`` are written if they were asked for.
         """
-        folder = prepare_folder(folder, outputs.output_names(self._study.analysis.imputations))
+        folder = prepare_folder(folder, outputs.output_names(vars(self._study.analysis)))
         # The fit goes first, so that nothing that fails afterwards can cost it.
         self.save(folder / outputs.SAVED)
         outputs.write_readable(self._found, folder)

@@ -200,7 +200,7 @@ def evaluate_segments(table: pd.DataFrame | DecisionLog, **options: Any) -> Segm
 
 
 def _rows_of_segments(log: DecisionLog, by: str) -> dict[str, Bools]:
-    if by in (log.roles.decision, log.roles.outcome):
+    if by in (log.roles.decision, *log.roles.hindsight):
         raise InputError(f"{by!r} is the decision or the outcome. Give --by another column.")
     labels = as_categories(user_table(log).column(by))
     names, codes = [*labels.cat.categories, MISSING_LEVEL], labels.cat.codes.to_numpy()

@@ -1,6 +1,6 @@
 """The options of ``evaluate``. The roles of the columns are in ``log/roles.py``."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from numbers import Real
 from pathlib import Path
@@ -76,15 +76,8 @@ def _amount(name: str, given: Any) -> float | str:
     return given if isinstance(given, str) else POSITIVE.check(name, given)
 
 
-def _number_or_column(texts: Sequence[str]) -> float | str:
-    try:
-        return float(texts[-1])
-    except ValueError:
-        return texts[-1]
-
-
 _METHODS, _RATES = replace(kinds.NAMES, check=_methods), Kind(_rates, kinds.split_numbers, "A,B")
-_AMOUNT = Kind(_amount, _number_or_column, "N|COL")
+_AMOUNT = Kind(_amount, kinds.number_or_text, "N|COL")
 
 
 @dataclass(frozen=True)
@@ -166,6 +159,9 @@ class Analysis(CurveSettings):
     imputations: int = option(
         kinds.whole_number(0), "How many imputed sets of outcomes to write to imputed.csv.", 0
     )
+    training_set: bool = option(
+        SWITCH, "Write training.csv, with two weighted rows for each unknown outcome.", False
+    )
 
     def __post_init__(self) -> None:
         from selective_eval.methods.registry import METHODS, SWEPT
@@ -173,10 +169,9 @@ class Analysis(CurveSettings):
         super().__post_init__()
         if self.seed >= 2**32:
             raise InputError(f"--seed is {self.seed}. Give a whole number below 2**32.")
-        if (self.gain is None) != (self.loss is None):
-            raise InputError("Profit needs both --gain and --loss, each a number or a column.")
         imputes = not self.methods or any(METHODS[name].imputes for name in self.methods)
-        for name in ("gain", "operating_rate", "target_bad_rate", "target_width", "imputations"):
+        asked = "gain", "operating_rate", "target_bad_rate", "target_width"
+        for name in (*asked, "imputations", "training_set"):
             if getattr(self, name) and not imputes:
                 raise InputError(f"{flag(name)} needs a model. Add --method {SWEPT.name}.")
         if self.imputations > self.sampler.draws:
@@ -217,6 +212,21 @@ class Demo(Options):
 
 
 @dataclass(frozen=True)
+class Predicting(Options):
+    """How new cases are predicted."""
+
+    method: str | None = option(
+        replace(COLUMN, metavar="NAME"), "The model. By default, the headline.", None
+    )
+    rho: float | None = option(
+        kinds.number_between(-1, 1),
+        "One hidden correlation of the sweep. By default, all that the headline assumes.",
+        None,
+    )
+    id: str | None = option(COLUMN, "The column that keys the cases. By default, the log's.", None)
+
+
+@dataclass(frozen=True)
 class Segmenting(Options):
     """How a log is split into segments."""
 
@@ -249,7 +259,9 @@ class BacktestDesign(Options):
 
 EVALUATE_OPTIONS = (*options_of(Candidates), *options_of(Analysis))
 # What a finished evaluation can be asked again, with no refit.
-REPORT_OPTIONS = options_of(Analysis, "gain", "loss", "operating_rate", "target_bad_rate", "words")
+REPORT_OPTIONS = options_of(
+    Analysis, "gain", "loss", "operating_rate", "target_bad_rate", "words", "training_set"
+)
 BACKTEST_OPTIONS = (
     *options_of(Candidates, "scores", "higher_is_safer"),
     *options_of(BacktestDesign),

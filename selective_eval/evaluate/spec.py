@@ -147,7 +147,7 @@ class Spec(Options):
         text = [name for name in dict.fromkeys([*roles.text_columns, *labels]) if name in columns]
         if not self.refused_file:
             return read_table(self.file, options, columns=columns, text_columns=text)
-        optional = [name for name in (roles.outcome, roles.trial, roles.knockout) if name]
+        optional = [n for n in (*roles.hindsight, roles.start, roles.trial, roles.knockout) if n]
         return read_stacked(
             {"accepted": self.file, "refused": self.refused_file},
             roles.decision,

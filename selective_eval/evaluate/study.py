@@ -8,10 +8,10 @@ import pandas as pd
 from selective_eval.core import Bools, InputError, as_tuple, notify, quoted, unknown_name
 from selective_eval.core.records import Vocabulary
 from selective_eval.evaluate.settings import Analysis, Candidates
-from selective_eval.log.cases import failure_codes
 from selective_eval.log.decision_log import DecisionLog, user_table
 from selective_eval.log.derived import part_of_log
 from selective_eval.log.meanings import NEITHER, YES
+from selective_eval.log.outcomes import codes_like_the_outcome
 from selective_eval.parallel.tasks import fingerprint
 from selective_eval.policy.in_sample import with_training_tested
 from selective_eval.policy.policies import (
@@ -179,7 +179,7 @@ def _true_outcomes(log: DecisionLog, name: str) -> Bools:
     if name in log.roles.modelled:
         raise InputError(f"Column {name!r} holds the truth, so it cannot also be a feature.")
     column = user_table(log).column(name)
-    codes = failure_codes(column, log.roles)
+    codes = codes_like_the_outcome(column, log.roles)
     if (codes == NEITHER).any():
         unknown = pd.Series(codes == NEITHER, index=column.index)
         raise InputError(f"The truth {name!r} is unknown in {rows_where(unknown)}. Drop --truth.")

@@ -7,10 +7,18 @@ import pandas as pd
 
 from selective_eval.core import InputError, quoted
 from selective_eval.log.meanings import NEITHER, YES, Meaning, read_meanings
+from selective_eval.log.outcomes import read_outcomes, require_sound_outcomes
+from selective_eval.log.periods import PERIOD, read_periods
 from selective_eval.log.roles import Roles
-from selective_eval.log.strategy import require_filled, require_sound_strategy
+from selective_eval.log.strategy import require_sound_strategy
 from selective_eval.tables import frames
-from selective_eval.tables.frames import as_categories, as_numbers, is_categorical, rows_where
+from selective_eval.tables.frames import (
+    as_categories,
+    as_numbers,
+    is_categorical,
+    require_filled,
+    rows_where,
+)
 
 MAX_LEVELS = 1_000
 MAX_DECIDERS = 100_000
@@ -49,19 +57,22 @@ def read_cases(table: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, np.ndar
     kept = kept[_complete_rows(table.iloc[kept], roles, ledger)]
     table = table.iloc[kept]
     cases = pd.DataFrame(_descriptive_columns(table, roles, ledger), index=table.index)
-    accepted, trial = decisions[kept] == YES, _marked(table, roles.trial, "trial's rows")
+    accepted, trial = decisions[kept] == YES, marked(table, roles.trial, "trial's rows")
     cases[roles.decision] = (accepted & ~trial).astype(float)
     _require_both_decisions(cases[roles.decision])
-    cases[roles.outcome] = _outcomes(table[roles.outcome], accepted | trial, roles, ledger)
+    for name, values in read_outcomes(table, accepted | trial, roles, ledger.notices).items():
+        cases[name] = values
+    _count_masked(table[roles.outcome][~accepted & ~trial], ledger)
     if roles.trial:
         cases[roles.trial] = trial.astype(float)
     if roles.knockout:
-        cases[roles.knockout] = _marked(table, roles.knockout, "knocked-out rows").astype(float)
+        cases[roles.knockout] = marked(table, roles.knockout, "knocked-out rows").astype(float)
     if roles.old_rule and roles.old_rule != roles.decision:
         require_filled(as_categories(table[roles.old_rule]), "Give 1 or 0 for every case.")
-        passed = _marked(table, roles.old_rule, "rows that the old strategy accepts")
+        passed = marked(table, roles.old_rule, "rows that the old strategy accepts")
         cases[roles.old_rule] = passed.astype(float)
     require_sound_strategy(cases, roles)
+    require_sound_outcomes(cases, roles)
     for name in roles.modelled:
         _require_recorded_before_decision(cases[name], cases[roles.decision] == 1, roles)
     return cases, kept, ledger
@@ -80,18 +91,8 @@ def some_cases(cases: pd.DataFrame, rows: np.ndarray, roles: Roles) -> pd.DataFr
     for name in roles.modelled:
         _require_recorded_before_decision(cases[name], accepted, roles)
     require_sound_strategy(cases, roles)
+    require_sound_outcomes(cases, roles)
     return cases
-
-
-def failure_codes(column: pd.Series, roles: Roles) -> np.ndarray:
-    """Code outcomes as ``YES`` for a failure, ``NO`` for a success, or ``NEITHER``."""
-    return read_meanings(
-        column,
-        Meaning("--failure", roles.failure),
-        Meaning("--success", roles.success),
-        Meaning("--pending", roles.pending),
-        default_yes="0" if roles.wanted else "1",
-    )
 
 
 def _leave_out(ledger: Ledger, reason: str, count: int) -> None:
@@ -104,7 +105,7 @@ def _complete_rows(table: pd.DataFrame, roles: Roles, ledger: Ledger) -> np.ndar
     """Find the rows that have a decider, a weight and every score, as no model can fill those."""
     scores = () if roles.unscored else roles.carried
     # No policy may accept a knocked-out case, so it needs no score.
-    barred = _marked(table, roles.knockout, "knocked-out rows")
+    barred = marked(table, roles.knockout, "knocked-out rows")
     needed = [as_numbers(table[name]).mask(barred, 0.0) for name in scores]
     needed += [as_numbers(table[roles.weight])] if roles.weight else []
     needed += [as_categories(table[name]) for name in (roles.decider, roles.cluster) if name]
@@ -148,9 +149,16 @@ def _descriptive_columns(table: pd.DataFrame, roles: Roles, ledger: Ledger) -> d
         columns[roles.decider] = _deciders(table[roles.decider])
     for name, column in columns.items():
         ledger.notices += frames.merged_spellings(table[name], column)
-    for name in (roles.id, roles.cluster):
-        if name and name not in columns:
-            columns[name] = as_categories(table[name], merge_case=False)
+    if roles.exposure:
+        columns[roles.exposure] = _exposures(table[roles.exposure])
+    if roles.exposure and not roles.loss_amount:
+        ledger.notices.append("With no --loss-amount, a failure loses its whole exposure.")
+    if roles.period:
+        columns[PERIOD] = read_periods(table[roles.period], ledger.notices)
+    if roles.id and roles.id not in columns:
+        columns[roles.id] = _ids(table[roles.id])
+    if roles.cluster and roles.cluster not in columns:
+        columns[roles.cluster] = as_categories(table[roles.cluster], merge_case=False)
     # Bare arrays, because an index with repeats cannot be aligned.
     return {name: column.array for name, column in columns.items()}
 
@@ -175,7 +183,7 @@ def _deciders(column: pd.Series) -> pd.Series:
     return deciders
 
 
-def _marked(table: pd.DataFrame, name: str | None, rows: str) -> np.ndarray:
+def marked(table: pd.DataFrame, name: str | None, rows: str) -> np.ndarray:
     """Read a column that marks some ``rows``. With no column, none is marked."""
     if name is None:
         return np.zeros(len(table), dtype=bool)
@@ -202,24 +210,32 @@ def _require_both_decisions(accepted: pd.Series) -> None:
         )
 
 
-def _outcomes(column: pd.Series, seen: np.ndarray, roles: Roles, ledger: Ledger) -> np.ndarray:
-    """Code the outcomes that could be observed. Whatever a refused row holds is never read."""
-    codes = failure_codes(column[seen], roles)
-    for code, kind in ((1, "failures"), (0, "successes")):
-        if not (codes == code).any():
-            raise InputError(
-                f"Column {column.name!r} has no {kind} among {seen.sum():,} accepted cases, so "
-                "risk cannot be learnt. Check --failure, and fill any blank that means 'no'."
-            )
-    ledger.masked_outcomes = int(as_categories(column[~seen]).count())
+def _count_masked(unseen: pd.Series, ledger: Ledger) -> None:
+    ledger.masked_outcomes = int(as_categories(unseen).count())
     if ledger.masked_outcomes:
         ledger.notices.append(
-            f"{ledger.masked_outcomes:,} refused cases have a value in {column.name!r}. "
+            f"{ledger.masked_outcomes:,} refused cases have a value in {unseen.name!r}. "
             "Those values were masked and not used."
         )
-    outcomes = np.full(len(column), np.nan)
-    outcomes[seen] = np.where(codes == NEITHER, np.nan, codes)
-    return outcomes
+
+
+def _exposures(column: pd.Series) -> pd.Series:
+    exposure = as_numbers(column)
+    require_filled(
+        exposure, "Give it for every case. For a refused one, give the amount asked for."
+    )
+    if (exposure < 0).any() or not exposure.any():
+        raise InputError(
+            f"The exposure {column.name!r} is {exposure.min():g} in "
+            f"{rows_where(exposure == exposure.min())}. Give it as a positive amount."
+        )
+    return exposure
+
+
+def _ids(column: pd.Series) -> pd.Series:
+    """Ids go back to the user, so they stay as they came, in a form that can be saved."""
+    plain = column.astype(object).infer_objects()
+    return plain if plain.dtype.kind in "iufM" else plain.map(str, "ignore").astype("category")
 
 
 def _require_recorded_before_decision(column: pd.Series, accepted: pd.Series, roles: Roles) -> None:

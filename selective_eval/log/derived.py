@@ -10,8 +10,15 @@ from selective_eval.log.cases import Ledger, some_cases
 from selective_eval.log.decision_log import DecisionLog, assemble_log, user_table
 from selective_eval.log.design import Design
 from selective_eval.log.encoding import Encoding
-from selective_eval.log.strategy import passed_by_strategy
+from selective_eval.log.outcomes import NOT_TAKEN_UP
+from selective_eval.log.strategy import barred_by_rule, passed_by_strategy
 from selective_eval.tables.frames import is_categorical
+
+
+def not_taken_up(log: DecisionLog) -> Bools:
+    """The accepted cases that never began."""
+    marked = log.roles.not_taken_up
+    return log.cases[NOT_TAKEN_UP].to_numpy() == 1 if marked else np.zeros(len(log), dtype=bool)
 
 
 def deciders_rate(log: DecisionLog) -> float:
@@ -32,17 +39,7 @@ def refused_by_choice(log: DecisionLog) -> Bools:
 
 def knocked_out(log: DecisionLog) -> Bools:
     """The cases that no policy may accept."""
-    name = log.roles.knockout
-    return log.cases[name].to_numpy() == 1 if name else np.zeros(len(log), dtype=bool)
-
-
-def deciders_failure_bounds(log: DecisionLog) -> tuple[float, float]:
-    """The deciders' failure rate, if all their pending outcomes succeed and if all fail."""
-    known, pending = (
-        float(np.average(log.accepted & rows, weights=log.weights))
-        for rows in (log.failed, ~log.labelled)
-    )
-    return known, known + pending
+    return barred_by_rule(log.cases, log.roles)
 
 
 @once_per_argument

@@ -1,6 +1,7 @@
 """Say what a log holds."""
 
 import hashlib
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,14 @@ import pandas as pd
 
 from selective_eval.core.arrays import Bools
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.derived import deciders_failure_bounds, deciders_rate, within_strategy
+from selective_eval.log.derived import deciders_rate, not_taken_up, within_strategy
+from selective_eval.log.follow_up import horizon_in_units
+from selective_eval.log.maturing import as_counted, expected_outcomes, has_an_age, histories
+from selective_eval.log.periods import PERIOD, VINTAGE
 from selective_eval.tables.frames import is_categorical
+
+ALL_VINTAGES = "(all)"
+_AGES = 12
 
 
 def describe_log(log: DecisionLog) -> dict[str, Any]:
@@ -19,10 +26,11 @@ def describe_log(log: DecisionLog) -> dict[str, Any]:
         "deciders": len(log.deciders) if log.roles.decider else 0,
         "accepted": int(log.accepted.sum()),
         "failures": int(log.failed.sum()),
-        "pending": int((log.accepted & ~log.labelled).sum()),
+        "pending": int((log.accepted & ~log.labelled & ~not_taken_up(log)).sum()),
+        **({"not_taken_up": int(not_taken_up(log).sum())} if log.roles.not_taken_up else {}),
         "trial": int((log.labelled & ~log.accepted).sum()),
         "strata": int(log.stratum.max()) + 1 if log.roles.strata else 0,
-        **({"old_strategy": describe_strategy(log)} if log.roles.has_strategy else {}),
+        **({"old_strategy": describe_strategy(as_counted(log))} if log.roles.has_strategy else {}),
         "rows_read": log.ledger.rows_read,
         "left_out": dict(log.ledger.left_out),
         "masked_outcomes": log.ledger.masked_outcomes,
@@ -55,6 +63,29 @@ def describe_strategy(log: DecisionLog) -> dict[str, dict[str, float | None]]:
     return {name: described(rows) for name, rows in strategy_sets(log).items()}
 
 
+def vintage_sets(log: DecisionLog) -> dict[str, Bools]:
+    """The accepted cases that have an age: those of each vintage or period, and then all."""
+    rows, sets = log.accepted & has_an_age(log), {}
+    if name := next((name for name in (VINTAGE, PERIOD) if name in log.cases), None):
+        vintage = log.cases[name].cat
+        codes = vintage.codes.to_numpy()
+        sets = {vintage.categories[code]: rows & (codes == code) for code in np.unique(codes[rows])}
+    return sets | {ALL_VINTAGES: rows}
+
+
+def failures_by_age(log: DecisionLog) -> pd.DataFrame:
+    """The share of each vintage that failed by each age, while any of it is that old."""
+    ages, timed = np.arange(_AGES + 1) / _AGES, has_an_age(log)
+    everyone, tables = histories(log, log.weights), []
+    for name, rows in vintage_sets(log).items():
+        cases, reached = everyone.take(rows[timed]), ages.round(9)
+        running = replace(cases, weights=np.ones(len(cases.age))).still_running(reached)
+        columns = {"vintage": name, "age": (ages * horizon_in_units(log.roles)[0]).round(9)}
+        columns |= {"rows": running.astype(int), "bad_rate": cases.failed_by(reached).round(10)}
+        tables.append(pd.DataFrame(columns)[running > 0])
+    return pd.concat(tables, ignore_index=True)
+
+
 def describe_deciders(log: DecisionLog) -> pd.DataFrame:
     """Each decider's caseload, and raw acceptance and failure rates over it."""
     total, accepted, failed = (
@@ -65,8 +96,17 @@ def describe_deciders(log: DecisionLog) -> pd.DataFrame:
     return pd.DataFrame({"decider": log.deciders, "cases": np.bincount(log.decider), **rates})
 
 
+def deciders_failure_bounds(log: DecisionLog) -> tuple[float, float]:
+    """The deciders' failure rate, if all their unknown outcomes succeed and if all fail."""
+    known, pending = (
+        float(np.average(log.accepted * values, weights=log.weights))
+        for values in expected_outcomes(log)
+    )
+    return known, known + pending
+
+
 def incumbent_rates(log: DecisionLog) -> dict[str, float]:
-    """The deciders' own acceptance, failure and bad rates, counting known failures."""
+    """The deciders' own acceptance, failure and bad rates, counting known and expected failures."""
     accepted, failed = deciders_rate(log), deciders_failure_bounds(log)[0]
     return {"acceptance_rate": accepted, "failure_rate": failed, "bad_rate": failed / accepted}
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from selective_eval.core import Floats, InputError
 from selective_eval.log.design import Design
+from selective_eval.log.periods import PERIOD
 from selective_eval.log.roles import Roles
 from selective_eval.log.terms import CategoryTerm, NumericTerm
 from selective_eval.tables.frames import is_categorical, select_columns
@@ -39,6 +40,9 @@ class Encoding:
             if not is_categorical(cases[name])
         ]
         categories = [CategoryTerm.learn(cases[[n]]) for n in varying if is_categorical(cases[n])]
+        is_modelled = roles.period in (*roles.strata, *roles.groups, *roles.categorical)
+        if roles.period and not is_modelled and varies(cases[PERIOD]):
+            categories.append(CategoryTerm.learn(cases[[PERIOD]]))
         strata = [name for name in varying if name in roles.strata]
         if len(strata) > 1:
             categories.append(CategoryTerm.learn(cases[strata]))
@@ -92,6 +96,8 @@ class Encoding:
         for category in self.categories:
             levels.append(category.codes(table) + len(terms))
             pooled = len(category.sources) > 1 or len(category.levels) > _LEVELS_THAT_SHARE_A_SCALE
+            # The latest periods have few outcomes yet, and must lean on the others.
+            pooled |= category.name == PERIOD
             terms += [
                 (name, category.name, category.name * pooled) for name in category.level_names
             ]

@@ -23,7 +23,13 @@ class Meaning:
 
 
 def read_meanings(
-    column: pd.Series, yes: Meaning, no: Meaning, neither: Meaning, *, default_yes: str = "1"
+    column: pd.Series,
+    yes: Meaning,
+    no: Meaning,
+    neither: Meaning,
+    *,
+    default_yes: str = "1",
+    hint: str = "",
 ) -> Ints:
     """Code each cell as ``YES``, ``NO`` or ``NEITHER``. A blank cell is ``NEITHER``.
 
@@ -36,7 +42,9 @@ def read_meanings(
     named = _named_meanings(meanings)
     if not yes.labels and not no.labels:
         if any(label_key(x) not in _NEEDS_NO_NAMING for x in counts if truth_key(x) not in named):
-            raise InputError(f"{found}. It is not coded 0/1, so name the labels with {yes.flag}.")
+            raise InputError(
+                f"{found}. It is not coded 0/1, so name the labels with {yes.flag}.{hint}"
+            )
         named = {"0": NO, "1": NO, default_yes: YES} | named
     keys = {label: truth_key(label) for label in counts}
     for meaning in meanings.values():
@@ -52,6 +60,7 @@ def read_meanings(
         raise InputError(
             f"{found}, and the meaning of {quoted(unnamed)} is not given. Name each with "
             f"{yes.flag}, {no.flag} or {neither.flag}; '{EVERY_OTHER}' stands for all the others."
+            + hint
         )
     rest = named.get(EVERY_OTHER, NO if yes.labels else YES)
     by_code = [named.get(keys[label], rest) for label in cells.cat.categories]

@@ -5,24 +5,31 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from selective_eval.core import Floats, Ints
 from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.periods import PERIOD
 from selective_eval.tables.frames import is_categorical
 
 _MOST_LEVELS = 30
+_ALL = slice(None)
 
 
 def case_columns(log: DecisionLog) -> list[str]:
     """The modelled columns that vary and describe the case, not the old strategy's view of it."""
-    named = set(log.roles.modelled) - set(log.roles.strategy_columns)
+    named = {*log.roles.modelled, PERIOD} - set(log.roles.strategy_columns)
     return sorted(named.intersection(log.encoding.columns))
 
 
 def plain_terms(log: DecisionLog, names: Iterable[str], rows: Ints | slice) -> dict[str, Floats]:
     """For each column, a matrix of cases by terms: a standardised number, or 0/1 marks."""
-    return {name: _terms(log.cases[name].iloc[rows]) for name in names}
+    columns = (log.cases[name].iloc[rows] for name in names)
+    return {str(column.name): _terms(column, column) for column in columns}
+
+
+def terms_like_the_logs(log: DecisionLog, names: Iterable[str], cases: pd.DataFrame) -> Floats:
+    """The same terms for any cases, on the log's scales, after a column of ones."""
+    return side_by_side(len(cases), *(_terms(cases[name], log.cases[name]) for name in names))
 
 
 def side_by_side(cases: int, *blocks: np.ndarray) -> Floats:
@@ -30,33 +37,37 @@ def side_by_side(cases: int, *blocks: np.ndarray) -> Floats:
     return np.column_stack([np.ones(cases), *blocks])
 
 
-def standardised(values: Floats) -> Floats:
-    """Draw in the outer percents, and scale. A gap goes to the mean."""
-    known = values[~np.isnan(values)]
+def standardised(values: Floats, like: Floats | None = None) -> Floats:
+    """Draw in the outer percents and scale, perhaps ``like`` other values. A gap gets 0."""
+    like = values if like is None else like
+    known = like[~np.isnan(like)]
     if not len(known) or np.ptp(known) == 0:
         return np.zeros(len(values))
     low, high = np.quantile(known, [0.01, 0.99])
-    values = values.clip(low, high) if low < high else values
-    return np.nan_to_num((values - np.nanmean(values)) / np.nanstd(values))
+    if low < high:
+        values, known = values.clip(low, high), known.clip(low, high)
+    return np.nan_to_num((values - known.mean()) / known.std())
 
 
-def normal_scores(values: Floats) -> Floats:
-    """Replace values by the normal quantiles of their ranks. A gap goes to the middle."""
-    ranks = rankdata(values, nan_policy="omit")
-    return np.nan_to_num(ndtri((ranks - 0.5) / np.isfinite(ranks).sum()))
+def normal_scores(values: Floats, like: Floats | None = None) -> Floats:
+    """Give the normal quantiles of the ranks, perhaps among other values. A gap gets 0."""
+    like = values if like is None else like
+    knots, counts = np.unique(like[~np.isnan(like)], return_counts=True)
+    ranks = (np.cumsum(counts) - counts / 2) / counts.sum()
+    return np.nan_to_num(ndtri(np.interp(values, knots, ranks)))
 
 
-def unexplained(values: Floats, matrix: Floats) -> Floats:
-    """The residuals of a least-squares fit, on terms that may be collinear."""
-    return values - matrix @ np.linalg.lstsq(matrix.T @ matrix, matrix.T @ values, rcond=1e-10)[0]
+def unexplained(values: Floats, matrix: Floats, rows: slice = _ALL) -> Floats:
+    """The residuals of a least-squares fit to some ``rows``, on terms that may be collinear."""
+    known = matrix[rows]
+    return values - matrix @ np.linalg.lstsq(known.T @ known, known.T @ values[rows], 1e-10)[0]
 
 
-def _terms(column: pd.Series) -> Floats:
+def _terms(column: pd.Series, like: pd.Series) -> Floats:
     if is_categorical(column):
-        codes = column.cat.codes.to_numpy()
-        levels, counts = np.unique(codes, return_counts=True)
+        levels, counts = np.unique(like.cat.codes, return_counts=True)
         commonest = levels[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]]
-        return (codes[:, None] == commonest).astype(float)
-    values, gaps = column.to_numpy(float), column.isna().to_numpy()
-    number = values == np.nanmax(values) if column.nunique() == 2 else standardised(values)
-    return np.column_stack([number, gaps] if gaps.any() else [number]).astype(float)
+        return (column.cat.codes.to_numpy()[:, None] == commonest).astype(float)
+    values, usual = column.to_numpy(float), like.to_numpy(float)
+    number = values == np.nanmax(usual) if like.nunique() == 2 else standardised(values, usual)
+    return np.column_stack([number, np.isnan(values)] if like.hasnans else [number]).astype(float)

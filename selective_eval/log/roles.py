@@ -1,19 +1,54 @@
 """Which column plays which part, and what its labels mean."""
 
+import datetime
+import re
 from collections import Counter
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from math import inf
 from typing import Any
 
 from selective_eval.core import InputError, as_tuple, kinds, unknown_name
-from selective_eval.core.kinds import COLUMN, COLUMNS, LABELS, SWITCH, Kind, last_text
-from selective_eval.core.options import Options, flag_of, option
+from selective_eval.core.kinds import COLUMN, COLUMNS, LABELS, POSITIVE, SWITCH, Kind, last_text
+from selective_eval.core.options import Options, flag, flag_of, option
 
 
 def _event(name: str, value: Any) -> str:
     if not (isinstance(value, str) and value.strip()):
         raise InputError(f"{name} is {value!r}. Give the event's name, such as 'weapon found'.")
     return value
+
+
+def _horizon(name: str, value: Any) -> float | str:
+    """A number in the duration's units, or a count of days, weeks, months or years, as ``12m``."""
+    if not isinstance(value, str):
+        return POSITIVE.check(name, value)
+    found = re.fullmatch(r"([1-9]\d*) ?(d|days?|w|weeks?|m|months?|y|years?)", value.lower())
+    if not found:
+        raise InputError(f"{name} is {value!r}. Give a number, or one such as 90d, 12m or 2y.")
+    return found[1] + found[2][0]
+
+
+def _date(name: str, value: Any) -> str:
+    try:
+        return datetime.datetime.fromisoformat(str(value)).date().isoformat()
+    except ValueError:
+        raise InputError(f"{name} is {value!r}. Give a date, such as 2025-06-30.") from None
+
+
+def _odds_ratios(name: str, given: Any) -> tuple[float, ...]:
+    ratios = sorted(kinds.numbers_between(0, inf).check(name, given))
+    if len(ratios) not in (1, 2):
+        raise InputError(f"{name} is {given!r}. Give one odds ratio, or two such as 1,3.")
+    return ratios[0], ratios[-1]
+
+
+_ACCURACY = replace(kinds.SHARE, check=kinds.require_rate)
+# The roles that mean nothing without another.
+_NEEDS = {
+    **dict.fromkeys(("duration", "start", "end", "as_of"), "horizon"),
+    **dict.fromkeys(("proxy_sensitivity", "proxy_specificity", "proxy_selection"), "proxy"),
+    "loss_amount": "exposure",
+}
 
 
 @dataclass(frozen=True)
@@ -38,6 +73,20 @@ class Roles(Options):
     failure: tuple[str, ...] = option(LABELS, "Labels that mean failure. In 0/1, 1.", ())
     success: tuple[str, ...] = option(LABELS, "Labels that mean success; '*' for the rest.", ())
     pending: tuple[str, ...] = option(LABELS, "Labels of outcomes that are not known yet.", ())
+    not_taken_up: tuple[str, ...] = option(
+        LABELS, "Outcome labels of accepted cases that never began, as an unused offer.", ()
+    )
+    horizon: float | str | None = option(
+        Kind(_horizon, kinds.number_or_text, "N"),
+        "Failure means failure within this time: in the duration's units, or with dates as 12m.",
+        None,
+    )
+    duration: str | None = option(COLUMN, "The time until failure, or until last seen.", None)
+    start: str | None = option(COLUMN, "The date on which each accepted case began.", None)
+    end: str | None = option(COLUMN, "The date on which it failed or closed; else blank.", None)
+    as_of: str | None = option(
+        Kind(_date, last_text, "DATE"), "The date up to which outcomes are known.", None
+    )
     wanted: str | None = option(
         Kind(_event, last_text, "EVENT"),
         "Names a wanted event, such as 'weapon found'. Its absence, or 0, is then the failure.",
@@ -47,6 +96,24 @@ class Roles(Options):
         COLUMNS, "Columns to compare for fairness. They enter both equations.", (), flag="--group"
     )
     trial: str | None = option(COLUMN, "Marks refused cases then accepted at random.", None)
+    proxy: str | None = option(
+        COLUMN, "An outcome seen elsewhere, as by a credit bureau. Blank where there is none.", None
+    )
+    proxy_sensitivity: float | None = option(
+        _ACCURACY, "The share of failures that the proxy shows. By default it is learnt.", None
+    )
+    proxy_specificity: float | None = option(
+        _ACCURACY, "The share of successes that the proxy shows. By default it is learnt.", None
+    )
+    proxy_selection: tuple[float, ...] | None = option(
+        Kind(_odds_ratios, kinds.split_numbers, "A,B"),
+        "The odds of failing of refused cases with no proxy, over those of similar ones with a "
+        "proxy: a 90% range. By default 1,3.",
+        None,
+    )
+    exposure: str | None = option(COLUMN, "The amount lent, or asked for if refused.", None)
+    loss_amount: str | None = option(COLUMN, "The amount lost on each failure.", None)
+    period: str | None = option(COLUMN, "When each case was decided: a label or a date.", None)
     id: str | None = option(COLUMN, "The column that keys exported cases.", None)
     cluster: str | None = option(COLUMN, "Names the person, where one has several cases.", None)
     old_rule: str | None = option(
@@ -87,6 +154,7 @@ class Roles(Options):
         super().__post_init__()
         self._require_one_role_each()
         self._require_a_whole_strategy()
+        self._require_companions()
         for name in self.categorical:
             if name not in self.modelled:
                 raise unknown_name("feature", name, self.modelled)
@@ -103,9 +171,19 @@ class Roles(Options):
         return self.old_rule is not None or self.old_cutoff is not None
 
     @property
+    def corrects_models(self) -> bool:
+        """Whether a strategy or a proxy, and not a hidden signal alone, sets the refused's risk."""
+        return self.has_strategy or self.proxy is not None
+
+    @property
     def strategy_columns(self) -> tuple[str, ...]:
         """The columns that describe the old strategy, and not the case."""
         return _distinct(self.old_rule, self.old_score, self.old_probability)
+
+    @property
+    def hindsight(self) -> tuple[str, ...]:
+        """The columns that are filled in only after the decision."""
+        return _distinct(self.outcome, self.duration, self.end, self.proxy, self.loss_amount)
 
     @property
     def one_sided(self) -> tuple[str, ...]:
@@ -121,7 +199,7 @@ class Roles(Options):
     @property
     def text_columns(self) -> tuple[str, ...]:
         """The columns to read as text, so that ``007`` and ``7`` stay apart."""
-        labels = (self.decision, self.outcome, self.decider, self.trial, self.id)
+        labels = (self.decision, self.outcome, self.decider, self.trial, self.id, self.proxy)
         return _distinct(*labels, self.cluster, *self.categorical)
 
     def _require_a_whole_strategy(self) -> None:
@@ -137,15 +215,36 @@ class Roles(Options):
         for name in set(self.higher_is_safer) - {self.old_score}:
             raise InputError(f"{name!r} is not the old score. Give its direction to evaluate().")
 
+    def _require_companions(self) -> None:
+        for name, needed in _NEEDS.items():
+            if getattr(self, name) is not None and getattr(self, needed) is None:
+                raise InputError(f"{flag(name)} needs {flag(needed)}. Give that too.")
+        if self.horizon is None:
+            return
+        if self.duration and (self.end or self.as_of):
+            raise InputError("Give --duration, or else --start, --end and --as-of, but not both.")
+        if not self.duration and not (self.start and self.end):
+            raise InputError("--horizon needs --duration, or else --start, --end and --as-of.")
+        if self.duration and isinstance(self.horizon, str):
+            raise InputError(
+                f"--horizon is {self.horizon}, but the units of {self.duration!r} are not known. "
+                "Give a plain number in those units."
+            )
+        if not self.duration and not isinstance(self.horizon, str):
+            raise InputError(f"With dates, --horizon needs a unit, as in {self.horizon:g}m.")
+
     def _require_one_role_each(self) -> None:
         shared = _distinct(*self.strata, *self.groups)
         names = [self.decision, self.outcome, self.decider, self.trial, self.id]
+        names += [self.duration, self.end, self.proxy, self.loss_amount]
         names += [*_distinct(*self.features, *shared, *self.one_sided)]
         uses = Counter(name for name in names if name is not None)
         uses.update(set(self.decision_only) & set(self.outcome_only))
         uses.update(set(self.one_sided) & set(shared))
         numbers = {self.weight, self.old_score, self.old_probability, *self.carried}
-        uses.update({self.decision, self.outcome} & {*numbers, self.knockout, self.cluster})
+        others = {*numbers, self.knockout, self.cluster, self.start, self.exposure, self.period}
+        uses.update({self.decision, *self.hindsight} & others)
+        uses.update({*shared, *self.categorical} & {self.exposure, self.start})
         uses.update({self.outcome} & {self.old_rule})
         uses.update({*shared, *self.categorical} & {self.old_score})
         for name, count in uses.items():

@@ -5,7 +5,7 @@ import pandas as pd
 
 from selective_eval.core import Bools, Floats, InputError
 from selective_eval.log.roles import Roles
-from selective_eval.tables.frames import rows_where
+from selective_eval.tables.frames import require_filled, rows_where
 
 
 def passed_by_strategy(cases: pd.DataFrame, roles: Roles) -> Bools:
@@ -15,6 +15,12 @@ def passed_by_strategy(cases: pd.DataFrame, roles: Roles) -> Bools:
     if roles.old_cutoff is None:
         return np.ones(len(cases), dtype=bool)
     return old_risk(cases, roles) <= _direction(roles) * roles.old_cutoff
+
+
+def barred_by_rule(cases: pd.DataFrame, roles: Roles) -> Bools:
+    """The cases that a knock-out rule bars."""
+    name = roles.knockout
+    return cases[name].to_numpy() == 1 if name else np.zeros(len(cases), dtype=bool)
 
 
 def old_risk(cases: pd.DataFrame, roles: Roles) -> Floats:
@@ -43,13 +49,6 @@ def require_sound_strategy(cases: pd.DataFrame, roles: Roles) -> None:
         )
     if cases[roles.outcome][passed & accepted].nunique() < 2:
         raise InputError(f"{strategy} accepts no known failure, or no known success. {remedy}")
-
-
-def require_filled(column: pd.Series, remedy: str) -> None:
-    """Refuse a column with gaps."""
-    if column.isna().any():
-        missing = rows_where(column.isna())
-        raise InputError(f"Column {column.name!r} is missing in {missing}. {remedy}")
 
 
 def _direction(roles: Roles) -> int:

@@ -3,22 +3,24 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, logit
 
+from selective_eval.core import Ints
 from selective_eval.core.arrays import Bools, Floats
+from selective_eval.core.regression import Slopes, fit_slopes
 from selective_eval.log.clusters import evidence_weights
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.derived import knocked_out, within_strategy
+from selective_eval.log.derived import within_strategy
 from selective_eval.log.plain_terms import (
     case_columns,
     normal_scores,
-    plain_terms,
     side_by_side,
     standardised,
+    terms_like_the_logs,
     unexplained,
 )
-from selective_eval.log.strategy import old_risk
-from selective_eval.policy.logistic import Slopes, fit_slopes
+from selective_eval.log.strategy import barred_by_rule, old_risk
 
 # The prior standard deviations of the booked cases' slopes.
 _FREE, _NUMBER, _MARK, _TAIL = 3.0, 0.25, 0.6, 0.5
@@ -44,7 +46,7 @@ class RaisedCutoff:
 
 @dataclass(frozen=True, eq=False)
 class Book:
-    """A log's cases as terms.
+    """A log's cases as terms, followed by any new cases on the same scales.
 
     Attributes
     ----------
@@ -57,6 +59,7 @@ class Book:
     """
 
     log: DecisionLog
+    cases: pd.DataFrame
     numbers: Floats
     marks: Floats
     old: Floats
@@ -65,28 +68,29 @@ class Book:
     scales: Floats
 
     @classmethod
-    def of(cls, log: DecisionLog) -> "Book":
+    def of(cls, log: DecisionLog, new: pd.DataFrame | None = None) -> "Book":
         """Encode a log that has a declared strategy."""
-        passed, everyone = within_strategy(log), slice(None)
-        features = side_by_side(len(log), *plain_terms(log, case_columns(log), everyone).values())
-        is_mark = np.isin(features, (0, 1)).all(axis=0)
+        cases = log.cases if new is None else pd.concat([log.cases[new.columns], new])
+        passed, own = np.flatnonzero(within_strategy(log)), slice(len(log))
+        features = terms_like_the_logs(log, case_columns(log), cases)
+        is_mark = np.isin(features[own], (0, 1)).all(axis=0)
         numbers, marks = features[:, ~is_mark], features[:, is_mark][:, 1:]
-        old = _old_score(log, features)
+        old = _old_score(log, cases, features)
         known = np.column_stack([features, old])
-        policies = [term.name for term in log.encoding.numeric if term.by_rank]
-        news = [
-            unexplained(normal_scores(log.cases[name].to_numpy(float)), known)
-            for name in policies
-            if name not in log.roles.strategy_columns
+        policies = [
+            cases[term.name].to_numpy(float)
+            for term in log.encoding.numeric
+            if term.by_rank and term.name not in log.roles.strategy_columns
         ]
+        news = [unexplained(normal_scores(values, values[own]), known, own) for values in policies]
         # Few booked cases lie in the tails where the declined crowd, so each has its own slope.
         low, high = np.quantile(numbers[passed], [_TAIL_SHARE, 1 - _TAIL_SHARE], axis=0)
         tails = np.column_stack([np.maximum(numbers - high, 0), np.maximum(low - numbers, 0)])
-        free = side_by_side(len(log), old, *news)
+        free = side_by_side(len(cases), old, *news)
         blocks = ((free, _FREE), (numbers, _NUMBER), (marks, _MARK), (tails, _TAIL))
         scales = np.concatenate([np.full(block.shape[1], scale) for block, scale in blocks])
         terms = np.column_stack([block for block, _ in blocks])
-        return cls(log, numbers, marks, old, free[:, 2:], terms, scales)
+        return cls(log, cases, numbers, marks, old, free[:, 2:], terms, scales)
 
     def fit(
         self,
@@ -98,22 +102,24 @@ class Book:
     ) -> Slopes:
         """Regress the outcomes of some ``rows`` on ``terms``, under normal priors."""
         weights = evidence_weights(self.log)[rows]
-        return fit_slopes(terms[rows], self.log.failed[rows], weights, scales, means, offset)
+        return fit_slopes(
+            terms[np.flatnonzero(rows)], self.log.failed[rows], weights, scales, means, offset
+        )
 
     def old_scores_reading(self, passed: Bools) -> Floats:
         """The log-odds, if the old score was right about all that it took into account."""
-        log, rows = self.log, passed & self.log.labelled
-        related = abs(self.numbers.T @ self.old / len(log)) > _UNRELATED
-        terms = side_by_side(len(log), self.news, self.numbers[:, ~related])
+        log, rows, own = self.log, passed & self.log.labelled, slice(len(self.log))
+        related = abs(self.numbers[own].T @ self.old[own] / len(log)) > _UNRELATED
+        terms = side_by_side(len(self.cases), self.news, self.numbers[:, ~related])
         if log.roles.old_probability is None:
             terms = np.column_stack([terms, self.old])
             return terms @ self.fit(terms, _FREE, rows).mean
-        claim = _log_odds(log.cases[log.roles.old_probability].to_numpy())
-        return claim + terms @ self.fit(terms, _FREE, rows, offset=claim[rows]).mean
+        claim = _log_odds(self.cases[log.roles.old_probability].to_numpy())
+        return claim + terms @ self.fit(terms, _FREE, rows, offset=claim[own][rows]).mean
 
-    def how_far_beyond(self, passed: Bools) -> tuple[Floats, Bools]:
+    def how_far_beyond(self, passed: Ints) -> tuple[Floats, Bools]:
         """Each case's distance past the cut-off, and whether no distance explains its decline."""
-        barred = knocked_out(self.log)
+        barred = barred_by_rule(self.cases, self.log.roles)
         if self.log.roles.old_cutoff is not None:
             return np.maximum(self.old - self.old[passed].max(), 0), barred
         inside = self.numbers[passed]
@@ -126,27 +132,30 @@ class Book:
 
     def raise_the_cutoff(self, passed: Bools) -> RaisedCutoff:
         """Hide the outcomes of the riskiest booked cases, and predict them from the rest."""
-        log, booked = self.log, passed & self.log.labelled
-        hidden = booked & (self.old >= np.quantile(self.old[booked], 1 - _HIDDEN_SHARE))
-        slopes = self.fit(self.terms, self.scales, booked & ~hidden)
+        log, booked, old = self.log, passed & self.log.labelled, self.old[: len(self.log)]
+        is_hidden = booked & (old >= np.quantile(old[booked], 1 - _HIDDEN_SHARE))
+        slopes = self.fit(self.terms, self.scales, booked & ~is_hidden)
+        hidden = np.flatnonzero(is_hidden)
         weights = log.weights[hidden] / log.weights[hidden].mean()
         predicted = np.average(expit(self.terms[hidden] @ slopes.mean), weights=weights)
         # One case's worth of the prediction keeps the observed rate off 0 and 1.
         observed = (weights @ log.failed[hidden] + predicted) / (weights.sum() + 1)
-        return RaisedCutoff(int(hidden.sum()), float(predicted), float(observed))
+        return RaisedCutoff(len(hidden), float(predicted), float(observed))
 
 
-def _old_score(log: DecisionLog, features: Floats) -> Floats:
-    roles = log.roles
+def _old_score(log: DecisionLog, cases: pd.DataFrame, features: Floats) -> Floats:
+    roles, own = log.roles, slice(len(log))
     if roles.old_score is not None:
-        risk = old_risk(log.cases, roles)
-        size = abs(risk)
-        is_probability = np.nanmax(size) <= 1 and np.nanmin(risk) * np.nanmax(risk) >= 0
-        return standardised(np.copysign(1, risk) * _log_odds(size) if is_probability else risk)
-    if roles.old_probability is not None:
-        return standardised(_log_odds(log.cases[roles.old_probability].to_numpy()))
-    likeness = fit_slopes(features, ~within_strategy(log), evidence_weights(log), _FREE)
-    return standardised(features @ likeness.mean)
+        risk = old_risk(cases, roles)
+        low, high = np.nanmin(risk[own]), np.nanmax(risk[own])
+        if max(-low, high) <= 1 and low * high >= 0:  # a probability
+            risk = np.copysign(1, risk) * _log_odds(abs(risk))
+    elif roles.old_probability is not None:
+        risk = _log_odds(cases[roles.old_probability].to_numpy())
+    else:
+        likeness = fit_slopes(features[own], ~within_strategy(log), evidence_weights(log), _FREE)
+        risk = features @ likeness.mean
+    return standardised(risk, risk[own])
 
 
 def _log_odds(chance: Floats) -> Floats:

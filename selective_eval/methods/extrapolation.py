@@ -12,13 +12,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, logit
 
-from selective_eval.core import Floats, once_per_argument
+from selective_eval.core import Floats, Ints, once_per_argument
+from selective_eval.core.regression import Slopes
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import within_strategy
+from selective_eval.log.maturing import as_counted
 from selective_eval.methods.book import Book, RaisedCutoff
-from selective_eval.policy.logistic import Slopes
 
 # The means and standard deviations of trust, step, bend and bar, on the scale of log-odds.
 _PRIORS = np.array([(0.3, 0.45), (0.05, 0.3), (0.15, 0.6), (0.7, 1.3)])
@@ -53,9 +55,8 @@ class Extrapolation:
     def failure_probabilities(self, seed: int) -> Iterator[Floats]:
         """Stream draws without end."""
         rng, shifts = np.random.default_rng([seed, 3]), len(_PRIORS)
-        root = np.linalg.cholesky(self.slopes.covariance)
         while True:
-            slopes = self.slopes.mean + root @ rng.standard_normal(len(root))
+            slopes = self.slopes.draw(rng)
             shift = np.maximum(self.terms[:, -shifts:] @ slopes[-shifts:], self.least_shift)
             yield expit(self.terms[:, :-shifts] @ slopes[:-shifts] + shift)
 
@@ -73,20 +74,31 @@ def with_extrapolation(log: DecisionLog, draws: Iterator[Floats], seed: int) -> 
 
 @once_per_argument
 def extrapolation(log: DecisionLog) -> Extrapolation:
+    """For the log's own declined cases whose outcome is unknown."""
+    return _fitted(Book.of(as_counted(log)), np.flatnonzero(~within_strategy(log) & ~log.labelled))
+
+
+def extrapolation_to(log: DecisionLog, new: pd.DataFrame) -> Extrapolation:
+    """For new cases that the old strategy declines."""
+    return _fitted(Book.of(as_counted(log), new), len(log) + np.arange(len(new)))
+
+
+def _fitted(book: Book, rows: Ints) -> Extrapolation:
     """Fit the booked cases, and put priors on what they cannot show."""
-    passed, book = within_strategy(log), Book.of(log)
-    overrides, tried = log.accepted & ~passed, log.labelled & ~log.accepted & ~passed
+    log, passed = book.log, within_strategy(book.log)
+    new = np.ones(len(book.cases) - len(log), dtype=bool)
+    overrides, declined = np.append(log.accepted & ~passed, ~new), ~log.accepted & ~passed
     terms, scales = np.column_stack([book.terms, overrides]), np.append(book.scales, 1.0)
-    booked = book.fit(terms, scales, log.labelled & ~tried)
-    distance, is_unexplained = book.how_far_beyond(passed)
+    booked = book.fit(terms, scales, log.labelled & ~declined)
+    distance, is_unexplained = book.how_far_beyond(np.flatnonzero(passed))
     worry = np.maximum(book.old_scores_reading(passed) - terms @ booked.mean, 0)
-    shifts = np.column_stack([worry, np.ones(len(log)), distance, is_unexplained])
-    terms = np.column_stack([terms, shifts * (~passed & ~log.accepted)[:, None]])
+    shifts = np.column_stack([worry, np.ones(len(terms)), distance, is_unexplained])
+    terms = np.column_stack([terms, shifts * np.append(declined, new)[:, None]])
     raised = book.raise_the_cutoff(passed)
     means, spreads = _priors_of_shifts(log, raised)
     slopes = book.fit(terms, np.append(scales, spreads), log.labelled, np.append(0 * scales, means))
     least_shift = booked.mean[-1] - 2 * np.sqrt(booked.covariance[-1, -1])
-    return Extrapolation(terms[~passed & ~log.labelled], slopes, least_shift, raised)
+    return Extrapolation(terms[rows], slopes, least_shift, raised)
 
 
 def _priors_of_shifts(log: DecisionLog, raised: RaisedCutoff) -> tuple[Floats, Floats]:

@@ -6,13 +6,16 @@ from itertools import chain, islice
 from typing import Protocol
 
 import numpy as np
+from scipy.special import expit, logit
 
 from selective_eval.core import Floats
 from selective_eval.kernel.refused import RefusedPosterior, fit_refused
 from selective_eval.log.clusters import clusters, outcome_correlation
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import linear_design
+from selective_eval.log.maturing import as_counted, maturing, open_cases
 from selective_eval.methods.extrapolation import with_extrapolation
+from selective_eval.methods.proxy import proxy_update
 
 _NUMBERS_IN_A_BLOCK = 4_000_000
 
@@ -40,17 +43,58 @@ class Imputer(Protocol):
     def failure_probabilities(self) -> Iterator[Floats]: ...
 
 
+@dataclass(frozen=True, eq=False)
+class Corrected:
+    """A block of draws of the unlabelled cases' probabilities, and what corrected each draw.
+
+    Attributes
+    ----------
+    lifts
+        What the timing of failures added to the log-odds of every case.
+    by_proxy
+        The parameters of :class:`ProxyUpdate`, if there is a proxy.
+    """
+
+    chances: Floats
+    lifts: Floats
+    by_proxy: Floats | None = None
+
+
+def corrected_blocks(imputer: Imputer) -> Iterator[Corrected]:
+    """Stream a model's probabilities, after the old strategy, the cases' ages and any proxy."""
+    log = imputer.log
+    for_ages, for_proxies = (np.random.default_rng([imputer.seed, k]) for k in (6, 7))
+    draws = with_extrapolation(log, imputer.failure_probabilities(), imputer.seed)
+    is_open, size = open_cases(log)[~log.labelled], max(1, _NUMBERS_IN_A_BLOCK // len(log))
+    while block := list(islice(draws, size)):
+        chances, lifts, by_proxy = np.array(block), np.zeros(len(block)), None
+        if is_open.any():
+            lifts, own = map(
+                np.array, zip(*(maturing(log).draw(for_ages) for _ in block), strict=True)
+            )
+            log_odds = log_odds_of(chances) + lifts[:, None]
+            log_odds[:, is_open] += own
+            chances = expit(log_odds)
+        if log.roles.proxy:
+            log_odds, update = log_odds_of(chances), proxy_update(log)
+            by_proxy = update.draw(log_odds, for_proxies)
+            chances = expit(log_odds + update.shifts(by_proxy))
+        yield Corrected(chances, lifts, by_proxy)
+
+
 def imputed_blocks(imputer: Imputer) -> Iterator[tuple[Floats, Floats]]:
     """Stream the unlabelled cases' probabilities and drawn 0/1 outcomes, as (draws, cases).
 
     The stream is the same each time, so that every question is asked of the same outcomes.
     """
     rng = np.random.default_rng([imputer.seed, 1])
-    draws = with_extrapolation(imputer.log, imputer.failure_probabilities(), imputer.seed)
-    size = max(1, _NUMBERS_IN_A_BLOCK // len(imputer.log))
-    while block := list(islice(draws, size)):
-        chances = np.array(block)
-        yield chances, (_luck(imputer.log, len(block), rng) < chances).astype(float)
+    for chances in (block.chances for block in corrected_blocks(imputer)):
+        yield chances, (_luck(imputer.log, len(chances), rng) < chances).astype(float)
+
+
+def log_odds_of(chances: Floats) -> Floats:
+    """Log-odds that stay finite."""
+    return logit(chances.clip(1e-6, 1 - 1e-6))
 
 
 def _luck(log: DecisionLog, draws: int, rng: np.random.Generator) -> Floats:
@@ -93,7 +137,8 @@ class KernelFit:
     @classmethod
     def of(cls, method: str, log: DecisionLog, seed: int, layout: tuple[int, int]) -> "KernelFit":
         """Fit on the labelled cases. The draws are independent, and split into chains for ArviZ."""
-        posterior = fit_refused(linear_design(log).dense(), log.labelled, log.failed, log.weights)
+        features, counted = linear_design(log).dense(), as_counted(log)
+        posterior = fit_refused(features, counted.labelled, counted.failed, log.weights)
         return cls(method, log, posterior, seed, layout)
 
     def __repr__(self) -> str:
@@ -106,6 +151,9 @@ class KernelFit:
 
     def failure_probabilities(self) -> Iterator[Floats]:
         """Stream each draw's probabilities of failure for the cases whose outcome is unknown."""
-        features = linear_design(self.log).take(~self.log.labelled).dense()
+        return self.chances_for(linear_design(self.log).take(~self.log.labelled).dense())
+
+    def chances_for(self, features: Floats) -> Iterator[Floats]:
+        """The same for any cases, from their terms."""
         draws = self.layout[0] * self.layout[1]
         return chain.from_iterable(self.posterior.failure_probabilities(features, draws, self.seed))

@@ -9,6 +9,7 @@ from selective_eval.core import Bools, Floats, Ints, group_means, ratio
 from selective_eval.log.caseloads import caseloads
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.dispersion import DeciderComparison
+from selective_eval.log.maturing import expected_outcomes
 from selective_eval.policy.ranking import Ranking
 
 GRADES = 41
@@ -56,8 +57,9 @@ def find_peers(log: DecisionLog, ranking: Ranking) -> Peers | None:
     keys, cell = np.unique(log.stratum * bands + ranking.bands(bands), return_inverse=True)
     stratum, band = np.divmod(keys, bands)
     has_peers = np.bincount(loads.stratum)[stratum] > 1
-    labelling = _cell_rates(cell, band, log.labelled, weights)
-    surprise = log.labelled - labelling[cell]
+    failed, unknown = expected_outcomes(log)
+    labelling = _cell_rates(cell, band, ~unknown, weights)
+    surprise = ~unknown - labelling[cell]
     spread = DeciderComparison(log).dispersion(surprise).between
     if spread < 1e-6:
         return None
@@ -69,7 +71,7 @@ def find_peers(log: DecisionLog, ranking: Ranking) -> Peers | None:
     leniency = _of_others(log.decider, pull) * reach  # in log-odds, shrunk towards zero
     step = max(np.ptp(leniency), 1e-6) / (GRADES - 1)
     scale = leniency.min() + step * np.arange(GRADES)
-    failing = _cell_rates(cell, band, log.failed, weights * log.labelled)
+    failing = _cell_rates(cell, band, failed, weights * ~unknown)
     return Peers(
         cell=cell,
         grade=((leniency - scale[0]) / step).round(6).round().astype(np.int64),
@@ -89,7 +91,7 @@ def steadied(means: Floats, cases: Floats, band: Ints) -> Floats:
     return (means * cases + _PRIOR_CASES * by_band[band]) / (cases + _PRIOR_CASES)
 
 
-def _cell_rates(cell: Ints, band: Ints, values: Bools, weights: Floats) -> Floats:
+def _cell_rates(cell: Ints, band: Ints, values: np.ndarray, weights: Floats) -> Floats:
     cases = np.bincount(cell, weights).astype(float)
     return steadied(ratio(np.bincount(cell, weights * values), cases), cases, band)
 

@@ -11,7 +11,7 @@ from selective_eval.cfbi.priors import Priors
 from selective_eval.core import Curve, Floats, unknown_name
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.methods import baselines
-from selective_eval.methods.bounds import robust_range, worst_case
+from selective_eval.methods.bounds import proxy_range, robust_range, worst_case
 from selective_eval.methods.imputer import Imputer, KernelFit
 from selective_eval.methods.settings import CurveSettings
 
@@ -40,6 +40,8 @@ class Method:
         Whether a Laplace approximation may stand in for NUTS on a very large log.
     needs_identification
         Whether its figures only echo its priors where the log cannot show the hidden confounding.
+    needs_proxy
+        Whether it exists only for a log with a proxy.
     needs_leniency_spread, needs_decider
         It runs by default only if deciders differ clearly in leniency, or are named at all.
     nothing_hidden
@@ -59,6 +61,7 @@ class Method:
     cheap: bool = True
     approximable: bool = False
     needs_identification: bool = False
+    needs_proxy: bool = False
     needs_leniency_spread: bool = False
     needs_decider: bool = False
     nothing_hidden: bool = False
@@ -84,7 +87,7 @@ WORST_CASE = Method(
     "Nothing: every unknown outcome could go either way.",
     curve=worst_case,
     bounds=True,
-    caption="assumes nothing",
+    caption="assumes nothing of the refused",
 )
 ROBUST_RANGE = Method(
     "robust-range",
@@ -130,6 +133,15 @@ _IN_ORDER = (
         cheap=False,
         nothing_hidden=True,
     ),
+    Method(
+        "proxy-range",
+        "The proxy errs on refused cases as it does on accepted ones, or as stated; and refused "
+        "cases with no proxy are no safer than those with one.",
+        curve=proxy_range,
+        bounds=True,
+        caption="trusts the proxy, and needs no model",
+        needs_proxy=True,
+    ),
     ROBUST_RANGE,
     WORST_CASE,
     LABELLED_ONLY,
@@ -171,6 +183,8 @@ _IN_ORDER = (
     ),
 )
 METHODS = {method.name: method for method in _IN_ORDER}
+# Those that any log can run.
+USUAL_METHODS = tuple(method.name for method in _IN_ORDER if not method.needs_proxy)
 MODELS = {method.name: method.model for method in _IN_ORDER if method.model}
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selective_eval.core import Bools, Floats, Ints, group_means, ratio
+from selective_eval.core import Floats, Ints, group_means, ratio
 from selective_eval.core.arrays import cases_per_row
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.methods.peers import GRADES, Peers, steadied
@@ -51,7 +51,7 @@ class Picks:
         # What _shared_grade_variance is expected to find, for each unit of steepness squared.
         self._entanglement = pairs * (peers.unlabelled * (1 - peers.unlabelled) / 2) ** 2
 
-    def end(self, event: Bools, unknown_chance: Floats, standard_errors: float) -> End:
+    def end(self, event: Floats, unknown_chance: Floats, standard_errors: float) -> End:
         """Estimate the share of the picks known to have ``event``, had the lenient seen them all.
 
         ``unknown_chance`` guesses, for each cell, how often an unlabelled case hides the event.

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from selective_eval.core import Bools, Floats, InputError, quoted
 from selective_eval.log.decision_log import DecisionLog, user_table
+from selective_eval.log.maturing import as_counted
 from selective_eval.log.meanings import EVERY_OTHER
 from selective_eval.log.roles import Roles
 from selective_eval.policy.logistic import by_fold
@@ -49,11 +50,11 @@ def _cross_fitted(log: DecisionLog, name: str, estimator: Any) -> Floats:
     features = tuple(dict.fromkeys(log.roles.features + log.roles.outcome_only))
     if not features:
         raise InputError(f"The estimator {name!r} is not fitted, and needs --features to learn on.")
-    table = select_columns(user_table(log).rows, features)
+    table, counted = select_columns(user_table(log).rows, features), as_counted(log)
 
     def predict(held_out: Bools) -> Floats:
-        train = log.labelled & ~held_out
-        model = clone(estimator).fit(table[train], log.failed[train].astype(int))
+        train = counted.labelled & ~held_out
+        model = clone(estimator).fit(table[train], counted.failed[train].astype(int))
         if not _classifies(model):
             return model.predict(table[held_out])
         return _risk(model, table[held_out], model.classes_ == 1)

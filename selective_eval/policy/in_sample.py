@@ -14,6 +14,7 @@ from sklearn.metrics import roc_auc_score
 
 from selective_eval.core import Bools, Floats
 from selective_eval.core.arrays import at_effective_size
+from selective_eval.core.regression import fit_slopes
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import fixed_sample
 from selective_eval.log.plain_terms import (
@@ -23,7 +24,7 @@ from selective_eval.log.plain_terms import (
     side_by_side,
     unexplained,
 )
-from selective_eval.policy.logistic import fit_slopes, logistic_probabilities
+from selective_eval.policy.logistic import logistic_probabilities
 from selective_eval.policy.policies import Policy, stated_probability
 
 SIGNS = {

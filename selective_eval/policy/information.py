@@ -15,6 +15,7 @@ from scipy.stats import rankdata
 from selective_eval.core import Bools, Floats
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import full_design, linear_design, with_columns
+from selective_eval.log.maturing import as_counted
 from selective_eval.log.plain_terms import normal_scores
 from selective_eval.policy.in_sample import SIGNS
 from selective_eval.policy.logistic import logistic_probabilities
@@ -63,8 +64,8 @@ def information_p_value(log: DecisionLog, values: Floats) -> float:
     """Test whether values that were not in the fit predict decisions or outcomes beyond it."""
     if not np.isnan(values).any() and is_determined(log, values):
         return 1.0
-    normal = normal_scores(values)
-    tests = ((log.accepted, np.ones(len(log), dtype=bool)), (log.failed, log.labelled))
+    normal, counted = normal_scores(values), as_counted(log)
+    tests = ((log.accepted, np.ones(len(log), dtype=bool)), (counted.failed, counted.labelled))
     return min(1.0, 2 * min(_score_test(log, normal, *test) for test in tests))
 
 

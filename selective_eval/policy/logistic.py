@@ -1,10 +1,8 @@
 """The logistic regressions that policies, baselines and checks lean on."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from selective_eval.core import Bools, Floats
@@ -12,7 +10,6 @@ from selective_eval.log.clusters import clusters
 from selective_eval.log.decision_log import DecisionLog
 
 FOLDS = 5
-_MOST_STEPS, _LONGEST_STEP = 100, 2.0
 
 
 def logistic_probabilities(matrix: Floats, target: Bools, weights: Floats, train: Bools) -> Floats:
@@ -41,38 +38,3 @@ def by_fold(log: DecisionLog, predict: Callable[[Bools], Floats]) -> Floats:
     for held_out in (fold == k for k in np.unique(fold)):
         predictions[held_out] = predict(held_out)
     return predictions
-
-
-@dataclass(frozen=True, eq=False)
-class Slopes:
-    """The normal approximation to a logistic regression's posterior."""
-
-    mean: Floats
-    covariance: Floats
-
-    def z_score(self, contrast: list[float], null: float = 0.0) -> float:
-        """How many standard deviations a combination of the slopes lies above ``null``."""
-        weights = np.array(contrast)
-        return float((weights @ self.mean - null) / np.sqrt(weights @ self.covariance @ weights))
-
-
-def fit_slopes(
-    matrix: Floats,
-    target: Bools,
-    weights: Floats,
-    prior_sd: Floats | float,
-    prior_mean: Floats | float = 0.0,
-    offset: Floats | float = 0.0,
-) -> Slopes:
-    """Find the mode and curvature under independent normal priors, by Newton's method."""
-    precision = np.diag(np.ones(matrix.shape[1]) / prior_sd**2)
-    slopes = np.zeros(matrix.shape[1]) + prior_mean
-    for _ in range(_MOST_STEPS):
-        chances = expit(matrix @ slopes + offset)
-        curvature = matrix.T * (weights * chances * (1 - chances)) @ matrix + precision
-        pull = matrix.T @ (weights * (target - chances)) - precision @ (slopes - prior_mean)
-        step = np.linalg.solve(curvature, pull)
-        slopes += step / max(1.0, abs(step).max() / _LONGEST_STEP)
-        if abs(step).max() < 1e-9:
-            break
-    return Slopes(slopes, np.linalg.inv(curvature))

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from selective_eval.core import Bools, Floats, InputError, as_tuple, quoted, unknown_name
+from selective_eval.core import Bools, Floats, InputError, Ints, as_tuple, quoted, unknown_name
 from selective_eval.log.decision_log import DecisionLog, user_table
 from selective_eval.log.derived import knocked_out
 from selective_eval.log.encoding import Encoding
+from selective_eval.log.maturing import as_counted
 from selective_eval.policy.estimators import estimator_values, is_unfitted
 from selective_eval.policy.logistic import cross_fitted
 from selective_eval.tables.frames import as_numbers, is_categorical, rows_where
@@ -74,7 +75,7 @@ class Policy:
         """The acceptance rate within its reach that is closest to ``rate``."""
         return float(np.clip(rate, *self.reach(weights)))
 
-    def part(self, rows: Bools) -> "Policy":
+    def part(self, rows: Bools | Ints) -> "Policy":
         """The same policy on some of the cases."""
         return replace(self, risk=self.risk[rows], values=self.values[rows])
 
@@ -108,7 +109,8 @@ def default_policy(log: DecisionLog) -> Policy:
     matrix = encoding.apply(cases).matrix()
     if matrix.shape[1] == 0:
         raise InputError("There is no policy to evaluate. Give --score, or --features that vary.")
-    risk = cross_fitted(log, matrix, log.failed, log.labelled)
+    counted = as_counted(log)
+    risk = cross_fitted(log, matrix, counted.failed, counted.labelled)
     return _constrained(log, Policy(DEFAULT_POLICY, risk, "default", training="cross-fitted"))
 
 
@@ -154,7 +156,7 @@ def _unaligned(item: Any) -> InputError:
 
 def _values(log: DecisionLog, name: str, given: Any, *, is_score: bool) -> Floats:
     if isinstance(given, str):
-        if given in (log.roles.decision, log.roles.outcome):
+        if given in (log.roles.decision, *log.roles.hindsight):
             raise InputError(f"{given!r} is the decision or the outcome, so it cannot be a policy.")
         column = user_table(log).column(given)
     elif isinstance(given, pd.Series):
@@ -221,5 +223,5 @@ def _without_extremes(column: pd.Series) -> pd.Series:
 def stated_probability(policy: Policy) -> Floats | None:
     """The probability of failure that a score states, or None if it is on another scale."""
     chance = 1 + policy.values if policy.kind == "safety-score" else policy.values
-    is_probability = policy.kind != "rule" and np.nanmin(chance) >= 0 and np.nanmax(chance) <= 1
+    is_probability = policy.kind != "rule" and not ((chance < 0) | (chance > 1)).any()
     return chance if is_probability else None

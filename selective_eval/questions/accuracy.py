@@ -10,6 +10,7 @@ from selective_eval.cfbi.fit import Fit, draws_for
 from selective_eval.core import Floats, Ints
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import fixed_sample, within_strategy
+from selective_eval.log.maturing import as_counted
 from selective_eval.methods.imputer import summarise
 from selective_eval.policy.policies import Policy, stated_probability
 from selective_eval.policy.ranking import Ranking
@@ -24,6 +25,12 @@ _REPLICATES = 200
 
 def discrimination(log: DecisionLog, policy: Policy) -> Question:
     """AUC, Gini and KS, and the Brier score of a probability, on the cases that have a score."""
+    subjects = pd.DataFrame({"policy": [policy.name]})
+    return _beside_accepted("accuracy", log, subjects, accuracy_of(policy))
+
+
+def accuracy_of(policy: Policy) -> Callable[[Population], Measures]:
+    """The function that measures those."""
     scored, chance = policy.scored.astype(float), _stated(policy)
     into_ties = by_group(np.unique(np.nan_to_num(policy.values), return_inverse=True)[1], scored)
 
@@ -34,7 +41,7 @@ def discrimination(log: DecisionLog, policy: Policy) -> Question:
         found = {"auc": auc, "gini": 2 * auc - 1, "ks": ks, "brier": brier}
         return {name: draws[None] for name, draws in found.items()}
 
-    return _beside_accepted("accuracy", log, pd.DataFrame({"policy": [policy.name]}), measure)
+    return measure
 
 
 def calibration(log: DecisionLog, policy: Policy) -> Question:
@@ -79,8 +86,9 @@ def _stated(policy: Policy) -> Floats:
 def _beside_accepted(
     name: str, log: DecisionLog, subjects: pd.DataFrame, measure: Callable[[Population], Measures]
 ) -> Question:
-    everyone = Population.of(log, log.failed)
-    seen = replace(everyone, mass=everyone.mass * (log.accepted & log.labelled)[:, None])
+    counted = as_counted(log)
+    everyone = Population.of(log, counted.failed)
+    seen = replace(everyone, mass=everyone.mass * (log.accepted & counted.labelled)[:, None])
     return Question(name, subjects, measure, accepted_only=measure(seen))
 
 
@@ -99,7 +107,7 @@ def predictive_check(fit: Fit, policy: Policy, level: float) -> pd.DataFrame:
 
     A large log is checked on a fixed sample. Cases that the old strategy declines are left out.
     """
-    log, rng = fit.log, np.random.default_rng([fit.seed, 2])
+    log, rng = as_counted(fit.log), np.random.default_rng([fit.seed, 2])
     rows = np.sort(fixed_sample(log, MOST_CASES))
     band, weights = score_bands(log, policy)[rows], (log.weights * within_strategy(log))[rows]
     seen = weights * (log.accepted & log.labelled)[rows]

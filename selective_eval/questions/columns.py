@@ -8,6 +8,7 @@ import pandas as pd
 from selective_eval.core import Floats, InputError, require_between
 from selective_eval.log.decision_log import DecisionLog, user_table
 from selective_eval.log.derived import with_columns
+from selective_eval.log.roles import Roles
 from selective_eval.policy.information import INFORMATION_ALARM_RATE, information_p_value
 from selective_eval.questions.profit import Stakes
 from selective_eval.tables.frames import as_categories, as_numbers, is_categorical, rows_where
@@ -34,20 +35,33 @@ def read_amount(log: DecisionLog, role: str, given: Any) -> Floats:
 
 def read_stakes(log: DecisionLog, gain: Any, loss: Any) -> Stakes:
     """Read both amounts. One that predicts outcomes beyond the model's terms biases the profit."""
-    if gain is None or loss is None:
-        raise InputError("Profit needs both --gain and --loss, each a number or a column.")
-    amounts = {"gain": read_amount(log, "gain", gain), "loss": read_amount(log, "loss", loss)}
+    require_both_stakes(log.roles, gain, loss)
+    given = {"gain": gain, "loss": loss}
+    amounts = {role: read_amount(log, role, x) for role, x in given.items() if x is not None}
     notes = [
         f"Biased: the {role} knows something that the models did not. Refit with it among the "
         "features, unless it was set after the outcome."
         for role, values in amounts.items()
         if np.ptp(values) and _adds_information(log, [values])
     ]
-    return Stakes(amounts["gain"], amounts["loss"], " ".join(notes))
+    return Stakes(amounts["gain"], amounts.get("loss"), " ".join(notes))
+
+
+def require_both_stakes(roles: Roles, gain: Any, loss: Any) -> None:
+    """The loss is either given, or learnt from the exposures."""
+    if gain is None or (loss is None and roles.exposure is None):
+        raise InputError(
+            "Profit needs both --gain and --loss, each a number or a column. To learn the loss, "
+            "give --exposure and --loss-amount in its place."
+        )
+    if loss is not None and roles.loss_amount:
+        raise InputError(f"The loss is learnt from {roles.loss_amount!r}. Leave out --loss.")
 
 
 def with_amounts_kept(log: DecisionLog, gain: Any, loss: Any) -> DecisionLog:
     """Check the gain and the loss before any sampling, and keep their columns with the log."""
+    if gain is not None or loss is not None:
+        require_both_stakes(log.roles, gain, loss)
     given = {"gain": gain, "loss": loss}
     amounts = {c: read_amount(log, role, c) for role, c in given.items() if isinstance(c, str)}
     absent = {name: values for name, values in amounts.items() if name not in log.cases}
@@ -79,7 +93,7 @@ def read_group(log: DecisionLog, given: Any) -> tuple[pd.Series, str]:
 def _column(log: DecisionLog, role: str, given: str | pd.Series) -> pd.Series:
     if isinstance(given, pd.Series):
         return user_table(log).aligned(given, role if given.name is None else str(given.name))
-    if given in (log.roles.decision, log.roles.outcome):
+    if given in (log.roles.decision, *log.roles.hindsight):
         raise InputError(f"{given!r} is the decision or the outcome, so it cannot be the {role}.")
     return user_table(log).column(given)
 

@@ -1,5 +1,7 @@
 """How does a policy do at each volume, is it better than a baseline, and who changes?"""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,14 +10,13 @@ from scipy import sparse
 
 from selective_eval.core import DECIDERS, Floats
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.description import strategy_sets
+from selective_eval.log.description import strategy_sets, vintage_sets
 from selective_eval.policy.policies import Policy
 from selective_eval.questions.pairing import SAME_RATE, Pairing, Side, ThresholdPath
 from selective_eval.questions.population import Population, masses
 from selective_eval.questions.question import Measures, Question
 from selective_eval.questions.sums import picks, share_of
 
-SWAP_SETS = ("both", "swap-in", "swap-out", "neither")
 _FINE_STEPS = 1_000
 
 
@@ -97,26 +98,44 @@ def failure_curve(log: DecisionLog, policy: Policy, places: pd.DataFrame) -> Que
 
 def swap_sets(log: DecisionLog, policy: Policy, baseline: Policy | None, rate: float) -> Question:
     """Split the cases by who accepts them: both, the policy alone, the baseline alone, neither."""
-    own, theirs = picks(log, policy, rate), picks(log, baseline, rate)
-    # Where both split a tie, they break it the same way, so a policy never differs from itself.
-    shared = np.minimum(own, theirs)
-    sets = np.array([shared, own - shared, theirs - shared, 1 - np.maximum(own, theirs)])
+    sets = swapped(picks(log, policy, rate), picks(log, baseline, rate))
     labels = {"policy": policy.name, "baseline": DECIDERS if baseline is None else baseline.name}
-    return _bad_rates("swaps", log, sets, labels | {"acceptance_rate": rate, "subject": SWAP_SETS})
+    return _bad_rates("swaps", log, sets, labels | {"acceptance_rate": rate})
+
+
+def swapped(own: Floats, theirs: Floats) -> dict[str, Floats]:
+    """How much of each case is in each swap set."""
+    # Where both split a tie, they break it the same way, so a policy never differs from itself.
+    both, either = np.minimum(own, theirs), np.maximum(own, theirs)
+    return {"both": both, "swap-in": own - both, "swap-out": theirs - both, "neither": 1 - either}
 
 
 def overrides(log: DecisionLog) -> Question:
     """Split the cases by what the old strategy said, and whether the deciders followed it."""
-    sets = strategy_sets(log)
-    labels = {"policy": DECIDERS, "subject": list(sets)}
-    return _bad_rates("overrides", log, np.array(list(sets.values()), dtype=float), labels)
+    return _bad_rates("overrides", log, strategy_sets(log), {"policy": DECIDERS})
 
 
-def _bad_rates(name: str, log: DecisionLog, sets: Floats, labels: dict[str, Any]) -> Question:
-    into_sets, mass = sparse.csr_array(sets), masses(log)
+def vintages(log: DecisionLog) -> Question:
+    """The bad rate by the horizon of each vintage of accepted cases, beside that so far."""
+    sets = vintage_sets(log)
+    question = _bad_rates("vintages", log, sets, {"policy": DECIDERS})
+    so_far = question.measure(Population.of(log, log.failed))["bad_rate"][:, 0]
+    rows = [int(members.sum()) for members in sets.values()]
+    return replace(question, subjects=question.subjects.assign(rows=rows, failed_so_far=so_far))
+
+
+def _bad_rates(
+    name: str, log: DecisionLog, sets: Mapping[str, np.ndarray], labels: dict[str, Any]
+) -> Question:
+    into_sets, mass = sparse.csr_array(np.array(list(sets.values()), dtype=float)), masses(log)
     sizes = into_sets @ mass
     unlabelled = share_of(into_sets @ (mass * ~log.labelled), sizes)
-    facts = {"cases": sizes * log.weights.sum(), "share": sizes, "unlabelled_share": unlabelled}
+    facts = {
+        "subject": list(sets),
+        "cases": sizes * log.weights.sum(),
+        "share": sizes,
+        "unlabelled_share": unlabelled,
+    }
 
     def measure(cases: Population) -> Measures:
         return {"bad_rate": share_of(into_sets @ cases.failing, into_sets @ cases.mass)}

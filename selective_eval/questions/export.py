@@ -1,11 +1,20 @@
-"""Per-case probabilities and multiply imputed outcomes, to train on."""
+"""Tables with a row for each case: outcomes to train on, and predictions for new cases."""
 
 import numpy as np
 import pandas as pd
 
 from selective_eval.core import Floats, InputError
-from selective_eval.methods.imputer import Imputer, imputed_blocks, summarise
+from selective_eval.log.decision_log import user_table
+from selective_eval.log.new_cases import (
+    beyond_the_log,
+    new_cases,
+    warn_of_differences,
+    with_strategy_columns,
+)
+from selective_eval.methods.forecast import forecasts
+from selective_eval.methods.imputer import Imputer, corrected_blocks, imputed_blocks, summarise
 from selective_eval.questions.question import even_mean, thinned_for_answers
+from selective_eval.tables.frames import is_categorical, select_columns
 
 _CASES_AT_ONCE = 20_000
 
@@ -26,10 +35,63 @@ def imputed_cases(fit: Imputer, imputations: int, level: float) -> pd.DataFrame:
     columns = {"labelled": log.labelled.astype(np.int8)}
     columns |= dict(zip(("failure_probability", "lower", "upper"), summaries, strict=True))
     columns |= {f"failed_{place + 1}": values for place, values in enumerate(outcomes)}
-    table = pd.DataFrame(columns, index=log.cases.index)
-    if log.roles.id:
-        table.insert(0, log.roles.id, log.cases[log.roles.id].array, allow_duplicates=True)
+    return _keyed(pd.DataFrame(columns, index=log.cases.index), log.roles.id, user_table(log).rows)
+
+
+def weighted_cases(fit: Imputer) -> pd.DataFrame:
+    """One row for each known outcome, and for each unknown one a failing and a succeeding row."""
+    fit, log, roles = thinned_for_answers(fit), fit.log, fit.log.roles
+    features = list(dict.fromkeys(roles.features + roles.outcome_only))
+    for name in {"failed", "sample_weight", "labelled"} & {*features, roles.id}:
+        raise InputError(f"The training set has its own column {name!r}. Rename that of the log.")
+    chances = log.failed.astype(float)
+    chances[~log.labelled] = _even_mean_of_blocks(fit).round(6)
+    rows = np.repeat(np.arange(len(log)), 2 - log.labelled)
+    failed = np.where(log.labelled[rows], log.failed[rows], np.diff(rows, prepend=-1) > 0)
+    table = log.cases[features].iloc[rows]
+    table = table.assign(
+        failed=failed.astype(np.int8),
+        sample_weight=log.weights[rows] * np.where(failed, chances[rows], 1 - chances[rows]),
+        labelled=log.labelled[rows].astype(np.int8),
+    )
+    return _keyed(table, roles.id, user_table(log).rows.iloc[rows])
+
+
+def predicted_cases(
+    fit: Imputer, table: pd.DataFrame, key: str | None, level: float
+) -> pd.DataFrame:
+    """One row for each new case, with a warning if they differ from the log's."""
+    fit, log = thinned_for_answers(fit), fit.log
+    cases = with_strategy_columns(log, new_cases(log, table), table)
+    warn_of_differences(log, cases)
+    chances = np.array([draw.astype(np.float32) for draw in forecasts(fit, cases)])
+    figures = _summaries(chances, level, fit.rho_of_draws)
+    columns = dict(zip(("failure_probability", "lower", "upper"), figures, strict=True))
+    beyond = beyond_the_log(log, cases)
+    names = np.full(len(cases), "", dtype=object)
+    for name, is_beyond in beyond.items():
+        names[is_beyond] += f", {name}"
+    predicted = pd.DataFrame(columns, index=table.index)
+    return _keyed(predicted.assign(beyond_the_log=[text[2:] for text in names]), key, table)
+
+
+def _keyed(table: pd.DataFrame, key: str | None, given: pd.DataFrame) -> pd.DataFrame:
+    """Put the user's ids first, as they were given."""
+    if key:
+        ids = select_columns(given, (key,))[key]
+        ids = ids.astype(object).infer_objects() if is_categorical(ids) else ids
+        table.insert(0, key, ids.array, allow_duplicates=True)
     return table
+
+
+def _even_mean_of_blocks(fit: Imputer) -> Floats:
+    rho = np.zeros(np.prod(fit.layout)) if fit.rho_of_draws is None else fit.rho_of_draws
+    _, value, counts = np.unique(rho, return_inverse=True, return_counts=True)
+    weights, total = 1 / (len(counts) * counts[value]), np.zeros((~fit.log.labelled).sum())
+    for block in corrected_blocks(fit):
+        own, weights = np.split(weights, [len(block.chances)])
+        total += own @ block.chances
+    return total
 
 
 def _spread_draws(fit: Imputer, imputations: int) -> np.ndarray:

@@ -1,12 +1,12 @@
 """The cases of which a question is asked: the log's own, or others from the same source."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from selective_eval.core import Floats
+from selective_eval.core import Floats, Ints
 from selective_eval.core.arrays import cases_per_row
 from selective_eval.log.clusters import clusters
 from selective_eval.log.decision_log import DecisionLog
@@ -25,10 +25,13 @@ class Population:
         1 for a failure and 0 for a success, with shape (cases, draws).
     mass
         Each case's share of all cases. One column serves every draw, unless they are resampled.
+    lost
+        The amount that each case loses, with the shape of ``outcomes``, where that is known.
     """
 
     outcomes: Floats
     mass: Floats
+    lost: Floats | None = None
 
     @classmethod
     def of(cls, log: DecisionLog, outcomes: np.ndarray) -> "Population":
@@ -41,6 +44,16 @@ class Population:
         """The mass of the cases that fail."""
         return self.mass * self.outcomes
 
+    @cached_property
+    def losing(self) -> Floats:
+        """Each case's loss times its mass. A simulation's true outcomes have no known losses."""
+        return self.failing * np.nan if self.lost is None else self.mass * self.lost
+
+    def part(self, rows: Ints) -> "Population":
+        """Some of the cases, as a population of their own."""
+        mass = self.mass[rows]
+        return Population(self.outcomes[rows], mass / mass.sum(axis=0))
+
 
 class Resampler:
     """Reweights a log's rows at random, afresh for each draw, and whatever their order."""
@@ -49,24 +62,26 @@ class Resampler:
         self._log = log
         self._for_new, self._for_rows = (np.random.default_rng([seed, k]) for k in (4, 5))
 
-    def new_cases(self, outcomes: Floats) -> Population:
+    def new_cases(self, cases: Population) -> Population:
         """The Bayesian bootstrap (Rubin 1981), with one weight for all of a person's cases."""
         person = clusters(self._log)
-        factors = self._for_new.standard_exponential((person.max() + 1, outcomes.shape[1]))
-        return self._reweighted(outcomes, factors[person])
+        factors = self._for_new.standard_exponential((person.max() + 1, cases.outcomes.shape[1]))
+        return self._reweighted(cases, factors[person])
 
-    def unsampled_rows(self, outcomes: Floats) -> Population:
+    def unsampled_rows(self, cases: Population) -> Population:
         """A row that stands for c cases is sure of one of them, so it varies by 1 - 1/c."""
         places = shuffled_positions(self._log)
         variance = np.empty(len(places))
         variance[places] = np.maximum(1 - 1 / cases_per_row(self._log.weights), 1e-18)
-        factors = self._for_rows.gamma(1 / variance[:, None], variance[:, None], outcomes.shape)
-        return self._reweighted(outcomes, factors[places])
+        factors = self._for_rows.gamma(
+            1 / variance[:, None], variance[:, None], cases.outcomes.shape
+        )
+        return self._reweighted(cases, factors[places])
 
-    def _reweighted(self, outcomes: Floats, factors: Floats) -> Population:
+    def _reweighted(self, cases: Population, factors: Floats) -> Population:
         factors *= self._log.weights[:, None]
         factors /= factors.sum(axis=0)
-        return Population(outcomes, factors)
+        return replace(cases, mass=factors)
 
 
 def masses(log: DecisionLog) -> Floats:
@@ -81,4 +96,4 @@ def new_cases_with(
     resampler, size = Resampler(log, seed), max(1, _NUMBERS_IN_A_BLOCK // len(log))
     for start in range(0, draws, size):
         shape = len(log), min(size, draws - start)
-        yield resampler.new_cases(np.broadcast_to(outcomes[:, None], shape))
+        yield resampler.new_cases(Population.of(log, np.broadcast_to(outcomes[:, None], shape)))

@@ -1,7 +1,7 @@
 """The form of a question, and how it is measured on a model's draws."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ import pandas as pd
 from selective_eval.core import Bools, Floats
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.methods.imputer import Imputer, imputed_blocks, summarise
+from selective_eval.methods.losses import draw_losses
 from selective_eval.questions.population import Population, Resampler, new_cases_with
 
 _CASE_DRAWS = 20_000_000
@@ -33,6 +34,8 @@ class Question:
         The same quantities on the accepted cases alone, where that is worth comparing.
     note
         Why the answer may be biased, if it may.
+    in_money
+        Whether it reads the cases' losses, which take time to draw.
     """
 
     name: str
@@ -40,6 +43,7 @@ class Question:
     measure: Callable[[Population], Measures]
     accepted_only: Measures = field(default_factory=dict)
     note: str = ""
+    in_money: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,15 +147,15 @@ def measure_questions(questions: Sequence[Question], fit: Imputer) -> list[Measu
     def measured(cases: Population) -> list[Measures]:
         return [question.measure(cases) for question in questions]
 
-    for outcomes in _completed_outcomes(fit):
-        own.append(measured(Population.of(log, outcomes)))
+    for cases in _completed(fit, any(question.in_money for question in questions)):
+        own.append(measured(cases))
         if np.ptp(log.weights):
-            sampled.append(measured(resampler.unsampled_rows(outcomes)))
+            sampled.append(measured(resampler.unsampled_rows(cases)))
         if left > 0:
             # Drawn outcomes lean wide. Probabilities would be too narrow, as the posterior and the
             # bootstrap rest on the same known outcomes, yet vary independently here.
-            future.append(measured(resampler.new_cases(outcomes)))
-        left -= outcomes.shape[1]
+            future.append(measured(resampler.new_cases(cases)))
+        left -= cases.outcomes.shape[1]
     kinds = zip(questions, *map(_joined, (own, sampled or own, future)), strict=True)
     return [Measured(question, log, a, b, c, fit.rho_of_draws) for question, a, b, c in kinds]
 
@@ -180,12 +184,13 @@ def even_mean(draws: Floats, rho: Floats | None) -> Floats:
     return np.mean([draws[rho == value].mean(axis=0) for value in np.unique(rho)], axis=0)
 
 
-def _completed_outcomes(fit: Imputer) -> Iterator[Floats]:
-    log = fit.log
+def _completed(fit: Imputer, in_money: bool) -> Iterator[Population]:
+    log, rng = fit.log, np.random.default_rng([fit.seed, 8])
     for _, drawn in imputed_blocks(fit):
         outcomes = np.repeat(log.failed[:, None].astype(float), len(drawn), axis=1)
         outcomes[~log.labelled] = drawn.T
-        yield outcomes
+        lost = draw_losses(log, outcomes, rng) if in_money else None
+        yield replace(Population.of(log, outcomes), lost=lost)
 
 
 def _joined(blocks: Sequence[Sequence[Measures]]) -> list[Measures]:

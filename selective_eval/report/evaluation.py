@@ -12,6 +12,7 @@ from selective_eval.report.sections import (
     profit,
     record,
     refused,
+    timing,
 )
 
 # Every policy gets a verdict. Beyond this many, the details would bury it.
@@ -44,6 +45,8 @@ def _sections(findings: Findings) -> dict[str, Iterable[Block]]:
         first["How much worse could the refused be?"] = refused.evidence(findings)
     if findings.headline and findings.log.roles.has_strategy:
         first["The old strategy and its overrides"] = refused.old_strategy(findings)
+    if findings.by_age is not None:
+        first["How do failures build up with age?"] = timing.ages(findings)
     sweep = {}
     if findings.has_sweep:
         sweep["What if the deciders knew more?"] = _each_policy(findings, assumptions.sweep)
@@ -68,9 +71,15 @@ def _questions(findings: Findings) -> dict[str, Iterable[Block]]:
     roles = findings.log.roles
     aim = findings.settings["gain"] or findings.settings["target_bad_rate"]
     better = _each_policy(findings, comparison.against_deciders)
+    further = {}
+    if roles.exposure:
+        further["What is lent and lost?"] = _each_policy(findings, profit.money)
+    if roles.period:
+        further["Does it hold in every period?"] = _each_policy(findings, timing.periods)
     return {
         "Is it better than today's deciders?": [*better, *comparison.between_policies(findings)],
         "Who changes?": _each_policy(findings, comparison.swaps),
+        **further,
         "Where should the cut-off be?": if_given(
             aim, profit.cutoff, "It needs --gain and --loss, or --target-bad-rate."
         ),
@@ -98,8 +107,9 @@ def _training(findings: Findings) -> Block:
         f"imputed.csv holds {contents}, and {count:,} plausible sets of outcomes."
         if count
         else f"With --imputations 20, imputed.csv holds {contents}, and 20 sets of outcomes.",
-        "Train once on each set and compare the results. The filled-in outcomes carry this "
-        "report's assumptions and no new evidence, so they cannot validate a new score.",
+        "Train once on each set and compare the results. For scorecard tools, --training-set gives "
+        "two weighted rows for each unknown outcome. The filled-in outcomes carry this report's "
+        "assumptions and no new evidence, so they cannot validate a new score.",
     )
 
 

@@ -43,6 +43,8 @@ class Findings:
         The hidden correlation's median and interval, if the swept model also estimated it.
     hiding, raised_cutoff
         The evidence on the risk ratio: from each feature, and from within the booked cases.
+    by_age
+        With a horizon, the share of each vintage that failed by each age.
     answers, predictive
         The answers to the questions, and the headline's predictive check, where they are needed.
     """
@@ -74,6 +76,7 @@ class Findings:
     deciders_rate: float
     deciders_failures: tuple[float, float, float]
     estimated_rho: Sequence[float] | None
+    by_age: pd.DataFrame | None = None
     answers: Answers | None = None
     predictive: pd.DataFrame | None = None
 

@@ -53,6 +53,23 @@ def as_numbers(column: pd.Series, remedy: str = "") -> pd.Series:
     return numbers
 
 
+def as_dates(column: pd.Series) -> pd.Series:
+    """Read a column that must be dates, without their times. Text must be year first."""
+    given = column if holds_dates(column) else as_categories(column).astype(object)
+    dates = pd.to_datetime(given, format="ISO8601", errors="coerce")
+    if (wrong := dates.isna() & given.notna()).any():
+        raise InputError(
+            f"Column {column.name!r} should hold dates, but has {quoted(given[wrong].unique(), 3)} "
+            f"in {rows_where(wrong)}. Write them as 2025-06-30, or read the file with read_table."
+        )
+    return dates.dt.tz_localize(None).dt.normalize()
+
+
+def holds_dates(column: pd.Series) -> bool:
+    """Say whether a column is stored as dates."""
+    return column.dtype.kind == "M" or _holds_date_objects(column)
+
+
 def as_feature(column: pd.Series, *, categorical: bool, flag: str) -> pd.Series:
     """Read a feature or a context: as numbers where it holds numbers, and else as categories."""
     if categorical:
@@ -90,6 +107,13 @@ def merged_spellings(given: pd.Series, read: pd.Series) -> list[str]:
 def is_categorical(column: pd.Series) -> bool:
     """Tell the two forms apart."""
     return isinstance(column.dtype, pd.CategoricalDtype)
+
+
+def require_filled(column: pd.Series, remedy: str) -> None:
+    """Refuse a column with gaps."""
+    if column.isna().any():
+        missing = rows_where(column.isna())
+        raise InputError(f"Column {column.name!r} is missing in {missing}. {remedy}")
 
 
 def rows_where(mask: pd.Series) -> str:

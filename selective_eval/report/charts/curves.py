@@ -91,7 +91,11 @@ def leading_methods(findings: Findings) -> list[str]:
     ran = findings.methods
     if findings.headline is None:
         return sorted(ran, key=lambda name: METHODS[name].bounds)
-    standing = [name for name in ran if METHODS[name].bounds and not findings.caveats[name]]
+    standing = [
+        name
+        for name in ran
+        if METHODS[name].bounds and not {*findings.caveats[name]} - {"open-cases"}
+    ]
     return [findings.headline, *standing[:1], *(m for m in ran if m == LABELLED_ONLY.name)]
 
 

@@ -103,6 +103,8 @@ def _swept_answers(findings: Findings, policy: str, words: Words) -> dict[str, l
 
 
 def _estimated_rho(findings: Findings) -> str:
+    if findings.log.roles.proxy:
+        return "The proxy draws the answers at all its values together."
     if not findings.identified:
         return "This log cannot estimate it, so every value below is an assumption."
     if findings.estimated_rho is None:
@@ -117,6 +119,8 @@ def _assumption(findings: Findings, method: str) -> str:
     )
     if findings.log.roles.has_strategy and METHODS[method].imputes:
         sentence += " Cases that the old strategy declines are extrapolated, within stated priors."
+    if findings.log.roles.proxy and METHODS[method].imputes:
+        sentence += " The proxy then corrects the refused cases, within a stated selection."
     # The sentence says already that nothing is hidden.
     notes = [note for caveat, note in caveats.items() if caveat != "nothing-hidden"]
     return f"{sentence} Note: {'; '.join(notes)}." if notes else sentence

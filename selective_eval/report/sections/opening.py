@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 
 from selective_eval.core.records import DECIDERS, Check, Verdict, Vocabulary
+from selective_eval.methods.proxy import selection_range
 from selective_eval.methods.registry import METHODS, ROBUST_RANGE, WORST_CASE
 from selective_eval.report.charts import curves, evidence
 from selective_eval.report.findings import Findings, difference_row, rows_of
 from selective_eval.report.numbers import figures, per_thousand, percent, ranged, whole
 from selective_eval.report.page import Block, chart, table
 from selective_eval.report.sections.profit import recommended_cutoff, target
+from selective_eval.report.sections.timing import within_horizon
 from selective_eval.report.words import Words, capitalised, named, rival
 
 _TITLES = {
@@ -39,6 +41,7 @@ _GISTS = {
 
 _AHEAD = ("better", "better-under-assumption")
 _TO_MEND = {"leakage", "score-information", "in-sample", "overlap", "few-clusters"}
+_TO_MEND |= {"pending-outcomes", "follow-up", "trial"}
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,7 @@ def books_table(findings: Findings) -> Iterator[Block]:
         return
     words, verdict = findings.words, findings.lead
     rows = findings.answer("books", policy=verdict.policy)
-    bad, profit = (rows_of(rows, quantity=name) for name in ("bad_rate", "profit"))
+    bad, losses, profit = (rows_of(rows, quantity=q) for q in ("bad_rate", "loss_rate", "profit"))
     names = {"today": "Today", "champion": f"{named(verdict.baseline)} (champion)"}
     names |= {"policy": named(verdict.policy), "operating": "… at the operating rate"}
     yield table(
@@ -97,6 +100,7 @@ def books_table(findings: Findings) -> Iterator[Block]:
             "Strategy": bad["subject"].map(names),
             capitalised(words.own.accepted): bad["acceptance_rate"].map(percent),
             capitalised(words.rate): ranged(words.shown(bad, 1), percent),
+            **({"Loss rate": ranged(losses, percent)} if len(losses) else {}),
             **({"Profit per 1,000": ranged(profit, per_thousand)} if len(profit) else {}),
         }
     )
@@ -127,11 +131,14 @@ def definitions(findings: Findings) -> str:
     who = f" and {len(log.deciders):,} deciders" if roles.decider else ""
     accepted = " or ".join(map(named, roles.accepted)) or "1"
     event = f"The wanted outcome, {named(roles.wanted)}," if roles.wanted else "Failure"
+    event += f" {within_horizon(roles)}" if roles.horizon else ""
     sentences = [
         f"{len(log):,} cases{who}. A case was “accepted” if {named(roles.decision)} is {accepted}.",
         f"{event} is read from {named(roles.outcome)}, for accepted cases only.",
     ]
-    if "*" in roles.accepted or (roles.refused and not roles.accepted):
+    if roles.decision == "(file)":
+        sentences[0] = f"{len(log):,} cases{who}, the accepted and the refused from separate files."
+    elif "*" in roles.accepted or (roles.refused and not roles.accepted):
         sentences[0] = f"{len(log):,} cases{who}, with decisions in {named(roles.decision)}."
     if (own := findings.words.own)[:2] != Vocabulary()[:2]:
         sentences.append(f"This page says {own.accepted} for accepted, {own.refused} for refused.")
@@ -168,11 +175,13 @@ def _the_number(findings: Findings, verdict: Verdict) -> list[str]:
     if percent(own.acceptance_rate) != percent(theirs.acceptance_rate):
         volume = f"its own share, {percent(own.acceptance_rate)},"
     who, their_rate = "today", f"is {percent(theirs.estimate)}"
+    is_pending = bool((findings.log.accepted & ~findings.log.labelled).any())
+    if is_pending:
+        their_rate = f"is {percent(*figures(theirs))}"
     if verdict.baseline != DECIDERS:
         who, their_rate = "by the champion", f"would be {percent(*figures(theirs))}"
     change = ranged(words.shown(difference_row(verdict), 0), per_thousand, sign=True)[0]
-    doubted, (_, least, most) = findings.doubts(verdict), findings.deciders_failures
-    is_pending = least != most
+    doubted = findings.doubts(verdict)
     return [
         f"With {percent(theirs.acceptance_rate)} {words.own.accepted} {who}, the {words.rate} "
         f"{their_rate}{', pending outcomes estimated' * is_pending}.",
@@ -210,7 +219,13 @@ def _limits(findings: Findings, verdict: Verdict) -> Iterator[str]:
     yield f"No outcome is known for {share:.0%} of the cases that it would take."
     if not leans_on_a_multiple(verdict):
         yield from _bounds(findings, verdict)
-    if findings.log.roles.has_strategy:
+    if proxy := findings.log.roles.proxy:
+        low, high = selection_range(findings.log.roles)
+        yield (
+            f"The range draws on {named(proxy)}, and assumes that {findings.words.own.refused} "
+            f"cases without one have {low:g} to {high:g} times the odds of turning out badly."
+        )
+    elif findings.log.roles.has_strategy:
         yield "Beyond the old strategy the log has few or no outcomes, so that part is assumed."
     elif findings.log.roles.decider is None and not findings.identified:
         yield (
@@ -233,7 +248,8 @@ def _bounds(findings: Findings, verdict: Verdict) -> Iterator[str]:
     words = findings.words
     method = ROBUST_RANGE if verdict.basis == ROBUST_RANGE.name else WORST_CASE
     rows = rows_of(findings.at_deciders_rate, policy=verdict.policy, method=method.name)
-    how = "no assumption at all" if method is WORST_CASE else "no model"
+    assumes_nothing = method is WORST_CASE and not findings.caveats.get(method.name)
+    how = "no assumption at all" if assumes_nothing else "no model of the refused"
     for span in ranged(words.curve(rows), per_thousand) if findings.headline else ():
         yield f"With {how}, it has {span} {words.events} per 1,000 cases."
 

@@ -1,4 +1,4 @@
-"""Where should the cut-off be?"""
+"""What is lent and lost, and where should the cut-off be?"""
 
 from collections.abc import Iterator
 
@@ -6,9 +6,17 @@ import pandas as pd
 
 from selective_eval.report.charts import answers as charts
 from selective_eval.report.findings import Findings, rows_of
-from selective_eval.report.numbers import NOTHING, if_known, per_thousand, percent, ranged
+from selective_eval.report.numbers import (
+    NOTHING,
+    if_known,
+    number,
+    per_thousand,
+    percent,
+    ranged,
+    whole,
+)
 from selective_eval.report.page import Block, aside, caution, chart, table, text
-from selective_eval.report.words import Words, capitalised, named
+from selective_eval.report.words import Words, capitalised, named, rival
 
 _ROWS_OF_THE_CURVE = 10
 _CHOICES = {
@@ -19,6 +27,39 @@ _CHOICES = {
     "target-assured": "Whole range meets the target",
     "today": "Today",
 }
+
+
+def money(findings: Findings, policy: str) -> Iterator[Block]:
+    """Both books and their swap sets, in money."""
+    words, every = findings.words, findings.answer("money", policy=policy)
+    rate, share, loss, profit = (
+        rows_of(every, quantity=name)
+        for name in ("loss_rate", "lost_share", "total_loss", "total_profit")
+    )
+    against, (theirs, own, *_) = rival(rate["baseline"].iloc[0]), ranged(rate, percent)
+    learnt = f"A failure there loses {ranged(share, percent)[0]} of its exposure, on average."
+    yield text(
+        f"Under {against}, {theirs} of the balances are lost.",
+        learnt
+        if findings.log.roles.loss_amount
+        else "A failure is taken to lose its whole exposure.",
+        f"Under {named(policy)}, {own} would be.",
+    )
+    names = {"baseline": capitalised(against), "policy": named(policy), **charts.SET_NAMES}
+    yield table(
+        {
+            "Set": rate["subject"].map(names),
+            words.cases: rate["cases"].map(whole),
+            "Balance": rate["balance"].map(number),
+            "Loss rate": ranged(rate, percent),
+            "Loss": ranged(loss, number),
+            **({"Profit": ranged(profit, number)} if len(profit) else {}),
+        }
+    )
+    yield aside(
+        f"Amounts are in the units of {named(str(findings.log.roles.exposure))}, for as many cases "
+        "as the log has. Refused cases are taken to lose like accepted ones of their risk and size."
+    )
 
 
 def cutoff(findings: Findings, policy: str) -> Iterator[Block]:
@@ -95,6 +136,8 @@ def _columns(rows: pd.DataFrame, words: Words) -> dict:
         "No known outcome": bad["unlabelled_share"].map(percent),
         capitalised(words.rate): ranged(words.shown(bad, 1), percent),
     }
+    if len(losses := rows_of(rows, quantity="loss_rate")):
+        columns["Loss rate"] = ranged(losses, percent)
     if len(profit):
         columns["Profit per 1,000"] = ranged(profit, per_thousand)
         columns["Against today"] = ranged(extra, per_thousand, sign=True)
@@ -106,4 +149,6 @@ def _threshold(value: float) -> str:
 
 
 def _amount(given: float | str | None) -> str:
+    if given is None:
+        return "what such failures lose"
     return f"their {named(given)}" if isinstance(given, str) else f"{given:,.10g}"

@@ -73,6 +73,7 @@ def what_was_read(findings: Findings) -> Iterator[Block]:
         "Accepted": found["accepted"],
         f"Known {words.events}": events.sum(),
         "Outcomes pending": found["pending"],
+        "Never taken up": found.get("not_taken_up"),
         "Accepted in a trial": found["trial"],
         "Deciders": found["deciders"],
         "Strata": found["strata"],

@@ -8,7 +8,7 @@ from selective_eval.report.charts.evidence import yardsticks
 from selective_eval.report.findings import Findings
 from selective_eval.report.numbers import if_known, number, percent, ranged, whole
 from selective_eval.report.page import Block, aside, table, text
-from selective_eval.report.words import capitalised
+from selective_eval.report.words import capitalised, named
 
 _MOST_FEATURES_LISTED = 30
 _STRATEGY_SETS = {
@@ -22,10 +22,14 @@ _STRATEGY_SETS = {
 def evidence(findings: Findings) -> Iterator[Block]:
     """Each policy's assumed range and break-even, beside what the log shows of such ratios."""
     assumed = [one for one in findings.verdicts.values() if one.assumed_risk_ratios]
-    whose = "refused cases that it alone accepts" if findings.raised_cutoff else "refused cases"
+    roles = findings.log.roles
+    whose = "refused cases that it alone accepts" if roles.corrects_models else "refused cases"
     yield text(
         f"A policy's figures turn on how many times as likely the {whose} are to "
-        f"{findings.words.bad} as similar accepted cases suggest. The log cannot show that."
+        f"{findings.words.bad} as similar accepted cases suggest.",
+        f"The proxy {named(roles.proxy)} shows that in part, and narrows the range."
+        if roles.proxy
+        else "The log cannot show that.",
     )
     yield table(
         {

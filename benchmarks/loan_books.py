@@ -1,0 +1,138 @@
+"""The lending benchmark's second part: young loans, bureau outcomes, and losses in money.
+
+python -m benchmarks.loan_books run --data DIR     resumable; runs land in benchmarks/runs/
+python -m benchmarks.loan_books table              writes the results, and prints them
+"""
+
+import argparse
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+import selective_eval as se
+from benchmarks import loan_book_worlds as worlds
+from benchmarks.lending import SAMPLER
+from benchmarks.measure import RESULTS
+from selective_eval.core.outputs import write_csv
+from selective_eval.evaluate.result import assessment_of
+from selective_eval.parallel.tasks import Task
+from selective_eval.parallel.workers import Workers
+from selective_eval.questions.sums import picks
+
+RUNS = Path(__file__).parent / "runs" / "loan_books"
+WORLDS = {
+    **{
+        f"ages {world} {timing}": partial(worlds.aged, world, timing)
+        for world, timings in {
+            "taiwan cut-off": ("even", "risky-earlier", "repaid-early", "worsening"),
+            "judges": ("risky-earlier",),
+        }.items()
+        for timing in timings
+    },
+    **{
+        f"bureau {world} {favour}": partial(worlds.with_bureau, world, favour)
+        for world in ("taiwan cut-off", "lendingclub overrides", "taiwan judgement")
+        for favour in worlds.FAVOUR
+    },
+    **{
+        f"lendingclub-2015 {snapshot}": partial(worlds.lending_club, snapshot)
+        for snapshot in ("finished", "issue-dates", "staggered")
+    },
+    "sba": worlds.sba,
+}
+FIGURES = ["estimate", "lower", "upper", "truth"]
+
+
+def measures(result: se.Evaluation, table: pd.DataFrame) -> Iterator[dict]:
+    """Each figure with its interval for the log's own cases, and its truth."""
+    compared = result.compare("score").set_index("quantity")
+    volume = compared["acceptance_rate"].iloc[0]
+    for name, quantity in (("today", "baseline_failure_rate"), ("policy", "failure_rate")):
+        yield {"measure": f"{name} bad rate", **compared.loc[quantity, FIGURES] / volume}
+    for _, row in result.swaps().query("subject == 'swap-in'").iterrows():
+        yield {"measure": "swap-in bad rate", **row[FIGURES]}
+    for _, row in result.at_incumbent_rate.query("method != 'cfbi-probit'").iterrows():
+        figures = row[["failure_rate", "lower", "upper", "true_failure_rate"]] / volume
+        yield {"measure": row["method"], **dict(zip(FIGURES, figures, strict=True))}
+    if result.log.roles.exposure:
+        yield from _losses(result, table, volume)
+
+
+def _losses(result: se.Evaluation, table: pd.DataFrame, volume: float) -> Iterator[dict]:
+    own = picks(result.log, assessment_of(result).fitted.study.policies[0], volume)
+    sets = {"baseline": table["accepted"], "policy": own, "swap-in": own * (1 - table["accepted"])}
+    losses = result.money().query("quantity == 'total_loss'").set_index("subject")
+    for name, shares in sets.items():
+        row = losses.loc[name].copy()
+        row["truth"] = shares @ table["true_loss"]
+        yield {
+            "measure": f"{name.replace('baseline', 'today')} loss",
+            **row[FIGURES] / row["balance"],
+        }
+
+
+def run_seed(name: str, seed: int, data: Path, path: Path) -> None:
+    book, rows = WORLDS[name](seed, data), []
+    for way, roles in book.ways.items():
+        methods = [
+            "cfbi-probit",
+            "worst-case",
+            "labelled-only",
+            *["proxy-range"] * ("proxy" in roles),
+        ]
+        settings = {"methods": methods, "rates": 0.5, "sampler": SAMPLER, "progress": False}
+        result = se.evaluate(book.table, **worlds.ROLES, **book.options, **roles, **settings)
+        statuses = {check.name: check.status for check in result.checks}
+        flagged = {statuses.get("follow-up"), statuses.get("pending-outcomes")} & {"warn", "fail"}
+        rows += [
+            row | {"given": way, "flagged": bool(flagged)} for row in measures(result, book.table)
+        ]
+    write_csv(path, pd.DataFrame(rows).assign(world=name, seed=seed))
+
+
+def summarise(runs: pd.DataFrame) -> pd.DataFrame:
+    """Bias and width are in points: of the bad rate, or of the loss rate on balances."""
+    miss = (runs["truth"] < runs["lower"] - 1e-9) | (runs["truth"] > runs["upper"] + 1e-9)
+    scored = runs.assign(
+        truth=100 * runs["truth"],
+        bias=100 * (runs["estimate"] - runs["truth"]),
+        width=100 * (runs["upper"] - runs["lower"]),
+        coverage=(~miss).astype(float).where(runs["lower"].notna()),
+    )
+    keys = ["world", "given", "measure"]
+    by_seed = scored.fillna({"given": ""}).groupby([*keys, "seed"], sort=False).mean()
+    groups = by_seed.groupby(keys, sort=False)
+    table = groups[["truth", "bias", "width", "coverage", "flagged"]].mean()
+    errors = groups[["bias", "coverage"]].sem().add_suffix("_error")
+    return table.join(errors).assign(seeds=groups.size()).round(3).reset_index()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("action", choices=["run", "table"])
+    parser.add_argument("--data", type=Path, help="the folder of public data sets")
+    parser.add_argument("--world", default="", help="only the worlds whose name has this in it")
+    parser.add_argument("--seeds", type=int, default=100)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--cores", type=int)
+    options = parser.parse_args()
+    seeds = range(options.first_seed, options.first_seed + options.seeds)
+    paths = {(w, s): RUNS / f"{w}.{s}.csv" for s in seeds for w in WORLDS if options.world in w}
+    if options.action == "table":
+        table = summarise(pd.concat(pd.read_csv(path) for path in paths.values() if path.exists()))
+        write_csv(RESULTS / "loan_books.csv", table)
+        print(table.to_string(index=False))
+    elif options.data is None:
+        raise SystemExit("--data is needed: the folder of public data sets.")
+    else:
+        left = {key: path for key, path in paths.items() if not path.exists()}
+        tasks = [
+            Task(partial(run_seed, *key, options.data, path), key) for key, path in left.items()
+        ]
+        Workers(options.cores, progress=True).run(tasks, "Books")
+
+
+if __name__ == "__main__":
+    main()

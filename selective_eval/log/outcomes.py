@@ -1,0 +1,172 @@
+"""Read all that was learnt after the decision: outcomes, their times, proxies and losses."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from selective_eval.core import Bools, Floats, InputError, quoted
+from selective_eval.log.follow_up import AGE, by_the_horizon, require_horizon_reached
+from selective_eval.log.meanings import EVERY_OTHER, NEITHER, YES, Meaning, read_meanings
+from selective_eval.log.periods import VINTAGE, calendar_periods
+from selective_eval.log.roles import Roles
+from selective_eval.tables.frames import as_categories, as_dates, as_numbers, rows_where, truth_key
+
+# The column of the cases that marks the accepted ones that never began.
+NOT_TAKEN_UP = "(not taken up)"
+_FEWEST_TO_CALIBRATE = 10
+_WEAKEST_PROXY = 0.1
+
+
+def failure_codes(column: pd.Series, roles: Roles) -> np.ndarray:
+    """Code outcomes as ``YES`` for a failure, ``NO`` for a success, or ``NEITHER``."""
+    cells = as_categories(column)
+    labels = pd.Series(cells.cat.categories, dtype=object)
+    is_quantity = len(labels) > 2 and pd.to_numeric(labels, errors="coerce").notna().all()
+    binary = (
+        " If it is an amount or a count: evaluate takes binary outcomes only, so make a 0/1 "
+        "column that says whether each case failed."
+    )
+    return read_meanings(
+        cells,
+        Meaning("--failure", roles.failure),
+        Meaning("--success", roles.success),
+        Meaning("--pending", roles.pending),
+        default_yes="0" if roles.wanted else "1",
+        hint=binary if is_quantity else "",
+    )
+
+
+def codes_like_the_outcome(column: pd.Series, roles: Roles) -> np.ndarray:
+    """Code another column of outcomes. It may use some of the outcome's labels, or else 0 and 1."""
+    found = {truth_key(label) for label in as_categories(column).cat.categories}
+    failure, success, pending = (
+        tuple(label for label in labels if truth_key(label) in {*found, EVERY_OTHER})
+        for labels in (roles.failure, roles.success, roles.pending)
+    )
+    if not {*failure, *success} - {EVERY_OTHER}:
+        failure, success = ("0" if roles.wanted else "1",), (EVERY_OTHER,)
+        failure = tuple(found.intersection(failure))
+        if strange := sorted(found - {"0", "1", *map(truth_key, pending)}):
+            raise InputError(
+                f"Column {column.name!r} holds {quoted(strange)}. Code it as {roles.outcome!r} is "
+                "coded, or as 1 for a failure and 0 for a success."
+            )
+    return failure_codes(column, replace(roles, failure=failure, success=success, pending=pending))
+
+
+def read_outcomes(
+    table: pd.DataFrame, seen: Bools, roles: Roles, notices: list[str]
+) -> dict[str, Any]:
+    """Give the cases' columns. But for a proxy, what a row that is not ``seen`` holds is unread."""
+    never_began = _not_taken_up(table[roles.outcome], roles) & seen
+    began = seen & ~never_began
+    rows = table[began]
+    outcome = pd.Series(_as_outcomes(failure_codes(rows[roles.outcome], roles)), rows.index)
+    known = {}
+    if roles.horizon is not None:
+        outcome, known[AGE] = by_the_horizon(rows, outcome, roles, notices)
+    if roles.start:
+        known[VINTAGE] = calendar_periods(as_dates(rows[roles.start]))
+    if roles.loss_amount:
+        known[roles.loss_amount] = _losses(rows, outcome, roles, notices)
+    _require_both_outcomes(outcome, roles)
+    known[roles.outcome] = outcome
+    places = np.where(began, np.cumsum(began) - 1, -1)
+    columns = {name: part.array.take(places, allow_fill=True) for name, part in known.items()}
+    if roles.not_taken_up:
+        columns[NOT_TAKEN_UP] = never_began.astype(float)
+    if roles.proxy:
+        columns[roles.proxy] = _as_outcomes(codes_like_the_outcome(table[roles.proxy], roles))
+    return columns
+
+
+def require_sound_outcomes(cases: pd.DataFrame, roles: Roles) -> None:
+    """Refuse cleaned cases from which the horizon, the proxy or the losses cannot be learnt."""
+    if roles.horizon is not None:
+        require_horizon_reached(cases[AGE], roles)
+    if roles.proxy:
+        _require_usable_proxy(cases, roles)
+    if (
+        roles.loss_amount
+        and (cases[roles.exposure][cases[roles.loss_amount].notna()] > 0).sum() < 2
+    ):
+        raise InputError(
+            f"Fewer than two failures have a loss in {roles.loss_amount!r}, so the lost share "
+            "cannot be learnt. Fill it in, or leave out --loss-amount."
+        )
+
+
+def proxy_tallies(cases: pd.DataFrame, roles: Roles) -> tuple[pd.Series, pd.Series]:
+    """Whether the proxy is right, for each known failure that has one, and each known success."""
+    both = cases[[roles.outcome, roles.proxy]].dropna()
+    is_right, failed = both[roles.outcome] == both[roles.proxy], both[roles.outcome] == 1
+    return is_right[failed], is_right[~failed]
+
+
+def _as_outcomes(codes: np.ndarray) -> Floats:
+    return np.where(codes == NEITHER, np.nan, codes)
+
+
+def _not_taken_up(column: pd.Series, roles: Roles) -> Bools:
+    if not roles.not_taken_up:
+        return np.zeros(len(column), dtype=bool)
+    unused = Meaning("--not-taken-up", roles.not_taken_up)
+    others = Meaning("--success", (EVERY_OTHER,)), Meaning("--pending", ())
+    return read_meanings(column, unused, *others) == YES
+
+
+def _require_both_outcomes(outcome: pd.Series, roles: Roles) -> None:
+    flags = "--failure" if roles.horizon is None else "--failure and --horizon"
+    for code, kind in ((1, "failures"), (0, "successes")):
+        if not (outcome == code).any():
+            raise InputError(
+                f"Column {roles.outcome!r} has no {kind} among {len(outcome):,} accepted cases, so "
+                f"risk cannot be learnt. Check {flags}, and fill any blank that means 'no'."
+            )
+
+
+def _losses(rows: pd.DataFrame, outcome: pd.Series, roles: Roles, notices: list[str]) -> pd.Series:
+    """A failure with no loss yet keeps a gap, which is filled in as a refused case's is."""
+    name, exposure = roles.loss_amount, as_numbers(rows[roles.exposure])
+    given = as_numbers(rows[name])
+    loss = given.where(outcome == 1)
+    if (negative := loss < 0).any():
+        raise InputError(
+            f"The loss {name!r} is negative ({loss.min():g}) in {rows_where(negative)}. Give it "
+            "as a positive amount, and as 0 where everything was recovered."
+        )
+    if (above := loss > exposure * (1 + 1e-9)).any():
+        raise InputError(
+            f"The loss {name!r} is above the exposure {roles.exposure!r} in {rows_where(above)}: "
+            f"{loss[above].iloc[0]:,.10g} of {exposure[above].iloc[0]:,.10g}. Give both in the "
+            "same units, and count in the exposure any interest or fees that the loss includes."
+        )
+    if unused := ((given > 0) & (outcome != 1)).sum():
+        notices.append(
+            f"{unused:,} cases have a loss in {name!r} but no failure. It is not counted."
+        )
+    if gaps := ((outcome == 1) & loss.isna()).sum():
+        notices.append(f"{gaps:,} failures have no loss in {name!r}. Theirs is estimated.")
+    return loss
+
+
+def _require_usable_proxy(cases: pd.DataFrame, roles: Roles) -> None:
+    name, stated = roles.proxy, (roles.proxy_sensitivity, roles.proxy_specificity)
+    if cases[name][(cases[roles.decision] == 0) & cases[roles.outcome].isna()].isna().all():
+        raise InputError(f"The proxy {name!r} is blank for every refused case. Leave out --proxy.")
+    tallies = proxy_tallies(cases, roles)
+    for rate, tally, kind in zip(stated, tallies, ("failures", "successes"), strict=True):
+        if rate is None and len(tally) < _FEWEST_TO_CALIBRATE:
+            raise InputError(
+                f"The proxy {name!r} cannot be calibrated: {len(tally)} known {kind} have one, and "
+                f"it takes {_FEWEST_TO_CALIBRATE}. Fill it in for accepted cases too, or state its "
+                "accuracy with --proxy-sensitivity and --proxy-specificity."
+            )
+    shown, cleared = (rate or tally.mean() for rate, tally in zip(stated, tallies, strict=True))
+    if shown + cleared - 1 < _WEAKEST_PROXY:
+        raise InputError(
+            f"The proxy {name!r} marks {shown:.0%} of failures and {1 - cleared:.0%} of successes, "
+            f"so it cannot tell them apart. Code it as {roles.outcome!r} is, or leave out --proxy."
+        )
