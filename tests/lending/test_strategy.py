@@ -6,7 +6,8 @@ from scipy.optimize import minimize
 
 import selective_eval as se
 from selective_eval.checks.hiding import multiples_if_hidden, top_of_the_sweep
-from selective_eval.core.regression import fit_slopes, logistic_probabilities
+from selective_eval.core.regression import fit_slopes
+from selective_eval.policy.logistic import logistic_probabilities
 from tests.lending.books import CUTOFF, ROLES, book, check_named, decided, lender, quick
 from tests.questions.worlds import cell
 
