@@ -49,8 +49,10 @@ def calendar_periods(dates: pd.Series) -> pd.Series:
     return periods.astype("category").cat.rename_categories(str)
 
 
-def _place_in_time(label: str) -> tuple[list[int], list[int], list[float], str]:
+def _place_in_time(label: str) -> tuple[list[float], list[int], list[float], str]:
     """Order by year, month and any other number, so that Q4 2023 comes before Q1 2024."""
     numbers = [float(digits) for digits in re.findall(r"(?:^-)?\d+", label)]
     months = [place for place, month in enumerate(_MONTHS) if month in label.casefold()]
-    return [int(number) for number in numbers if 1_900 <= number <= 2_200], months, numbers, label
+    # Beside a month's name, as in Dec-23, even a short number is the year.
+    years = [number for number in numbers if 1_900 <= number <= 2_200] or numbers * bool(months)
+    return years, months, numbers, label

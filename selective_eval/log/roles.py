@@ -38,7 +38,7 @@ def _date(name: str, value: Any) -> str:
 def _odds_ratios(name: str, given: Any) -> tuple[float, ...]:
     ratios = sorted(kinds.numbers_between(0, inf).check(name, given))
     if len(ratios) not in (1, 2):
-        raise InputError(f"{name} is {given!r}. Give one odds ratio, or two such as 1,3.")
+        raise InputError(f"{name} is {given!r}. Give one odds ratio, or two such as 1,4.")
     return ratios[0], ratios[-1]
 
 
@@ -108,7 +108,7 @@ class Roles(Options):
     proxy_selection: tuple[float, ...] | None = option(
         Kind(_odds_ratios, kinds.split_numbers, "A,B"),
         "The odds of failing of refused cases with no proxy, over those of similar ones with a "
-        "proxy: a 90% range. By default 1,3.",
+        "proxy: a 90% range. By default 1,4.",
         None,
     )
     exposure: str | None = option(COLUMN, "The amount lent, or asked for if refused.", None)

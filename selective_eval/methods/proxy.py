@@ -13,6 +13,7 @@ from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from selective_eval.core import Bools, Floats, once_per_argument
@@ -22,18 +23,18 @@ from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import within_strategy
 from selective_eval.log.maturing import as_counted, expected_outcomes, open_cases
 from selective_eval.log.outcomes import proxy_tallies
-from selective_eval.log.plain_terms import terms_like_the_logs
+from selective_eval.log.plain_terms import normal_scores, terms_like_the_logs
 from selective_eval.log.roles import Roles
 from selective_eval.methods.baselines import failure_chances
 
-DEFAULT_SELECTION = (1.0, 3.0)
+DEFAULT_SELECTION = (1.0, 4.0)
 _ENDS_OF_A_RANGE = 2 * NormalDist().inv_cdf(0.95)
 # How far the proxies may move the level, a term's slope, and the cases beyond an old strategy.
 _LEVEL_SD, _SLOPE_SD, _DECLINED_SD = 0.5, 0.2, 0.4
 # In log-odds, how far the proxy's accuracy on refused cases may differ from that on the accepted.
 _CARRY_OVER_SD = 0.15
 _EXACT = 1e-4
-_STEPS_TO_THE_MODE, _STEPS_FOR_A_DRAW = 50, 3
+_STEPS_FOR_A_DRAW = 3
 
 
 @dataclass(frozen=True)
@@ -91,15 +92,16 @@ class ProxyEvidence:
         return np.column_stack([own[:, None] * self.terms, *accuracies]), own
 
     def mode(self, log_odds: Floats) -> Floats:
-        """Fisher scoring, in steps short enough never to overshoot far."""
-        parameters = self.mean.copy()
-        for _ in range(_STEPS_TO_THE_MODE):
-            jacobian = self.jacobian(log_odds, parameters)[0]
-            pull = self.score(log_odds[None], parameters[None])[0]
-            pull -= (parameters - self.mean) / self.sd**2
-            step = np.linalg.solve(jacobian.T @ jacobian + np.diag(self.sd**-2), pull)
-            parameters += step / max(1.0, 2 * abs(step).max())
-        return parameters
+        """The likeliest parameters, sought in units of their priors' standard deviations."""
+
+        def loss(units: Floats) -> tuple[float, Floats]:
+            parameters = (self.mean + self.sd * units)[None]
+            shown = self._shown(log_odds[None], parameters)[0][0]
+            likelihood = self.weights @ np.log(np.where(self.flagged, shown, 1 - shown))
+            gradient = self.sd * self.score(log_odds[None], parameters)[0]
+            return units @ units / 2 - likelihood, units - gradient
+
+        return self.mean + self.sd * minimize(loss, np.zeros(len(self.sd)), jac=True).x
 
     def _shown(self, log_odds: Floats, parameters: Floats) -> tuple[Floats, list[Floats]]:
         """The chance that a proxy shows a failure, and its slopes in the three log-odds."""
@@ -174,8 +176,17 @@ def selection_range(roles: Roles) -> tuple[float, ...]:
 
 
 def slope_terms(log: DecisionLog, cases: pd.DataFrame, declined: Bools) -> Floats:
-    """The level, the models' columns, and whether the old strategy declines."""
-    return np.column_stack([terms_like_the_logs(log, log.encoding.columns, cases), declined])
+    """The level, the models' columns, the policies' ranks, and whether the old strategy declines.
+
+    Ranks spread out a skewed score's safe end, where its swap-ins lie.
+    """
+    ranks = [
+        normal_scores(cases[term.name].to_numpy(float), log.cases[term.name].to_numpy(float))
+        for term in log.encoding.numeric
+        if term.by_rank
+    ]
+    columns = terms_like_the_logs(log, log.encoding.columns, cases)
+    return np.column_stack([columns, *ranks, declined])
 
 
 @once_per_argument
