@@ -19,7 +19,7 @@ from benchmarks.worlds import NEEDS_PUBLIC_DATA, WORLDS, World
 from selective_eval.core.outputs import write_csv
 from selective_eval.evaluate.plan import make_plan
 from selective_eval.evaluate.settings import Analysis
-from selective_eval.methods.registry import METHODS
+from selective_eval.methods.registry import METHODS, USUAL_METHODS
 from selective_eval.parallel.tasks import Task
 from selective_eval.parallel.workers import Workers
 from selective_eval.policy.ranking import acceptance_shares, failure_rates
@@ -38,7 +38,7 @@ def run_one(world: World, part: str) -> pd.DataFrame:
     log = se.DecisionLog(world.table, **world.roles)
     headline = make_plan(log, Analysis()).headline
     others = [n for n, m in METHODS.items() if m.imputes and n not in (headline, "cfbi-flexible")]
-    direct = [name for name, method in METHODS.items() if not method.imputes]
+    direct = [name for name in USUAL_METHODS if not METHODS[name].imputes]
     methods = [headline, *direct] if part == "headline" else others
     result = se.evaluate(
         log, scores="score", rates=RATES, methods=methods, sampler=SAMPLER, progress=False

@@ -13,6 +13,7 @@ from selective_eval.core.regression import fit_slopes
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import fixed_sample, refused_by_choice, within_strategy
 from selective_eval.log.maturing import as_counted
+from selective_eval.log.periods import PERIOD
 from selective_eval.log.plain_terms import case_columns, plain_terms, side_by_side
 
 # Deciders may know much that resembles no recorded feature, so the sweep never stops short of
@@ -66,7 +67,7 @@ class _Features:
             return float(refused_mass @ chances / (known @ chances))
 
         found = {}
-        for name in dict.fromkeys(self.sources[1:]):
+        for name in dict.fromkeys(source for source in self.sources[1:] if source != PERIOD):
             own = self.sources == name
             pull = np.linalg.solve(full.covariance[np.ix_(own, own)], full.mean[own])
             without = full.mean - full.covariance[:, own] @ pull

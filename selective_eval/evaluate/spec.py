@@ -31,7 +31,7 @@ from selective_eval.evaluate.settings import (
     Segmenting,
 )
 from selective_eval.evaluate.study import roles_for, with_champion
-from selective_eval.log.roles import Roles
+from selective_eval.log.roles import FILE_OF_ORIGIN, Roles
 from selective_eval.simulate.logs import deal
 from selective_eval.simulate.settings import Dealing
 from selective_eval.tables.options import ReadOptions, kept_as_text
@@ -237,4 +237,4 @@ def _two_file_roles(roles: dict[str, Any]) -> dict[str, Any]:
         raise InputError(
             f"--{name} cannot be given with --refused-file, where the file itself is the decision."
         )
-    return roles | {"decision": "(file)", **_FILE_LABELS}
+    return roles | {"decision": FILE_OF_ORIGIN, **_FILE_LABELS}

@@ -11,6 +11,9 @@ from selective_eval.core import InputError, as_tuple, kinds, unknown_name
 from selective_eval.core.kinds import COLUMN, COLUMNS, LABELS, POSITIVE, SWITCH, Kind, last_text
 from selective_eval.core.options import Options, flag, flag_of, option
 
+# The decision column of a log whose accepted and refused cases came in separate files.
+FILE_OF_ORIGIN = "(file)"
+
 
 def _event(name: str, value: Any) -> str:
     if not (isinstance(value, str) and value.strip()):

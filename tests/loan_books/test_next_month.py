@@ -133,7 +133,7 @@ def test_segments_and_backtests_take_the_same_roles():
     alone = se.evaluate(table[table["region"] == "north"], **roles, **options)
     assert segments["north"].incumbent == pytest.approx(alone.incumbent)
     tested = se.backtest(table, **roles, **options, repeats=1)
-    assert tested.cases == table["bad"].count()
+    assert tested.design["rows"] == table["bad"].count()
 
 
 def test_the_ready_spec_reads_both_files(run_cli, tmp_path):

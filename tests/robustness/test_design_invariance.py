@@ -16,7 +16,7 @@ from selective_eval.methods import registry
 from selective_eval.methods.settings import CurveSettings
 
 RATES = np.array([0.01, 0.3, 0.5, 1.0])
-METHODS = {name: x.curve for name, x in registry.METHODS.items() if x.curve}
+METHODS = {name: x.curve for name, x in registry.METHODS.items() if x.curve and not x.needs_proxy}
 
 
 @st.composite

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from selective_eval import check, evaluate, simulate_log
-from selective_eval.methods.registry import METHODS
+from selective_eval.methods.registry import METHODS, USUAL_METHODS
 
 
 def coarse_table(seed):
@@ -22,7 +22,7 @@ def coarse_table(seed):
 
 def findings(table, features, scores):
     roles = {"decision": "accepted", "outcome": "failed", "decider": "decider", "strata": "court"}
-    methods = [name for name, method in METHODS.items() if not method.imputes]
+    methods = [name for name in USUAL_METHODS if not METHODS[name].imputes]
     result = evaluate(
         table, **roles, features=features, scores=scores, methods=methods, progress=False
     )

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from selective_eval.core.records import DECIDERS, Check, Verdict, Vocabulary
+from selective_eval.log.roles import FILE_OF_ORIGIN
 from selective_eval.methods.proxy import selection_range
 from selective_eval.methods.registry import METHODS, ROBUST_RANGE, WORST_CASE
 from selective_eval.report.charts import curves, evidence
@@ -136,7 +137,7 @@ def definitions(findings: Findings) -> str:
         f"{len(log):,} cases{who}. A case was “accepted” if {named(roles.decision)} is {accepted}.",
         f"{event} is read from {named(roles.outcome)}, for accepted cases only.",
     ]
-    if roles.decision == "(file)":
+    if roles.decision == FILE_OF_ORIGIN:
         sentences[0] = f"{len(log):,} cases{who}, the accepted and the refused from separate files."
     elif "*" in roles.accepted or (roles.refused and not roles.accepted):
         sentences[0] = f"{len(log):,} cases{who}, with decisions in {named(roles.decision)}."
