@@ -1,6 +1,7 @@
 """Books with young loans, bureau outcomes and losses, whose truth is known."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -42,10 +43,8 @@ def aged(world: str, timing: str, seed: int, data: Path) -> Book:
         )
     table = _on_one_day(table.assign(quarter=(23 - age) // 3), ends, age)
     timed = {"duration": "months", "horizon": HORIZON}
-    ways = {"times": timed, "pending": {}}
-    if timing == "worsening":
-        ways = {"times": timed, "times and period": timed | {"period": "quarter"}}
-    return Book(table, options, ways)
+    others = {"even": {"pending": {}}, "worsening": {"period": timed | {"period": "quarter"}}}
+    return Book(table, options, {"times": timed} | others.get(timing, {}))
 
 
 def with_bureau(world: str, favour: str, seed: int, data: Path) -> Book:
@@ -57,7 +56,7 @@ def with_bureau(world: str, favour: str, seed: int, data: Path) -> Book:
     opinion += FAVOUR[favour] * noise
     borrows = np.where(declined, opinion < opinion[declined].median(), rng.random(len(table)) < 0.5)
     marked = rng.random(len(table)) < np.where(bad, SENSITIVITY, 1 - SPECIFICITY)
-    table["bureau"] = np.where(borrows, marked, np.nan)
+    table = table.assign(bureau=np.where(borrows, marked, np.nan))
     ways: dict[str, dict] = {"proxy": {"proxy": "bureau"}}
     return Book(table, options, ways | ({"no proxy": {}} if favour == "favoured" else {}))
 
@@ -84,10 +83,9 @@ def lending_club(snapshot: str, seed: int, data: Path) -> Book:
     table["loss"] = table["true_loss"].where(table["failed"] == 1)
     options = {"features": ["score", "amount"], "scores": "score", "rho": 0}
     options |= {"exposure": "amount", "loss_amount": "loss"}
-    timed = {"duration": "months", "horizon": horizon}
-    return Book(
-        table, options, {"": {}} if snapshot == "finished" else {"times": timed, "pending": {}}
-    )
+    timed = {"times": {"duration": "months", "horizon": horizon}}
+    ways = {"finished": {"": {}}, "issue-dates": timed | {"pending": {}}, "staggered": timed}
+    return Book(table, options, ways[snapshot])
 
 
 def sba(seed: int, data: Path, as_of: str = "2010-12-31") -> Book:
@@ -104,9 +102,10 @@ def sba(seed: int, data: Path, as_of: str = "2010-12-31") -> Book:
     options = {"features": ["Term", "Portion", "DisbursementGross"], "scores": "score", "rho": 0}
     options |= {"start": dates[0], "end": dates[1], "as_of": as_of, "horizon": "5y"}
     options |= {"exposure": "DisbursementGross", "loss_amount": "ChgOffPrinGr"}
-    return Book(table, options, {"times": {}, "times and period": {"period": dates[0]}})
+    return Book(table, options, {"times": {}, "period": {"period": dates[0]}})
 
 
+@lru_cache(maxsize=3)
 def _scorecard(world: str, seed: int, data: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
     found = lender(world, seed, data)
     table = found.table.assign(score=found.table["logistic+new"], boosted=found.table["boosted"])

@@ -114,7 +114,7 @@ def main() -> None:
     parser.add_argument("action", choices=["run", "table"])
     parser.add_argument("--data", type=Path, help="the folder of public data sets")
     parser.add_argument("--world", default="", help="only the worlds whose name has this in it")
-    parser.add_argument("--seeds", type=int, default=100)
+    parser.add_argument("--seeds", type=int, default=40)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--cores", type=int)
     options = parser.parse_args()

@@ -4,8 +4,9 @@
     P(proxy shows a failure) = sensitivity × P(failure) + (1 - specificity) × P(success)
 
 Each draw of the model is moved to the best fit of randomly perturbed proxies ("randomise, then
-optimise"), so its spread shrinks as far as they inform it. The log says little of the selection,
-which is a stated prior. ``docs/loan-books.md`` has the measurements.
+optimise"), so its spread shrinks as far as they inform it. The selection is drawn from its stated
+range and never fitted, or it would absorb the model's error about the level of risk.
+``docs/loan-books.md`` has the measurements.
 """
 
 from dataclasses import dataclass
@@ -30,7 +31,7 @@ from selective_eval.methods.baselines import failure_chances
 DEFAULT_SELECTION = (1.0, 4.0)
 _ENDS_OF_A_RANGE = 2 * NormalDist().inv_cdf(0.95)
 # How far the proxies may move the level, a term's slope, and the cases beyond an old strategy.
-_LEVEL_SD, _SLOPE_SD, _DECLINED_SD = 0.5, 0.2, 0.4
+_LEVEL_SD, _SLOPE_SD, _DECLINED_SD = 1.0, 0.2, 0.4
 # In log-odds, how far the proxy's accuracy on refused cases may differ from that on the accepted.
 _CARRY_OVER_SD = 0.15
 _EXACT = 1e-4
@@ -69,7 +70,7 @@ class ProxyEvidence:
     terms
         What the slopes and the selection multiply.
     mean, sd
-        The parameters' priors.
+        The parameters' priors. That of the selection holds it still.
     """
 
     terms: Floats
@@ -139,6 +140,7 @@ class ProxyUpdate:
     fitted: Floats
     jacobian: Floats
     sensitivity: Floats
+    selection_sd: float
 
     def draw(self, log_odds: Floats, rng: np.random.Generator) -> Floats:
         """Give the parameters that correct each row of a model's ``log_odds``."""
@@ -148,7 +150,7 @@ class ProxyUpdate:
         noise = rng.standard_normal((len(own), 3 + len(own.T)))
         # The model's draws already carry the spread of the slopes.
         prior = np.tile(evidence.mean, (len(own), 1))
-        prior[:, -3:] += evidence.sd[-3:] * noise[:, :3]
+        prior[:, -3:] += np.append(self.selection_sd, evidence.sd[-2:]) * noise[:, :3]
         jitter = noise[:, 3:] @ self.jacobian
         gap = (self.fitted - own - prior[:, :-2] @ evidence.terms.T) * self.sensitivity
         parameters = prior + gap @ self.jacobian @ covariance
@@ -207,11 +209,11 @@ def proxy_update(log: DecisionLog) -> ProxyUpdate:
     mode = evidence.mode(start)
     fitted = start + evidence.terms @ mode[:-2]
     linear = evidence.jacobian(start, mode)
-    return ProxyUpdate(evidence, terms, proxies, has_one, centre, fitted, *linear)
+    selection_sd = np.ptp(np.log(selection_range(log.roles))) / _ENDS_OF_A_RANGE
+    return ProxyUpdate(evidence, terms, proxies, has_one, centre, fitted, *linear, selection_sd)
 
 
 def _priors(log: DecisionLog, slopes: int) -> tuple[Floats, Floats]:
-    accuracy, (low, high) = Accuracy.of(log), np.log(selection_range(log.roles))
-    selection_sd = max((high - low) / _ENDS_OF_A_RANGE, _EXACT)
-    sd = [_LEVEL_SD, *[_SLOPE_SD] * (slopes - 2), _DECLINED_SD, selection_sd, *accuracy.sd]
-    return np.array([*np.zeros(slopes), (low + high) / 2, *accuracy.mean]), np.array(sd)
+    accuracy, selection = Accuracy.of(log), np.log(selection_range(log.roles)).mean()
+    sd = [_LEVEL_SD, *[_SLOPE_SD] * (slopes - 2), _DECLINED_SD, _EXACT, *accuracy.sd]
+    return np.array([*np.zeros(slopes), selection, *accuracy.mean]), np.array(sd)
