@@ -102,7 +102,7 @@ def test_a_handful_of_clusters_withholds_the_verdict():
 def test_sampled_rows_vary_as_a_poisson_sample_does_and_the_lightest_do_not():
     table = book(2_000).assign(w=lambda t: np.where(t["truth"] == 1, 1, 4))
     log, y = se.DecisionLog(table, **ROLES, weight="w"), table["truth"].to_numpy(float)
-    cases = Resampler(log, 0).unsampled_rows(np.tile(y[:, None], 1_000))
+    cases = Resampler(log, 0).unsampled_rows(Population.of(log, np.tile(y[:, None], 1_000)))
     w, rate = log.weights, np.average(y, weights=log.weights)
     expected = np.sqrt(w * (w - 1) @ (y - rate) ** 2) / w.sum()
     assert cases.failing.sum(axis=0).std() == pytest.approx(expected, rel=0.1)

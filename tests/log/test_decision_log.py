@@ -85,7 +85,7 @@ def test_a_pending_outcome_is_neither_success_nor_refusal(table, cell, named):
     log = read(with_cells(table, "bad", [0, 10], cell), **named)
     assert counts(log) == (40, 24, 22, 5)
     warning = next(c for c in check(log)["checks"] if c["name"] == "pending-outcomes")
-    assert (warning["status"], warning["details"]) == ("warn", {"pending": 2})
+    assert (warning["status"], warning["details"]["pending"]) == ("warn", 2)
 
 
 def test_every_row_left_out_has_a_reason(table):

@@ -12,6 +12,7 @@ from selective_eval.cfbi import priors
 from selective_eval.cfbi.fit import one_run
 from selective_eval.cfbi.priors import scipy_twin
 from selective_eval.evaluate.result import assessment_of
+from tests.loan_books.books import whole_book
 from tests.questions.worlds import judged, probit_table, quick, undecided
 
 
@@ -23,7 +24,8 @@ def line(figure, label):
 @pytest.mark.parametrize("name", plots.__all__)
 def test_each_chart_is_a_figure_that_pyplot_never_sees(name):
     before = plt.get_fignums()
-    figure = getattr(plots, name)(undecided() if name == "evidence" else judged())
+    world = {"evidence": undecided, "ages": whole_book, "periods": whole_book}.get(name, judged)
+    figure = getattr(plots, name)(world())
     assert isinstance(figure, Figure)
     assert figure.axes[0].has_data()
     assert plt.get_fignums() == before

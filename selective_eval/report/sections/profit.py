@@ -39,11 +39,11 @@ def money(findings: Findings, policy: str) -> Iterator[Block]:
     against, (theirs, own, *_) = rival(rate["baseline"].iloc[0]), ranged(rate, percent)
     learnt = f"A failure there loses {ranged(share, percent)[0]} of its exposure, on average."
     yield text(
-        f"Under {against}, {theirs} of the balances are lost.",
+        f"Under {named(policy)}, {own} of the balances would be lost.",
+        f"Under {against}, {theirs} are.",
         learnt
         if findings.log.roles.loss_amount
         else "A failure is taken to lose its whole exposure.",
-        f"Under {named(policy)}, {own} would be.",
     )
     names = {"baseline": capitalised(against), "policy": named(policy), **charts.SET_NAMES}
     yield table(
