@@ -42,6 +42,8 @@ WORLDS = {
     },
     "sba": worlds.sba,
 }
+# These only show what happens off the assumption, and are slow, so they get a third of the seeds.
+SIDE_WORLDS = [name for name in WORLDS if name.endswith(("random", "strongly-favoured"))]
 FIGURES = ["estimate", "lower", "upper", "truth"]
 
 
@@ -114,12 +116,17 @@ def main() -> None:
     parser.add_argument("action", choices=["run", "table"])
     parser.add_argument("--data", type=Path, help="the folder of public data sets")
     parser.add_argument("--world", default="", help="only the worlds whose name has this in it")
-    parser.add_argument("--seeds", type=int, default=40)
+    parser.add_argument("--seeds", type=int, default=30)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--cores", type=int)
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
-    paths = {(w, s): RUNS / f"{w}.{s}.csv" for s in seeds for w in WORLDS if options.world in w}
+    paths = {
+        (world, seed): RUNS / f"{world}.{seed}.csv"
+        for seed in seeds
+        for world in WORLDS
+        if options.world in world and (world not in SIDE_WORLDS or seed in seeds[: len(seeds) // 3])
+    }
     if options.action == "table":
         table = summarise(pd.concat(pd.read_csv(path) for path in paths.values() if path.exists()))
         write_csv(RESULTS / "loan_books.csv", table)

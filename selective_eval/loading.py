@@ -7,10 +7,11 @@ from typing import Any
 import pandas as pd
 
 from selective_eval.core import InputError, as_tuple, notify
+from selective_eval.core.folder import publishing
 from selective_eval.core.options import flag
 from selective_eval.core.outputs import prepare_folder
 from selective_eval.core.storage import read_saved
-from selective_eval.evaluate.outputs import EXPORTS, READABLE, with_a_key, write_readable
+from selective_eval.evaluate.outputs import READABLE, with_a_key, write_readable
 from selective_eval.evaluate.result import Evaluation, assessment_of
 from selective_eval.evaluate.saved import assessment_from_saved
 from selective_eval.evaluate.settings import Predicting
@@ -56,11 +57,13 @@ def report_again(path: Path, folder: Path, changes: dict[str, Any]) -> None:
     if changes and not isinstance(result, Evaluation):
         raise InputError(f"{flag(next(iter(changes)))} applies only to the result of evaluate.")
     result = result.with_settings(**changes) if changes else result
-    prepare_folder(folder, {*READABLE, *EXPORTS.values(), *ope_result.READABLE}, [path])
-    if isinstance(result, Evaluation):
-        write_readable(assessment_of(result), folder)
-    else:
-        ope_result.write_readable(result, folder)
+    is_evaluation = isinstance(result, Evaluation)
+    outputs = READABLE if is_evaluation else ope_result.READABLE
+    with publishing(prepare_folder(folder, outputs, [path]), outputs, saved=path) as stage:
+        if is_evaluation:
+            write_readable(assessment_of(result), stage)
+        else:
+            ope_result.write_readable(result, stage)
 
 
 def predict_file(saved: Path, file: Path, read: ReadOptions, chosen: Predicting) -> pd.DataFrame:
@@ -71,6 +74,7 @@ def predict_file(saved: Path, file: Path, read: ReadOptions, chosen: Predicting)
     log, key = result.log, chosen.id or result.log.roles.id
     columns = [*as_tuple(key), *described_columns(log), *strategy_columns(log)]
     labels = [name for name in described_columns(log) if is_categorical(log.cases[name])]
+    labels += [name for name in log.roles.order if name in columns]
     table = read_table(
         file, read, columns=dict.fromkeys(columns), text_columns=[*as_tuple(key), *labels]
     )

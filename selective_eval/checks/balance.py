@@ -51,6 +51,13 @@ def check_balance(log: DecisionLog) -> Check:
             "not recorded."
         )
         return Check("balance", "pass", message, details)
+    if traits := [name for name in offenders if _describes_the_decider(log, name)]:
+        message = (
+            f"{quoted(traits)} never varies within a decider's cases, so balance cannot hold for "
+            "it. If it describes the decider, move it to --decision-only. If it is a place with "
+            "its own kind of case, such as a court, move it to --strata."
+        )
+        return Check("balance", "fail", message, details | {"constant_within_decider": traits})
     worst = results[real[0]]
     found = (
         f"Deciders in the same stratum saw different cases, by {quoted(offenders or real)}. Their "
@@ -66,6 +73,10 @@ def check_balance(log: DecisionLog) -> Check:
         "close verdict."
     )
     return Check("balance", "warn", f"{found} {meaning} {remedy}", details)
+
+
+def _describes_the_decider(log: DecisionLog, name: str) -> bool:
+    return bool((log.cases[name].groupby(log.decider).nunique(dropna=False) == 1).all())
 
 
 def _not_testable(reason: str, flag: str) -> Check:

@@ -6,12 +6,19 @@ import numpy as np
 
 from selective_eval.checks.balance import check_balance
 from selective_eval.checks.drift import check_decision_drift
+from selective_eval.checks.entries import (
+    check_always_refused,
+    check_repeated_ids,
+    check_suspect_codes,
+)
 from selective_eval.checks.follow_up import check_follow_up, check_not_taken_up, check_pending
 from selective_eval.checks.leakage import check_leakage
 from selective_eval.checks.leniency import check_leniency_spread
 from selective_eval.checks.slope import check_leniency_slope
 from selective_eval.checks.trial import check_proxy, check_trial
+from selective_eval.checks.verdict import ASSIGNMENT_CHECKS
 from selective_eval.core import Check
+from selective_eval.core.records import failed_names
 from selective_eval.log.clusters import clusters
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.maturing import as_counted
@@ -29,13 +36,8 @@ def design_checks(log: DecisionLog) -> list[Check]:
 def log_checks(log: DecisionLog) -> tuple[Check, ...]:
     """Every check that needs no fit."""
     others = (
-        *(
-            _rows_left_out,
-            check_pending,
-            check_not_taken_up,
-            check_follow_up,
-            _missing_when_refused,
-        ),
+        *(_rows_left_out, check_repeated_ids, check_suspect_codes, check_always_refused),
+        *(check_pending, check_not_taken_up, check_follow_up, _missing_when_refused),
         *(_few_clusters, check_trial, check_proxy, check_decision_drift),
     )
     gaps = (check(log) for check in others)
@@ -44,6 +46,9 @@ def log_checks(log: DecisionLog) -> tuple[Check, ...]:
     if trial and trial.status == "pass" and spread.status in ("fail", "not-testable"):
         message = "Deciders cannot show the hidden confounding in this log, but the trial does."
         checks[spread.name] = replace(spread, status="not-testable", message=message)
+    if "repeated-ids" in failed_names(checks.values()):
+        message = "Repeated cases would pass for real differences. Mend the repeated ids first."
+        checks |= {name: Check(name, "not-testable", message) for name in ASSIGNMENT_CHECKS}
     return tuple(checks.values())
 
 

@@ -9,7 +9,7 @@ from selective_eval.core.records import Finding, Vocabulary, failed_for
 from selective_eval.methods.registry import ROBUST_RANGE, SWEPT, WORST_CASE, Method
 
 ASSIGNMENT_CHECKS = ("balance", "leniency-slope")
-_FLATTERING_CHECKS = ("leakage", "in-sample", "few-clusters", "follow-up")
+_FLATTERING_CHECKS = ("leakage", "in-sample", "few-clusters", "follow-up", "repeated-ids")
 _MODEL_CHECKS = (
     *("convergence", "range-agreement", "score-information", "overlap"),
     *("pending-outcomes", "trial"),

@@ -1,7 +1,11 @@
 """The ``selective-eval`` command. This package only parses arguments."""
 
+import io
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import click
 
@@ -16,6 +20,8 @@ from selective_eval.cli.commands import (
     simulate,
 )
 from selective_eval.core import InputError
+from selective_eval.core.kinds import split_names
+from selective_eval.core.messages import MissingColumnError
 
 
 @click.group(
@@ -29,8 +35,37 @@ def cli() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command, and exit with 0, 2 for bad input, or 3 for a check under ``--strict``."""
+    for stream in (sys.stdout, sys.stderr):
+        # On Windows, redirected output would have the code page, which lacks most scripts.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
     try:
-        cli.main(arguments, prog_name="selective-eval")
+        with _tidy_exit_when_terminated():
+            _run(arguments, ())
     except InputError as error:
         click.echo(f"Error: {error}", err=True)
         sys.exit(2)
+
+
+def _run(arguments: Sequence[str] | None, whole_names: tuple[str, ...]) -> None:
+    """Lists are split at commas before the file is open. If that cut a name in two, start again."""
+    try:
+        cli.main(arguments, prog_name="selective-eval", windows_expand_args=False, obj=whole_names)
+    except MissingColumnError as error:
+        with_commas = (name for name in error.header if "," in name and name not in whole_names)
+        if not (cut := [name for name in with_commas if error.name in split_names([name])]):
+            raise
+        _run(arguments, (*whole_names, *cut))
+
+
+@contextmanager
+def _tidy_exit_when_terminated() -> Iterator[None]:
+    """Let a scheduler's SIGTERM unwind as Ctrl-C does, which stops workers and frees the folder."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    usual = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, usual)

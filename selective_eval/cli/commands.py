@@ -1,7 +1,7 @@
 """The commands. Workflows are imported on first use, to keep ``--help`` quick."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ import selective_eval as se
 from selective_eval.cfbi.sampling.settings import Sampler
 from selective_eval.cli.flags import PATH, Command, flags, out_folder, quiet, reading, strict
 from selective_eval.core import Check, InputError, as_tuple, notify
+from selective_eval.core.folder import reserved
 from selective_eval.core.options import flag, options_of
 from selective_eval.core.outputs import prepare_folder, to_csv, to_json, write_bytes, write_csv
 from selective_eval.core.records import failed_names
@@ -24,6 +25,7 @@ from selective_eval.evaluate.settings import (
     Predicting,
     Running,
     Segmenting,
+    TwoFiles,
 )
 from selective_eval.kernel.settings import KernelSettings
 from selective_eval.log.roles import Roles
@@ -42,6 +44,7 @@ _PANEL = [declared.name for declared in options_of(Panel)]
 
 
 def _sources(command: Command) -> Command:
+    command = flags("two_files", options_of(TwoFiles))(command)
     refused = "The refused cases, if FILE has the accepted."
     click.option("--refused-file", type=PATH, help=refused)(command)
     click.option("--spec", type=PATH, help="A TOML spec. Flags override it.")(command)
@@ -56,8 +59,8 @@ def demo(out: Path, settings: Given, quiet: bool) -> None:
     """Evaluate a score on a simulated log, and draw the true curve beside the estimate."""
     from selective_eval.evaluate.outputs import output_names
 
-    prepare_folder(out, output_names({}))
-    _write_and_print(se.demo(**settings, progress=not quiet), out)
+    with reserved(out, output_names({})):
+        _write_and_print(se.demo(**settings, progress=not quiet), out)
 
 
 @click.command()
@@ -95,9 +98,8 @@ def evaluate(out: Path, running: Given, strict: bool, quiet: bool, **given: Any)
     from selective_eval.evaluate.spec import run_spec
 
     spec = _spec_from(**given)
-    outputs = output_names(spec.evaluate)
-    prepare_folder(out, outputs, [*spec.inputs, *as_tuple(given["spec"])])
-    with _where(out, running, quiet) as where:
+    inputs = [*spec.inputs, *as_tuple(given["spec"])]
+    with reserved(out, output_names(spec.evaluate), inputs), _where(out, running, quiet) as where:
         result = run_spec(spec, None, where)
         _write_and_print(result, out)
     _exit_if_strict(result.checks, strict)
@@ -156,9 +158,9 @@ def backtest(out: Path | None, design: Given, running: Given, quiet: bool, **giv
     from selective_eval.evaluate.spec import backtest_spec
 
     spec = _spec_from(**given)
-    if out:
-        prepare_folder(out, OUTPUTS, [*spec.inputs, *as_tuple(given["spec"])])
-    with _where(out, running, quiet) as where:
+    inputs = [*spec.inputs, *as_tuple(given["spec"])]
+    folder = reserved(out, OUTPUTS, inputs) if out else nullcontext()
+    with folder, _where(out, running, quiet) as where:
         result = backtest_spec(spec, design, where)
         if out:
             result.write(out)
@@ -197,9 +199,9 @@ def ope(
     roles["categorical"] = [*roles.get("categorical", ()), *kept_as_text(options, roles["context"])]
     paths = {name: path for name in ("log", "target", "outcomes") if (path := files[name])}
     tables = read_tables(paths, BanditRoles(**roles), options)
-    prepare_folder(out, OUTPUTS, paths.values())
-    result = se.ope(**tables, **roles, **asked, settings=settings, progress=True)
-    result.write(out)
+    with reserved(out, OUTPUTS, paths.values()):
+        result = se.ope(**tables, **roles, **asked, settings=settings, progress=True)
+        result.write(out)
     click.echo(result)
     notify(f"Wrote {out / 'report.html'}.")
     _exit_if_strict(result.checks, strict)
@@ -224,7 +226,14 @@ def simulate(
         raise InputError(f"--out is {out}. Give a name that ends in .csv or .parquet.")
     prepare_folder(out.parent, [out.name], [file] if file else [])
     if file:
-        table = se.deal(se.read_table(file, ReadOptions(**read)), **dealing, **panel)
+        from selective_eval.tables.read import read_as_typed
+
+        roles = [dealing["outcome"], dealing["signal"]]
+        has_types = out.suffix == ".parquet"
+        cases = read_as_typed(file, ReadOptions(**read), roles, with_numbers=has_types)
+        for notice in cases.attrs.pop("notices"):
+            notify(notice)
+        table = se.deal(cases, **dealing, **panel)
     else:
         table = se.simulate_log(**world, **panel).round(6)
     if out.suffix == ".csv":
@@ -234,11 +243,12 @@ def simulate(
     click.echo(f"Wrote {len(table):,} cases to {out}.")
 
 
-def _spec_from(spec: Path | None, **given: Any) -> "Spec":
+def _spec_from(spec: Path | None, two_files: Given, **given: Any) -> "Spec":
     """Lay the flags over the spec file, if there is one."""
     from selective_eval.evaluate.spec import Spec
 
-    return Spec.load(spec).overridden_by(Spec(**given)) if spec else Spec(**given)
+    typed = Spec(**given, **two_files)
+    return Spec.load(spec).overridden_by(typed) if spec else typed
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Turn declared options into flags, and hold the few that only the command line has."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import MISSING, Field
 from functools import wraps
@@ -8,6 +9,7 @@ from typing import Any
 
 import click
 
+from selective_eval.core.kinds import some_names, split_names
 from selective_eval.core.options import default_of, flag_of, help_of, options_of
 from selective_eval.tables.options import ReadOptions
 
@@ -49,6 +51,8 @@ def _click_option(declared: Field, required: bool) -> Command:
         return click.option(both, declared.name, is_flag=True, default=None, help=help)
 
     def parse(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
+        if kind.parse in (split_names, some_names):
+            texts = tuple(_with_whole_names(text, context.obj or ()) for text in texts)
         try:
             value = kind.parse(texts) if texts else None
         except ValueError as error:
@@ -65,6 +69,13 @@ def _click_option(declared: Field, required: bool) -> Command:
         required=required,
         help=help,
     )
+
+
+def _with_whole_names(text: str, names: Iterable[str]) -> str:
+    """Put quotes around any of these names in a list, so that its comma does not split it."""
+    for name in names:
+        text = re.sub(rf"(?i)(^|,)\s*({re.escape(name)})\s*(?=,|$)", r'\1"\2"', text)
+    return text
 
 
 reading = flags("read", options_of(ReadOptions))

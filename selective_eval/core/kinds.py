@@ -1,7 +1,7 @@
 """The kinds of value that options hold: how each is checked, and read from the command line."""
 
 import csv
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
@@ -40,10 +40,12 @@ def as_tuple(value: Any) -> tuple[Any, ...]:
     return tuple(value)
 
 
-def require_count(name: str, value: Any, least: int) -> int:
-    """Return ``value`` if it is a whole number of at least ``least``."""
+def require_count(name: str, value: Any, least: int, most: float = inf) -> int:
+    """Return ``value`` if it is a whole number from ``least`` to ``most``."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} is {value!r}. Give a whole number of at least {least}.")
+    if int(value) > most:
+        raise InputError(f"{name} is {int(value):,}, and the limit is {most:,}. Ask for fewer.")
     return int(value)
 
 
@@ -77,6 +79,13 @@ def split_names(texts: Iterable[str]) -> tuple[str, ...]:
     return tuple(name.strip() for row in rows for name in row if name.strip())
 
 
+def some_names(texts: Sequence[str]) -> tuple[str, ...]:
+    """As :func:`split_names`, where an empty text, as from an unset variable, would mislead."""
+    if not all(split_names([text]) for text in texts):
+        raise ValueError("it is empty. Name a column, or leave the flag out.")
+    return split_names(texts)
+
+
 def parse_number(text: str, kind: type = float) -> Any:
     """Read a typed number."""
     try:
@@ -99,9 +108,9 @@ def split_numbers(texts: Sequence[str]) -> tuple[float, ...]:
     return tuple(map(parse_number, split_names(texts)))
 
 
-def whole_number(least: int) -> Kind:
-    """A whole number of at least ``least``."""
-    check = partial(require_count, least=least)
+def whole_number(least: int, most: float = inf) -> Kind:
+    """A whole number from ``least`` to ``most``."""
+    check = partial(require_count, least=least, most=most)
     return Kind(check, lambda texts: parse_number(texts[-1], int), "N")
 
 
@@ -152,6 +161,32 @@ def _distinct_texts(name: str, values: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(str(value) for value in as_tuple(values)))
 
 
+def _values_by_column(name: str, value: Any) -> dict[str, tuple[str, ...]]:
+    expected = 'a table of columns and their values, such as { income = [-9, "unknown"] }'
+    wrong = InputError(f"{name} is {value!r}. Give {expected}.")
+    if not isinstance(value, Mapping):
+        raise wrong
+    by_column = {}
+    for column, given in value.items():
+        codes = given if isinstance(given, list | tuple) else [given]
+        plain = all(isinstance(c, str | int | float) and not isinstance(c, bool) for c in codes)
+        if not (isinstance(column, str) and plain):
+            raise wrong
+        by_column[column] = tuple(str(code).strip() for code in codes)
+    return by_column
+
+
+def _typed_values(texts: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    by_column: dict[str, tuple[str, ...]] = {}
+    for text in texts:
+        column, _, listed = text.partition("=")
+        column, codes = column.strip(), split_names([listed])
+        if not (column and codes):
+            raise ValueError(f"it takes a column and its values, as in COLUMN=A,B, not {text!r}.")
+        by_column[column] = by_column.get(column, ()) + codes
+    return by_column
+
+
 def _switch(name: str, value: Any) -> bool:
     """A word such as "no" would count as true."""
     if value not in (True, False, None):
@@ -164,6 +199,7 @@ COLUMNS = Kind(_distinct_texts, split_names, "COLS")
 NAMES = Kind(_distinct_texts, split_names, "NAME")
 # A label may hold a comma, so each needs a flag of its own.
 LABELS = Kind(_distinct_texts, tuple, "VALUE")
+BY_COLUMN = Kind(_values_by_column, _typed_values, "COL=A,B")
 SWITCH = Kind(_switch)
 SHARE = number_between(0, 1)
 POSITIVE = number_between(0, inf)

@@ -1,12 +1,19 @@
 """What the user is told: the one error that bad input raises, and notices."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
 class InputError(ValueError):
     """The data, a file or an option cannot be used. The message names the cause and the remedy."""
+
+
+class MissingColumnError(InputError):
+    """A column that was asked for by ``name`` is not in a file's ``header``."""
+
+    header: Sequence[str] = ()
+    name = ""
 
 
 def quoted(values: Iterable[object], limit: int = 8) -> str:

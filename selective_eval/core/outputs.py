@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import tempfile
 import uuid
 from collections.abc import Iterable
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_NEGATIVE_OR_LONE_SIGN = re.compile(r"\+|-[0-9.,]*([0-9][eE][-+]?[0-9]+)?%?")
 
 
 def write_bytes(path: str | Path, content: bytes | memoryview) -> Path:
@@ -96,7 +98,7 @@ def prepare_folder(
 
 def _inert(value: Any) -> Any:
     if isinstance(value, str) and value.startswith(_FORMULA_STARTS):
-        return "'" + value
+        return value if _NEGATIVE_OR_LONE_SIGN.fullmatch(value) else "'" + value
     return value
 
 

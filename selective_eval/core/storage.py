@@ -1,5 +1,6 @@
 """The saved form of every result: one netCDF file of plain arrays and one JSON string."""
 
+import hashlib
 import io
 import json
 from collections.abc import Mapping
@@ -17,6 +18,9 @@ from selective_eval.core.outputs import to_json, write_bytes
 
 FORMAT_VERSION = 4
 _MARKER = "selective_eval_format"
+# From format 4 a file ends with this and its SHA-256. HDF5 ignores what follows its own end, and
+# its own checksums cover the numbers but not the text.
+_CHECKSUM, _FIRST_WITH_CHECKSUM = b"\nselective-eval sha256 ", 4
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,8 @@ def write_saved(path: str | Path, saved: Saved) -> Path:
     # HDF5 can crash the process on a full disk, so it only ever writes to memory.
     buffer = io.BytesIO()
     tree.to_netcdf(buffer, engine="h5netcdf")
-    return write_bytes(path, buffer.getbuffer())
+    content = buffer.getvalue()
+    return write_bytes(path, content + _CHECKSUM + _digest(content))
 
 
 def read_saved(path: str | Path) -> Saved:
@@ -50,8 +55,13 @@ def read_saved(path: str | Path) -> Saved:
     if not path.is_file():
         raise InputError(f"There is no file {path}. Give the .nc file that a run wrote.")
     try:
-        with xr.open_datatree(path, engine="h5netcdf") as tree:
+        body, found, stated = (content := path.read_bytes()).rpartition(_CHECKSUM)
+        if found and stated != _digest(body):
+            raise ValueError("its checksum does not match")
+        with xr.open_datatree(io.BytesIO(content), engine="h5netcdf") as tree:
             _require_known_format(path, tree.attrs)
+            if not found and int(tree.attrs[_MARKER]) >= _FIRST_WITH_CHECKSUM:
+                raise ValueError("its checksum is missing")
             groups = {
                 node.path.lstrip("/"): node.to_dataset(inherit=False).load()
                 for node in tree.subtree
@@ -66,6 +76,10 @@ def read_saved(path: str | Path) -> Saved:
             f"{path} is not a whole selective-eval result: it is cut short, damaged or another "
             f"kind of file ({error}). Copy it again, or repeat the run that wrote it."
         ) from error
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()
 
 
 def _require_known_format(path: Path, attrs: Mapping[Any, Any]) -> None:

@@ -11,14 +11,16 @@ import pandas as pd
 from scipy.special import logit
 
 from selective_eval.core import Floats, InputError, as_tuple, notify
-from selective_eval.core.options import from_mapping, options_of, take, with_keywords
-from selective_eval.core.outputs import prepare_folder, write_csv
+from selective_eval.core.folder import publishing
+from selective_eval.core.options import flag, from_mapping, options_of, take, with_keywords
+from selective_eval.core.outputs import write_csv
 from selective_eval.evaluate import settings
 from selective_eval.evaluate.fit import announce_compiling
 from selective_eval.evaluate.plan import LARGE_LOG
 from selective_eval.evaluate.run import run_study
 from selective_eval.evaluate.settings import Analysis, BacktestDesign
 from selective_eval.evaluate.study import Study
+from selective_eval.log.counts import row_of_each_case
 from selective_eval.log.decision_log import DecisionLog, user_table
 from selective_eval.log.derived import full_design
 from selective_eval.log.meanings import NEITHER, YES
@@ -37,7 +39,7 @@ _DECISION, _DECIDER, _TRUTH = "(simulated decision)", "(simulated decider)", "(t
 _KEPT_ROLES = (
     *("outcome", "features", "strata", "groups", "weight", "decision_only", "outcome_only"),
     *("failure", "success", "wanted", "categorical", "splines", "carried", "drop_incomplete"),
-    *("cluster", "knockout", "unscored"),
+    *("cluster", "knockout", "unscored", "order"),
 )
 _FEWEST_ROWS = 200
 OUTPUTS = ("backtest.csv", "backtest_curves.csv")
@@ -74,10 +76,10 @@ class Backtest:
 
     def write(self, folder: str | Path) -> Path:
         """Write ``backtest.csv`` and ``backtest_curves.csv``."""
-        folder = prepare_folder(folder, OUTPUTS)
-        for name, table in zip(OUTPUTS, (self.table, self._curves), strict=True):
-            write_csv(folder / name, table)
-        return folder
+        with publishing(folder, OUTPUTS) as stage:
+            for name, table in zip(OUTPUTS, (self.table, self._curves), strict=True):
+                write_csv(stage / name, table)
+        return Path(folder)
 
     def __repr__(self) -> str:
         design = self.design
@@ -127,6 +129,8 @@ def backtest(table: pd.DataFrame, **options: Any) -> Backtest:
     workers = take(settings.Running, options).workers(analysis.sampler)
     options["carried"] = [*as_tuple(options.get("carried")), *column_names(candidates.scores)]
     rows, roles = _labelled_rows(table, options, design.hidden)
+    if "decision" not in options:
+        _note_idle_roles(options, workers.progress)
     if not analysis.methods and len(rows) <= LARGE_LOG:
         # Naming the methods leaves out the sweep, which has no truth to be scored against.
         analysis = replace(analysis, methods=USUAL_METHODS)
@@ -143,8 +147,19 @@ def backtest(table: pd.DataFrame, **options: Any) -> Backtest:
     announce_compiling(analysis.methods, workers.progress)
     curves = workers.run(tasks, f"{design.repeats} backtests on {len(rows):,} labelled rows")
     curves = [curve.assign(repeat=repeat) for repeat, curve in enumerate(curves)]
-    about = {"rows": len(rows), "rows_read": len(table), **asdict(design)}
+    rows_read = len(row_of_each_case(table, options.get("count")))
+    about = {"rows": len(rows), "rows_read": rows_read, **asdict(design)}
     return Backtest(pd.concat(curves, ignore_index=True), analysis.level, about)
+
+
+def _note_idle_roles(roles: dict[str, Any], progress: bool) -> None:
+    """With no real decisions to read, the roles that describe them have nothing to do."""
+    used = (*_KEPT_ROLES, "count", "pending", "not_taken_up", "higher_is_safer")
+    idle = [flag(name) for name, value in roles.items() if name not in used and as_tuple(value)]
+    notice = (
+        f"Not used: {', '.join(idle)}. With no --decision, the backtest makes its own deciders."
+    )
+    notify(notice, progress and bool(idle))
 
 
 def _simulated_logs(
@@ -186,6 +201,7 @@ def _labelled_rows(
     elif parsed.horizon is not None:
         raise InputError("With no --decision, give outcomes by the horizon, and drop --horizon.")
     else:
+        table = table.iloc[row_of_each_case(table, parsed.count)]
         codes = failure_codes(select_columns(table, (parsed.outcome,))[parsed.outcome], parsed)
         rows = table[codes != NEITHER]
     for name in set(hidden) & set(parsed.modelled):

@@ -10,8 +10,6 @@ import pandas as pd
 
 from selective_eval.cfbi.fit import Fit
 from selective_eval.checks.hiding import multiples_if_hidden
-from selective_eval.core import notify
-from selective_eval.core.options import flag
 from selective_eval.core.outputs import to_json, write_csv, write_json, write_text
 from selective_eval.evaluate.asking import all_answers
 from selective_eval.evaluate.assess import Assessment
@@ -55,8 +53,6 @@ def write_readable(found: Assessment, folder: Path) -> None:
     for key, name in EXPORTS.items():
         if getattr(study.analysis, key):
             write_csv(folder / name, with_a_key(_export(found.fitted, key), study.log.roles.id))
-        elif (folder / name).exists():
-            notify(f"{folder / name} is from an earlier run. Renew it with {flag(key)}.")
 
 
 def with_a_key(cases: pd.DataFrame, key: str | None) -> pd.DataFrame:

@@ -77,6 +77,8 @@ def make_plan(log: DecisionLog, analysis: Analysis) -> Plan:
         skipped["sensitivity sweep"] = _too_large("--rho 0,0.9")
     _require_feasible(analysis, methods, identified)
     skipped |= _unused_settings(analysis, methods, bool(rhos))
+    if log.roles.groups and not any(METHODS[name].imputes for name in methods):
+        skipped["comparison of groups"] = f"--group needs a model. Add --method {SWEPT.name}."
     approximate = not analysis.sampler.exact and _suits_laplace(log)
     headline = _headline(methods, identified)
     return Plan(checks, methods, skipped, headline, identified, rhos, approximate)

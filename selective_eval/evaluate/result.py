@@ -11,10 +11,11 @@ import xarray as xr
 
 from selective_eval.cfbi.fit import Fit, arviz_groups
 from selective_eval.core import Check, Verdict, arviz_seam, require_count
+from selective_eval.core.folder import publishing
 from selective_eval.core.kinds import as_tuple, require_between
 from selective_eval.core.messages import InputError, quoted
 from selective_eval.core.options import require_known
-from selective_eval.core.outputs import prepare_folder, write_text
+from selective_eval.core.outputs import write_text
 from selective_eval.evaluate import asking, outputs, posing
 from selective_eval.evaluate.assess import Assessment, assess
 from selective_eval.evaluate.posing import Amount
@@ -469,13 +470,14 @@ class Evaluation:
     def write(self, folder: str | Path) -> Path:
         """Write ``evaluation.nc``, ``curve.csv``, ``summary.json``, ``answers.csv`` and the report.
 
-        ``imputed.csv`` and ``training.csv`` are written if they were asked for.
+        ``imputed.csv`` and ``training.csv`` are written if they were asked for. The files replace
+        those of any earlier run in the folder.
         """
-        folder = prepare_folder(folder, outputs.output_names(vars(self._study.analysis)))
-        # The fit goes first, so that nothing that fails afterwards can cost it.
-        self.save(folder / outputs.SAVED)
-        outputs.write_readable(self._found, folder)
-        return folder
+        with publishing(folder, outputs.output_names(vars(self._study.analysis))) as stage:
+            # The fit goes first, so that nothing that fails afterwards can cost it.
+            self.save(stage / outputs.SAVED)
+            outputs.write_readable(self._found, stage)
+        return Path(folder)
 
     def __repr__(self) -> str:
         return evaluation_text(outputs.findings_of(self._found))

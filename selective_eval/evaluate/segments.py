@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from selective_eval.core import Bools, Check, InputError, notify
+from selective_eval.core.folder import publishing
 from selective_eval.core.options import options_of, take, with_keywords
-from selective_eval.core.outputs import prepare_folder, write_csv, write_json, write_text
+from selective_eval.core.outputs import write_csv, write_json, write_text
 from selective_eval.core.storage import read_saved
 from selective_eval.evaluate import settings
 from selective_eval.evaluate.fit import announce_compiling
@@ -119,9 +120,13 @@ class Segments(Mapping[str, Evaluation]):
 
     def write(self, folder: str | Path) -> Path:
         """Write each segment's files under ``segments/``, and an overview of them all."""
+        with publishing(folder, OUTPUTS) as stage:
+            self._write_files(stage)
+        return Path(folder)
+
+    def _write_files(self, folder: Path) -> None:
         from selective_eval.report.segments import segments_page
 
-        folder = prepare_folder(folder, OUTPUTS)
         # All the fits go first, so that nothing that fails afterwards can cost one.
         for name, place in self._folders.items():
             self[name].save(folder / place / SAVED)
@@ -134,10 +139,6 @@ class Segments(Mapping[str, Evaluation]):
             self.by, self._findings(), self._folders, skipped, self._ledger.notices
         )
         write_text(folder / "report.html", page)
-        for path in {folder / SAVED, *(folder / "segments").iterdir()}:
-            is_ours = path.relative_to(folder).as_posix() in self._folders.values()
-            notify(f"{path} is from an earlier run.", path.exists() and not is_ours)
-        return folder
 
     def _findings(self) -> dict[str, Findings]:
         return {name: findings_of(assessment_of(one)) for name, one in self.items()}

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from selective_eval.parallel.workers import Workers
 
 _LARGEST_ASSUMED_RHO = 0.995
-_POLICIES = Kind(kinds.unchecked, kinds.split_names, "COL")
+_POLICIES = Kind(kinds.unchecked, kinds.some_names, "COL")
 
 
 # The registry imports every method, which ``--help`` should not wait for.
@@ -107,7 +107,7 @@ class Analysis(CurveSettings):
 
     rates: tuple[float, ...] = option(
         _RATES,
-        "The acceptance rates of the curve. By default 0.05 to 0.95.",
+        "The acceptance rates of the curve, up to 1,000. By default 0.05 to 0.95.",
         tuple(step / 20 for step in range(1, 20)),
     )
     methods: tuple[str, ...] = option(
@@ -180,6 +180,19 @@ class Analysis(CurveSettings):
                 "draws. Ask for fewer, or raise --draws."
             )
 
+    def require_within_limits(self) -> None:
+        """Refuse a run that would exhaust the memory. A saved result opens at any size."""
+        sampler, draws = self.sampler, self.sampler.chains * self.sampler.draws
+        for name, count, most in (
+            ("--draws", sampler.draws, 100_000),
+            ("--tune", sampler.tune, 100_000),
+            ("--chains", sampler.chains, 128),
+            ("--chains times --draws", draws, 400_000),
+            ("The number of --rates", len(self.rates), 1_000),
+            ("The number of --rho values", len(self.rho), 100),
+        ):
+            kinds.require_count(name, count, 0, most)
+
 
 @dataclass(frozen=True)
 class Running(Options):
@@ -227,6 +240,15 @@ class Predicting(Options):
 
 
 @dataclass(frozen=True)
+class TwoFiles(Options):
+    """How the refused cases count, where they have a file of their own."""
+
+    refused_weight: float | None = option(
+        POSITIVE, "How many cases each row of the refused file stands for.", None
+    )
+
+
+@dataclass(frozen=True)
 class Segmenting(Options):
     """How a log is split into segments."""
 
@@ -253,7 +275,9 @@ class BacktestDesign(Options):
     )
     kind: str = option_like(Panel, "kind", "independent")
     leniency: tuple[float, ...] = option_like(Panel, "leniency", Panel.leniency)
-    repeats: int = option(kinds.whole_number(1), "How many logs to simulate.", 10)
+    repeats: int = option(
+        kinds.whole_number(1, 1_000), "How many logs to simulate, up to 1,000.", 10
+    )
     rates: tuple[float, ...] = option(_RATES, "The rates to score.", (0.1, 0.3, 0.5, 0.7, 0.9))
 
 

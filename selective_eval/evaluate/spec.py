@@ -14,6 +14,7 @@ from selective_eval.core.options import (
     Options,
     from_mapping,
     option,
+    option_like,
     options_of,
     require_known,
     take,
@@ -29,16 +30,20 @@ from selective_eval.evaluate.settings import (
     Candidates,
     Running,
     Segmenting,
+    TwoFiles,
 )
 from selective_eval.evaluate.study import roles_for, with_champion
 from selective_eval.log.roles import FILE_OF_ORIGIN, Roles
 from selective_eval.simulate.logs import deal
 from selective_eval.simulate.settings import Dealing
+from selective_eval.tables.frames import as_numbers
 from selective_eval.tables.options import ReadOptions, kept_as_text
 from selective_eval.tables.read import read_table
 from selective_eval.tables.stack import read_stacked
 
 _FILE_LABELS = {"accepted": "accepted", "refused": "refused"}
+_STATED_WEIGHT = "(weight)"
+_MOST_LEVELS = 8
 
 
 def _path(name: str, value: Any) -> str | Path:
@@ -68,6 +73,7 @@ class Spec(Options):
     refused_file: str | Path | None = option(
         Kind(_path), "Its refused cases, if they are kept apart.", None, flag=False
     )
+    refused_weight: float | None = option_like(TwoFiles, "refused_weight", None)
     read: Mapping[str, Any] = _table()
     simulate: Mapping[str, Any] = _table([f for f in fields(Dealing) if f.name != "outcome"])
     roles: Mapping[str, Any] = _table(fields(Roles))
@@ -81,13 +87,7 @@ class Spec(Options):
     def load(cls, path: str | Path) -> "Spec":
         """Read a TOML file. Paths in it are taken from its own folder, and nothing in it is run."""
         path = Path(path)
-        try:
-            content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        except OSError as error:
-            raise InputError(f"Cannot read the spec {path}: {error.strerror}.") from error
-        except ValueError as error:
-            raise InputError(f"The spec {path} is not TOML in UTF-8: {error}.") from error
-        spec = from_mapping(cls, content, "spec key")
+        spec = from_mapping(cls, _read_toml(path), "spec key")
         paths = {n: path.parent / p for n in ("file", "refused_file") if (p := getattr(spec, n))}
         return replace(spec, **paths)
 
@@ -99,7 +99,8 @@ class Spec(Options):
         }
         read = ReadOptions.from_dict(self.read).overridden_by(ReadOptions.from_dict(other.read))
         files = other.file or self.file, other.refused_file or self.refused_file
-        return Spec(*files, read=read.to_dict(), **tables)
+        weight = other.refused_weight or self.refused_weight
+        return Spec(*files, weight, read=read.to_dict(), **tables)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -116,6 +117,8 @@ class Spec(Options):
         roles = dict(self.roles)
         if self.refused_file:
             roles = _two_file_roles(roles)
+        elif self.refused_weight and table is None:
+            raise InputError("--refused-weight needs --refused-file. In one file, use --weight.")
         if self.simulate:
             roles = {"decision": "accepted", "decider": "decider"} | roles
         candidates = take(Candidates, dict(self.evaluate))
@@ -128,6 +131,9 @@ class Spec(Options):
         if self.simulate and "signal" not in self.simulate:
             raise InputError("[simulate] needs a signal: the column by which deciders judge.")
         table = self._read(parsed) if table is None else table
+        if self.refused_file and (self.refused_weight or parsed.weight):
+            roles["weight"] = parsed.weight or _STATED_WEIGHT
+            table = _with_refused_weight(table, roles["weight"], self.refused_weight)
         if self.simulate:
             table = deal(table, outcome=parsed.outcome, **self.simulate)
         return table, roles
@@ -147,7 +153,8 @@ class Spec(Options):
         text = [name for name in dict.fromkeys([*roles.text_columns, *labels]) if name in columns]
         if not self.refused_file:
             return read_table(self.file, options, columns=columns, text_columns=text)
-        optional = [n for n in (*roles.hindsight, roles.start, roles.trial, roles.knockout) if n]
+        one_sided = (*roles.hindsight, roles.start, roles.trial, roles.knockout, roles.weight)
+        optional = [name for name in one_sided if name]
         return read_stacked(
             {"accepted": self.file, "refused": self.refused_file},
             roles.decision,
@@ -230,6 +237,44 @@ def backtest_spec(spec: Spec, design: dict[str, Any], running: dict[str, Any]) -
     for notice in table.attrs.get("notices", ()):
         notify(notice, running["progress"])
     return backtest(table, **roles, **options, **running)
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    too_deep = InputError(f"The spec {path} nests over {_MOST_LEVELS} levels deep. Flatten it.")
+    try:
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the spec {path}: {error.strerror}.") from error
+    except ValueError as error:
+        raise InputError(f"The spec {path} is not TOML in UTF-8: {error}.") from error
+    except RecursionError:
+        raise too_deep from None
+    if _nests_deeper(content, _MOST_LEVELS):
+        raise too_deep
+    return content
+
+
+def _nests_deeper(value: Any, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return not levels or any(_nests_deeper(item, levels - 1) for item in items)
+
+
+def _with_refused_weight(table: pd.DataFrame, name: str, stated: float | None) -> pd.DataFrame:
+    """Give the refused rows the weight that was stated. With no column, the accepted weigh 1."""
+    refused = table[FILE_OF_ORIGIN] == _FILE_LABELS["refused"]
+    weights = table[name] if name in table else pd.Series(1.0, table.index).mask(refused)
+    if weights[refused].notna().any():
+        if stated:
+            raise InputError(f"The refused file has its own {name!r}. Drop --refused-weight.")
+        return table
+    if stated is None:
+        raise InputError(
+            f"The refused file has no weights in {name!r}. Say how many cases each of its rows "
+            "stands for with --refused-weight, which is 1 if it holds them all."
+        )
+    return table.assign(**{name: as_numbers(weights).mask(refused, stated)})
 
 
 def _two_file_roles(roles: dict[str, Any]) -> dict[str, Any]:

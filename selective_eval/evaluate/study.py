@@ -51,6 +51,7 @@ class Study:
         progress: bool,
     ) -> "Study":
         """Read the log and the policies."""
+        analysis.require_within_limits()
         given = vars(table.roles) if isinstance(table, DecisionLog) else roles
         candidates = with_champion(candidates, analysis.champion, given.get("old_rule"))
         if not isinstance(table, DecisionLog):

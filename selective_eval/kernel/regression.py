@@ -11,13 +11,15 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from selective_eval.core import Floats
+from selective_eval.core import Floats, InputError
 from selective_eval.kernel.kernels import Kernel, blocks
 from selective_eval.kernel.likelihood import best_ridge
 from selective_eval.kernel.pivots import Basis, distinct_rows, missed_variance, pivoted_basis
 
 _DENSE_ROWS = 1500
 _DENSE_TARGETS = 8000
+# The exact solver holds about five square matrices, which at this size fill 6 GB.
+_MOST_DENSE_ROWS = 12_000
 
 
 @dataclass(frozen=True)
@@ -195,6 +197,11 @@ def fit_regression(
         chosen = ridge or best_ridge(values, loadings, total, freedom, variance)[0]
         return chosen, vectors / np.sqrt(values + chosen)
 
+    if solver == "dense" and len(points) > _MOST_DENSE_ROWS:
+        raise InputError(
+            f"The dense solver takes up to {_MOST_DENSE_ROWS:,} rows, and was given "
+            f"{len(points):,}. Leave out --solver."
+        )
     small = len(points) <= _DENSE_ROWS and len(targets) <= _DENSE_TARGETS
     if solver == "dense" or (solver == "auto" and small):
         gram = kernel(points)

@@ -1,11 +1,14 @@
 """Validate a table against its roles, and keep account of every row."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
-from selective_eval.core import InputError, quoted
+from selective_eval.core import InputError, as_tuple, quoted
+from selective_eval.log import codes
+from selective_eval.log.counts import notice_of_counts, row_of_each_case
 from selective_eval.log.meanings import NEITHER, YES, Meaning, read_meanings
 from selective_eval.log.outcomes import read_outcomes, require_sound_outcomes
 from selective_eval.log.periods import PERIOD, read_periods
@@ -26,13 +29,17 @@ MAX_DECIDERS = 100_000
 
 @dataclass
 class Ledger:
-    """What was read, what was left out and why, and what was interpreted."""
+    """What was read, what was left out and why, and what was interpreted.
+
+    ``label_codes`` has the numbers behind the labels of graded scores and of the decision.
+    """
 
     rows_read: int
     left_out: dict[str, int] = field(default_factory=dict)
     masked_outcomes: int = 0
     notices: list[str] = field(default_factory=list)
     source: dict[str, str] = field(default_factory=dict)
+    label_codes: dict[str, dict[str, float]] = field(default_factory=dict)
 
 
 def read_cases(table: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, np.ndarray, Ledger]:
@@ -40,18 +47,25 @@ def read_cases(table: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, np.ndar
 
     In the result the decision is 1 for accepted, and the outcome 1 for failed or NaN if unknown.
     """
+    rows = row_of_each_case(table, roles.count)
     ledger = Ledger(
-        len(table),
+        len(rows),
         notices=list(table.attrs.get("notices", ())),
         source=dict(table.attrs.get("source", {})),
+        label_codes=codes.known_codes(table, roles),
     )
     table = frames.select_columns(table, roles.columns)
+    if roles.count:
+        ledger.notices.append(f"Read {len(table):,} rows of counts as {len(rows):,} cases.")
+        table = table.iloc[rows]
     decisions = read_meanings(
         table[roles.decision],
         Meaning("--accepted", roles.accepted),
         Meaning("--refused", roles.refused),
         Meaning("--undecided", roles.undecided),
     )
+    decision_codes = codes.decision_codes(table[roles.decision], decisions, roles)
+    ledger.label_codes[roles.decision] = decision_codes
     kept = np.flatnonzero(decisions != NEITHER)
     _leave_out(ledger, f"no decision in {roles.decision!r}", len(table) - len(kept))
     kept = kept[_complete_rows(table.iloc[kept], roles, ledger)]
@@ -68,14 +82,21 @@ def read_cases(table: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, np.ndar
     if roles.knockout:
         cases[roles.knockout] = marked(table, roles.knockout, "knocked-out rows").astype(float)
     if roles.old_rule and roles.old_rule != roles.decision:
-        require_filled(as_categories(table[roles.old_rule]), "Give 1 or 0 for every case.")
-        passed = marked(table, roles.old_rule, "rows that the old strategy accepts")
-        cases[roles.old_rule] = passed.astype(float)
+        cases[roles.old_rule] = old_rule_of(table[roles.old_rule], decision_codes)
     require_sound_strategy(cases, roles)
     require_sound_outcomes(cases, roles)
     for name in roles.modelled:
         _require_recorded_before_decision(cases[name], cases[roles.decision] == 1, roles)
-    return cases, kept, ledger
+    return cases, rows[kept], ledger
+
+
+def old_rule_of(column: pd.Series, decision_codes: Mapping[str, float]) -> np.ndarray:
+    """1 where the old strategy accepts, and otherwise 0."""
+    require_filled(as_categories(column), "Give the old strategy's decision for every case.")
+    if codes.is_in_labels(column, decision_codes):
+        return codes.as_rule(column, decision_codes).to_numpy()
+    rows = "rows that the old strategy accepts"
+    return marked(column.to_frame(), str(column.name), rows).astype(float)
 
 
 def some_cases(cases: pd.DataFrame, rows: np.ndarray, roles: Roles) -> pd.DataFrame:
@@ -106,7 +127,7 @@ def _complete_rows(table: pd.DataFrame, roles: Roles, ledger: Ledger) -> np.ndar
     scores = () if roles.unscored else roles.carried
     # No policy may accept a knocked-out case, so it needs no score.
     barred = marked(table, roles.knockout, "knocked-out rows")
-    needed = [as_numbers(table[name]).mask(barred, 0.0) for name in scores]
+    needed = [_policy_numbers(table[name], roles, ledger).mask(barred, 0.0) for name in scores]
     needed += [as_numbers(table[roles.weight])] if roles.weight else []
     needed += [as_categories(table[name]) for name in (roles.decider, roles.cluster) if name]
     complete = np.ones(len(table), dtype=bool)
@@ -127,14 +148,23 @@ def _complete_rows(table: pd.DataFrame, roles: Roles, ledger: Ledger) -> np.ndar
                 f"The weight {roles.weight!r} is negative ({weights.min():g}) in "
                 f"{rows_where(weights < 0)}. Give the number of cases that each row stands for."
             )
+        ledger.notices += [] if roles.count else notice_of_counts(weights.dropna())
         weightless = (weights == 0).to_numpy() & complete
         _leave_out(ledger, f"the weight {roles.weight!r} is zero", weightless.sum())
         complete &= ~weightless
     return complete
 
 
+def _policy_numbers(column: pd.Series, roles: Roles, ledger: Ledger) -> pd.Series:
+    """Read a column that may turn out to be a score or a rule."""
+    decisions = ledger.label_codes[roles.decision]
+    if not frames.holds_numbers(column) and codes.is_in_labels(column, decisions):
+        return codes.as_rule(column, decisions)
+    return codes.as_score(column, ledger.label_codes)
+
+
 def _descriptive_columns(table: pd.DataFrame, roles: Roles, ledger: Ledger) -> dict[str, object]:
-    categorical = {*roles.categorical, *roles.strata, *roles.groups}
+    categorical = {*roles.categorical, *roles.strata, *roles.groups, *roles.order}
     columns = {
         name: _within_level_limit(
             frames.as_feature(table[name], categorical=name in categorical, flag="--features")
@@ -142,7 +172,12 @@ def _descriptive_columns(table: pd.DataFrame, roles: Roles, ledger: Ledger) -> d
         for name in roles.modelled
         if name != roles.old_score
     }
-    for name in (*roles.carried, roles.weight, roles.old_score, roles.old_probability):
+    for name in dict.fromkeys((*roles.carried, *roles.order, *as_tuple(roles.old_score))):
+        columns.setdefault(name, _policy_numbers(table[name], roles, ledger))
+        if own := ledger.label_codes.get(name):
+            listed = quoted(f"{label} = {code:g}" for label, code in own.items())
+            ledger.notices.append(f"As a score, {name!r} counts as {listed}.")
+    for name in (roles.weight, roles.old_probability):
         if name and name not in columns:
             columns[name] = as_numbers(table[name])
     if roles.decider:

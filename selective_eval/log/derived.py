@@ -105,6 +105,7 @@ def part_of_log(log: DecisionLog, rows: Bools, description: str) -> DecisionLog:
     notices = [f"These are the {len(cases):,} of {len(log):,} cases where {description}."]
     notices += [f"In the whole log: {notice}" for notice in log.ledger.notices]
     ledger = Ledger(len(cases), notices=notices, source=log.ledger.source)
+    ledger.label_codes = log.ledger.label_codes
     return assemble_log(log.roles, cases, ledger, Encoding.learn(cases, log.roles))
 
 

@@ -9,7 +9,8 @@ from scipy.special import chdtrc
 
 from selective_eval.core import Floats, InputError, as_tuple
 from selective_eval.core.arrays import at_effective_size
-from selective_eval.log.cases import marked
+from selective_eval.log.cases import marked, old_rule_of
+from selective_eval.log.codes import as_score
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.periods import PERIOD
 from selective_eval.tables.frames import (
@@ -49,6 +50,9 @@ def new_cases(log: DecisionLog, table: pd.DataFrame) -> pd.DataFrame:
         latest = log.cases[PERIOD].cat.categories[-1]
         last = log.cases[log.cases[PERIOD] == latest]
         cases = cases.assign(**{name: last[name].mode().iloc[-1] for name in _periods(log)})
+    if log.roles.old_score in cases:
+        old_score = as_score(cases[log.roles.old_score], log.ledger.label_codes)
+        cases = cases.assign(**{str(log.roles.old_score): old_score.array})
     log.encoding.apply(cases, splines=False)  # An error, for a level or a gap that is new.
     columns = {name: _like(cases[name], log.cases[name]) for name in log.encoding.columns}
     return pd.DataFrame(columns, index=table.index)
@@ -61,11 +65,14 @@ def with_strategy_columns(
     roles, columns = log.roles, dict[str, Any]()
     given = select_columns(table, strategy_columns(log))
     for name in given.columns:
-        is_mark = name in (roles.old_rule, roles.knockout)
         if name != roles.knockout and not log.cases[name].hasnans:
             require_filled(as_categories(given[name]), "Fill it in, as it was in the log.")
-        values = marked(given, name, "rows concerned") if is_mark else as_numbers(given[name])
-        columns[name] = np.asarray(values, dtype=float)
+        if name == roles.old_rule:
+            columns[name] = old_rule_of(given[name], log.ledger.label_codes.get(roles.decision, {}))
+        elif name == roles.knockout:
+            columns[name] = marked(given, name, "knocked-out rows").astype(float)
+        else:
+            columns[name] = as_score(given[name], log.ledger.label_codes).to_numpy()
     return cases.assign(**columns)
 
 

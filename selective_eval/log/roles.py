@@ -3,6 +3,7 @@
 import datetime
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from math import inf
 from typing import Any
@@ -70,6 +71,7 @@ class Roles(Options):
         COLUMNS, "Columns, such as the court, within which cases reach deciders at random.", ()
     )
     weight: str | None = option(COLUMN, "How many cases each sampled row stands for.", None)
+    count: str | None = option(COLUMN, "In a table of counts, the cases in each row.", None)
     accepted: tuple[str, ...] = option(LABELS, "Labels that mean accepted. In 0/1, 1.", ())
     refused: tuple[str, ...] = option(LABELS, "Labels that mean refused; '*' for the rest.", ())
     undecided: tuple[str, ...] = option(LABELS, "Labels of undecided rows, to leave out.", ())
@@ -141,6 +143,9 @@ class Roles(Options):
         None,
     )
     categorical: tuple[str, ...] = option(COLUMNS, "Features whose numbers are codes.", ())
+    order: Mapping[str, tuple[str, ...]] = option(
+        kinds.BY_COLUMN, "A score's labels from the lowest up, such as grade=A,B,C.", {}
+    )
     decision_only: tuple[str, ...] = option(COLUMNS, "Columns that affect only the decision.", ())
     outcome_only: tuple[str, ...] = option(COLUMNS, "Columns that affect only the outcome.", ())
     carried: tuple[str, ...] = option(
@@ -197,13 +202,15 @@ class Roles(Options):
     def columns(self) -> tuple[str, ...]:
         """Every column that has a role."""
         singles = (getattr(self, f.name) for f in fields(self) if f.metadata["kind"] is COLUMN)
-        return _distinct(*singles, *self.modelled, *self.carried)
+        return _distinct(*singles, *self.modelled, *self.carried, *self.order)
 
     @property
     def text_columns(self) -> tuple[str, ...]:
         """The columns to read as text, so that ``007`` and ``7`` stay apart."""
         labels = (self.decision, self.outcome, self.decider, self.trial, self.id, self.proxy)
-        return _distinct(*labels, self.cluster, *self.categorical)
+        numbers = {self.period, self.weight, *self.carried}
+        shared = [name for name in (*self.strata, *self.groups) if name not in numbers]
+        return _distinct(*labels, self.cluster, *self.categorical, *self.order, *shared)
 
     def _require_a_whole_strategy(self) -> None:
         if self.old_cutoff is not None and self.old_rule is not None:
@@ -238,7 +245,7 @@ class Roles(Options):
 
     def _require_one_role_each(self) -> None:
         shared = _distinct(*self.strata, *self.groups)
-        names = [self.decision, self.outcome, self.decider, self.trial, self.id]
+        names = [self.decision, self.outcome, self.decider, self.trial, self.id, self.count]
         names += [self.duration, self.end, self.proxy, self.loss_amount]
         names += [*_distinct(*self.features, *shared, *self.one_sided)]
         uses = Counter(name for name in names if name is not None)
@@ -249,6 +256,7 @@ class Roles(Options):
         uses.update({self.decision, *self.hindsight} & others)
         uses.update({*shared, *self.categorical} & {self.exposure, self.start})
         uses.update({self.outcome} & {self.old_rule})
+        uses.update(numbers.intersection(as_tuple(self.count)))
         uses.update({*shared, *self.categorical} & {self.old_score})
         for name, count in uses.items():
             if count > 1:

@@ -12,6 +12,7 @@ from selective_eval.kernel.regression import LowRank
 from selective_eval.kernel.support import WARNING_SHARE, robust_spread, share_outside
 from selective_eval.kernel.weighting import effective_sizes
 from selective_eval.methods.off_policy import DOUBLY_ROBUST, OFF_POLICY_METHODS
+from selective_eval.ope.propensities import check_propensities
 from selective_eval.ope.study import BanditStudy
 
 _FAILING_SHARE = 0.5
@@ -30,6 +31,7 @@ def run_checks(study: BanditStudy, estimates: Mapping[str, Gaussian]) -> tuple[C
         _sample_size(study),
         _low_rank(study),
         _weights(study),
+        check_propensities(study),
         _agreement(study, estimates),
         _assumptions(study),
     )

@@ -11,6 +11,7 @@ from selective_eval.core import Floats, InputError, quoted
 from selective_eval.ope.settings import ACTION_KINDS
 from selective_eval.tables import frames
 from selective_eval.tables.frames import as_categories, is_categorical, rows_where
+from selective_eval.tables.suspects import describe_codes, suspect_codes
 
 _FEW_LEVELS = 20
 # A file may hold 1 where a DataFrame holds True.
@@ -80,9 +81,11 @@ def describe_context(
     categorical = categorical or is_categorical(logged) or _is_yes_or_no(logged)
     with _in_the("log"):
         typed = frames.as_feature(logged, categorical=categorical, flag="--context")
-    return (
-        _categories(logged, targets, notices) if is_categorical(typed) else Input(str(logged.name))
-    )
+    if is_categorical(typed):
+        return _categories(logged, targets, notices)
+    if codes := suspect_codes(typed):
+        notices.append(describe_codes(logged, typed, codes))
+    return Input(str(logged.name))
 
 
 def describe_action(

@@ -30,7 +30,7 @@ def read_tables(
         required, optional = required_and_optional[name]
         tables[name] = _read(path, options, required, optional, labels, action)
     in_use = {folded(column) for table in tables.values() for column in table.columns}
-    for name in (*options.missing, *options.not_missing, *options.text):
+    for name in (*options.missing, *options.not_missing, *options.alias, *options.text):
         if folded(name) not in in_use:
             raise InputError(f"A reading flag names {name!r}, which is not a column in use here.")
     return tables

@@ -81,7 +81,9 @@ class PolicyReader:
         contexts = self.log[list(self.context)]
         answer = policy(contexts.copy())
         if isinstance(answer, Mapping):
-            answer = pd.DataFrame(dict(answer), index=contexts.index)
+            parts = {key: _aligned(name, part, contexts.index) for key, part in answer.items()}
+            answer = pd.DataFrame(parts, index=contexts.index)
+        answer = _aligned(name, answer, contexts.index)
         shape = np.shape(answer)
         is_table = isinstance(answer, pd.DataFrame)
         if shape[:1] not in ((), (len(contexts),)) or (len(shape) > 1 and not is_table):
@@ -89,7 +91,6 @@ class PolicyReader:
                 f"The policy {name!r} returned shape {shape} for {len(contexts):,} contexts. "
                 "Return an action for each, or a DataFrame of probabilities by action."
             )
-        answer = _aligned(answer, contexts.index)
         if not is_table:
             rows = contexts.assign(**{self.action: np.asarray(answer) if shape else answer})
             table = f"actions of {name!r}"
@@ -166,10 +167,21 @@ def _over_log(
     return points, (joined["cases"] * joined["mass"]).to_numpy()
 
 
-def _aligned(answer: Any, index: pd.Index) -> Any:
-    """Put a pandas answer that kept the contexts' labels back in their order."""
-    labelled = isinstance(answer, pd.Series | pd.DataFrame)
-    return answer.loc[index] if labelled and index.isin(answer.index).all() else answer
+def _aligned(name: str, answer: Any, index: pd.Index) -> Any:
+    """Match a pandas answer to the contexts by its labels, or by position if it has none."""
+    if not isinstance(answer, pd.Series | pd.DataFrame) or len(answer) != len(index):
+        return answer
+    if answer.index.equals(index):
+        return answer
+    has_labels = index.is_unique and index.isin(answer.index).all()
+    # 0, 1, 2... is what pandas gives to bare values. In a shuffled log it could be labels too.
+    is_bare = answer.index.equals(pd.RangeIndex(len(index)))
+    if has_labels == is_bare:
+        raise InputError(
+            f"The policy {name!r} returned an index that is not that of the contexts, so its rows "
+            "cannot be matched to them. Return it with the contexts' index, or as a plain array."
+        )
+    return answer.loc[index] if has_labels else answer.set_axis(index)
 
 
 def _refuse_misnamed(extras: pd.Index) -> None:

@@ -1,11 +1,9 @@
 """The result of an off-policy evaluation, and its saved form."""
 
 import json
-import re
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import asdict, dataclass, fields
-from decimal import Decimal
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -16,7 +14,8 @@ import xarray as xr
 from scipy.special import ndtr, ndtri
 
 from selective_eval.core import LOGGED, Check, InputError, arviz_seam, unknown_name
-from selective_eval.core.outputs import prepare_folder, to_json, write_csv, write_json, write_text
+from selective_eval.core.folder import publishing
+from selective_eval.core.outputs import to_json, write_csv, write_json, write_text
 from selective_eval.core.storage import Saved, dataset_to_frame, frame_to_dataset, write_saved
 
 KIND = "ope"
@@ -173,10 +172,10 @@ class OpeResult:
 
     def write(self, folder: str | Path) -> Path:
         """Write ``report.html``, ``values.csv``, ``summary.json`` and ``ope.nc``."""
-        folder = prepare_folder(folder, OUTPUTS)
-        self.save(folder / SAVED)
-        write_readable(self, folder)
-        return folder
+        with publishing(folder, OUTPUTS) as stage:
+            self.save(stage / SAVED)
+            write_readable(self, stage)
+        return Path(folder)
 
     def __repr__(self) -> str:
         table = self.values[["policy", "method", "value", "lower", "upper"]]
@@ -201,7 +200,7 @@ class OpeResult:
 
 def write_readable(result: OpeResult, folder: Path) -> None:
     """Write every output but the saved result."""
-    write_csv(folder / "values.csv", _with_numeric_names(result.values))
+    write_csv(folder / "values.csv", result.values)
     listed = ("values", "variances", "differences", "statistics", "comparisons")
     tables = {name: getattr(result, name).to_dict("records") for name in listed}
     # Every posterior here is in closed form, so there is no sampler that could fail.
@@ -214,12 +213,3 @@ def _from_format_1(saved: Saved) -> Saved:
     """Format 1 kept each column of a table under its own name."""
     tables = {name: frame_to_dataset(saved.groups[name].to_dataframe()) for name in _TABLES}
     return Saved(KIND, {**saved.groups, **tables}, saved.metadata)
-
-
-def _with_numeric_names(values: pd.DataFrame) -> pd.DataFrame:
-    """Let a name such as -0.5 through as a number, since text like it is quoted as a formula."""
-
-    def plain(name: str) -> str | Decimal:
-        return Decimal(name) if re.fullmatch(r"-(0|[1-9]\d*)(\.\d+)?", name) else name
-
-    return values.assign(policy=values["policy"].map(plain))

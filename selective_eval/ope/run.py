@@ -73,6 +73,8 @@ def ope(
     tables = {"log": log, "target": target, "outcomes": outcomes}
     files = {name: own.attrs for name, own in tables.items() if isinstance(own, pd.DataFrame)}
     notices = [f"{name}: {line}" for name, own in files.items() for line in own.get("notices", ())]
+    if settings.solver == "dense" and settings.max_rank != KernelSettings.max_rank:
+        notices.append("--max-rank does not apply to the dense solver, which is exact.")
     if not named or any(method.by_weighting for method in named):
         roles = _with_propensity(log, roles, notices)
     study = prepare(log, target, outcomes, roles, settings, notices)

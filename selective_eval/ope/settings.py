@@ -97,7 +97,11 @@ class OpeSettings(Options):
     functions: Mapping[str, Callable[[Floats], Floats]] | None = option(
         Kind(kinds.unchecked), "Named functions of the reward, to average.", None, flag=False
     )
-    draws: int = option(kinds.whole_number(1), "Posterior draws in each of four chains.", 1000)
+    draws: int = option(
+        kinds.whole_number(1, 100_000),
+        "Posterior draws in each of four chains, up to 100,000.",
+        1000,
+    )
     seed: int = seed_option()
 
 

@@ -32,6 +32,7 @@ class BanditStudy:
     policies: tuple[str, ...]
     problem: KernelProblem
     ratios: Floats | None
+    propensities: Floats
 
     @property
     def actions(self) -> Input | None:
@@ -49,7 +50,6 @@ def prepare(
 ) -> BanditStudy:
     """Validate and encode the tables, in an order that does not depend on theirs."""
     log = columns.complete_rows(log, roles.in_log, "log", roles.drop_incomplete, notices)
-    log = log.reset_index(drop=True)
     rewards = _varying(log, roles.reward, "log")
     options = roles.logged_contexts, roles.drop_incomplete, notices
     tables = PolicyReader(log, roles.context, roles.action, *options).read(target)
@@ -78,7 +78,8 @@ def prepare(
     if roles.propensity and inputs[-1].levels is not None:
         ratios = importance_ratios(points, propensities, targets)
         ratios[:, -1] = 1.0
-    return BanditStudy(roles, inputs, tuple(table.name for table in tables), problem, ratios)
+    names = tuple(table.name for table in tables)
+    return BanditStudy(roles, inputs, names, problem, ratios, propensities)
 
 
 def _describe(

@@ -44,9 +44,13 @@ class TaskContext:
 
     def step(self) -> None:
         """Count one step, and give up if the caller has been interrupted."""
+        self.require_running()
+        self.counter[DONE] += 1
+
+    def require_running(self) -> None:
+        """Give up if the caller has been interrupted. A thread cannot be killed from outside."""
         if self.counter[STOP]:
             raise InterruptedError("The run was stopped.")
-        self.counter[DONE] += 1
 
 
 _CURRENT: ContextVar[TaskContext | None] = ContextVar("context", default=None)
@@ -92,11 +96,7 @@ def counters_for(steps: Sequence[int], label: str | None) -> Iterator[Ints]:
             folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
             counters = np.memmap(Path(folder) / "steps", np.int64, "w+", shape=counters.shape)
             stack.enter_context(_bar(counters, steps, label))
-        try:
-            yield counters
-        finally:
-            # Threads cannot be killed, so after an interrupt they must be asked to stop.
-            counters[:, STOP] = 1
+        yield counters
 
 
 @contextmanager

@@ -94,8 +94,14 @@ def fingerprint(*parts: Any) -> str:
 @cache
 def source_hash(subpackage: str = "") -> str:
     """Hash this package's code, so that nothing made by another version is reused."""
-    sources = sorted((Path(__file__).parents[1] / subpackage).rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
+    return hash_of_sources(Path(__file__).parents[1] / subpackage)
+
+
+def hash_of_sources(folder: Path) -> str:
+    """The same on Windows, where paths sort otherwise and a checkout may have CRLF line ends."""
+    sources = sorted(folder.rglob("*.py"), key=lambda path: path.parts)
+    code = b"".join(path.read_bytes() for path in sources).replace(b"\r\n", b"\n")
+    return hashlib.sha256(code).hexdigest()[:16]
 
 
 def _table_content(table: pd.DataFrame) -> tuple[Any, ...]:

@@ -1,7 +1,8 @@
 """Decide where tasks run, and see that none is lost."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
@@ -9,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, cpu_count, delayed
+from joblib import cpu_count
 
 from selective_eval.core import InputError, Ints, notify
 from selective_eval.core.outputs import prepare_folder
-from selective_eval.parallel.context import DONE, TaskContext, counters_for, current_context
+from selective_eval.parallel import local
+from selective_eval.parallel.context import DONE, STOP, TaskContext, counters_for, current_context
 from selective_eval.parallel.tasks import Task
 
 _MOST_LOSSES = 3
@@ -61,15 +63,14 @@ class Workers:
         with counters_for([task.steps for task in tasks], shown) as counters:
             counters[list(results), DONE] = [tasks[k].steps for k in results]
             waiting = {k: task for k, task in enumerate(tasks) if k not in results}
-            for k, result in self._until_done(waiting, counters, brief):
-                results[k], counters[k, DONE] = result, tasks[k].steps
-                if folder:
-                    tasks[k].format.save(result, tasks[k].path_in(folder))
+            with closing(self._until_done(waiting, counters, brief)) as finished:
+                for k, result in finished:
+                    results[k], counters[k, DONE] = result, tasks[k].steps
+                    if folder:
+                        tasks[k].format.save(result, tasks[k].path_in(folder))
         return [results[k] for k in range(len(tasks))]
 
-    def _until_done(
-        self, waiting: dict[int, Task], counters: Ints, brief: bool
-    ) -> Iterator[tuple[int, Any]]:
+    def _until_done(self, waiting: dict[int, Task], counters: Ints, brief: bool) -> local.Results:
         """Yield results as they come. After a loss, only unfinished tasks start again."""
         # The pool keeps its size, or a lone task that had killed a worker would next run here.
         losses, size = 0, len(waiting)
@@ -82,10 +83,12 @@ class Workers:
             except lost_worker as error:
                 losses += 1
                 _report_loss(losses, len(waiting), error)
+            finally:
+                results.close()
 
     def _start(
         self, tasks: dict[int, Task], counters: Ints, size: int, brief: bool
-    ) -> tuple[Iterator[tuple[int, Any]], Any]:
+    ) -> tuple[local.Results, Any]:
         """Give the numbered results to come, and the errors that mean a worker has died."""
         if self.scheduler is not None:
             from selective_eval.parallel.cluster import LOST_WORKER, run_on_cluster
@@ -96,11 +99,14 @@ class Workers:
         # Inside a task, the cores are those that it was given, and no more processes start.
         outer = current_context()
         cores = outer.cores if outer else self.cores or cpu_count()
-        jobs, backend = min(cores, size), "threading" if brief or outer else "loky"
-        options = {"return_as": "generator_unordered", "batch_size": 1, "pre_dispatch": "all"}
-        pool = Parallel(jobs, backend=backend, max_nbytes=None, **options)
+        jobs = min(cores, size)
         contexts = {k: TaskContext(cores // jobs, counters[k]) for k in tasks}
-        return pool([delayed(_numbered)(k, contexts[k], tasks[k]) for k in tasks]), BrokenExecutor
+        calls = [partial(_numbered, k, contexts[k], task) for k, task in tasks.items()]
+        if jobs == 1:
+            return local.in_turn(calls), ()
+        if brief or outer:
+            return local.in_threads(calls, jobs, lambda: counters[:, STOP].fill(1)), ()
+        return local.in_processes(calls, jobs), BrokenExecutor
 
 
 def _numbered(number: int, context: TaskContext, task: Task) -> tuple[int, Any]:

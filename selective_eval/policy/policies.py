@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from selective_eval.core import Bools, Floats, InputError, Ints, as_tuple, quoted, unknown_name
+from selective_eval.log.codes import as_rule, as_score, is_in_labels
 from selective_eval.log.decision_log import DecisionLog, user_table
 from selective_eval.log.derived import knocked_out
 from selective_eval.log.encoding import Encoding
 from selective_eval.log.maturing import as_counted
 from selective_eval.policy.estimators import estimator_values, is_unfitted
 from selective_eval.policy.logistic import cross_fitted
-from selective_eval.tables.frames import as_numbers, is_categorical, rows_where
+from selective_eval.tables.frames import holds_numbers, is_categorical, rows_where
 
 DEFAULT_POLICY = "logistic"
 
@@ -167,7 +168,7 @@ def _values(log: DecisionLog, name: str, given: Any, *, is_score: bool) -> Float
         column = _as_series(log, name, given(user_table(log).rows.copy()))
     else:
         raise _unaligned(given)
-    numbers = as_numbers(column)
+    numbers = _as_numbers(log, column, is_score=is_score)
     missing = numbers.isna() & ~knocked_out(log)
     if numbers.isna().all() or (missing.any() and log.roles.unscored is None):
         raise InputError(
@@ -175,6 +176,18 @@ def _values(log: DecisionLog, name: str, given: Any, *, is_score: bool) -> Float
             "--unscored whether it refuses such a case or refers it."
         )
     return numbers.to_numpy()
+
+
+def _as_numbers(log: DecisionLog, column: pd.Series, *, is_score: bool) -> pd.Series:
+    codes = log.ledger.label_codes
+    decisions = codes.get(log.roles.decision, {})
+    if not is_score:
+        return as_rule(column, decisions)
+    if not holds_numbers(column) and is_in_labels(column, decisions):
+        raise InputError(f"{column.name!r} holds decisions, and not a risk. Give it with --rule.")
+    # A saved log holds a graded score as its numbers already.
+    is_coded = column.dtype.kind == "f" and column.equals(log.cases.get(column.name))
+    return as_score(column, {} if is_coded else codes)
 
 
 def _as_series(log: DecisionLog, name: str, result: Any) -> pd.Series:

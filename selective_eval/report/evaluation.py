@@ -3,7 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from selective_eval.report.findings import Findings
-from selective_eval.report.page import Block, aside, caution, heading, render, text
+from selective_eval.report.page import (
+    Block,
+    aside,
+    caution,
+    heading,
+    render,
+    text,
+    with_default_look,
+)
 from selective_eval.report.sections import (
     assumptions,
     comparison,
@@ -20,6 +28,7 @@ _MOST_POLICIES_IN_DETAIL = 4
 _Section = Callable[[Findings, str], Iterable[Block]]
 
 
+@with_default_look
 def evaluation_page(findings: Findings) -> str:
     """Render the report as one HTML page."""
     return render(

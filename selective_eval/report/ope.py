@@ -8,7 +8,7 @@ from selective_eval.methods.off_policy import OFF_POLICY_METHODS
 from selective_eval.report.charts import ope as ope_charts
 from selective_eval.report.findings import OpeFindings
 from selective_eval.report.numbers import to_its_width, whole
-from selective_eval.report.page import render
+from selective_eval.report.page import render, with_default_look
 
 _SOURCES = {
     "log": "Log",
@@ -25,6 +25,7 @@ _STATISTICS = {
 }
 
 
+@with_default_look
 def ope_page(result: OpeFindings) -> str:
     """Return the page as HTML."""
     about = result.about

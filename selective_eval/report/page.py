@@ -4,12 +4,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import matplotlib.style
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from selective_eval.core import Check
-from selective_eval.report.charts.marks import data_uri
+from selective_eval.core import Check, quoted
+from selective_eval.report.charts.marks import data_uri, undrawable
+
+# For the functions that make a page. A user's matplotlibrc may ask for LaTeX, or for white text.
+with_default_look = matplotlib.style.context("default")
 
 
 def render(template: str, **context: Any) -> str:
@@ -21,7 +25,7 @@ def render(template: str, **context: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["data_uri"] = data_uri
+    environment.filters["chart"] = chart
     return environment.get_template(template).render(**context)
 
 
@@ -56,7 +60,11 @@ def heading(title: str) -> Block:
 
 def chart(figure: Figure, *caption: str) -> Block:
     """A chart, encoded at once so that its figure can be freed."""
-    return Block("chart", data_uri(figure), text(*caption).content)
+    image = data_uri(figure)
+    if lacking := undrawable(figure):
+        notice = f"The chart's font cannot show {quoted(lacking)}, which it draws as boxes."
+        caption = (*caption, notice)
+    return Block("chart", image, text(*caption).content)
 
 
 def table(columns: Mapping[str, Iterable[object]], labels: int = 1) -> Block:

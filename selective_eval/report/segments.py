@@ -9,12 +9,13 @@ from selective_eval.core import failed_names
 from selective_eval.core.records import DECIDERS
 from selective_eval.report.findings import Findings, rows_of
 from selective_eval.report.numbers import NOTHING, per_thousand, ranged
-from selective_eval.report.page import render
+from selective_eval.report.page import render, with_default_look
 from selective_eval.report.words import FEWEST_ROWS_SHOWN
 
 _MANY_VERDICTS = "Each segment is judged alone, so among many, a few verdicts may be due to chance."
 
 
+@with_default_look
 def segments_page(
     by: str,
     segments: Mapping[str, Findings],

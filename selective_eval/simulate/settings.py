@@ -6,6 +6,7 @@ from typing import Any
 from selective_eval.core import InputError, as_tuple, kinds
 from selective_eval.core.kinds import COLUMN, POSITIVE, Kind
 from selective_eval.core.options import Options, option, seed_option
+from selective_eval.tables.limits import MAX_ROWS
 
 
 def _leniencies(name: str, given: Any) -> tuple[float, ...]:
@@ -36,7 +37,9 @@ class Panel(Options):
 class PaperWorld(Panel):
     """Synthetic cases, and their deciders."""
 
-    cases: int = option(kinds.whole_number(2), "The number of cases.", 5_000)
+    cases: int = option(
+        kinds.whole_number(2, MAX_ROWS), "The number of cases, up to 10 million.", 5_000
+    )
     hidden_weight: float = option(
         kinds.number_between(-1_000, 1_000), "The weight of the hidden signal.", 1.0
     )

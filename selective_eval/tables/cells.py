@@ -18,6 +18,7 @@ _SPACES = " \t\n\r\f\v\u00a0\u2009\u202f\u3000\u200b\u200e\u200f"
 _ALWAYS = (
     *("NA", "na", "N/A", "n/a", "N.A.", "n.a.", "<NA>", "NaN", "nan", "NAN", "NaT", "NULL", "null"),
     *(".", r"\N", "(null)", "#N/A", "#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?"),
+    *("#SPILL!", "#CALC!"),
 )
 _AMONG_NUMBERS = (
     r"(?i:none|missing|null|-?nan|#?n[/.]?a\.?|\(blank\)|\(null\))"

@@ -40,12 +40,18 @@ class ColumnReader:
     wants_text: bool
     # The user set --text, so such words are labels too.
     forced_text: bool
+    # Filled in while reading: each column's unit, and the codes that stand behind its labels.
+    units: dict[str, str]
+    label_codes: dict[str, dict[str, float]]
 
     def read(self, column: RawColumn) -> pd.Series:
         """Return ``column`` as numbers, true/false, dates or text."""
         if column.fault:
             raise InputError(f"Column {self.name!r} {column.fault}.")
+        self._note_order(column.values)
         values = self._cast_to_basic_type(column.values)
+        if column.missing_codes is not None:
+            values = self._with_real_codes(values, column.missing_codes)
         if column.value_labels and not is_text(values):
             values = self._with_value_labels(values, column)
             if is_text(values):
@@ -66,6 +72,23 @@ class ColumnReader:
         encoded = values.dictionary_encode()
         texts = pa.array([cell_text(cell) for cell in encoded.dictionary.to_pylist()], pa.string())
         return self._from_text(texts.take(encoded.indices), frozenset())
+
+    def _note_order(self, values: pa.Array | pa.ChunkedArray) -> None:
+        if pa.types.is_dictionary(values.type) and values.type.ordered:
+            labels = map(cell_text, values.to_pandas().cat.categories)
+            self.label_codes[self.name] = {label: k for k, label in enumerate(labels, start=1)}
+
+    def _with_real_codes(self, values: pa.Array, codes: pa.Array) -> pa.Array:
+        """Say which codes the file declares missing, and restore those that the user calls real."""
+        cells = Cells.of(self.name, self.table, codes)
+        is_real = is_declared(cells.texts, self.real_labels)
+        note_missing(cells, ~is_real, self.notices)
+        if not is_real.any():
+            return values
+        restored = pa.array(cells.without(~is_real).as_text(), pa.string())
+        if pa.types.is_floating(values.type) and numbers.is_number(cells.texts)[is_real].all():
+            return pc.coalesce(values, restored.cast(pa.float64()))
+        return pc.coalesce(values.cast(pa.string()), restored)
 
     def _cast_to_basic_type(self, values: pa.Array | pa.ChunkedArray) -> pa.Array:
         """Cast any stored type to text, float64, boolean or timestamp."""
@@ -109,6 +132,7 @@ class ColumnReader:
         listed = quoted(f"{cell_text(code)} = {named[code]}" for code in sorted(named))
         if len(set(named.values())) == len(codes) and not set(codes) <= {0, 1}:
             self.notices.append(f"Column {self.name!r} was read as its value labels: {listed}.")
+            self.label_codes[self.name] = {named[code]: float(code) for code in sorted(named)}
             texts = [*named.values(), *map(cell_text, declared)]
             return pa.array(texts).take(pc.index_in(values, pa.array([*named, *declared])))
         if named:
@@ -170,11 +194,13 @@ class ColumnReader:
         if kind == "dates":
             moments = dates.parse_dates(cells, self.options.date_order, self.notices)
             return pd.Series(cells.per_row(moments, np.datetime64("NaT", "us")))
+        if kind == "clock times":
+            return pd.Series(cells.per_row(dates.parse_hours(cells, self.notices), np.nan))
         if kind == "true or false":
             truth = cells.per_row(matches(cells.texts, "(?i)true"), False)
             absent = cells.indices < 0
             return pd.Series(pd.arrays.BooleanArray(truth, absent) if absent.any() else truth)
-        values = numbers.parse_numbers(
+        values, self.units[self.name] = numbers.parse_numbers(
             cells, stored_numbers, self.options.decimal, self.file_marks, self.notices
         )
         if self._are_identifiers(cells, values):
@@ -212,6 +238,7 @@ _RECOGNISERS: dict[str, Callable[[pa.Array], Bools]] = {
     "numbers": numbers.is_number,
     "true or false": lambda texts: matches(texts, "(?i:true|false)"),
     "dates": dates.is_date,
+    "clock times": dates.is_clock_time,
 }
 
 

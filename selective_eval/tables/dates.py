@@ -20,6 +20,7 @@ _MONTH = (
     "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
 )
 _DAY, _YEAR = r"\d\d?(?:st|nd|rd|th)?", r"(?:\d{4}|\d\d)"
+_MONTH_NUMBER, _FULL_YEAR = r"(?:0?[1-9]|1[0-2])", r"(?:19|20)\d\d"
 _DATE = "|".join(
     [
         rf"\d{{4}}[-/.](?:\d\d?|{_MONTH})[-/.]\d\d?",
@@ -28,6 +29,7 @@ _DATE = "|".join(
         rf"{_DAY}[-/. ]*{_MONTH}[-/., ]*{_YEAR}",
         rf"{_MONTH}[-/. ]+{_DAY}[-/, ]+{_YEAR}",
         rf"{_MONTH}[-/., ]*\d{{4}}|(?:19|20)\d\d-(?:0[1-9]|1[0-2])",
+        rf"{_MONTH}[-/ ]\d\d|{_MONTH_NUMBER}[-/]{_FULL_YEAR}|{_FULL_YEAR}/{_MONTH_NUMBER}",
     ]
 )
 _DATE_AND_TIME = (
@@ -36,6 +38,10 @@ _DATE_AND_TIME = (
     r"(?::(?P<second>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)? ?"
     r"(?:z|utc|gmt|(?P<zone_hour>[-+]\d\d):?(?P<zone_minute>\d\d)?)?)?$"
 )
+_CLOCK = (
+    r"(?i)^(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?"
+    r" ?(?P<half>[ap]m)?(?P<zone_hour>)(?P<zone_minute>)$"
+)
 _ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _LAST_YEAR_OF_THIS_CENTURY = 29  # As spreadsheets do: 29 is 2029, and 30 is 1930.
 
@@ -43,6 +49,17 @@ _LAST_YEAR_OF_THIS_CENTURY = 29  # As spreadsheets do: 29 is 2029, and 30 is 193
 def is_date(texts: pa.Array) -> np.ndarray:
     """Mark the texts that are shaped like a date, with or without a time."""
     return np.asarray(pc.match_substring_regex(texts, _DATE_AND_TIME))
+
+
+def is_clock_time(texts: pa.Array) -> np.ndarray:
+    """Mark the texts that are a time with no date."""
+    return np.asarray(pc.match_substring_regex(texts, _CLOCK))
+
+
+def parse_hours(cells: Cells, notices: list[str]) -> np.ndarray:
+    """Return each distinct clock time as hours since midnight."""
+    notices.append(f"The times in column {cells.name!r} were read as hours: 14:30 is 14.5.")
+    return _time_of_day(pc.extract_regex(cells.texts, _CLOCK)) / np.timedelta64(1, "h")
 
 
 def parse_dates(cells: Cells, order: str | None, notices: list[str]) -> np.ndarray:
@@ -64,7 +81,7 @@ def parse_dates(cells: Cells, order: str | None, notices: list[str]) -> np.ndarr
             f"The dates in column {cells.name!r} were read {_ORDER_WORDS[chosen]}. "
             "To change that, set --date-order."
         )
-    if any(len(item[0]) < 4 and len(item[2]) < 4 for item in fields):
+    if any(not (len(item[0]) == 4 and item[0].isdigit()) and len(item[2]) < 4 for item in fields):
         notices.append(f"Two-digit years in column {cells.name!r} were read as 1930 to 2029.")
     if pc.any(pc.not_equal(pc.struct_field(parts, "zone_hour"), "")).as_py():
         notices.append(f"The times in column {cells.name!r} were converted to UTC.")
@@ -72,9 +89,12 @@ def parse_dates(cells: Cells, order: str | None, notices: list[str]) -> np.ndarr
 
 
 def _with_day(fields: list[str]) -> list[str]:
+    """Write a month so that no order of reading can change it."""
     if len(fields) == 3:
         return fields
-    return [*fields, "1"] if fields[0].isdigit() else ["1", *fields]
+    if not fields[0].isdigit():
+        return [fields[0], "1", fields[1]]
+    return [*sorted(fields, key=len, reverse=True), "1"]
 
 
 def _plausible_orders(spellings: list[str]) -> tuple[str, ...]:

@@ -17,6 +17,7 @@ import pyarrow.csv
 
 from selective_eval.core import InputError, Ints
 from selective_eval.tables import layout, limits
+from selective_eval.tables.header import TOP_ROWS, find_header, given_names, note_title
 from selective_eval.tables.names import count_present
 from selective_eval.tables.options import ReadOptions
 from selective_eval.tables.raw import RawColumn, RawTable
@@ -52,6 +53,7 @@ def read_delimited(
     header = dialect.header
     if _has_row_names(dialect, stream.readline()):
         header = ["", *header]
+        notices.append("Each row starts with a row number that has no name in the header.")
     limits.check_shape(lines, len(header))
     split = _split_with_arrow(content, start, lines, dialect, len(header))
     columns, line_numbers, widths = split or _split_with_csv(content, start, dialect, len(header))
@@ -66,10 +68,14 @@ def read_delimited(
 
 
 def _has_row_names(dialect: Dialect, first_line: bytes) -> bool:
-    """R's write.table starts each row with a quoted row number that the header lacks."""
+    """R's write.table starts each row with a row number that the header lacks."""
     rows = [row for row in dialect.first_rows[:-1] or dialect.first_rows if row]
-    one_more = all(len(row) == len(dialect.header) + 1 and row[0].isdigit() for row in rows)
-    return first_line.startswith(b'"') and one_more and any(row[-1] for row in rows)
+    one_more = all(len(row) == len(dialect.header) + 1 and row[0].isdecimal() for row in rows)
+    if not (one_more and any(row[-1] for row in rows)):
+        return False
+    # Unless they are quoted, only their rise tells them from a number split at its comma.
+    numbers = [int(row[0]) for row in rows]
+    return first_line.startswith(b'"') or (len(rows) > 2 and numbers == sorted(set(numbers)))
 
 
 def _split_with_arrow(
@@ -198,7 +204,7 @@ def _detect(
     # The default limit is smaller than a long comment field. It is global, so only raise it.
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_BYTES))
     skipped = (options.header_row or 1) - 1
-    top = list(islice(io.BytesIO(content), min(skipped, len(content)) + layout.TOP_ROWS))
+    top = list(islice(io.BytesIO(content), min(skipped, len(content)) + TOP_ROWS))
     # Look at fewer lines of a very wide file, to save time.
     sizes = accumulate(map(len, top[skipped:]))
     enough = max(sum(size < _TOP_BYTES for size in sizes), _FEWEST_TOP_LINES)
@@ -209,11 +215,14 @@ def _detect(
     title, lines = [[line] for line in lines[:skipped]], lines[skipped:]
     delimiter = options.delimiter or (hint[1] if hint else _likeliest_delimiter(lines, wanted))
     rows, last_lines = _split(lines, delimiter)
+    if options.names:
+        width = len(next(filter(None, rows), options.names))
+        return Dialect(delimiter, given_names(options.names, width), int(bool(hint)), rows)
     if options.header_row and not (rows and "".join(rows[0]).strip()):
         raise InputError(f"Line {options.header_row} holds no column names. Check --header-row.")
-    position = 0 if options.header_row else layout.find_header(rows, wanted)
+    position = 0 if options.header_row else find_header(rows, wanted)
     header_line = skipped + last_lines[position]
-    layout.note_title(title + rows[:position], f"line {header_line}", notices)
+    note_title(title + rows[:position], f"line {header_line}", notices)
     return Dialect(delimiter, rows[position], header_line, rows[position + 1 :])
 
 

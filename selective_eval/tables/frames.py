@@ -7,9 +7,12 @@ import pandas as pd
 from pandas.api import types
 
 from selective_eval.core import InputError, quoted, unknown_name
+from selective_eval.tables.options import as_flag
 
 _FEWEST_LEVELS_OF_AN_ID = 20
 _MOST_LEVELS_OF_A_CODE = 10
+# The years that pandas can hold in every unit. A date outside them is a placeholder or a slip.
+_FIRST_YEAR, _LAST_YEAR = 1678, 2261
 _TRUTH = {"1": "1", "true": "1", "yes": "1", "y": "1", "0": "0", "false": "0", "no": "0", "n": "0"}
 _WHOLE_NUMBER = re.compile(r"([+-]?\d+)[.,]0+")
 
@@ -33,11 +36,15 @@ def select_columns(table: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
 
 
 def as_numbers(column: pd.Series, remedy: str = "") -> pd.Series:
-    """Read a column that must be numeric. Dates count days; yes and no count 1 and 0."""
-    if _holds_date_objects(column):
+    """Read a column that must be numeric. Dates count days, times hours, and yes counts 1."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    if holds_dates(column):
+        _refuse_far_dates(column)
         column = pd.to_datetime(column)
-    if types.is_datetime64_any_dtype(column):
         numbers = (column - pd.Timestamp(0, tz=column.dt.tz)) / pd.Timedelta(days=1)
+    elif _holds_times(column):
+        numbers = pd.to_timedelta(column.map(str, "ignore")) / pd.Timedelta(hours=1)
     elif types.is_timedelta64_dtype(column):
         numbers = column / pd.Timedelta(days=1)
     elif types.is_numeric_dtype(column):
@@ -56,6 +63,8 @@ def as_numbers(column: pd.Series, remedy: str = "") -> pd.Series:
 def as_dates(column: pd.Series) -> pd.Series:
     """Read a column that must be dates, without their times. Text must be year first."""
     given = column if holds_dates(column) else as_categories(column).astype(object)
+    if holds_dates(given):
+        _refuse_far_dates(given)
     dates = pd.to_datetime(given, format="ISO8601", errors="coerce")
     if (wrong := dates.isna() & given.notna()).any():
         raise InputError(
@@ -92,7 +101,9 @@ def holds_numbers(column: pd.Series) -> bool:
     """Say whether a column is numbers or dates. A few stray words do not make it categories."""
     if is_categorical(column):
         return False
-    if column.dtype.kind in "biufmM" or _holds_date_objects(column):
+    if column.dtype.kind in "biufmM" or isinstance(column.dtype, pd.PeriodDtype):
+        return True
+    if _holds_date_objects(column) or _holds_times(column):
         return True
     return _is_numeric_text(as_categories(column))
 
@@ -125,6 +136,22 @@ def rows_where(mask: pd.Series) -> str:
 
 def _holds_date_objects(column: pd.Series) -> bool:
     return column.dtype == object and types.infer_dtype(column) in ("date", "datetime")
+
+
+def _holds_times(column: pd.Series) -> bool:
+    return column.dtype == object and types.infer_dtype(column) == "time"
+
+
+def _refuse_far_dates(column: pd.Series) -> None:
+    years = column.dt.year if column.dtype.kind == "M" else column.map(lambda x: x.year, "ignore")
+    far = years.notna() & ~years.astype(float).between(_FIRST_YEAR, _LAST_YEAR)
+    if far.any():
+        first = label_text(column[far].iloc[0])
+        raise InputError(
+            f"Column {column.name!r} has a far-off date, such as {first}, in {rows_where(far)}. "
+            "Correct it or, if it stands for no date, leave it empty or declare it with "
+            f"{as_flag('missing', str(column.name), first)}."
+        )
 
 
 def _level_numbers(cells: pd.Series) -> np.ndarray:

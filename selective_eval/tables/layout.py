@@ -1,20 +1,19 @@
-"""Find the table within a text file or a sheet: its header, and the rows that are not cases."""
+"""Find the rows of a text file or a sheet that are not cases."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from selective_eval.core import Bools, InputError, Ints
-from selective_eval.tables.names import count_present
+from selective_eval.core import Bools, Ints
+from selective_eval.tables.cells import matches
+from selective_eval.tables.header import has_no_numbers
 from selective_eval.tables.raw import RawColumn, RawTable, cell_text, is_text
 
-TOP_ROWS = 200
 _MOST_FOOTER_ROWS = 20
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d")
 _TOTAL = re.compile(
     r"((grand |sub)?totals?( \(.*\)| rows| cases| records)?|sum|average|mean|median|count"
     r"|summe|gesamt|totaal|totale):?",
@@ -24,57 +23,9 @@ _NOTE = re.compile(
     r"```$|#\s|\*+\s|\(\d+ rows|(source|notes?|generated|exported|printed)\b.*[: ]", re.I
 )
 _PROSE = re.compile(r"[^\W\d].*[ :]|\d+ [^\W\d]{4}")
-
-
-def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int:
-    """Return the position of the header among the first rows."""
-    filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
-    if not any(filled):
-        raise InputError("The file is empty.")
-    by_shape = _first_full_row(filled)
-    matches = [count_present(wanted, cells) for cells in filled]
-    # A title may mention a column, so of equal matches the fullest row wins.
-    best = max(range(len(rows)), key=lambda row: (matches[row], len(filled[row]), -row))
-    if matches[best] > matches[by_shape] and (matches[best] > 1 or _has_no_numbers(filled[best])):
-        return best
-    if not matches[by_shape] and all(_NUMBER.fullmatch(cell) for cell in filled[by_shape]):
-        raise InputError(
-            f"There seems to be no header: the table starts with {filled[by_shape][0]!r} and "
-            "other numbers. Add a row of column names, or point to it with --header-row."
-        )
-    return by_shape
-
-
-def _first_full_row(filled: Sequence[Sequence[str]]) -> int:
-    """Guess the header from the rows' shapes: how many cells are filled, and with what."""
-    counts = sorted(len(cells) for cells in filled if cells)
-    usual = counts[len(counts) * 3 // 4]
-    first = next(row for row, cells in enumerate(filled) if len(cells) > usual / 2)
-    # That row may be a title of several cells, so take the fullest one above the first numbers.
-    numeric = (row for row in range(first + 1, len(filled)) if not _has_no_numbers(filled[row]))
-    end = next(numeric, first + 1)
-    later = [row for row in range(first + 1, end) if not _recurs_below(filled, row)]
-    return max([first, *later], key=lambda row: (len(filled[row]), -row))
-
-
-def _recurs_below(filled: Sequence[Sequence[str]], row: int) -> bool:
-    """Say whether a cell of the row recurs further down, as labels do and column names do not."""
-    below = {cell for cells in filled[row + 1 :] if cells != filled[row] for cell in cells}
-    return not below.isdisjoint(filled[row])
-
-
-def _has_no_numbers(cells: Sequence[str]) -> bool:
-    return not any(_NUMBER.fullmatch(cell) for cell in cells)
-
-
-def note_title(rows: Sequence[Sequence[str]], header_place: str, notices: list[str]) -> None:
-    """Tell the user of anything that was skipped above the header."""
-    title = [cell.strip() for row in rows for cell in row if cell.strip()]
-    if title:
-        notices.append(
-            f"Took {header_place} as the header, and skipped the text above it, which starts "
-            f"{title[0][:60]!r}. To choose another, set --header-row."
-        )
+# The same for Arrow, which tests a whole column at once.
+_HEADING, _TOTAL_OF_SOMETHING = r"\s*\pL.*[ :].*", rf"\s*(?i:{_TOTAL.pattern})(?: .*)?"
+_ROUNDING = 0.005
 
 
 def is_filled(column: RawColumn) -> Bools:
@@ -105,10 +56,14 @@ def rows_of_cases(table: RawTable, notices: list[str]) -> Bools:
         _note_skipped(table, rows, reason, notices)
         keep[rows] = False
     for row in np.flatnonzero(keep)[:0:-1][:_MOST_FOOTER_ROWS]:
-        if not (text := _footer_text(table, row)):
+        if not (text := _footer_text(table, row, keep, notices)):
             break
         notices.append(f"Skipped {table.place(row)} as a total or a note: {text[:60]!r}.")
         keep[row] = False
+    if len(rows := _between_sections(table, keep, filled)):
+        text = _row_texts(table, rows[0])[0]
+        _note_skipped(table, rows, f"a heading or a subtotal: {text[:60]!r}", notices)
+        keep[rows] = False
     return keep
 
 
@@ -156,7 +111,48 @@ def _dashes_under_header(table: RawTable) -> Ints:
     return np.flatnonzero([is_dashes])
 
 
-def _footer_text(table: RawTable, row: int) -> str | None:
+def _between_sections(table: RawTable, keep: Bools, filled: Ints) -> Ints:
+    """Find the headings and subtotals within a table, by what their first cells say."""
+    first = table.columns[0].values
+    if len(table.header) < 3 or not is_text(first) or not keep.any():
+        return np.array([], dtype=np.int64)
+    # Only a row with a gap can be one, and most files have few such kinds of row.
+    rows = np.flatnonzero(keep & (filled < len(table.header)))
+    texts = first.take(rows).fill_null("")
+    totals = rows[matches(texts, _TOTAL_OF_SOMETHING)]
+    headings = rows[matches(texts, _HEADING) & (filled[rows] == 1)]
+    others = np.setdiff1d(np.flatnonzero(keep), np.union1d(totals, headings), assume_unique=True)
+    if len(headings) and matches(first.take(others).fill_null(""), _HEADING).any():
+        headings = headings[:0]  # The column holds such words, as names are.
+    if len(totals):
+        is_a_label = np.asarray(pc.is_in(first.take(totals), pc.unique(first.take(others))))
+        totals = totals[~is_a_label & ~_are_whole(table, totals, others)]
+    return np.union1d(totals, headings)
+
+
+def _are_whole(table: RawTable, rows: Ints, others: Ints) -> Bools:
+    """Mark the rows that have every cell that all the others have."""
+    whole = np.ones(len(rows), dtype=bool)
+    for filled in map(is_filled, table.columns):
+        whole &= filled[rows] | ~filled[others].all()
+    return whole
+
+
+def _sums_up(table: RawTable, row: int, above: Ints) -> bool:
+    """Say whether a number in the row is the sum, the count or a middle of those above it."""
+    texts = _row_texts(table, row)
+    is_middle = re.match("average|mean|median", next(filter(None, texts)), re.I)
+    for column in table.columns:
+        cells = column.values.take(np.append(above, row)).to_pandas()
+        *values, own = pd.to_numeric(cells.replace(r"[^-\d.]", "", regex=True), errors="coerce")
+        if own and len(known := pd.Series(values).dropna()):
+            summaries = [known.mean(), known.median()] if is_middle else [known.sum(), len(known)]
+            if np.isclose(own, summaries, rtol=_ROUNDING, atol=0).any():
+                return True
+    return False
+
+
+def _footer_text(table: RawTable, row: int, keep: Bools, notices: list[str]) -> str | None:
     """Return the first cell of a total or a note. If other rows share it, the row is a case."""
     cells = [(place, text) for place, text in enumerate(_row_texts(table, row)) if text]
     if not cells or len(table.header) < 2:
@@ -166,6 +162,16 @@ def _footer_text(table: RawTable, row: int) -> str | None:
     if not is_text(values) or pc.sum(pc.equal(values, values[row])).as_py() > 1:
         return None
     alone = len(cells) == 1 and len(table.header) > 2
-    sparse = len(cells) < len(table.header) and _has_no_numbers([cell for _, cell in cells])
+    sparse = len(cells) < len(table.header) and has_no_numbers([cell for _, cell in cells])
     is_note = (alone and _PROSE.search(text)) or ((alone or sparse) and _NOTE.match(text))
-    return text if is_note or _TOTAL.fullmatch(text) else None
+    if is_note or not _TOTAL.fullmatch(text):
+        return text if is_note else None
+    is_total = matches(values[:row].fill_null(""), f"(?i:{_TOTAL.pattern})")
+    above = np.flatnonzero(keep[:row] & ~is_total)
+    if not _are_whole(table, np.array([row]), above)[0] or _sums_up(table, row, above):
+        return text
+    notices.append(
+        f"Kept {table.place(row)} as a case. It starts with {text!r}, but is whole and adds "
+        "nothing up. If it is a total, delete it."
+    )
+    return None

@@ -118,8 +118,8 @@ def parse_numbers(
     decimal: str | None,
     file_marks: Callable[[], set[str]],
     notices: list[str],
-) -> Floats:
-    """Return the value of each distinct text, all of which are numbers in some spelling."""
+) -> tuple[Floats, str]:
+    """Return the value of each distinct text, all of which are numbers, and their unit if any."""
     parts = _split_numbers(cells.texts)
     # Only cells written as text are in doubt, not those that a sheet or JSON stores as numbers.
     written = ~is_among(cells.texts, stored_numbers)
@@ -131,11 +131,12 @@ def parse_numbers(
     if mark == ",":
         plain = pc.if_else(written, pc.replace_substring(plain, ",", "."), parts.bare)
     values = np.array(plain.cast(pa.float64()))
+    unit = ""
     if parts.units is not None:
-        _apply_units(cells, parts.units, plain, values, written, notices)
+        unit = _apply_units(cells, parts.units, plain, values, written, notices)
     if not decimal:
         notices += _mark_notice(cells, parts, mark, written, grouped)
-    return values
+    return values, unit
 
 
 def _mark_notice(
@@ -202,11 +203,11 @@ def _apply_units(
     values: Floats,
     written: Bools,
     notices: list[str],
-) -> None:
-    """Turn percentages into fractions in ``values``, and refuse a column of mixed units."""
+) -> str:
+    """Turn percentages into fractions in ``values``, and give the unit. Refuse mixed units."""
     signs = [unit for unit in units.unique().to_pylist() if unit]
     if not signs:
-        return
+        return ""
     has_unit = is_among(units, signs[:1])
     if signs == ["%"]:
         # Beside 12%, a written 15 may mean 15% or 1500%. A stored 0.15 is how a sheet keeps 15%.
@@ -227,3 +228,4 @@ def _apply_units(
         notices.append(f"Column {cells.name!r} holds percentages, read as fractions: 5% is 0.05.")
     else:
         notices.append(f"Column {cells.name!r} was read without its currency sign, {signs[0]}.")
+    return signs[0]

@@ -1,19 +1,19 @@
 """The settings that settle what a file leaves ambiguous."""
 
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from selective_eval.core import InputError, quoted
-from selective_eval.core.kinds import Kind, last_text, split_names, whole_number
+from selective_eval.core.kinds import BY_COLUMN, Kind, last_text, split_names, whole_number
 from selective_eval.core.options import Options, document, flag, from_mapping, option
 from selective_eval.tables.names import folded
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 DELIMITER_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "space": " "}
 _DECIMAL_NAMES = {".": ".", "point": ".", "dot": ".", ",": ",", "comma": ","}
-_PER_COLUMN = ("missing", "not_missing")
+_PER_COLUMN = ("missing", "not_missing", "alias")
 
 
 def _wrong(name: str, value: object, expected: str) -> InputError:
@@ -54,39 +54,11 @@ def _date_order(name: str, value: Any) -> str:
     raise _wrong(name, value, f"one of {quoted(DATE_ORDERS)}")
 
 
-def _codes_by_column(name: str, value: Any) -> dict[str, tuple[str, ...]]:
-    expected = 'a table of columns and their values, such as { income = [-9, "unknown"] }'
-    if not isinstance(value, Mapping):
-        raise _wrong(name, value, expected)
-    by_column = {}
-    for column, given in value.items():
-        codes = given if isinstance(given, list | tuple) else [given]
-        plain = all(isinstance(c, str | int | float) and not isinstance(c, bool) for c in codes)
-        if not (isinstance(column, str) and plain):
-            raise _wrong(name, value, expected)
-        by_column[column] = tuple(str(code).strip() for code in codes)
-    return by_column
-
-
 def _column_names(name: str, value: Any) -> tuple[str, ...]:
     names = [value] if isinstance(value, str) else value
     if isinstance(names, list | tuple) and all(isinstance(item, str) for item in names):
         return tuple(dict.fromkeys(names))
     raise _wrong(name, value, "a list of column names")
-
-
-def _typed_codes(texts: Sequence[str]) -> dict[str, tuple[str, ...]]:
-    by_column: dict[str, tuple[str, ...]] = {}
-    for text in texts:
-        column, _, listed = text.partition("=")
-        column, codes = column.strip(), split_names([listed])
-        if not (column and codes):
-            raise ValueError(f"it takes a column and its values, as in COLUMN=A,B, not {text!r}.")
-        by_column[column] = by_column.get(column, ()) + codes
-    return by_column
-
-
-_CODES = Kind(_codes_by_column, _typed_codes, "COL=A,B")
 
 
 @document
@@ -126,16 +98,31 @@ class ReadOptions(Options):
         None,
     )
     missing: Mapping[str, tuple[str, ...]] = option(
-        _CODES, "For each column, further values that mean missing, such as income=-9.", {}
+        BY_COLUMN, "For each column, further values that mean missing, such as income=-9.", {}
     )
     not_missing: Mapping[str, tuple[str, ...]] = option(
-        _CODES, "For each column, values that are real labels, such as region=NA.", {}
+        BY_COLUMN, "For each column, values that are real labels, such as region=NA.", {}
     )
     text: tuple[str, ...] = option(
         Kind(_column_names, split_names, "COLS"),
         "Columns to keep as text, even where they look like numbers or dates.",
         (),
     )
+    names: tuple[str, ...] = option(
+        Kind(_column_names, split_names, "A,B,C"),
+        "The names of all the columns, in order, for a file that has no header.",
+        (),
+    )
+    alias: Mapping[str, tuple[str, ...]] = option(
+        replace(BY_COLUMN, metavar="COL=NAME"),
+        "For each column, what a file that lacks it calls it, such as 'amount=Sum Asked'.",
+        {},
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.names and self.header_row:
+            raise InputError("--names is for a file with no header. Leave out --header-row.")
 
     @classmethod
     def from_dict(cls, mapping: Mapping[str, Any]) -> "ReadOptions":
@@ -145,7 +132,7 @@ class ReadOptions(Options):
     def to_dict(self) -> dict[str, Any]:
         """Return the values that were set, as plain data that :meth:`from_dict` takes."""
         values = {item.name: getattr(self, item.name) for item in fields(self)}
-        values["text"] = list(self.text)
+        values |= {"text": list(self.text), "names": list(self.names)}
         for name in _PER_COLUMN:
             values[name] = {column: list(codes) for column, codes in values[name].items()}
         return {name: value for name, value in values.items() if value}
@@ -165,12 +152,11 @@ class ReadOptions(Options):
     def restricted_to(self, columns: Iterable[str]) -> "ReadOptions":
         """Drop the settings of other columns, for a second file that holds only ``columns``."""
         kept = {folded(column) for column in columns}
-        return replace(
-            self,
-            missing={key: codes for key, codes in self.missing.items() if folded(key) in kept},
-            not_missing={k: codes for k, codes in self.not_missing.items() if folded(k) in kept},
-            text=tuple(column for column in self.text if folded(column) in kept),
-        )
+        own: dict[str, Any] = {
+            name: {key: codes for key, codes in getattr(self, name).items() if folded(key) in kept}
+            for name in _PER_COLUMN
+        }
+        return replace(self, text=tuple(key for key in self.text if folded(key) in kept), **own)
 
 
 def kept_as_text(options: ReadOptions, columns: Iterable[str]) -> list[str]:

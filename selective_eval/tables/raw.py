@@ -26,6 +26,8 @@ class RawColumn:
     value_labels: Mapping[Any, str] = field(default_factory=dict)
     # Why the column cannot be used. It is raised only if the column is asked for.
     fault: str | None = None
+    # Where the file itself declares a value missing, its code. The value there is null.
+    missing_codes: pa.Array | None = None
 
 
 @dataclass(frozen=True)

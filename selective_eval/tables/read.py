@@ -2,25 +2,27 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from selective_eval.core import InputError, as_tuple, unknown_name
 from selective_eval.core.options import flag
-from selective_eval.tables import binary_formats, json_lines, numbers, selection
+from selective_eval.tables import json_lines, numbers, parquet, sas_spss, selection, stata
 from selective_eval.tables.columns import ColumnReader
 from selective_eval.tables.delimited import read_delimited
 from selective_eval.tables.names import positions_of
-from selective_eval.tables.options import ReadOptions
-from selective_eval.tables.raw import RawTable
+from selective_eval.tables.options import ReadOptions, kept_as_text
+from selective_eval.tables.raw import RawTable, is_text
 from selective_eval.tables.source import Source, load, to_utf8
 from selective_eval.tables.workbook import read_workbook
 
 _MOST_NOTICES = 50
-_FORMAT_OPTIONS = ("sheet", "delimiter", "encoding", "header_row")
+_PLAIN_NUMBER = r"(-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d+)?)?"
+_FORMAT_OPTIONS = ("sheet", "delimiter", "encoding", "header_row", "names")
 
 
 def read_table(
@@ -36,7 +38,8 @@ def read_table(
     Parameters
     ----------
     path : str or Path
-        The file, which may be compressed. Its content decides the format, not its suffix.
+        The file, which may be compressed, or a folder of Parquet files. The content decides the
+        format, not the suffix.
     options : ReadOptions, optional
         Settings for whatever the file leaves ambiguous.
     columns : iterable of str, optional
@@ -52,6 +55,7 @@ def read_table(
     pandas.DataFrame
         Numeric, boolean, datetime and text columns. ``attrs["notices"]`` lists what was
         interpreted or skipped, and ``attrs["source"]`` has the file's ``name`` and ``sha256``.
+        ``attrs["label_codes"]`` has the codes behind any value labels, for use as scores.
 
     Raises
     ------
@@ -75,17 +79,41 @@ def read_table(
     wanted = WantedColumns.of(columns, optional_columns, text_columns)
     file = read_file(Path(path), options, wanted)
     check_named_columns(options, file.header)
-    file.frame.attrs = {"notices": cap_notices(file.notices), "source": file.source}
+    file.frame.attrs = attributes(file.notices, file.source, file.label_codes)
+    return file.frame
+
+
+def read_as_typed(
+    path: Path, options: ReadOptions, interpreted: Sequence[str], *, with_numbers: bool
+) -> pd.DataFrame:
+    """Read every column, and leave as it was typed the text of all but those ``interpreted``.
+
+    ``with_numbers`` makes columns of plain numbers numeric too, for a format that has types.
+    """
+    named = [*interpreted, *options.missing, *options.not_missing]
+    file = read_file(path, options, WantedColumns(None, interpreted, (), named))
+    check_named_columns(options, file.header)
+    for name, column in file.frame.items() if with_numbers else ():
+        is_text_column = pd.api.types.is_string_dtype(column) and not kept_as_text(
+            options, [str(name)]
+        )
+        if is_text_column and column.dropna().str.fullmatch(_PLAIN_NUMBER).all():
+            file.frame[name] = pd.to_numeric(column)
+    file.frame.attrs = attributes(file.notices, file.source, {})
     return file.frame
 
 
 @dataclass(frozen=True)
 class WantedColumns:
-    """The columns that the caller asked for. If ``required`` is None, all are read."""
+    """The columns that the caller asked for. If ``required`` is None, all are read.
+
+    If ``interpreted`` is not None, the other columns' text is left as it is.
+    """
 
     required: Sequence[str] | None
     optional: Sequence[str]
     text: Sequence[str]
+    interpreted: Sequence[str] | None = None
 
     @classmethod
     def of(
@@ -103,76 +131,85 @@ class WantedColumns:
 
 @dataclass(frozen=True)
 class TypedFile:
-    """A file's chosen columns, the names of all its columns, its notices and its source."""
+    """A file's chosen columns, the names of all its columns, and what was learnt in reading."""
 
     frame: pd.DataFrame
     header: list[str]
     notices: list[str]
     source: dict[str, str]
+    units: dict[str, str]
+    label_codes: dict[str, dict[str, float]]
 
 
 def read_file(path: Path, options: ReadOptions, wanted: WantedColumns) -> TypedFile:
     """Read one file. Errors start with its name."""
     notices: list[str] = []
     try:
-        source = load(path.expanduser(), notices)
+        path = path.expanduser()
+        source = load(path, notices)
         sha256 = source.sha256
-        table = _parse(source, options, wanted, notices)
+        table = _parse(path, source, options, wanted, notices)
+        table = selection.with_aliases(table, options.alias, notices)
         del source  # Free the file's bytes before the typed columns are built.
         chosen = selection.select(table, wanted.required, wanted.optional, notices)
         if not len(table.row_numbers):
             raise InputError("There are no rows under the header.")
-        frame = _type_columns(table, chosen, options, wanted, notices)
+        frame, *learnt = _type_columns(table, chosen, options, wanted, notices)
     except InputError as error:
-        raise InputError(f"{path.name or path}: {error}") from error.__cause__
+        error.args = (f"{path.name or path}: {error}",)
+        raise
     header = list(dict.fromkeys([*table.header, *table.unique_names]))
-    return TypedFile(frame, header, notices, {"name": path.name, "sha256": sha256})
+    return TypedFile(frame, header, notices, {"name": path.name, "sha256": sha256}, *learnt)
 
 
 def check_named_columns(options: ReadOptions, header: Sequence[str]) -> None:
     """Refuse a setting for a column that does not exist, which would otherwise do nothing."""
-    for option in ("missing", "not_missing", "text"):
+    for option in ("missing", "not_missing", "text", "alias"):
         for name in getattr(options, option):
             if not positions_of(name, header):
                 raise InputError(f"{flag(option)}: {unknown_name('column', name, header)}")
 
 
-def cap_notices(notices: list[str]) -> list[str]:
-    """Cap the notices, since pandas copies them with every operation on the table."""
-    hidden = len(notices) - _MOST_NOTICES
-    if hidden <= 0:
-        return notices
-    return [*notices[:_MOST_NOTICES], f"{hidden:,} more are not shown."]
+def attributes(
+    notices: list[str], source: dict[str, str], label_codes: dict[str, dict[str, float]]
+) -> dict[Hashable, Any]:
+    """A table's ``attrs``. Notices are capped, since pandas copies them with every operation."""
+    if (hidden := len(notices) - _MOST_NOTICES) > 0:
+        notices = [*notices[:_MOST_NOTICES], f"{hidden:,} more are not shown."]
+    codes: dict[Hashable, Any] = {"label_codes": label_codes} if label_codes else {}
+    return {"notices": notices, "source": source, **codes}
 
 
 def _parse(
-    source: Source, options: ReadOptions, wanted: WantedColumns, notices: list[str]
+    path: Path, source: Source, options: ReadOptions, wanted: WantedColumns, notices: list[str]
 ) -> RawTable:
     """Split the file into columns with the reader for its format."""
+    names = [*wanted.names, *(other for others in options.alias.values() for other in others)]
+    needed = None if wanted.required is None else names
     if source.format == "text":
         content = to_utf8(source.content, options.encoding, notices)
         if json_lines.is_json(content):
             table = json_lines.read_json(content)
             used = ["encoding"]
         else:
-            table = read_delimited(content, options, wanted.names, notices)
-            used = ["encoding", "delimiter", "header_row"]
+            table = read_delimited(content, options, names, notices)
+            used = ["encoding", "delimiter", "header_row", "names"]
     elif source.format == "workbook":
-        table = read_workbook(source.content, options, wanted.names, notices)
-        used = ["sheet", "header_row"]
+        table = read_workbook(source.content, options, names, notices)
+        used = ["sheet", "header_row", "names"]
     elif source.format == "parquet":
-        names = None if wanted.required is None else wanted.names
-        table = binary_formats.read_parquet(source.content, names)
-        used = []
+        table, used = parquet.read_parquet(source.content, needed), []
+    elif source.format == "parquet-folder":
+        table, used = parquet.read_folder(path, source.parts, needed), []
     elif source.format == "stata":
-        table = binary_formats.read_stata(source.content, notices)
-        used = []
+        table = stata.read_stata(source.content, options.encoding, needed, notices)
+        used = [] if stata.is_unicode(source.content) else ["encoding"]
     else:
-        table = binary_formats.read_sas_or_spss(source.content, source.format, options.encoding)
+        table = sas_spss.read_sas_or_spss(source.content, source.format, options.encoding, needed)
         used = ["encoding"]
     # One set of options may serve files of several formats, so this is no error.
     for option in _FORMAT_OPTIONS:
-        if getattr(options, option) is not None and option not in used:
+        if getattr(options, option) and option not in used:
             notices.append(f"{flag(option)} does not apply to a file of this format.")
     return table
 
@@ -183,14 +220,20 @@ def _type_columns(
     options: ReadOptions,
     wanted: WantedColumns,
     notices: list[str],
-) -> pd.DataFrame:
+) -> tuple[pd.DataFrame, Any, Any]:
+    """Give the typed columns, their units, and the codes behind their labels."""
     missing_codes = _by_position(table, options.missing)
     real_labels = _by_position(table, options.not_missing)
     wants_text = {position for name in wanted.text for position in table.positions(name)}
     forced_text = {position for name in options.text for position in table.positions(name)}
     file_marks = functools.cache(lambda: numbers.decimal_marks_in(table))
-    typed = {}
+    interpreted = {place for name in wanted.interpreted or () for place in table.positions(name)}
+    typed, units, label_codes = {}, dict[str, str](), dict[str, dict[str, float]]()
     for name, position in chosen.items():
+        values = table.columns[position].values
+        if wanted.interpreted is not None and position not in interpreted and is_text(values):
+            typed[name] = values.to_pandas()
+            continue
         reader = ColumnReader(
             name,
             table,
@@ -201,9 +244,11 @@ def _type_columns(
             real_labels=real_labels[position],
             wants_text=position in wants_text,
             forced_text=position in forced_text,
+            units=units,
+            label_codes=label_codes,
         )
         typed[name] = reader.read(table.columns[position])
-    return pd.DataFrame(typed, index=pd.RangeIndex(len(table.row_numbers)))
+    return pd.DataFrame(typed, index=pd.RangeIndex(len(table.row_numbers))), units, label_codes
 
 
 def _by_position(

@@ -1,15 +1,30 @@
 """Choose the columns to read: those asked for, or all that are part of the table."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from selective_eval.core import InputError, unknown_name
-from selective_eval.core.messages import nearest_name
+from selective_eval.core.kinds import split_names
+from selective_eval.core.messages import MissingColumnError, nearest_name
 from selective_eval.tables.layout import is_filled
 from selective_eval.tables.names import tidy
 from selective_eval.tables.raw import RawTable
 
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")
+
+
+def with_aliases(
+    table: RawTable, aliases: Mapping[str, Sequence[str]], notices: list[str]
+) -> RawTable:
+    """Rename the columns that this file calls something else."""
+    header = list(table.header)
+    for name, others in aliases.items():
+        found = [place for other in others for place in table.positions(other)]
+        if found and not table.positions(name):
+            notices.append(f"Read the column {header[found[0]]!r} as {name!r}.")
+            header[found[0]] = name
+    return replace(table, header=header)
 
 
 def select(
@@ -30,18 +45,29 @@ def select(
         elif name in (required or ()):
             raise _no_such_column(table, name)
     if required is not None:
+        _note_split_names(table, required, notices)
         return chosen
     asked = {position: name for name, position in chosen.items()}
     return {asked.get(place, name): place for name, place in _all_columns(table, notices).items()}
 
 
-def _no_such_column(table: RawTable, name: str) -> InputError:
-    names = [tidy(cell) for cell in table.header if cell.strip()]
-    error = unknown_name("column", name, names)
+def _note_split_names(table: RawTable, required: Sequence[str], notices: list[str]) -> None:
+    """A name with a comma is taken whole, unless each of its parts is a column too."""
+    for name in table.header:
+        if "," in name and name not in required and set(split_names([name])) <= set(required):
+            notices.append(f"To read the one column {name!r}, put its name in double quotes.")
+
+
+def _no_such_column(table: RawTable, name: str) -> MissingColumnError:
+    names, advice = [tidy(cell) for cell in table.header if cell.strip()], ""
     if table.row_word == "line" and len(table.header) == 1:
-        return InputError(f"{error} If the columns have run together, set --delimiter.")
-    if table.row_word != "record" and not nearest_name(name, names):
-        return InputError(f"{error} If these are not the column names, set --header-row.")
+        advice = " If the columns have run together, set --delimiter."
+    elif not name.isascii() and not "".join(names).isascii():
+        advice = " If the names look garbled, give the file's --encoding, such as gbk or cp1251."
+    elif table.row_word != "record" and not nearest_name(name, names):
+        advice = " If these are not the column names, set --header-row."
+    error = MissingColumnError(f"{unknown_name('column', name, names)}{advice}")
+    error.header, error.name = names, name
     return error
 
 

@@ -52,15 +52,21 @@ logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
 
 @dataclass(frozen=True)
 class Source:
-    """A file's unpacked content, its format, and the digest of the file as it is on disk."""
+    """A file's unpacked content, its format, and the digest of the file as it is on disk.
+
+    A folder has no content, but ``parts``.
+    """
 
     content: bytes
     format: str
     sha256: str
+    parts: tuple[Path, ...] = ()
 
 
 def load(path: Path, notices: list[str]) -> Source:
     """Read and unpack ``path``. Suffixes are often wrong, so the content decides the format."""
+    if path.is_dir():
+        return _parquet_folder(path, notices)
     stored = _read_bytes(path)
     try:
         content = _unpack(stored, notices)
@@ -69,6 +75,11 @@ def load(path: Path, notices: list[str]) -> Source:
             f"The file cannot be unpacked: it is damaged, cut short or has a password ({error}). "
             "Copy it again, or unpack it yourself."
         ) from error
+    if content.startswith(b"PAR1") and "=" in path.parent.name:
+        notices.append(
+            f"This is one file of the partition {path.parent.name!r}. To read the whole table, "
+            "name the folder above that."
+        )
     formats = (name for signature, name in _SIGNATURES.items() if re.match(signature, content))
     return Source(content, next(formats, "text"), hashlib.sha256(stored).hexdigest())
 
@@ -135,10 +146,32 @@ def _is_binary(content: bytes) -> bool:
     return top.startswith(b"%PDF") or b"\0" in top.partition(b"\n")[0] or controls > len(top) / 50
 
 
+def _parquet_folder(folder: Path, notices: list[str]) -> Source:
+    """List the parts of a table. Writers keep their own files under names that start _ or a dot."""
+    if (folder / "_delta_log").is_dir() or any(folder.glob("metadata/*.metadata.json")):
+        raise InputError(
+            "This is a Delta or Iceberg table, whose files include deleted rows. Export it first."
+        )
+    digest, parts = hashlib.sha256(), []
+    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+        within = path.relative_to(folder)
+        if any(name[0] in "_." and "=" not in name for name in within.parts):
+            continue
+        if not (content := _read_bytes(path)).startswith(b"PAR1"):
+            raise InputError(
+                f"This is a folder, and {within} in it is not Parquet. Name one file, or a folder "
+                "that holds only the parts of a Parquet table."
+            )
+        digest.update(within.as_posix().encode(errors="replace") + content)
+        parts.append(path)
+    if not parts:
+        raise InputError("This is a folder with no table in it. Name a file.")
+    notices.append(f"Read the folder's {len(parts):,} Parquet files as one table.")
+    return Source(b"", "parquet-folder", digest.hexdigest(), tuple(parts))
+
+
 def _read_bytes(path: Path) -> bytes:
     try:
-        if path.is_dir():
-            raise InputError("This is a folder. Name a file in it.")
         limits.check_bytes(path.stat().st_size)
         with path.open("rb") as stream:
             # A pipe has no size to check beforehand.

@@ -9,11 +9,15 @@ import pandas as pd
 import pyarrow as pa
 
 from selective_eval.core import InputError, unknown_name
+from selective_eval.core.messages import MissingColumnError
 from selective_eval.tables import limits, read
 from selective_eval.tables.cells import is_missing_among_numbers
 from selective_eval.tables.names import folded, positions_of
 from selective_eval.tables.options import ReadOptions, as_flag
 from selective_eval.tables.read import TypedFile, WantedColumns
+
+# Typical sizes that differ by these factors: surely percent beside shares, and worth a look.
+_PERCENT_BESIDE_SHARES, _OTHER_SCALE = 10, 50
 
 
 def read_stacked(
@@ -63,7 +67,7 @@ def read_stacked(
         raise InputError("Name at least one file to read.")
     options = options or ReadOptions()
     wanted = WantedColumns.of(columns, optional_columns, text_columns)
-    files = [read.read_file(Path(path), options, wanted) for path in paths.values()]
+    files = [_read_part(Path(path), options, wanted) for path in paths.values()]
     _check_files(files, label_column, options, wanted)
     notices = [f"{file.source['name']}: {notice}" for file in files for notice in file.notices]
     stacked = {name: _stack(name, parts, files, notices) for name, parts in _align(files).items()}
@@ -74,8 +78,27 @@ def read_stacked(
         "name": " + ".join(file.source["name"] for file in files),
         "sha256": hashlib.sha256(digests.encode()).hexdigest(),
     }
-    table.attrs = {"notices": read.cap_notices(notices), "source": source}
+    table.attrs = read.attributes(notices, source, _agreed_codes(files))
     return table
+
+
+def _read_part(path: Path, options: ReadOptions, wanted: WantedColumns) -> TypedFile:
+    try:
+        return read.read_file(path, options, wanted)
+    except MissingColumnError as error:
+        pairing = as_flag("alias", error.name, "ITS NAME")
+        error.args = (f"{error} If this file calls it something else, set {pairing}.",)
+        raise
+
+
+def _agreed_codes(files: list[TypedFile]) -> dict[str, dict[str, float]]:
+    """The codes behind each column's labels, unless the files give one label different codes."""
+    agreed = {}
+    for name in {name for file in files for name in file.label_codes}:
+        pairs = {pair for file in files for pair in file.label_codes.get(name, {}).items()}
+        if len(dict(pairs)) == len(pairs):
+            agreed[name] = dict(sorted(pairs))
+    return agreed
 
 
 def _check_files(
@@ -147,8 +170,35 @@ def _stack(
             f"Column {name!r} holds {found}. Write it the same way in each file, declare words "
             f"that mean missing with --missing, or read it as labels with {as_flag('text', name)}."
         )
+    elif set(kinds) == {"numbers"} and len(filled) > 1:
+        _compare_units(name, filled, files, notices)
     starts = np.cumsum([0, *(len(file.frame) for file in files)])
     column = pd.concat(part.set_axis(part.index + starts[index]) for index, part in filled.items())
     if _kind(column) == "true or false" and len(column) < starts[-1]:
         column = column.astype("boolean")
     return column.reindex(pd.RangeIndex(starts[-1]))
+
+
+def _compare_units(
+    name: str, parts: dict[int, pd.Series], files: list[TypedFile], notices: list[str]
+) -> None:
+    """Refuse one column in two units, and point out one whose sizes are far apart."""
+    units = {index: files[index].units.get(str(part.name), "") for index, part in parts.items()}
+    sizes = {index: part[part != 0].abs().median() for index, part in parts.items()}
+    ratio = pd.Series(sizes).max() / pd.Series(sizes).min()
+    written = set(units.values()) - {""}
+    found = " and ".join(
+        f"{size * (100 if units[index] == '%' else 1):.4g}{units[index]} in "
+        f"{files[index].source['name']}"
+        for index, size in sizes.items()
+    )
+    is_partly_percent = set(units.values()) == {"", "%"}
+    if len(written) > 1 or (is_partly_percent and ratio > _PERCENT_BESIDE_SHARES):
+        raise InputError(
+            f"Column {name!r} has mixed units: a typical value is {found}. Write it in one unit, "
+            "the same way in each file."
+        )
+    if ratio > _OTHER_SCALE:
+        notices.append(
+            f"In column {name!r}, a typical value is {found}. Check that the units agree."
+        )

@@ -1,30 +1,20 @@
 """Read one sheet of an Excel or OpenDocument workbook."""
 
 import io
-import re
-import zipfile
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from selective_eval.core import InputError, quoted, unknown_name
 from selective_eval.tables import layout, limits
+from selective_eval.tables.header import TOP_ROWS, find_header, given_names, note_title
 from selective_eval.tables.names import count_present, positions_of
 from selective_eval.tables.options import ReadOptions
 from selective_eval.tables.raw import RawTable, cell_text, column_from_cells
-
-_CHUNK_BYTES = 1 << 22
-_CELL_COLUMN = re.compile(rb'<c r="([A-Z]{1,3})\d+"[^>/]*>')
-_ROW = re.compile(rb'<row r="(\d{1,9})"')
-_FORMULA_WITHOUT_VALUE = re.compile(
-    rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f[^>]*?(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
-)
-_ANY_VALUE = re.compile(rb"<v>|<is>")
+from selective_eval.tables.sheet_xml import Position, scan_sheet
 
 
 def read_workbook(
@@ -34,7 +24,7 @@ def read_workbook(
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         name = _choose_sheet(book, content, options.sheet, wanted, notices)
-        uncomputed = _scan_sheet(content, name)
+        hidden = scan_sheet(content, name)
         sheet = book.get_sheet_by_name(name)
     except CalamineError as error:
         raise InputError(
@@ -44,17 +34,16 @@ def read_workbook(
     last_row, last_column = sheet.end or (0, 0)
     limits.check_sheet(last_row + 1, last_column + 1)
     rows = sheet.to_python(skip_empty_area=False)
-    _fill_merged_cells(rows, sheet.merged_cell_ranges or [], notices)
-    top = _as_text(rows[: (options.header_row or 0) + layout.TOP_ROWS])
-    header = _header_position(top, options.header_row, wanted)
-    layout.note_title(top[:header], f"row {header + 1}", notices)
-    names, body = top[header], rows[header + 1 :]
+    _restore_errors(rows, hidden.errors)
+    _fill_merged_cells(rows, sheet.merged_cell_ranges or hidden.merged, notices)
+    header, names = _header(rows, options, wanted, notices)
+    body = rows[header + 1 :]
     columns = [column_from_cells([row[place] for row in body]) for place in range(len(names))]
-    for row, place in uncomputed:
+    for row, place in hidden.uncomputed:
         if row > header and place < len(columns) and not columns[place].fault:
             fault = (
-                f"has a formula with no saved value in row {row + 1:,}. "
-                "Open the workbook in a spreadsheet program and save it again"
+                f"has a formula that was never calculated in row {row + 1:,}. "
+                "Open the workbook in a spreadsheet program, recalculate it and save it again"
             )
             columns[place] = replace(columns[place], fault=fault)
     table = RawTable(names, columns, np.arange(len(body)) + header + 2, point_is_usual=False)
@@ -65,12 +54,26 @@ def _as_text(rows: Sequence[Sequence[Any]]) -> list[list[str]]:
     return [[cell_text(cell) for cell in row] for row in rows]
 
 
-def _header_position(top: list[list[str]], header_row: int | None, wanted: Sequence[str]) -> int:
-    if header_row is None:
-        return layout.find_header(top, wanted)
-    if header_row > len(top) or not any(top[header_row - 1]):
-        raise InputError(f"Row {header_row} holds no column names. Check --header-row.")
-    return header_row - 1
+def _header(
+    rows: list[list[Any]], options: ReadOptions, wanted: Sequence[str], notices: list[str]
+) -> tuple[int, list[str]]:
+    """Give the header's position, which is -1 if there is none, and the names."""
+    if options.names:
+        return -1, given_names(options.names, len(rows[0]) if rows else 0)
+    given = options.header_row
+    top = _as_text(rows[: (given or 0) + TOP_ROWS])
+    if given and (given > len(top) or not any(top[given - 1])):
+        raise InputError(f"Row {given} holds no column names. Check --header-row.")
+    position = given - 1 if given else find_header(top, wanted)
+    note_title(top[:position], f"row {position + 1}", notices)
+    return position, top[position]
+
+
+def _restore_errors(rows: list[list[Any]], errors: dict[Position, str]) -> None:
+    """Calamine gives an error such as #DIV/0! as an empty cell, which would draw no notice."""
+    for (row, place), text in errors.items():
+        if row < len(rows) and place < len(rows[row]):
+            rows[row][place] = text
 
 
 def _choose_sheet(
@@ -91,8 +94,8 @@ def _choose_sheet(
         return book.sheet_names[0]
     matches = {}
     for name in visible:
-        _scan_sheet(content, name)  # Refuse a huge sheet before it is loaded.
-        if top := book.get_sheet_by_name(name).to_python(nrows=layout.TOP_ROWS):
+        scan_sheet(content, name)  # Refuse a huge sheet before it is loaded.
+        if top := book.get_sheet_by_name(name).to_python(nrows=TOP_ROWS):
             matches[name] = max(count_present(wanted, row) for row in _as_text(top))
     best = [name for name, count in matches.items() if count == max(matches.values())]
     if len(best) != 1:
@@ -124,63 +127,3 @@ def _fill_merged_cells(rows: list[list[Any]], ranges: Sequence[Any], notices: li
             filled += 1
     if filled:
         notices.append(f"Repeated each merged cell ({filled:,}) in every row that it spans.")
-
-
-def _scan_sheet(content: bytes, sheet: str) -> list[tuple[int, int]]:
-    """Refuse a sheet that is too large, and list its formulas that have no saved value.
-
-    Calamine allocates the whole rectangle around the cells, however few they are, and reads a
-    formula that was never calculated as an empty cell. Positions are (row, column), from 0.
-    """
-    if not content.startswith(b"PK"):
-        return []
-    uncomputed: list[tuple[int, int]] = []
-    height = width = 0
-    try:
-        for xml in _whole_rows(content, sheet):
-            if _ANY_VALUE.search(xml):
-                height = max([height, *map(int, _ROW.findall(_up_to_last_value(xml)))])
-                letters = set(_CELL_COLUMN.findall(xml))
-                width = max([width, *map(_column_number, letters)])
-            limits.check_sheet(height, width)
-            if b"<f" in xml:
-                found = _FORMULA_WITHOUT_VALUE.findall(xml)
-                uncomputed += [(int(row) - 1, _column_number(name) - 1) for name, row in found]
-    except (KeyError, EOFError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError) as error:
-        raise InputError(f"The workbook is damaged ({error}). Save it again.") from error
-    return uncomputed
-
-
-def _up_to_last_value(xml: bytes) -> bytes:
-    """Leave out the formatted but empty rows that often follow a table."""
-    return xml[: max(xml.rfind(b"<v>"), xml.rfind(b"<is>"))]
-
-
-def _whole_rows(content: bytes, sheet: str) -> Iterator[bytes]:
-    """Yield the sheet's XML in chunks that end where a row does."""
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        if not (part := _sheet_part(archive, sheet)):
-            return
-        with archive.open(part) as stream:
-            rest = b""
-            while chunk := stream.read(_CHUNK_BYTES):
-                rows, end, rest = (rest + chunk).rpartition(b"</row>")
-                # A chunk with no </row> is XML that the patterns cannot match, so drop it.
-                rest = rest if end else b""
-                yield rows
-
-
-def _sheet_part(archive: zipfile.ZipFile, sheet: str) -> str | None:
-    if "xl/workbook.xml" not in archive.namelist():
-        return None
-    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    targets = {link.get("Id"): link.get("Target", "") for link in links}
-    for item in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet"):
-        for key, link in item.items():
-            if item.get("name") == sheet and key.endswith("}id"):
-                return "xl/" + targets[link].removeprefix("/").removeprefix("xl/")
-    return None
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(letters[::-1]))

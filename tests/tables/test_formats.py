@@ -4,7 +4,9 @@ import datetime
 import decimal
 import gzip
 import io
+import re
 import sys
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -14,7 +16,8 @@ import pyarrow.parquet
 import pyreadstat
 import pytest
 
-from selective_eval.tables.binary_formats import stata_value_labels
+from selective_eval import InputError, read_table
+from selective_eval.tables.stata import stata_value_labels
 
 TABLE = pd.DataFrame(
     {
@@ -136,7 +139,7 @@ def test_stored_and_typed_cells_mix(read, refusal, plain):
 
 def test_a_formula_that_was_never_calculated_is_not_a_missing_value(read, refusal):
     content = workbook(Data=[["x", "y"], [1, 2], [3, "=A3*2"]])
-    assert "'y' has a formula with no saved value in row 3" in refusal(content)
+    assert "'y' has a formula that was never calculated in row 3" in refusal(content)
     assert read(content, columns=["x"]).x.tolist() == [1, 3]
 
 
@@ -217,3 +220,145 @@ def test_json_records_may_differ(read, refusal, plain):
 def test_a_key_that_first_appears_late_is_read(read):
     table = read('{"x": 1}\n' * 1500 + '{"x": 2, "y": 3}\n')
     assert table.y.count() == 1 and table.y.iloc[-1] == 3
+
+
+def rezipped(content, change):
+    """A workbook whose parts have each been through ``change``."""
+    with (
+        zipfile.ZipFile(io.BytesIO(content)) as old,
+        zipfile.ZipFile(out := io.BytesIO(), "w") as new,
+    ):
+        for name in old.namelist():
+            new.writestr(name, change(old.read(name)))
+    return out.getvalue()
+
+
+def test_an_error_cell_is_missing_with_a_notice_unless_it_is_called_real(read, plain, notices):
+    content = workbook(Data=[["x", "y"], [1, 2], [3, "#DIV/0!"], [4, 5]])
+    assert plain(table := read(content))["y"] == [2, None, 5]
+    assert "'#DIV/0!' was read as missing in 1 of the rows" in notices(table)
+    assert plain(read(content, not_missing={"y": ["#DIV/0!"]}))["y"] == ["2", "#DIV/0!", "5"]
+
+
+@pytest.mark.parametrize("stored", [(0, 0), (0, 6)])
+def test_formulas_that_all_hold_a_placeholder_are_refused(read, refusal, stored):
+    values = iter(stored)
+    content = rezipped(
+        workbook(Data=[["x", "y"], [0, "=A2*2"], [3, "=A3*2"]]),
+        lambda xml: re.sub(rb"</f><v ?/?>(</v>)?", lambda _: b"</f><v>%d</v>" % next(values), xml),
+    )
+    if any(stored):
+        assert read(content).y.tolist() == [0, 6]
+    else:
+        assert "'y' has a formula that was never calculated in row 2" in refusal(content)
+
+
+def test_an_opendocument_sheet_has_its_merged_cells_filled_and_its_errors_named(
+    read, plain, notices
+):
+    def cell(text, more=""):
+        return f'<table:table-cell office:value-type="string" {more}><text:p>{text}</text:p></table:table-cell>'  # noqa: E501
+
+    rows = [
+        cell("judge") + cell("x"),
+        cell("Lee", 'table:number-rows-spanned="2"') + cell(1),
+        "<table:covered-table-cell/>" + cell(2),
+        cell("Roe") + cell("#N/A", 'office:string-value="" calcext:value-type="error"'),
+    ]
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    calc = "urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0"
+    body = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f'<office:document-content {spaces} xmlns:calcext="{calc}"><office:body>'
+            f'<office:spreadsheet><table:table table:name="Data">{body}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+    table = read(buffer.getvalue())
+    assert plain(table) == {"judge": ["Lee", "Lee", "Roe"], "x": [1, 2, None]}
+    assert "merged" in notices(table) and "'#N/A' was read as missing" in notices(table)
+
+
+def test_a_sheet_with_no_header_takes_names(read):
+    content = workbook(Data=[[686, "R"], [667, "R"], [690, "O"]])
+    assert read(content, names=["points", "home"]).points.tolist() == [686, 667, 690]
+
+
+def test_spss_declared_codes_get_a_notice_and_can_be_kept(read, plain, notices, tmp_path):
+    frame = pd.DataFrame({"debt": [5.0, -9.0, 98.0, np.nan], "area": ["n", "zz", "s", "s"]})
+    ranges = {"debt": [-9, {"lo": 97, "hi": 99}], "area": ["zz"]}
+    pyreadstat.write_sav(frame, str(tmp_path / "a.sav"), missing_ranges=ranges)
+    content = (tmp_path / "a.sav").read_bytes()
+    table = read(content)
+    assert plain(table) == {"debt": [5, None, None, None], "area": ["n", None, "s", "s"]}
+    assert "'-9', '98' was read as missing in 2 of the rows" in notices(table)
+    kept = read(content, not_missing={"debt": [-9], "area": ["zz"]})
+    assert plain(kept) == {"debt": [5, -9, None, None], "area": ["n", "zz", "s", "s"]}
+
+
+def test_statas_lettered_missing_values_get_a_notice_and_can_be_kept(
+    read, plain, notices, tmp_path
+):
+    frame = pd.DataFrame({"debt": [5.0, "a", "b", np.nan]})
+    letters = {"debt": ["a", "b"]}
+    pyreadstat.write_dta(frame, str(tmp_path / "a.dta"), missing_user_values=letters)
+    content = (tmp_path / "a.dta").read_bytes()
+    assert plain(table := read(content))["debt"] == [5, None, None, None]
+    assert "'.a', '.b' was read as missing in 2 of the rows" in notices(table)
+    assert plain(read(content, not_missing={"debt": [".a"]}))["debt"] == ["5", ".a", None, None]
+
+
+def test_an_old_stata_file_follows_the_encoding(read, notices, saved):
+    content = saved("dta", pd.DataFrame({"judge": ["Иванов".encode("cp1251").decode("latin-1")]}))
+    assert read(content, encoding="cp1251").judge.tolist() == ["Иванов"]
+    assert "read as Latin-1" in notices(read(content))
+
+
+def test_a_sas_date_shown_from_seconds_is_read(read, tmp_path):
+    frame = pd.DataFrame({"x": [1.0], "when": [1_893_456_000.0]})
+    pyreadstat.write_xport(frame, str(tmp_path / "a.xpt"), variable_format={"when": "DTDATE9."})
+    content = (tmp_path / "a.xpt").read_bytes()
+    assert read(content, columns=["x"]).x.tolist() == [1]
+    assert read(content).when.tolist() == [pd.Timestamp("2020-01-01")]
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "latin_1", "cp1252", "utf8", "utf-8-sig"])
+def test_sas_takes_pythons_names_for_encodings(read, saved, encoding):
+    assert read(saved("xpt"), encoding=encoding, columns=["ratio"]).ratio[0] == 1.234
+
+
+def test_a_far_date_from_spark_does_not_wrap_round(read):
+    far = pa.table({"ends": pa.array([datetime.datetime(9999, 12, 31)], pa.timestamp("us"))})
+    pyarrow.parquet.write_table(far, buffer := io.BytesIO(), use_deprecated_int96_timestamps=True)
+    assert read(buffer.getvalue()).ends[0].year == 9999
+
+
+def test_a_consecutive_index_in_parquet_is_a_column(read, plain):
+    frame = pd.DataFrame({"x": [5, 6]}, index=pd.RangeIndex(1001, 1003, name="loan"))
+    assert plain(read(frame.to_parquet(), columns=["loan", "x"])) == {
+        "loan": [1001, 1002],
+        "x": [5, 6],
+    }
+
+
+def test_a_partitioned_folder_is_one_table(plain, notices, tmp_path):
+    folder = tmp_path / "loans"
+    pd.DataFrame({"x": [1, 2, 3], "branch": ["007", "7", "a/b"]}).to_parquet(
+        folder, partition_cols=["branch"]
+    )
+    (folder / "_SUCCESS").touch()
+    assert plain(read_table(folder)) == {"x": [1, 2, 3], "branch": ["007", "7", "a/b"]}
+    assert plain(read_table(folder, columns=["x"])) == {"x": [1, 2, 3]}
+    assert "name the folder above" in notices(read_table(next(folder.glob("branch=7/*"))))
+    pd.DataFrame({"y": [1]}).to_parquet(folder / "other.parquet")
+    with pytest.raises(InputError, match="not parts of one table"):
+        read_table(folder)
+    (folder / "_delta_log").mkdir()
+    with pytest.raises(InputError, match="deleted rows"):
+        read_table(folder)

@@ -1,7 +1,10 @@
 """Compile the likelihoods once for each machine, into a folder outside the install."""
 
 import os
+import pickletools
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +22,30 @@ def cache_folder() -> Path:
     return Path(os.path.expanduser(root)) / "selective-eval" / SOURCE_HASH  # noqa: PTH111
 
 
+@cache
+def discard_truncated(folder: Path) -> None:
+    """Remove the files that a full disk or a crash cut short. Numba then compiles them again."""
+    for path in folder.rglob("*.nb[ic]"):
+        with suppress(OSError):  # Another run may be doing the same.
+            if not _is_whole(path):
+                path.unlink()
+
+
+def _is_whole(path: Path) -> bool:
+    """An index holds two pickles, and a file of code one. They are parsed here, and not run."""
+    with path.open("rb") as stream:
+        try:
+            for _ in range(2 if path.suffix == ".nbi" else 1):
+                list(pickletools.genops(stream))
+        except ValueError:
+            return False
+    return True
+
+
 def compiled(function: Callable[..., Any]) -> Any:
     """Compile loops. Sums may be reordered, so that they can use vector instructions."""
     options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+    discard_truncated(cache_folder())
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder())
     try:
         return numba.njit(cache=True, **options)(function)

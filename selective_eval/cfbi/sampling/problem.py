@@ -4,12 +4,15 @@ import os
 import pickle
 import subprocess
 import sys
+import tempfile
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -20,17 +23,23 @@ from numba.core.errors import NumbaPerformanceWarning, TypingError
 from pymc.pytensorf import rewrite_pregrad
 
 from selective_eval.cfbi.data import ModelData
-from selective_eval.cfbi.likelihoods.compiling import compiled
+from selective_eval.cfbi.likelihoods.compiling import compiled, discard_truncated
 from selective_eval.cfbi.model import Request
 from selective_eval.cfbi.sampling.builder import build_model
 from selective_eval.cfbi.sampling.flat import FlatModel, MachineCode
 from selective_eval.cfbi.sampling.whitening import Density
 from selective_eval.core import Floats, notify
+from selective_eval.parallel.context import current_context
 from selective_eval.parallel.tasks import fingerprint, source_hash
 
 _GRAPHS = threading.RLock()
 _LOADED: dict[str, MachineCode] = {}
-_CHILD = "import pickle, sys; pickle.load(sys.stdin.buffer)()"
+_CHILD = """
+import pickle, sys
+from selective_eval.parallel.local import end_with_parent
+end_with_parent(int(sys.argv[1]))
+pickle.load(sys.stdin.buffer)()
+"""
 
 
 @contextmanager
@@ -75,6 +84,7 @@ class Problem:
 
     def compile(self) -> None:
         """Compile the density in this process, and leave the code on the disk."""
+        discard_truncated(Path(pytensor.config.base_compiledir) / "numba")
         logp, position, data = self.flat.graph()
         logp = rewrite_pregrad(logp)
         outputs = [logp, pytensor.grad(logp, position)]
@@ -102,12 +112,26 @@ def _in_child_process(call: Callable[[], None]) -> None:
     The process that compiles would run another copy of it, which rounds differently, and a seed
     would give other draws in the first run than in later ones.
     """
-    same = {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    same = {"PYTHONPATH": os.pathsep.join(map(str, filter(None, sys.path)))}
     same["NUMBA_CACHE_DIR"] = numba.config.CACHE_DIR
-    command, task = [sys.executable, "-P", "-c", _CHILD], pickle.dumps(call)
-    done = subprocess.run(command, input=task, capture_output=True, env=os.environ | same)
-    if done.returncode:
-        raise RuntimeError(f"Compiling failed:\n{done.stderr.decode(errors='replace')}")
+    command, context = [sys.executable, "-P", "-c", _CHILD, str(os.getpid())], current_context()
+    with tempfile.TemporaryFile() as task, tempfile.TemporaryFile() as said:
+        pickle.dump(call, task)
+        task.seek(0)
+        child = subprocess.Popen(
+            command, stdin=task, stdout=said, stderr=said, env=os.environ | same
+        )
+        try:
+            while child.poll() is None:
+                if context:
+                    context.require_running()
+                time.sleep(0.1)
+        finally:
+            child.kill()
+            child.wait()
+        if child.returncode:
+            said.seek(0)
+            raise RuntimeError(f"Compiling failed:\n{said.read().decode(errors='replace')}")
 
 
 def _template(position: Floats, data: tuple[Any, ...]) -> Any:

@@ -10,9 +10,9 @@ from selective_eval.core.kinds import SHARE, SWITCH, whole_number
 class Sampler(Options):
     """How NUTS runs."""
 
-    draws: int = option(whole_number(4), "Kept draws for each chain.", 500)
-    tune: int = option(whole_number(1), "Warm-up draws for each chain.", 200)
-    chains: int = option(whole_number(1), "The number of chains.", 4)
+    draws: int = option(whole_number(4), "Kept draws for each chain, up to 100,000.", 500)
+    tune: int = option(whole_number(1), "Warm-up draws for each chain, up to 100,000.", 200)
+    chains: int = option(whole_number(1), "The number of chains, up to 128.", 4)
     cores: int | None = option(
         whole_number(1), "Cores to use on this machine; by default, all. It changes no draw.", None
     )

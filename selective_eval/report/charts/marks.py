@@ -12,6 +12,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.font_manager import findfont, get_font
+from matplotlib.text import Text
 
 INK = "#1b1f24"
 MUTED = "#5c6570"
@@ -65,12 +67,20 @@ def data_uri(figure: Figure) -> str:
     return "data:image/png;base64," + base64.b64encode(_png(figure, dpi=130)).decode("ascii")
 
 
+def undrawable(figure: Figure) -> list[str]:
+    """The texts in a figure that has been drawn, for which the default font lacks a character."""
+    known = get_font(findfont("DejaVu Sans")).get_charmap()
+    texts = dict.fromkeys(" ".join(item.get_text().split()) for item in figure.findobj(Text))
+    return [text for text in texts if not all(ord(letter) in known for letter in text)]
+
+
 def _png(figure: Figure, dpi: int) -> bytes:
     buffer, own_dpi, own_canvas = io.BytesIO(), figure.dpi, figure.canvas
     figure.set_dpi(dpi)
     with warnings.catch_warnings():
-        # The font lacks some scripts. The table beside each chart has such names in full.
+        # The page says so in its own words.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        warnings.filterwarnings("ignore", "Matplotlib currently does not support")
         # savefig would draw everything twice.
         FigureCanvasAgg(figure).print_png(buffer, metadata={"Software": None})
     figure.set_canvas(own_canvas)

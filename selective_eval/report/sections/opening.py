@@ -41,7 +41,7 @@ _GISTS = {
 }
 
 _AHEAD = ("better", "better-under-assumption")
-_TO_MEND = {"leakage", "score-information", "in-sample", "overlap", "few-clusters"}
+_TO_MEND = {"leakage", "score-information", "in-sample", "overlap", "few-clusters", "repeated-ids"}
 _TO_MEND |= {"pending-outcomes", "follow-up", "trial"}
 
 
