@@ -142,10 +142,10 @@ class Spec(Options):
         if self.file is None:
             raise InputError("No data file is given. Name it after the command, or in the spec.")
         options = ReadOptions.from_dict(self.read)
-        labels = [name for key in ("truth", "by") for name in as_tuple(self.evaluate.get(key))]
+        labels = _named_columns(self.evaluate, "truth", "by")
         made = {roles.decision} if self.refused_file else set()
         made |= {"accepted", "decider", f"true_{roles.outcome}"} if self.simulate else set()
-        needed = [*roles.columns, *labels, *as_tuple(self.simulate.get("signal"))]
+        needed = [*roles.columns, *labels, *_named_columns(self.simulate, "signal")]
         amounts = (self.evaluate.get(name) for name in ("gain", "loss"))
         needed += [amount for amount in amounts if isinstance(amount, str)]
         columns = [name for name in dict.fromkeys(needed) if name not in made]
@@ -237,6 +237,10 @@ def backtest_spec(spec: Spec, design: dict[str, Any], running: dict[str, Any]) -
     for notice in table.attrs.get("notices", ()):
         notify(notice, running["progress"])
     return backtest(table, **roles, **options, **running)
+
+
+def _named_columns(table: Mapping[str, Any], *keys: str) -> list[str]:
+    return [COLUMN.check(key, table[key]) for key in keys if table.get(key) is not None]
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

@@ -142,7 +142,7 @@ def _complete_rows(table: pd.DataFrame, roles: Roles, ledger: Ledger) -> np.ndar
         _leave_out(ledger, f"{column.name!r} is missing", missing.sum())
         complete &= ~missing.to_numpy()
     if roles.weight:
-        weights = as_numbers(table[roles.weight])
+        weights = frames.as_quantities(table[roles.weight])
         if (weights < 0).any():
             raise InputError(
                 f"The weight {roles.weight!r} is negative ({weights.min():g}) in "
@@ -255,7 +255,7 @@ def _count_masked(unseen: pd.Series, ledger: Ledger) -> None:
 
 
 def _exposures(column: pd.Series) -> pd.Series:
-    exposure = as_numbers(column)
+    exposure = frames.as_quantities(column)
     require_filled(
         exposure, "Give it for every case. For a refused one, give the amount asked for."
     )

@@ -59,7 +59,7 @@ def complete_rows(
 def numbers(column: pd.Series, table: str) -> Floats:
     """Read numbers with no gaps."""
     with _in_the(table):
-        values = frames.as_numbers(column)
+        values = frames.as_quantities(column)
         if values.isna().any():
             raise InputError(
                 f"Column {column.name!r} is missing in {rows_where(values.isna())}. Fill it in."

@@ -7,6 +7,7 @@ Within any set of contexts, ``1{action = a} / propensity`` averages the share of
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtr
 
 from selective_eval.core import Bools, Check
@@ -24,6 +25,9 @@ def check_propensities(study: BanditStudy) -> Check | None:
     if study.ratios is None or study.actions is None or study.actions.levels is None:
         return None
     actions, weights = study.problem.inputs[:, -1].astype(int), 1 / study.propensities
+    # A few huge weights would drown the rest. Capping them can only lower the average.
+    caps = pd.Series(weights).groupby(actions).transform("quantile", 0.9)
+    weights = np.minimum(weights, caps.to_numpy())
     tests = []
     for place, rows in _sets_of_contexts(study):
         own, taken, size = weights[rows], actions[rows], rows.sum()
@@ -40,7 +44,7 @@ def check_propensities(study: BanditStudy) -> Check | None:
         message = "No action was taken more often than its propensities allow."
         return Check("propensities", "pass", message, details)
     message = (
-        f"The action {action_name!r} was taken {ratio:.2f} times as often as "
+        f"The action {action_name!r} was taken at least {ratio:.2f} times as often as "
         f"{study.roles.propensity!r} implies{place} ({chance_of(p_value)}). So the column is not "
         "the chance of the action that was logged, and the weighting methods are wrong. Correct "
         "it, or use only the kernel methods, which do not read it."

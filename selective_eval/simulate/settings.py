@@ -21,7 +21,7 @@ class Panel(Options):
 
     deciders: int = option(kinds.whole_number(1), "The number of deciders.", 50)
     kind: str = option(
-        Kind(kinds.unchecked, kinds.last_text, "NAME"),
+        Kind(lambda name, given: str(given), kinds.last_text, "NAME"),
         "How they decide: random, batch, independent or probabilistic.",
         "batch",
     )

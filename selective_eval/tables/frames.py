@@ -13,6 +13,7 @@ _FEWEST_LEVELS_OF_AN_ID = 20
 _MOST_LEVELS_OF_A_CODE = 10
 # The years that pandas can hold in every unit. A date outside them is a placeholder or a slip.
 _FIRST_YEAR, _LAST_YEAR = 1678, 2261
+_LARGEST_SIZE = 1e100
 _TRUTH = {"1": "1", "true": "1", "yes": "1", "y": "1", "0": "0", "false": "0", "no": "0", "n": "0"}
 _WHOLE_NUMBER = re.compile(r"([+-]?\d+)[.,]0+")
 
@@ -60,6 +61,19 @@ def as_numbers(column: pd.Series, remedy: str = "") -> pd.Series:
     return numbers
 
 
+def as_quantities(column: pd.Series, remedy: str = "") -> pd.Series:
+    """As :func:`as_numbers`, for a column whose squares will be summed, and must not overflow."""
+    numbers = as_numbers(column, remedy)
+    largest = numbers.abs().max()
+    if largest > _LARGEST_SIZE or 0 < largest < 1 / _LARGEST_SIZE:
+        raise InputError(
+            f"The largest value in column {column.name!r} has the size {largest:.3g}, and the limits "
+            f"are {1 / _LARGEST_SIZE:g} and {_LARGEST_SIZE:g}. Give the column in other units or, "
+            "if that is a code, declare it with --missing."
+        )
+    return numbers
+
+
 def as_dates(column: pd.Series) -> pd.Series:
     """Read a column that must be dates, without their times. Text must be year first."""
     given = column if holds_dates(column) else as_categories(column).astype(object)
@@ -85,7 +99,7 @@ def as_feature(column: pd.Series, *, categorical: bool, flag: str) -> pd.Series:
         return as_categories(column)
     as_codes = f"If its values are codes, say --categorical {column.name!r}."
     if holds_numbers(column):
-        return as_numbers(column, f" {as_codes}")
+        return as_quantities(column, f" {as_codes}")
     cells = as_categories(column)
     levels = len(cells.cat.categories)
     if levels > _FEWEST_LEVELS_OF_AN_ID and levels > cells.count() / 2:

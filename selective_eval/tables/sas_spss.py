@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -38,17 +39,28 @@ def read_sas_or_spss(
         header = about.column_names
         names = names_to_read(header, needed) or header[:1]
         limits.check_shape(about.number_rows or 0, len(names))
-        # These formats show the date of a value that counts seconds. pyreadstat would count days.
-        formats = [one for one in about.original_variable_types.values() if one]
-        frame, about = read(
-            io.BytesIO(content),
-            usecols=names,
-            row_limit=limits.MAX_ROWS + 1,
-            extra_datetime_formats=[one for one in formats if one.upper().startswith("DT")],
-            **({} if file_format == "sas-transport" else {"user_missing": True}),
-        )
-    limits.check_shape(*frame.shape, partly_read=True)
-    return partly_read(header, {name: _column(frame[name], about) for name in names}, len(frame))
+        # SAS's DT formats show the date of a value that counts seconds. pyreadstat counts days.
+        formats = about.original_variable_types
+        in_seconds = [name for name in names if (formats[name] or "").upper().startswith("DT")]
+        usual = [name for name in names if name not in in_seconds]
+        options = {} if file_format == "sas-transport" else {"user_missing": True}
+        read = partial(read, row_limit=limits.MAX_ROWS + 1)
+        columns = {}
+        if usual:
+            frame, about = read(io.BytesIO(content), usecols=usual, **options)
+            columns |= {name: _column(frame[name], about) for name in usual}
+        if in_seconds:
+            frame, _ = read(
+                io.BytesIO(content), usecols=in_seconds, disable_datetime_conversion=True
+            )
+            columns |= {name: _moments(frame[name]) for name in in_seconds}
+    limits.check_shape(len(frame), len(names), partly_read=True)
+    return partly_read(header, columns, len(frame))
+
+
+def _moments(seconds: pd.Series) -> RawColumn:
+    moments = np.datetime64("1960-01-01") + seconds.to_numpy().round().astype("timedelta64[s]")
+    return RawColumn(pa.array(moments, from_pandas=True))
 
 
 def _reader(file_format: str) -> Callable[..., Any]:

@@ -135,10 +135,13 @@ def test_a_cluster_gives_the_same_draws_though_a_worker_is_killed(table, on_one_
     pd.testing.assert_frame_equal(here._curves, there._curves, check_exact=True)
 
 
-def test_a_cluster_of_one_core_still_does_the_work(cluster, tmp_path):
+def test_one_core_does_the_work_and_a_run_ends_when_it_leaves(cluster, tmp_path, monkeypatch):
     client, workers = cluster(1)
     results = Workers(scheduler=client.scheduler.address).run(tasks_that_sign(tmp_path, 2))
     assert {int(result["process"]) for result in results} == {workers["worker-0"].pid}
+    monkeypatch.setattr("selective_eval.parallel.cluster._PATIENCE", 2)
+    with pytest.raises(InputError, match="has no workers"):
+        Workers(scheduler=client.scheduler.address).run([Task(partial(os._exit, 1), 0)])
 
 
 def test_an_absent_or_empty_cluster_is_named(cluster, free_address, tmp_path, monkeypatch):

@@ -321,11 +321,11 @@ def test_an_old_stata_file_follows_the_encoding(read, notices, saved):
 
 
 def test_a_sas_date_shown_from_seconds_is_read(read, tmp_path):
-    frame = pd.DataFrame({"x": [1.0], "when": [1_893_456_000.0]})
+    frame = pd.DataFrame({"x": [1.0, 2.0], "when": [1_893_456_000.0, np.nan]})
     pyreadstat.write_xport(frame, str(tmp_path / "a.xpt"), variable_format={"when": "DTDATE9."})
     content = (tmp_path / "a.xpt").read_bytes()
-    assert read(content, columns=["x"]).x.tolist() == [1]
-    assert read(content).when.tolist() == [pd.Timestamp("2020-01-01")]
+    assert read(content, columns=["x"]).x.tolist() == [1, 2]
+    assert read(content).when.tolist() == [pd.Timestamp("2020-01-01"), pd.NaT]
 
 
 @pytest.mark.parametrize("encoding", ["latin-1", "latin_1", "cp1252", "utf8", "utf-8-sig"])
@@ -353,7 +353,10 @@ def test_a_partitioned_folder_is_one_table(plain, notices, tmp_path):
         folder, partition_cols=["branch"]
     )
     (folder / "_SUCCESS").touch()
-    assert plain(read_table(folder)) == {"x": [1, 2, 3], "branch": ["007", "7", "a/b"]}
+    assert plain(read_table(folder, text_columns=["branch"])) == {
+        "x": [1, 2, 3],
+        "branch": ["007", "7", "a/b"],
+    }
     assert plain(read_table(folder, columns=["x"])) == {"x": [1, 2, 3]}
     assert "name the folder above" in notices(read_table(next(folder.glob("branch=7/*"))))
     pd.DataFrame({"y": [1]}).to_parquet(folder / "other.parquet")

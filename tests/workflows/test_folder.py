@@ -41,7 +41,9 @@ def publish(run, folder):
         shutil.copytree(run, stage, dirs_exist_ok=True)
 
 
-@pytest.mark.parametrize(("first", "second"), itertools.permutations(["whole", "by", "ope"], 2))
+@pytest.mark.parametrize(
+    ("first", "second"), list(itertools.permutations(["whole", "by", "ope"], 2))
+)
 def test_a_run_replaces_all_of_the_earlier_one_and_nothing_else(runs, tmp_path, first, second):
     publish(runs / first, tmp_path)
     theirs = {"notes.txt": b"mine", "segments/1-a/notes.txt": b"mine"}

@@ -89,3 +89,25 @@ def test_a_star_is_never_expanded_into_file_names(run_cli, monkeypatch):
     monkeypatch.setattr(click.Group, "main", lambda *_, **given: sys.exit(asked.append(given)))
     run_cli("check", "--refused", "*")
     assert asked[0]["windows_expand_args"] is False
+
+
+@pytest.mark.parametrize("line", ["evaluate.by = 7", "simulate.signal = [[1]]", "read.names = 1"])
+def test_a_wrong_type_in_a_spec_is_named(log_file, line):
+    (spec := log_file.with_name("spec.toml")).write_text(
+        f'file = "log.csv"\nroles = {{decision = "accepted", outcome = "failed"}}\n{line}'
+    )
+    with pytest.raises(se.InputError, match=line.split()[0].partition(".")[2]):
+        se.evaluate_spec(spec)
+
+
+@pytest.mark.parametrize("role", ["features", "weight"])
+def test_units_change_nothing_until_they_are_refused(table, roles, role):
+    def rate(unit):
+        cases = table.assign(v=(table["x"].abs() + 1) * unit)
+        options = {**roles, **QUICK, role: "v", "methods": "imputation"}
+        return se.evaluate(cases, **options, scores="score").curve["failure_rate"].item()
+
+    assert [rate(1e90), rate(1e-90)] == pytest.approx([rate(1)] * 2)
+    for unit in (1e300, 1e-300):
+        with pytest.raises(se.InputError, match=r"column 'v' .* other units"):
+            rate(unit)
