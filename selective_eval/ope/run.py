@@ -9,6 +9,7 @@ import pandas as pd
 from selective_eval.core import LOGGED, InputError, notify, unknown_name
 from selective_eval.core.options import require_known, take, with_keywords
 from selective_eval.kernel.gaussian import Gaussian
+from selective_eval.kernel.regression import LowRank
 from selective_eval.kernel.settings import KernelSettings
 from selective_eval.kernel.weighting import weighted_estimate
 from selective_eval.methods.off_policy import OFF_POLICY_METHODS, OffPolicyMethod
@@ -73,8 +74,6 @@ def ope(
     tables = {"log": log, "target": target, "outcomes": outcomes}
     files = {name: own.attrs for name, own in tables.items() if isinstance(own, pd.DataFrame)}
     notices = [f"{name}: {line}" for name, own in files.items() for line in own.get("notices", ())]
-    if settings.solver == "dense" and settings.max_rank != KernelSettings.max_rank:
-        notices.append("--max-rank does not apply to the dense solver, which is exact.")
     if not named or any(method.by_weighting for method in named):
         roles = _with_propensity(log, roles, notices)
     study = prepare(log, target, outcomes, roles, settings, notices)
@@ -85,6 +84,10 @@ def ope(
         notify(notice, progress)
 
     estimates = {method.name: estimate(study, method, progress) for method in chosen}
+    exact = not any(isinstance(own.regression, LowRank) for own in study.problem.first_stages())
+    if exact and settings.max_rank != KernelSettings.max_rank:
+        notices.append("--max-rank does not apply: the dense solver was used, which is exact.")
+        notify(notices[-1], progress)
     notify("Estimating the reward's distribution.", progress)
     results = record.value_tables(study, estimates, asked.level)
     results |= reward_tables(study, asked, pairs_to_compare(study.policies, asked.baseline))

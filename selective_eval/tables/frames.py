@@ -67,9 +67,9 @@ def as_quantities(column: pd.Series, remedy: str = "") -> pd.Series:
     largest = numbers.abs().max()
     if largest > _LARGEST_SIZE or 0 < largest < 1 / _LARGEST_SIZE:
         raise InputError(
-            f"The largest value in column {column.name!r} has the size {largest:.3g}, and the limits "
-            f"are {1 / _LARGEST_SIZE:g} and {_LARGEST_SIZE:g}. Give the column in other units or, "
-            "if that is a code, declare it with --missing."
+            f"The largest value in column {column.name!r} has the size {largest:.3g}, and the "
+            f"limits are {1 / _LARGEST_SIZE:g} and {_LARGEST_SIZE:g}. Give the column in other "
+            "units or, if that is a code, declare it with --missing."
         )
     return numbers
 

@@ -65,5 +65,7 @@ def test_the_dense_solver_has_a_limit_and_no_rank():
     options = {**ROLES, "target": lambda rows: 0, "methods": "cfme"}
     with pytest.raises(se.InputError, match="up to 12,000 rows"):
         se.ope(bandit(rows=12_001), **options, settings=KernelSettings(solver="dense"))
-    result = se.ope(bandit(), **options, settings=KernelSettings(solver="dense", max_rank=5))
-    assert "--max-rank does not apply" in " ".join(result.about["notices"])
+    for solver in ("dense", "auto", "low-rank"):
+        result = se.ope(bandit(), **options, settings=KernelSettings(solver=solver, max_rank=5))
+        told = "--max-rank does not apply" in " ".join(result.about["notices"])
+        assert told == (solver != "low-rank")

@@ -64,7 +64,12 @@ def literal(text: object) -> str:
 
 def data_uri(figure: Figure) -> str:
     """Encode a figure for an ``<img>`` tag, so that the page needs no other file."""
-    return "data:image/png;base64," + base64.b64encode(_png(figure, dpi=130)).decode("ascii")
+    with warnings.catch_warnings():
+        # The page says so in its own words.
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        warnings.filterwarnings("ignore", "Matplotlib currently does not support")
+        image = _png(figure, dpi=130)
+    return "data:image/png;base64," + base64.b64encode(image).decode("ascii")
 
 
 def undrawable(figure: Figure) -> list[str]:
@@ -77,12 +82,8 @@ def undrawable(figure: Figure) -> list[str]:
 def _png(figure: Figure, dpi: int) -> bytes:
     buffer, own_dpi, own_canvas = io.BytesIO(), figure.dpi, figure.canvas
     figure.set_dpi(dpi)
-    with warnings.catch_warnings():
-        # The page says so in its own words.
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        warnings.filterwarnings("ignore", "Matplotlib currently does not support")
-        # savefig would draw everything twice.
-        FigureCanvasAgg(figure).print_png(buffer, metadata={"Software": None})
+    # savefig would draw everything twice.
+    FigureCanvasAgg(figure).print_png(buffer, metadata={"Software": None})
     figure.set_canvas(own_canvas)
     figure.set_dpi(own_dpi)
     return buffer.getvalue()
