@@ -256,7 +256,7 @@ class Roles(Options):
         uses.update({self.decision, *self.hindsight} & others)
         uses.update({*shared, *self.categorical} & {self.exposure, self.start})
         uses.update({self.outcome} & {self.old_rule})
-        uses.update(numbers.intersection(as_tuple(self.count)))
+        uses.update(name for name in as_tuple(self.count) if name in numbers)
         uses.update({*shared, *self.categorical} & {self.old_score})
         for name, count in uses.items():
             if count > 1:

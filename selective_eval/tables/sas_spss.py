@@ -45,7 +45,7 @@ def read_sas_or_spss(
         usual = [name for name in names if name not in in_seconds]
         options = {} if file_format == "sas-transport" else {"user_missing": True}
         read = partial(read, row_limit=limits.MAX_ROWS + 1)
-        columns = {}
+        columns: dict[str, RawColumn] = {}
         if usual:
             frame, about = read(io.BytesIO(content), usecols=usual, **options)
             columns |= {name: _column(frame[name], about) for name in usual}
