@@ -42,8 +42,11 @@ WORLDS = {
     },
     "sba": worlds.sba,
 }
-# These only show what happens off the assumption, and are slow, so they get a third of the seeds.
-SIDE_WORLDS = [name for name in WORLDS if name.endswith(("random", "strongly-favoured"))]
+# Multiples of --seeds, by the last word of a world's name. Two only show what happens off the
+# proxy's assumption. For young loans, 30 seeds cannot tell a coverage of 80% from one of 90%.
+SEED_MULTIPLES = dict.fromkeys(["random", "strongly-favoured"], 1 / 3) | dict.fromkeys(
+    ["even", "risky-earlier", "repaid-early", "issue-dates", "staggered"], 3
+)
 FIGURES = ["estimate", "lower", "upper", "truth"]
 
 
@@ -120,12 +123,15 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--cores", type=int)
     options = parser.parse_args()
-    seeds = range(options.first_seed, options.first_seed + options.seeds)
+    counts = {
+        world: round(options.seeds * SEED_MULTIPLES.get(world.split()[-1], 1))
+        for world in WORLDS
+        if options.world in world
+    }
     paths = {
         (world, seed): RUNS / f"{world}.{seed}.csv"
-        for seed in seeds
-        for world in WORLDS
-        if options.world in world and (world not in SIDE_WORLDS or seed in seeds[: len(seeds) // 3])
+        for world, count in counts.items()
+        for seed in range(options.first_seed, options.first_seed + count)
     }
     if options.action == "table":
         table = summarise(pd.concat(pd.read_csv(path) for path in paths.values() if path.exists()))
