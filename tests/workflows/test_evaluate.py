@@ -192,7 +192,9 @@ def test_a_score_may_give_away_the_decision_but_not_the_outcome(table, roles, co
 
 @pytest.mark.parametrize(("size", "identified"), [(20, False), (300, True)])
 def test_a_large_enough_trial_replaces_the_assumed_correlation(table, roles, size, identified):
-    trial = table.index.isin(table[table["accepted"] == 0].sample(size, random_state=0).index)
+    # A systematic sample, so that the luck of one draw is not taken for the model's error.
+    refused = table[table["accepted"] == 0].sort_values(["true_failed", "x"]).index
+    trial = table.index.isin(refused[np.linspace(0, len(refused) - 1, size, dtype=int)])
     table = table.assign(trial=trial, failed=table["failed"].mask(trial, table["true_failed"]))
     roles = roles | {"decider": None, "trial": "trial"}
     result = evaluate(
@@ -201,7 +203,7 @@ def test_a_large_enough_trial_replaces_the_assumed_correlation(table, roles, siz
     (row,) = result.curve.itertuples()
     assert result.summary()["identified"] == identified
     assert (row.upper - row.lower < 0.05) == identified
-    assert abs(row.failure_rate - row.true_failure_rate) < row.upper - row.lower
+    assert row.lower < row.true_failure_rate < row.upper
 
 
 def test_without_deciders_the_flexible_model_gives_no_verdict_even_if_its_interval_would():
