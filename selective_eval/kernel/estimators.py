@@ -20,6 +20,7 @@ from selective_eval.kernel.settings import KernelSettings
 from selective_eval.kernel.targets import Targets
 
 _REWARD_FEATURES = 20
+_ROWS_A_PARAMETER = 100
 
 
 def median_distances(points: Floats) -> Floats:
@@ -52,8 +53,8 @@ class KernelProblem:
         The kernel on inputs before tuning, and which of its parameters to tune.
     second
         The second data set's rewards and outcomes, if there is one.
-    fitted
-        The regressions fitted so far, by name.
+    fitted, first_stages
+        The regressions fitted so far, by name, and the first stages among them.
     """
 
     inputs: Floats
@@ -64,6 +65,7 @@ class KernelProblem:
     second: tuple[Floats, Floats] | None = None
     settings: KernelSettings = field(default_factory=KernelSettings)
     fitted: dict[str, Regression] = field(default_factory=dict)
+    first_stages: list[FirstStage] = field(default_factory=list)
 
     @cached_property
     def reward_lengthscales(self) -> list[float]:
@@ -74,13 +76,23 @@ class KernelProblem:
     @cached_property
     def embedding(self) -> FirstStage:
         """The first stage, tuned for the whole distribution of the reward."""
-        responses = embedding_responses(self.rewards, RBF(self.reward_lengthscales))
-        return self._first_stage("embedding", responses)
+        return self._first_stage("embedding", self._responses, self.free)
+
+    @cached_property
+    def honest_embedding(self) -> FirstStage:
+        """The same, but untuned unless rows are plentiful.
+
+        Many lengthscales can fit a few rewards by chance. A row's held-out residual is then too
+        small, and so is any correction that is built on it.
+        """
+        if len(self.inputs) >= _ROWS_A_PARAMETER * self.free.sum():
+            return self.embedding
+        return self._first_stage("untuned embedding", self._responses, np.zeros_like(self.free))
 
     @cached_property
     def scalar_stage(self) -> FirstStage:
         """The first stage, tuned for the predicted outcome alone."""
-        return self._first_stage("predicted outcome", self.link.at_rewards[:, None])
+        return self._first_stage("predicted outcome", self.link.at_rewards[:, None], self.free)
 
     @cached_property
     def link(self) -> Link:
@@ -99,17 +111,17 @@ class KernelProblem:
             return self.embedding.by_policy(self.rewards)
         return fusion.bayes_rcfme(self.embedding, self.link)
 
-    def first_stages(self) -> list[FirstStage]:
-        """Return the first stages that have been needed so far."""
-        return [
-            self.embedding,
-            *([self.scalar_stage] if "predicted outcome" in self.fitted else []),
-        ]
+    @cached_property
+    def _responses(self) -> Floats:
+        return embedding_responses(self.rewards, RBF(self.reward_lengthscales))
 
-    def _first_stage(self, name: str, responses: Floats) -> FirstStage:
+    def _first_stage(self, name: str, responses: Floats, free: Bools) -> FirstStage:
         data = self.inputs, responses, self.targets.points
-        self.fitted[name] = self._tuned(self.start, self.free, *data, self.settings.ridge)
-        return FirstStage(self.fitted[name], self.targets, self.settings.sampling_error)
+        self.fitted[name] = self._tuned(self.start, free, *data, self.settings.ridge)
+        self.first_stages.append(
+            FirstStage(self.fitted[name], self.targets, self.settings.sampling_error)
+        )
+        return self.first_stages[-1]
 
     def _second_stage(self, name: str, nuclear_prior: bool) -> Link:
         assert self.second is not None

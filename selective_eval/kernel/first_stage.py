@@ -5,11 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from selective_eval.core import Floats, Ints
+from selective_eval.core import Bools, Floats, Ints
 from selective_eval.kernel.gaussian import Gaussian
 from selective_eval.kernel.pivots import distinct_rows
 from selective_eval.kernel.regression import Average, Regression
 from selective_eval.kernel.targets import Targets
+
+
+def is_event(values: Floats) -> Bools:
+    """Say which columns hold only 0 and 1."""
+    return np.all((values == 0) | (values == 1), axis=0)
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,7 @@ class FirstStage:
         residuals = values - fitted[positions[:count]]
         squares = (values - model.centre * values.mean(axis=0)).T @ residuals
         # An event that was seldom or never logged is not thereby impossible: add one case.
-        squares += np.diag(np.all((values == 0) | (values == 1), axis=0))
+        squares += np.diag(is_event(values))
         # Two degrees of freedom fewer give the variance of Student's t.
         scale = (squares + squares.T) / 2 / model.ridge / max(count - model.centre - 2, 1)
         return Smoothed(values, residuals, fitted[positions[count:]], scale)
@@ -69,20 +74,23 @@ class FirstStage:
     def expect(self, smoothed: Smoothed, contrasts: Floats, functions: Ints) -> Gaussian:
         """Return the joint posterior of each ``functions[j]`` under ``contrasts[:, j]``."""
         weights = self.average.weights @ contrasts
-        scale = smoothed.scale[np.ix_(functions, functions)]
-        modelled = scale * (contrasts.T @ self.average.covariance @ contrasts)
-        extra = self._extra_noise(weights, smoothed.residuals[:, functions], np.diag(scale))
-        sources = {"log": modelled + extra}
+        sources = {"log": self._from_log(smoothed, contrasts, functions)}
         if self.sampling_error:
             sources["target"] = self.targets.sampling_covariance(
                 smoothed.at_targets, contrasts, functions
             )
         return Gaussian(np.einsum("ij,ij->j", weights, smoothed.values[:, functions]), sources)
 
+    def _from_log(self, smoothed: Smoothed, contrasts: Floats, functions: Ints) -> Floats:
+        scale, weights = smoothed.scale[np.ix_(functions, functions)], self.average.weights
+        extra = self._extra_noise(
+            weights @ contrasts, smoothed.residuals[:, functions], np.diag(scale)
+        )
+        return scale * (contrasts.T @ self.average.covariance @ contrasts) + extra
+
     def _extra_noise(self, weights: Floats, residuals: Floats, scales: Floats) -> Floats:
         """Top up to the sandwich variance where a policy leans on unusually noisy rows."""
-        unfitted = np.maximum(1 - self.regression.leverage, 1e-6)
-        errors = weights * residuals / np.sqrt(unfitted)[:, None]
+        errors = weights * residuals / np.sqrt(self.regression.unfitted)[:, None]
         sandwich = errors.T @ errors
         modelled = self.regression.ridge * scales * np.sum(weights**2, axis=0)
         observed = np.maximum(np.diag(sandwich), 1e-300)

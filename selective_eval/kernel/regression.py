@@ -74,6 +74,15 @@ class Regression(ABC):
     def leverage(self) -> Floats:
         """Each response's weight in its own fitted value."""
 
+    @property
+    def unfitted(self) -> Floats:
+        """One less the leverage. A residual over this is what leaving its row out would give."""
+        return np.maximum(1 - self.leverage, 1e-6)
+
+    def residuals(self, responses: Floats) -> Floats:
+        """Return each column less its fitted values. This map is its own transpose."""
+        return responses - self.predict(responses, self.points)
+
     def predict(self, responses: Floats, at: Floats) -> Floats:
         """Return the posterior mean of each column of ``responses``."""
         coefficients = self.coefficients(responses)

@@ -76,6 +76,27 @@ class Targets:
         return self._summing @ self.shares
 
     @cached_property
+    def same_as_last(self) -> Bools:
+        """Which policies equal the last one, which in `ope` is the log itself."""
+        return np.isclose(self.shares, self.shares[:, -1:], atol=0).all(axis=0)
+
+    def places(self, logged: Floats) -> Ints:
+        """Find each logged row among the points, which must include it."""
+        return distinct_rows(np.vstack([self.points, logged]))[1][len(self.points) :]
+
+    def own_shares(self, logged: Floats) -> Floats:
+        """Return each policy's share of each logged row's case, with the action that it had."""
+        places = self.places(logged)
+        return self.shares[places] / np.bincount(self.contexts[places])[self.contexts[places], None]
+
+    def drawn(self, policy: int, most: int) -> Floats:
+        """Draw a point for each of a policy's cases, or for ``most`` of them, with a fixed seed."""
+        count = min(round(self.sizes[policy]), most)
+        ranks = (np.arange(count) + np.random.default_rng(0).random(count)) / count
+        totals = np.cumsum(self.shares[:, policy])
+        return self.points[np.searchsorted(totals, ranks * totals[-1])]
+
+    @cached_property
     def _summing(self) -> csr_array:
         count = len(self.contexts)
         return csr_array((np.ones(count), (self.contexts, np.arange(count))))

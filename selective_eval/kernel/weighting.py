@@ -9,7 +9,6 @@ from selective_eval.core import Floats
 from selective_eval.kernel.estimators import KernelProblem
 from selective_eval.kernel.first_stage import FirstStage
 from selective_eval.kernel.gaussian import Gaussian
-from selective_eval.kernel.pivots import distinct_rows
 from selective_eval.kernel.targets import Targets
 
 
@@ -32,19 +31,20 @@ def importance_ratios(inputs: Floats, propensities: Floats, targets: Targets) ->
 
     A policy with contexts that were never logged gets NaN, since weighting cannot reach them.
     """
-    count, both = len(inputs), np.vstack([inputs, targets.points])
-    rows, contexts = distinct_rows(both)[1], distinct_rows(both[:, :-1])[1]
-    shares = np.zeros((rows.max() + 1, targets.shares.shape[1]))
-    shares[rows[count:]] = targets.shares
-    logged_share = np.bincount(contexts[:count], minlength=contexts.max() + 1) / count
-    ratios = shares[rows[:count]] / (logged_share[contexts[:count]] * propensities)[:, None]
-    ratios[:, targets.shares[logged_share[contexts[count:]] == 0].any(axis=0)] = np.nan
+    ratios = targets.own_shares(inputs) * len(inputs) / propensities[:, None]
+    is_unlogged = ~np.isin(targets.contexts, targets.contexts[targets.places(inputs)])
+    ratios[:, targets.shares[is_unlogged].any(axis=0)] = np.nan
     return ratios
 
 
 def effective_sizes(ratios: Floats) -> Floats:
     """Return Kish's effective sample size for each column."""
     return ratios.sum(axis=0) ** 2 / np.maximum(np.sum(ratios**2, axis=0), 1e-300)
+
+
+def chance_gaps(ratios: Floats) -> Floats:
+    """Return how far from 1 each column's mean can fall by chance: three standard errors."""
+    return 3 * ratios.std(axis=0) / np.sqrt(len(ratios))
 
 
 def weighted_estimate(weighting: Weighting, problem: KernelProblem, ratios: Floats) -> Gaussian:
@@ -66,9 +66,7 @@ def weighted_estimate(weighting: Weighting, problem: KernelProblem, ratios: Floa
 
 def _residuals(stage: FirstStage, values: Floats) -> Floats:
     """Leave each row out of its own prediction, which stands in for cross-fitting."""
-    model = stage.regression
-    fitted = model.predict(values[:, None], model.points)[:, 0]
-    return (values - fitted) / np.maximum(1 - model.leverage, 1e-6)
+    return stage.regression.residuals(values[:, None])[:, 0] / stage.regression.unfitted
 
 
 def ips(stage: FirstStage, values: Floats, weights: Floats) -> Weighted:
@@ -90,8 +88,7 @@ def doubly_robust(stage: FirstStage, values: Floats, weights: Floats) -> Weighte
     direct, residuals = stage.by_policy(values), _residuals(stage, values)
     terms = weights * residuals[:, None]
     model = stage.regression
-    inflated = weights / np.maximum(1 - model.leverage, 1e-6)[:, None]
-    linear = stage.average.weights + inflated - model.predict(inflated, model.points)
+    linear = stage.average.weights + model.residuals(weights / model.unfitted[:, None])
     sampling = {name: part for name, part in direct.sources.items() if name == "target"}
     mean, noise = direct.mean + terms.sum(axis=0), float(np.mean(residuals**2))
     return Weighted(mean, terms - terms.mean(axis=0), linear, noise, sampling)

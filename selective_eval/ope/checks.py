@@ -10,9 +10,8 @@ from selective_eval.kernel.gaussian import Gaussian
 from selective_eval.kernel.pivots import distinct_rows
 from selective_eval.kernel.regression import LowRank
 from selective_eval.kernel.support import WARNING_SHARE, robust_spread, share_outside
-from selective_eval.kernel.weighting import effective_sizes
+from selective_eval.kernel.weighting import chance_gaps, effective_sizes
 from selective_eval.methods.off_policy import DOUBLY_ROBUST, OFF_POLICY_METHODS
-from selective_eval.ope.propensities import check_propensities
 from selective_eval.ope.study import BanditStudy
 
 _FAILING_SHARE = 0.5
@@ -31,7 +30,7 @@ def run_checks(study: BanditStudy, estimates: Mapping[str, Gaussian]) -> tuple[C
         _sample_size(study),
         _low_rank(study),
         _weights(study),
-        check_propensities(study),
+        study.propensity_check,
         _agreement(study, estimates),
         _assumptions(study),
     )
@@ -165,7 +164,7 @@ def _sample_size(study: BanditStudy) -> Check:
 
 def _low_rank(study: BanditStudy) -> Check:
     ranks, ratios = [], []
-    for stage in study.problem.first_stages():
+    for stage in study.problem.first_stages:
         if isinstance(stage.regression, LowRank):
             ranks.append(len(stage.regression.anchors))
             ratios.append(
@@ -195,7 +194,7 @@ def _weights(study: BanditStudy) -> Check | None:
         return Check("importance-weights", "not-testable", message)
     ratios, names = study.ratios[:, :-1], np.array(study.policies)
     sizes, means = effective_sizes(ratios), ratios.mean(axis=0)
-    chance = 3 * ratios.std(axis=0) / np.sqrt(len(ratios))
+    chance = chance_gaps(ratios)
     findings = {
         "Weighting cannot value {}, whose contexts are not all in the log. Give the policy at "
         "the logged contexts, or as a table with no context columns.": np.isnan(means),

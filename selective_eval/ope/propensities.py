@@ -4,15 +4,15 @@ Within any set of contexts, ``1{action = a} / propensity`` averages the share of
 ``a`` could be taken. That is at most 1, even where the logging policy never takes some actions.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from selective_eval.core import Bools, Check
+from selective_eval.core import Bools, Check, Floats
 from selective_eval.core.records import chance_of, rounded
-from selective_eval.ope.study import BanditStudy
+from selective_eval.ope.columns import Input
 
 _ALARM_RATE = 0.001
 _NEGLIGIBLE_EXCESS = 0.05
@@ -20,21 +20,21 @@ _FEWEST_ROWS = 20
 _MOST_LEVELS = 30
 
 
-def check_propensities(study: BanditStudy) -> Check | None:
+def check_propensities(
+    name: str, propensities: Floats, inputs: Sequence[Input], points: Floats
+) -> Check:
     """Fail if an action was taken far more often, in some contexts, than its propensities say."""
-    if study.ratios is None or study.actions is None or study.actions.levels is None:
-        return None
-    actions, weights = study.problem.inputs[:, -1].astype(int), 1 / study.propensities
+    actions, levels, weights = points[:, -1].astype(int), inputs[-1].levels or (), 1 / propensities
     # A few huge weights would drown the rest. Capping them can only lower the average.
     caps = pd.Series(weights).groupby(actions).transform("quantile", 0.9)
     weights = np.minimum(weights, caps.to_numpy())
     tests = []
-    for place, rows in _sets_of_contexts(study):
+    for place, rows in _sets_of_contexts(inputs, points):
         own, taken, size = weights[rows], actions[rows], rows.sum()
         totals, variances = np.bincount(taken, own), np.bincount(taken, own * (own - 1))
         for action in np.flatnonzero((np.bincount(taken) >= _FEWEST_ROWS) & (variances > 0)):
             score = (totals[action] - size) / np.sqrt(variances[action])
-            tests.append((score, totals[action] / size, study.actions.levels[action], place))
+            tests.append((score, totals[action] / size, levels[action], place))
     if not tests:
         return Check("propensities", "not-testable", "No action was logged often enough to test.")
     score, ratio, action_name, place = max(tests)
@@ -45,17 +45,16 @@ def check_propensities(study: BanditStudy) -> Check | None:
         return Check("propensities", "pass", message, details)
     message = (
         f"The action {action_name!r} was taken at least {ratio:.2f} times as often as "
-        f"{study.roles.propensity!r} implies{place} ({chance_of(p_value)}). So the column is not "
+        f"{name!r} implies{place} ({chance_of(p_value)}). So the column is not "
         "the chance of the action that was logged, and the weighting methods are wrong. Correct "
-        "it, or use only the kernel methods, which do not read it."
+        "it, or leave it out. Until then bayes-dr uses estimated propensities in its place."
     )
     return Check("propensities", "fail", message, details)
 
 
-def _sets_of_contexts(study: BanditStudy) -> Iterator[tuple[str, Bools]]:
-    points = study.problem.inputs
+def _sets_of_contexts(inputs: Sequence[Input], points: Floats) -> Iterator[tuple[str, Bools]]:
     yield "", np.ones(len(points), dtype=bool)
-    for own, values in zip(study.inputs[:-1], points.T, strict=False):
+    for own, values in zip(inputs[:-1], points.T, strict=False):
         if own.levels is not None:
             for code in np.argsort(-np.bincount(values.astype(int)), kind="stable")[:_MOST_LEVELS]:
                 yield f", where {own.name!r} is {own.levels[code]!r}", values == code

@@ -84,7 +84,7 @@ def ope(
         notify(notice, progress)
 
     estimates = {method.name: estimate(study, method, progress) for method in chosen}
-    exact = not any(isinstance(own.regression, LowRank) for own in study.problem.first_stages())
+    exact = not any(isinstance(own.regression, LowRank) for own in study.problem.first_stages)
     if exact and settings.max_rank != KernelSettings.max_rank:
         notices.append("--max-rank does not apply: the dense solver was used, which is exact.")
         notify(notices[-1], progress)

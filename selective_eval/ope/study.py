@@ -2,21 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from selective_eval.core import Bools, Floats, InputError, quoted, unknown_name
+from selective_eval.core import Bools, Check, Floats, InputError, quoted, unknown_name
 from selective_eval.kernel import kernels
+from selective_eval.kernel.debiased import DebiasedStage, debias
 from selective_eval.kernel.estimators import KernelProblem
 from selective_eval.kernel.kernels import Kernel
+from selective_eval.kernel.reweighting import by_balancing, by_propensity
 from selective_eval.kernel.settings import KernelSettings
 from selective_eval.kernel.support import robust_spread
 from selective_eval.kernel.targets import Targets
 from selective_eval.kernel.weighting import importance_ratios
 from selective_eval.ope import columns
+from selective_eval.ope.action_models import estimate_propensities, target_masses
 from selective_eval.ope.columns import Input
+from selective_eval.ope.features import Features
+from selective_eval.ope.folds import MOST_FOR_TREES
 from selective_eval.ope.policies import PolicyReader, PolicyTable, Target, encode_policy
+from selective_eval.ope.propensities import check_propensities
+from selective_eval.ope.reward_models import predict_rewards
 from selective_eval.ope.settings import BanditRoles
 
 _FAMILIES = {"rbf": kernels.RBF, "matern": kernels.Matern, "linear": kernels.Linear}
@@ -33,11 +42,52 @@ class BanditStudy:
     problem: KernelProblem
     ratios: Floats | None
     propensities: Floats
+    origin: Floats
+    reward_model: Any = None
+    propensity_model: Any = None
 
     @property
     def actions(self) -> Input | None:
         """The action column, if it is discrete."""
         return self.inputs[-1] if self.roles.action and self.inputs[-1].levels else None
+
+    @cached_property
+    def propensity_check(self) -> Check | None:
+        """The test of the stated propensities, if there are any."""
+        if self.ratios is None:
+            return None
+        name = str(self.roles.propensity)
+        return check_propensities(name, self.propensities, self.inputs, self.problem.inputs)
+
+    @property
+    def estimates_propensities(self) -> bool:
+        """Whether actions are discrete, and no stated propensities can be believed."""
+        check = self.propensity_check
+        return self.actions is not None and (check is None or check.status == "fail")
+
+    @cached_property
+    def debiased(self) -> DebiasedStage:
+        """The first stage, corrected by weighted residuals."""
+        problem, rewards = self.problem, self.problem.rewards[:, 0]
+        features, second = Features(self.inputs, problem.inputs, self.origin), None
+        if self.actions is not None or self.reward_model is not None:
+            second = predict_rewards(features, rewards, problem.targets, self.reward_model)
+        if self.actions is None:
+            return debias(problem.embedding, by_balancing(problem.embedding), rewards, second)
+        stage = problem.honest_embedding
+        return debias(stage, by_propensity(stage, *self._weighting(features)), rewards, second)
+
+    def _weighting(self, features: Features) -> tuple[Floats, Floats, Bools]:
+        """Return every policy's importance ratios, the propensities, and which were learnt."""
+        targets, propensities = self.problem.targets, self.propensities
+        if self.estimates_propensities:
+            propensities = estimate_propensities(features, self.propensity_model)
+        ratios = importance_ratios(self.problem.inputs, propensities, targets)
+        has_new_contexts = np.isnan(ratios[0])
+        for policy in np.flatnonzero(has_new_contexts):
+            cases = targets.drawn(int(policy), MOST_FOR_TREES)
+            ratios[:, policy] = target_masses(features, cases) / propensities
+        return ratios, propensities, has_new_contexts | self.estimates_propensities
 
 
 def prepare(
@@ -79,7 +129,7 @@ def prepare(
         ratios = importance_ratios(points, propensities, targets)
         ratios[:, -1] = 1.0
     names = tuple(table.name for table in tables)
-    return BanditStudy(roles, inputs, names, problem, ratios, propensities)
+    return BanditStudy(roles, inputs, names, problem, ratios, propensities, origin)
 
 
 def _describe(

@@ -1,0 +1,62 @@
+"""Encoded points in the forms that scikit-learn models are given."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from selective_eval.core import Floats, Ints
+from selective_eval.ope.columns import Input
+
+_MOST_LEVELS = 50
+
+
+@dataclass(frozen=True)
+class Features:
+    """The columns and the logged points. Adding ``origin`` restores the user's numbers.
+
+    Points may come without their last column, the action.
+    """
+
+    inputs: Sequence[Input]
+    points: Floats
+    origin: Floats
+
+    def table(self, points: Floats) -> pd.DataFrame:
+        """Return numbers under their own names, and a 0/1 ``name=level`` for common categories."""
+        return self._expanded(points + self.origin[: points.shape[1]])
+
+    def standardised(self, points: Floats) -> np.ndarray:
+        """Return the same without units, and rounded so that units leave no trace."""
+        scaled = points / self._spreads[: points.shape[1]]
+        return self._expanded(scaled).to_numpy(float).round(6)
+
+    def common_or_other(self, codes: Floats) -> Ints:
+        """Keep the codes of the commonest actions, and make the rest -1."""
+        common = self._common_codes[len(self.inputs) - 1]
+        return np.where(np.isin(codes, common), codes, -1).astype(int)
+
+    def _expanded(self, points: Floats) -> pd.DataFrame:
+        columns = {}
+        for position, (own, values) in enumerate(zip(self.inputs, points.T, strict=False)):
+            if own.levels is None:
+                columns[own.name] = values
+                continue
+            for code in self._common_codes[position]:
+                columns[f"{own.name}={own.levels[code]}"] = 1.0 * (values == code)
+        return pd.DataFrame(columns, index=range(len(points)))
+
+    @cached_property
+    def _common_codes(self) -> dict[int, Ints]:
+        return {
+            position: np.argsort(-np.bincount(codes.astype(int)), kind="stable")[:_MOST_LEVELS]
+            for position, codes in enumerate(self.points.T)
+            if self.inputs[position].levels is not None
+        }
+
+    @cached_property
+    def _spreads(self) -> Floats:
+        is_number = np.array([own.levels is None for own in self.inputs])
+        return np.where(is_number & (np.ptp(self.points, axis=0) > 0), self.points.std(axis=0), 1.0)

@@ -1,0 +1,74 @@
+"""A second model of the reward beside the kernel's, cross-fitted: forests, or the user's own."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.ensemble import ExtraTreesRegressor
+
+from selective_eval.core import Floats, Ints
+from selective_eval.kernel.debiased import Predictions
+from selective_eval.kernel.targets import Targets
+from selective_eval.ope.features import Features
+from selective_eval.ope.folds import MOST_FOR_TREES, TREES, explained, folds, in_blocks
+
+Predictor = Callable[[Floats], Floats]
+
+
+def predict_rewards(
+    features: Features, rewards: Floats, targets: Targets, model: Any
+) -> Predictions:
+    """Cross-fit the user's ``model``, or else a forest for each discrete action."""
+    places, splits = targets.places(features.points), list(folds(len(rewards)))
+    # A target point is predicted by the models that held out the rows of its context.
+    size = targets.contexts.max() + 1
+    counts = np.array(
+        [np.bincount(targets.contexts[places[own]], minlength=size) for _, own in splits]
+    )
+    counts[:, ~counts.any(axis=0)] = 1
+    found = Predictions(np.zeros(len(rewards)), np.zeros(len(targets.points)))
+    for (train, held_out), shares in zip(splits, counts / counts.sum(axis=0), strict=True):
+        wanted, values = np.flatnonzero(shares[targets.contexts]), np.zeros(len(targets.points))
+        if model is None:
+            predict = _forests(features, rewards, train[:MOST_FOR_TREES])
+        else:
+            predict = _own_rewards(model, features, rewards, train)
+        for rows in in_blocks(wanted):
+            values[rows] = predict(targets.points[rows])
+        found.logged[held_out] = values[places[held_out]]
+        found.targets[:] += shares[targets.contexts] * values
+    return found
+
+
+def _forests(features: Features, rewards: Floats, train: Ints) -> Predictor:
+    points, centre, unit = features.points[train], rewards.mean(), rewards.std()
+    inputs, scaled = features.standardised(points), ((rewards[train] - centre) / unit).round(6)
+    forest = ExtraTreesRegressor(
+        TREES, max_features=0.5, min_samples_leaf=1 + len(train) // 2000, random_state=0
+    )
+    groups = features.common_or_other(points[:, -1])
+    fitted = {g: clone(forest).fit(inputs[groups == g], scaled[groups == g]) for g in set(groups)}
+
+    def predict(points: Floats) -> Floats:
+        groups, values = features.common_or_other(points[:, -1]), np.zeros(len(points))
+        for group in fitted.keys() & set(groups):
+            rows = groups == group
+            values[rows] = fitted[group].predict(features.standardised(points[rows]))
+        return centre + unit * values
+
+    return predict
+
+
+def _own_rewards(model: Any, features: Features, rewards: Floats, train: Ints) -> Predictor:
+    with explained("reward_model", features):
+        fitted = clone(model).fit(features.table(features.points[train]), rewards[train])
+
+    def predict(points: Floats) -> Floats:
+        with explained("reward_model", features):
+            table = features.table(points)
+            if hasattr(fitted, "predict_proba"):
+                return np.asarray_chkfinite(fitted.predict_proba(table) @ fitted.classes_)
+            return np.asarray_chkfinite(fitted.predict(table)).reshape(len(points))
+
+    return predict
