@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from selective_eval.checks.sensitivity import Assumption
 from selective_eval.core import Check
-from selective_eval.core.records import Finding, Vocabulary, failed_for
+from selective_eval.core.records import Finding, Vocabulary, failed_for, unsettled_by
 from selective_eval.methods.registry import ROBUST_RANGE, SWEPT, WORST_CASE, Method
 
 ASSIGNMENT_CHECKS = ("balance", "leniency-slope")
@@ -69,11 +69,10 @@ def rule_on(evidence: Evidence, checks: Sequence[Check]) -> Ruling:
 
 
 def _blocked(failed: list[str], relevant: tuple[str, ...]) -> Ruling | None:
-    names = [name.replace("-", " ") for name in relevant if name in failed]
+    names = [name for name in relevant if name in failed]
     if not names:
         return None
-    subject = f"The {' and '.join(names)} {'checks' if len(names) > 1 else 'check'}"
-    return "not-established", "checks", f"{subject} failed, so the figures cannot settle it."
+    return "not-established", "checks", unsettled_by(names)
 
 
 def _side(bounds: Range | None) -> Finding | None:

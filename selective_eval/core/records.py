@@ -1,6 +1,6 @@
 """The records in which checks, methods and the verdict give their findings."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -130,6 +130,13 @@ def failed_names(checks: Iterable[Check]) -> list[str]:
 def failed_for(checks: Iterable[Check], *policies: str) -> list[str]:
     """The names of the failed checks that bear on all policies, or on one of these."""
     return failed_names(c for c in checks if c.details.get("policy") in (None, *policies))
+
+
+def unsettled_by(failed: Sequence[str]) -> str:
+    """Word the reason for a verdict that failed checks prevent."""
+    names = " and ".join(name.replace("-", " ") for name in failed)
+    subject = f"The {names} {'checks' if len(failed) > 1 else 'check'}"
+    return f"{subject} failed, so the figures cannot settle it."
 
 
 def rounded(value: Any) -> float:

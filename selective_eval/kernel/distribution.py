@@ -1,6 +1,7 @@
 """The reward's whole distribution under each policy, and comparisons of two distributions."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -14,6 +15,26 @@ _GRID_POINTS = 41
 _BAND_DRAWS = 4000
 # With this few values, the logged ones are taken to be all that the reward can take.
 _FEW_VALUES = 20
+
+
+class Ranges(NamedTuple):
+    """Statistics of the reward under each policy.
+
+    ``ends`` is (policy, statistic, [value, lower, upper]), and ``covariances`` is (statistic,
+    policy, policy). Those are of the errors up to a scale, so only their correlations count.
+    """
+
+    ends: Floats
+    covariances: Floats
+
+    def difference(self, policy: int, baseline: int) -> Floats:
+        """Subtract two policies' statistics, keeping each interval's skew (Zou and Donner 2008)."""
+        ours, theirs, spread = self.ends[policy], self.ends[baseline], self.covariances
+        sizes = np.sqrt(np.abs(spread[:, policy, policy] * spread[:, baseline, baseline]))
+        shared = np.clip(spread[:, policy, baseline] / np.maximum(sizes, 1e-300), -1, 1)[:, None]
+        a, b = np.abs(ours[:, 1:] - ours[:, :1]), np.abs(theirs[:, :0:-1] - theirs[:, :1])
+        reach = np.sqrt((a - b) ** 2 + 2 * (1 - shared) * a * b)
+        return (ours - theirs)[:, :1] + np.c_[np.zeros(len(reach)), reach * [-1, 1]]
 
 
 def reward_grid(rewards: Floats) -> Floats:
@@ -72,10 +93,18 @@ def witness(stage: FirstStage, features: Smoothed, contrast: Floats, level: floa
     return Witness(posterior.mean, posterior.mean - reach, posterior.mean + reach, float(tail))
 
 
+def means(stage: FirstStage, values: Floats, policies: int, level: float) -> Ranges:
+    """Return the mean of each column of ``values``."""
+    smoothed, each = stage.smooth(values), np.eye(policies)
+    found = [stage.expect(smoothed, each, np.full(policies, k)) for k in range(values.shape[1])]
+    ends = np.stack([np.c_[(own.mean, *own.interval(level))] for own in found], axis=1)
+    return Ranges(ends, np.array([own.covariance for own in found]))
+
+
 def quantiles(
     stage: FirstStage, rewards: Floats, shares: Floats, policies: int, level: float
-) -> Floats:
-    """Return quantiles as (policy, share, [value, lower, upper]), by inverting the CDF's band.
+) -> Ranges:
+    """Return the quantile at each share, by inverting the CDF's band.
 
     An end that lies beyond every logged reward is NaN, and so is the value if both do.
     """
@@ -93,13 +122,13 @@ def quantiles(
     if len(values) > _FEW_VALUES:
         found[0][ends[0] <= 0], found[1][ends[1] >= 1] = np.nan, np.nan
         points[np.isnan(found).all(axis=0)] = np.nan
-    return np.stack([points, *found], axis=-1)
+    return Ranges(np.stack([points, *found], axis=-1), _across(below, policies)[: len(shares)])
 
 
 def tail_means(
     stage: FirstStage, rewards: Floats, tail: float, policies: int, level: float
-) -> Floats:
-    """Return the CVaR of each tail, as (policy, [lowest, highest], [value, lower, upper]).
+) -> Ranges:
+    """Return the CVaR of the lowest tail, and of the highest.
 
     The mean of the lowest share ``α`` is the maximum over ``q`` of ``q - E(q - R)₊ / α``, so to
     first order the error in the quantile ``q`` does not matter.
@@ -110,7 +139,8 @@ def tail_means(
     excess = _own_function(stage, np.maximum(signs * (rewards[:, None] - cuts), 0.0) / unit, 2)
     ends = cuts[:, None] + signs[:, None] * _skewed_interval(excess, level) * unit / tail
     table = np.c_[ends[:, 0], np.sort(ends[:, 1:], axis=1)].reshape(policies, 2, 3)
-    return np.clip(table, values[0], values[-1]) if len(values) <= _FEW_VALUES else table
+    table = np.clip(table, values[0], values[-1]) if len(values) <= _FEW_VALUES else table
+    return Ranges(table, _across(excess, policies))
 
 
 def _skewed_interval(excess: Gaussian, level: float) -> Floats:
@@ -129,6 +159,12 @@ def _own_function(stage: FirstStage, values: Floats, each: int) -> Gaussian:
     columns = np.arange(values.shape[1])
     contrasts = np.eye(len(stage.targets.sizes))[:, columns // each]
     return stage.expect(stage.smooth(values), contrasts, columns)
+
+
+def _across(found: Gaussian, policies: int) -> Floats:
+    """Pick from `_own_function`'s covariance that of each statistic across the policies."""
+    each = len(found.mean) // policies
+    return np.einsum("asbs->sab", found.covariance.reshape(policies, each, policies, each))
 
 
 def _step_curves(stage: FirstStage, rewards: Floats, policies: int) -> tuple[Floats, Floats]:

@@ -104,6 +104,11 @@ class KernelProblem:
         """The link with the nuclear-dominant prior."""
         return self._second_stage("nuclear link", nuclear_prior=True)
 
+    @property
+    def valued(self) -> Floats:
+        """What a policy's value is the mean of: the reward, or the outcome that it predicts."""
+        return self.rewards[:, 0] if self.second is None else self.link.at_rewards
+
     @cached_property
     def known_link_value(self) -> Gaussian:
         """BayesCFME for the reward itself, or for a fitted link that is taken as known."""

@@ -61,6 +61,10 @@ class FirstStage:
         scale = (squares + squares.T) / 2 / model.ridge / max(count - model.centre - 2, 1)
         return Smoothed(values, residuals, fitted[positions[count:]], scale)
 
+    def held_out(self, values: Floats) -> Floats:
+        """Return one function's residuals, with each row left out of its own prediction."""
+        return self.regression.residuals(values[:, None])[:, 0] / self.regression.unfitted
+
     def by_policy(self, values: Floats) -> Gaussian:
         """Return the joint posterior of one function's mean under every policy."""
         count = len(self.targets.sizes)

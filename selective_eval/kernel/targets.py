@@ -78,7 +78,7 @@ class Targets:
     @cached_property
     def same_as_last(self) -> Bools:
         """Which policies equal the last one, which in `ope` is the log itself."""
-        return np.isclose(self.shares, self.shares[:, -1:], atol=0).all(axis=0)
+        return np.all(np.isclose(self.shares, self.shares[:, -1:], atol=0), axis=0)
 
     def places(self, logged: Floats) -> Ints:
         """Find each logged row among the points, which must include it."""

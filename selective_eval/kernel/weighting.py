@@ -51,8 +51,7 @@ def weighted_estimate(weighting: Weighting, problem: KernelProblem, ratios: Floa
     """Return an estimate with its normal approximation. NaN marks a policy out of reach."""
     reached = np.nansum(ratios, axis=0) > 0
     weights = np.where(reached, ratios, 1.0) / len(ratios)
-    values = problem.rewards[:, 0] if problem.second is None else problem.link.at_rewards
-    found = weighting(problem.embedding, values, weights)
+    found = weighting(problem.embedding, problem.valued, weights)
     sources = {"log": found.errors.T @ found.errors, **found.other_sources}
     # A few heavy rows that happen to agree would otherwise claim no variance at all.
     floor = found.noise * np.sum(weights**2, axis=0)
@@ -64,28 +63,23 @@ def weighted_estimate(weighting: Weighting, problem: KernelProblem, ratios: Floa
     return Gaussian(found.mean * blank, blanked)
 
 
-def _residuals(stage: FirstStage, values: Floats) -> Floats:
-    """Leave each row out of its own prediction, which stands in for cross-fitting."""
-    return stage.regression.residuals(values[:, None])[:, 0] / stage.regression.unfitted
-
-
 def ips(stage: FirstStage, values: Floats, weights: Floats) -> Weighted:
     """Inverse propensity scoring."""
     terms = weights * values[:, None]
-    noise = float(np.mean(_residuals(stage, values) ** 2))
+    noise = float(np.mean(stage.held_out(values) ** 2))
     return Weighted(terms.sum(axis=0), terms - terms.mean(axis=0), weights, noise, {})
 
 
 def snips(stage: FirstStage, values: Floats, weights: Floats) -> Weighted:
     """The same, with the weights scaled to sum to 1."""
     shares = weights / weights.sum(axis=0)
-    mean, noise = values @ shares, float(np.mean(_residuals(stage, values) ** 2))
+    mean, noise = values @ shares, float(np.mean(stage.held_out(values) ** 2))
     return Weighted(mean, shares * (values[:, None] - mean), shares, noise, {})
 
 
 def doubly_robust(stage: FirstStage, values: Floats, weights: Floats) -> Weighted:
     """The kernel estimate, corrected by its weighted residuals."""
-    direct, residuals = stage.by_policy(values), _residuals(stage, values)
+    direct, residuals = stage.by_policy(values), stage.held_out(values)
     terms = weights * residuals[:, None]
     model = stage.regression
     linear = stage.average.weights + model.residuals(weights / model.unfitted[:, None])

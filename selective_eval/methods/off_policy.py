@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from selective_eval.kernel import fusion, weighting
 from selective_eval.kernel.estimators import KernelProblem
+from selective_eval.kernel.first_stage import FirstStage
 from selective_eval.kernel.gaussian import Gaussian
 
 
@@ -16,23 +17,36 @@ class OffPolicyMethod:
     ----------
     description
         What the report says after its name.
-    from_kernel, by_weighting
-        How it runs; each method has one of these. Weighting needs propensities.
+    from_kernel, from_debiased, by_weighting
+        How it runs; each method has one of these. Weighting needs stated propensities.
     needs_outcomes, default_with_outcomes
         Whether it needs the second data set, and whether it runs by default beside one.
     cross_checked
-        Whether a check sets it against the doubly robust estimate, if it is the first such.
+        Whether a check sets it against a doubly robust estimate, if it is the first such.
     """
 
     name: str
     description: str
     from_kernel: Callable[[KernelProblem], Gaussian] | None = None
+    from_debiased: Callable[[KernelProblem, FirstStage], Gaussian] | None = None
     by_weighting: weighting.Weighting | None = None
     needs_outcomes: bool = False
     default_with_outcomes: bool = True
     cross_checked: bool = False
 
 
+def _with_every_doubt(problem: KernelProblem, stage: FirstStage) -> Gaussian:
+    if problem.second is None:
+        return stage.by_policy(problem.rewards)
+    return fusion.bayes_cfmp(stage, problem.nuclear_link)
+
+
+DEBIASED = OffPolicyMethod(
+    "bayes-dr",
+    "corrects the kernel posterior with weighted, held-out residuals, and counts what bias may be "
+    "left. It is the one to quote.",
+    from_debiased=_with_every_doubt,
+)
 DOUBLY_ROBUST = OffPolicyMethod(
     "doubly-robust",
     "corrects the kernel estimate with weighted residuals.",
@@ -41,6 +55,7 @@ DOUBLY_ROBUST = OffPolicyMethod(
 
 # The first that runs is the headline. A method's place here also seeds its draws.
 _IN_ORDER = (
+    DEBIASED,
     OffPolicyMethod(
         "bayes-cfmp",
         "counts the uncertainty of both data sets, and the product of the two.",

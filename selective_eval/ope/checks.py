@@ -5,13 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from selective_eval.core import Check, Floats, quoted
-from selective_eval.core.records import Status
 from selective_eval.kernel.gaussian import Gaussian
 from selective_eval.kernel.pivots import distinct_rows
 from selective_eval.kernel.regression import LowRank
 from selective_eval.kernel.support import WARNING_SHARE, robust_spread, share_outside
 from selective_eval.kernel.weighting import chance_gaps, effective_sizes
-from selective_eval.methods.off_policy import DOUBLY_ROBUST, OFF_POLICY_METHODS
+from selective_eval.methods.off_policy import DEBIASED, DOUBLY_ROBUST, OFF_POLICY_METHODS
+from selective_eval.ope.overlap import check_overlap
 from selective_eval.ope.study import BanditStudy
 
 _FAILING_SHARE = 0.5
@@ -31,6 +31,7 @@ def run_checks(study: BanditStudy, estimates: Mapping[str, Gaussian]) -> tuple[C
         _low_rank(study),
         _weights(study),
         study.propensity_check,
+        check_overlap(study) if DEBIASED.name in estimates else None,
         _agreement(study, estimates),
         _assumptions(study),
     )
@@ -47,8 +48,9 @@ def _by_share(
         return Check(name, "pass", message, {"shares": by_policy})
     listed = ", ".join(f"{_percent(by_policy[policy])} under {policy!r}" for policy in flagged[:5])
     more = f", and some under {len(flagged) - 5} more policies" if len(flagged) > 5 else ""
-    status: Status = "fail" if shares.max() > _FAILING_SHARE else "warn"
-    return Check(name, status, f"{subject}: {listed}{more}. {consequence}", {"shares": by_policy})
+    failed = [policy for policy in flagged if by_policy[policy] > _FAILING_SHARE]
+    message, details = f"{subject}: {listed}{more}. {consequence}", {"shares": by_policy}
+    return Check(name, "fail" if failed else "warn", message, {**details, "failed_for": failed})
 
 
 def _percent(share: float) -> str:
@@ -196,9 +198,9 @@ def _weights(study: BanditStudy) -> Check | None:
     sizes, means = effective_sizes(ratios), ratios.mean(axis=0)
     chance = chance_gaps(ratios)
     findings = {
-        "Weighting cannot value {}, whose contexts are not all in the log. Give the policy at "
+        "The weighting methods cannot value {}, whose contexts are not all in the log. Give the policy at "
         "the logged contexts, or as a table with no context columns.": np.isnan(means),
-        f"The effective sample size is below {_FEW_CASES} for {{}}, so weighted intervals are "
+        f"The effective sample size is below {_FEW_CASES} for {{}}, so the weighting methods are "
         "unreliable.": sizes < _FEW_CASES,
         "The weights of {} do not average 1: the propensities are wrong, or the logging policy "
         "seldom or never takes those actions.": np.abs(means - 1) > np.maximum(chance, 0.1),
@@ -217,19 +219,20 @@ def _weights(study: BanditStudy) -> Check | None:
 def _agreement(study: BanditStudy, estimates: Mapping[str, Gaussian]) -> Check | None:
     """Doubly robust estimates need no smoothness, so a wide gap points at the kernel model."""
     kernel = next((name for name in estimates if OFF_POLICY_METHODS[name].cross_checked), None)
-    if kernel is None or DOUBLY_ROBUST.name not in estimates:
+    robust = next((own.name for own in (DEBIASED, DOUBLY_ROBUST) if own.name in estimates), None)
+    if kernel is None or robust is None:
         return None
-    ours, theirs = estimates[kernel], estimates[DOUBLY_ROBUST.name]
+    ours, theirs = estimates[kernel], estimates[robust]
     gaps = (np.abs(ours.mean - theirs.mean) / np.maximum(ours.sd, theirs.sd))[:-1]
     if np.isnan(gaps).all():
         return None
     apart = np.array(study.policies)[gaps > 2.5]
     message = (
-        f"The {kernel} and doubly robust estimates differ by at most {np.nanmax(gaps):.1f} "
+        f"The {kernel} and {robust} estimates differ by at most {np.nanmax(gaps):.1f} "
         "standard deviations."
     )
     if len(apart):
-        message += f" For {quoted(apart)}, the kernel model or the propensities are in doubt."
+        message += f" For {quoted(apart)}, the kernel model is in doubt, so do not quote {kernel}."
     return Check("methods-agree", "warn" if len(apart) else "pass", message)
 
 

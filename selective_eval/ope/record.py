@@ -46,6 +46,8 @@ def value_tables(
         sizes = np.full(len(estimate.mean), np.nan)
         if OFF_POLICY_METHODS[method].by_weighting and study.ratios is not None:
             sizes = effective_sizes(study.ratios)
+        elif OFF_POLICY_METHODS[method].from_debiased:
+            sizes = effective_sizes(study.debiased.reweighting.weights)
         columns = {**dict(zip(("value", "lower", "upper"), ends, strict=True)), "sd": estimate.sd}
         values.append(pd.DataFrame({**keys, **columns, "effective_sample_size": sizes}))
         parts = {name: np.maximum(np.diag(part), 0) for name, part in estimate.sources.items()}
@@ -58,7 +60,9 @@ def posterior(
 ) -> xr.Dataset:
     """Draw the Bayesian methods' values. The chains are independent draws, for ArviZ's sake."""
     methods = [
-        n for n, each in estimates.items() if OFF_POLICY_METHODS[n].from_kernel and each.sources
+        n
+        for n, each in estimates.items()
+        if each.sources and not OFF_POLICY_METHODS[n].by_weighting
     ]
     if not methods:
         return xr.Dataset()
@@ -82,7 +86,11 @@ def description(study: BanditStudy) -> dict[str, Any]:
         columns = [own.name for own in study.inputs] if model.points is problem.inputs else None
         described = _parameters(model.kernel, columns or list(roles.reward))
         fitted[name] = {**described, "ridge": model.ridge}
-    fitted["embedding"]["reward lengthscale"] = problem.reward_lengthscales[0]
+        if name.endswith("embedding"):
+            fitted[name]["reward lengthscale"] = problem.reward_lengthscales[0]
+    for name in ("reward_model", "propensity_model"):
+        if (own := getattr(study, name)) is not None:
+            settings[name] = " ".join(repr(own).split())
     return {
         "inputs": {
             own.name: "numeric" if own.levels is None else f"{own.logged_levels} categories"

@@ -17,11 +17,17 @@ from selective_eval.core import LOGGED, Check, InputError, arviz_seam, unknown_n
 from selective_eval.core.folder import publishing
 from selective_eval.core.outputs import to_json, write_csv, write_json, write_text
 from selective_eval.core.storage import Saved, dataset_to_frame, frame_to_dataset, write_saved
+from selective_eval.ope.verdicts import SENSITIVITY_COLUMNS, OpeVerdict
 
 KIND = "ope"
 SAVED, READABLE = "ope.nc", ("report.html", "values.csv", "summary.json")
 OUTPUTS = (*READABLE, SAVED)
 _TABLES = ("values", "variances", "statistics", "cdf", "embedding", "witness", "comparisons")
+# These may be absent from a saved result, and are then empty.
+_OPTIONAL_TABLES = {
+    "effects": ["policy", "baseline", "statistic", "at", "value", "lower", "upper"],
+    "sensitivity": SENSITIVITY_COLUMNS,
+}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -42,11 +48,13 @@ class OpeResult:
         posterior: xr.Dataset,
         checks: Iterable[Check],
         about: Mapping[str, Any],
+        verdicts: Iterable[OpeVerdict] = (),
     ) -> "OpeResult":
         """Build a result from the workflow's parts, in exactly the form that loading gives."""
         groups = {name: frame_to_dataset(table) for name, table in tables.items()}
         groups |= {"moments": moments, "posterior": posterior}
         metadata = {"about": dict(about), "checks": [asdict(check) for check in checks]}
+        metadata["verdicts"] = [asdict(verdict) for verdict in verdicts]
         return cls.from_saved(Saved(KIND, groups, json.loads(to_json(metadata))))
 
     @classmethod
@@ -83,6 +91,27 @@ class OpeResult:
         return tuple(self._saved.groups["moments"]["estimator"].values.tolist())
 
     @property
+    def headline(self) -> str:
+        """The method that the report leads with."""
+        return self.methods[0]
+
+    @property
+    def verdicts(self) -> dict[str, OpeVerdict]:
+        """Each policy against the baseline, if ``bayes-dr`` ran."""
+        return {
+            own["policy"]: OpeVerdict(**own | {"difference": tuple(own["difference"])})
+            for own in self._saved.metadata.get("verdicts", ())
+        }
+
+    @property
+    def sensitivity(self) -> pd.DataFrame:
+        """Each verdict's difference, if something hidden changed an action's odds by a ratio.
+
+        ``lowest`` and ``highest`` bound the estimate, and ``lower`` and ``upper`` add chance.
+        """
+        return self._table("sensitivity")
+
+    @property
     def values(self) -> pd.DataFrame:
         """Each policy's mean outcome, or mean reward if there is no outcome, by method."""
         return self._table("values").query("policy != @LOGGED")
@@ -94,9 +123,14 @@ class OpeResult:
 
     @property
     def differences(self) -> pd.DataFrame:
-        """`difference` for each compared pair of policies, by the headline method."""
-        pairs = self.comparisons[["policy", "baseline"]].itertuples(index=False)
-        return pd.DataFrame([self.difference(*pair) for pair in pairs])
+        """`difference` for each method, the headline first, and each compared pair of policies."""
+        pairs = self.comparisons[["policy", "baseline"]].to_numpy()
+        return pd.DataFrame([self.difference(a, b, own) for own in self.methods for a, b in pairs])
+
+    @property
+    def effects(self) -> pd.DataFrame:
+        """Each compared pair's difference in each of the `statistics`, quantiles included."""
+        return self._table("effects")
 
     @property
     def statistics(self) -> pd.DataFrame:
@@ -127,7 +161,7 @@ class OpeResult:
         self, policy: str, baseline: str = LOGGED, method: str | None = None
     ) -> pd.Series:
         """Return the posterior of one policy's value minus another's, counting shared errors."""
-        method, pair = method or self.methods[0], [policy, baseline]
+        method, pair = method or self.headline, [policy, baseline]
         if method not in self.methods:
             raise unknown_name("method", method, self.methods)
         for name in pair:
@@ -155,7 +189,7 @@ class OpeResult:
     def to_arviz(self) -> Any:
         """Return joint draws of ``value`` by estimator and policy, for the installed ArviZ."""
         if "value" not in self._saved.groups["posterior"]:
-            raise InputError("No Bayesian method ran, so there are no draws. Add 'bayes-cfme'.")
+            raise InputError("No Bayesian method ran, so there are no draws. Add 'bayes-dr'.")
         return arviz_seam.to_arviz({"posterior": self._saved.groups["posterior"]})
 
     def save(self, path: str | Path) -> Path:
@@ -180,31 +214,36 @@ class OpeResult:
     def __repr__(self) -> str:
         table = self.values[["policy", "method", "value", "lower", "upper"]]
         text = table.to_string(index=False, na_rep="", float_format="{:.5g}".format)
-        return "\n".join([self._title(), text, *self._concerns()])
+        return "\n".join([self._title(), text, *self._remarks()])
 
     def _repr_html_(self) -> str:
         table = self.values.dropna(axis=1, how="all").to_html(index=False, na_rep="")
-        notes = "".join(f"<p>{escape(line)}</p>" for line in self._concerns())
+        notes = "".join(f"<p>{escape(line)}</p>" for line in self._remarks())
         return f"<p>{escape(self._title())}</p>{table}{notes}"
 
     def _title(self) -> str:
         quantity = self.about["outcome"] or self.about["rewards"][0]
         return f"Mean {quantity}, with {100 * self.level:g}% intervals"
 
-    def _concerns(self) -> list[str]:
-        return [str(check) for check in self.checks if check.status != "pass"]
+    def _remarks(self) -> list[str]:
+        concerns = [check for check in self.checks if check.status != "pass"]
+        return [str(remark) for remark in (*self.verdicts.values(), *concerns)]
 
     def _table(self, name: str) -> pd.DataFrame:
+        if name not in self._saved.groups:
+            return pd.DataFrame(columns=_OPTIONAL_TABLES[name])
         return dataset_to_frame(self._saved.groups[name])
 
 
 def write_readable(result: OpeResult, folder: Path) -> None:
     """Write every output but the saved result."""
     write_csv(folder / "values.csv", result.values)
-    listed = ("values", "variances", "differences", "statistics", "comparisons")
+    listed = ("values", "variances", "differences", "statistics", "comparisons", *_OPTIONAL_TABLES)
     tables = {name: getattr(result, name).to_dict("records") for name in listed}
     # Every posterior here is in closed form, so there is no sampler that could fail.
     summary = {"checks": [asdict(check) for check in result.checks], "converged": True}
+    summary["headline"] = result.headline
+    summary["verdicts"] = [asdict(own) for own in result.verdicts.values()]
     write_json(folder / "summary.json", summary | result.about | tables)
     result.report(folder / "report.html")
 

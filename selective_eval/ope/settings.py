@@ -22,6 +22,19 @@ def _methods(name: str, given: Any) -> tuple[str, ...]:
     return tuple(known.check(name, method) for method in kinds.NAMES.check(name, given))
 
 
+def _estimator(*needs: str) -> Kind:
+    def check(name: str, given: Any) -> Any:
+        missing = [method for method in ("get_params", "fit", *needs) if not hasattr(given, method)]
+        if missing or isinstance(given, type):
+            raise InputError(
+                f"{name} is {given!r}. Give an instance of a scikit-learn estimator that has "
+                f"{' and '.join(('fit', *needs))}."
+            )
+        return given
+
+    return Kind(check)
+
+
 @dataclass(frozen=True, kw_only=True)
 class BanditRoles(Options):
     """What each column is, and how the tables are to be read."""
@@ -86,6 +99,7 @@ class OpeSettings(Options):
         "Compare with this, not the logging policy.",
         None,
     )
+    lower_is_better: bool = option(SWITCH, "The value is a loss, for the verdict.", False)
     level: float = level_option()
     quantiles: tuple[float, ...] = option(
         kinds.numbers_between(0, 1), "Of the reward.", (0.1, 0.5, 0.9)
@@ -96,6 +110,18 @@ class OpeSettings(Options):
     )
     functions: Mapping[str, Callable[[Floats], Floats]] | None = option(
         Kind(kinds.unchecked), "Named functions of the reward, to average.", None, flag=False
+    )
+    reward_model: Any = option(
+        _estimator("predict"),
+        "A scikit-learn model of the reward, which bayes-dr cross-fits beside the kernel's.",
+        None,
+        flag=False,
+    )
+    propensity_model: Any = option(
+        _estimator("predict_proba"),
+        "A scikit-learn classifier of the action, which bayes-dr cross-fits for propensities.",
+        None,
+        flag=False,
     )
     draws: int = option(
         kinds.whole_number(1, 100_000),

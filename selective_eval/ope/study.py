@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from selective_eval.core import Bools, Check, Floats, InputError, quoted, unknown_name
+from selective_eval.core import LOGGED, Bools, Check, Floats, InputError, quoted, unknown_name
 from selective_eval.kernel import kernels
 from selective_eval.kernel.debiased import DebiasedStage, debias
 from selective_eval.kernel.estimators import KernelProblem
@@ -50,6 +50,11 @@ class BanditStudy:
     def actions(self) -> Input | None:
         """The action column, if it is discrete."""
         return self.inputs[-1] if self.roles.action and self.inputs[-1].levels else None
+
+    def contrast(self, policy: str, baseline: str) -> Floats:
+        """Return 1 at the policy's place among the targets, and -1 at the baseline's."""
+        names = np.array([*self.policies, LOGGED])
+        return 1.0 * (names == policy) - (names == baseline)
 
     @cached_property
     def propensity_check(self) -> Check | None:

@@ -152,6 +152,9 @@ class OpeFindings:
     embedding: pd.DataFrame
     witness: pd.DataFrame
     comparisons: pd.DataFrame
+    effects: pd.DataFrame
+    sensitivity: pd.DataFrame
+    verdicts: Mapping[str, Verdict]
 
 
 def for_new_cases(table: pd.DataFrame) -> pd.DataFrame:

@@ -77,5 +77,9 @@ def to_its_width(value: float, lower: float, upper: float) -> str:
         width = 2 * np.fmax(upper - value, value - lower)
     if not width > 1e-9 * abs(value):
         width = abs(value) / 1_000 if abs(value) > 0 else 1.0
-    decimals = int(np.clip(1 - np.floor(np.log10(width)), 0, 12))
-    return number(value, lower, upper, decimals=decimals)
+    return number(value, lower, upper, decimals=decimals_for(width))
+
+
+def decimals_for(width: float) -> int:
+    """Count the decimals that show two digits of a width."""
+    return int(np.clip(1 - np.floor(np.log10(width)), 0, 12))

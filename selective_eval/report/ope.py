@@ -3,11 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from selective_eval.core import LOGGED
 from selective_eval.methods.off_policy import OFF_POLICY_METHODS
 from selective_eval.report.charts import ope as ope_charts
-from selective_eval.report.findings import OpeFindings
-from selective_eval.report.numbers import to_its_width, whole
+from selective_eval.report.findings import OpeFindings, rows_of
+from selective_eval.report.numbers import decimals_for, number, to_its_width, whole
 from selective_eval.report.page import render, with_default_look
 
 _SOURCES = {
@@ -47,7 +46,11 @@ def ope_page(result: OpeFindings) -> str:
         values=_values(result),
         sources=_sources(result),
         differences=_differences(result),
-        statistics=_statistics(result),
+        by_method=_by_method(result),
+        statistics=_statistics(result.statistics, ["policy"]),
+        effects=_statistics(result.effects, ["policy", "baseline"]),
+        verdicts=list(result.verdicts.values()),
+        sensitivity=_sensitivity(result),
         facts=_facts(about),
     )
 
@@ -63,13 +66,14 @@ def _lead(result: OpeFindings, quantity: str) -> str:
     rows = result.values.query("method == @method").dropna(subset="value")
     if rows.empty:
         return f"The method {method} could value none of the policies."
-    top = rows.loc[rows["value"].idxmax()]
+    end = "lowest" if result.about.get("lower_is_better") else "highest"
+    top = rows.loc[rows["value"].idxmin() if end == "lowest" else rows["value"].idxmax()]
     if len(result.policies) == 1:
         return (
             f"Under the policy “{top['policy']}”, mean {quantity} is {_interval(top)}, by {method}."
         )
     return (
-        f"Of {len(result.policies)} policies, “{top['policy']}” has the highest estimated mean "
+        f"Of {len(result.policies)} policies, “{top['policy']}” has the {end} estimated mean "
         f"{quantity}: {_interval(top)}, by {method}. Whether it differs from the others is under "
         "Comparisons."
     )
@@ -93,7 +97,10 @@ def _sources(result: OpeFindings) -> pd.DataFrame:
 
 
 def _differences(result: OpeFindings) -> pd.DataFrame:
-    differences, comparisons = result.differences, result.comparisons
+    differences, comparisons = (
+        rows_of(result.differences, method=result.methods[0]),
+        result.comparisons,
+    )
     verdicts = np.where(comparisons["differs"], "differ", "no difference found")
     tails = comparisons["tail_probability"].map(_probability)
     return pd.DataFrame(
@@ -113,18 +120,37 @@ def _probability(value: float) -> str:
     return "< 0.01" if value < 0.01 else "> 0.99" if value > 0.99 else f"{value:.2f}"
 
 
-def _statistics(result: OpeFindings) -> pd.DataFrame:
-    rows = result.statistics
+def _by_method(result: OpeFindings) -> pd.DataFrame:
+    rows = result.differences
+    table = rows[["policy", "baseline", "method"]].set_axis(["Policy", "Against", "Method"], axis=1)
+    table["Difference in value"] = rows.apply(_interval, axis=1)
+    return table.iloc[np.argsort(np.arange(len(rows)) % len(result.comparisons), kind="stable")]
+
+
+def _statistics(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """Tabulate statistics by policy or by pair, with the longer side downwards."""
+    if rows.empty:
+        return rows
     labels = [
         _STATISTICS[name].format(at=at, percent=100 * at) if name in _STATISTICS else name
         for name, at in zip(rows["statistic"], rows["at"], strict=True)
     ]
-    names = [*result.policies, LOGGED]
+    names = rows[keys].drop_duplicates().agg(" minus ".join, axis=1).tolist()
     cells = rows.apply(_interval, axis=1).to_numpy().reshape(len(names), -1)
     table = pd.DataFrame(cells, index=names, columns=labels[: cells.shape[1]])
     if len(names) < cells.shape[1]:
         return table.T.reset_index(names="", allow_duplicates=True)
     return table.reset_index(names="Policy", allow_duplicates=True)
+
+
+def _sensitivity(result: OpeFindings) -> pd.DataFrame:
+    rows = []
+    for policy, own in result.sensitivity.groupby("policy", sort=False):
+        digits = decimals_for(own["upper"].iloc[0] - own["lower"].iloc[0])
+        ends = zip(own["odds_ratio"], own["lower"], own["upper"], strict=True)
+        spans = {f"{ratio:g}": number(np.nan, a, b, decimals=digits) for ratio, a, b in ends}
+        rows.append({"Policy": policy, **spans})
+    return pd.DataFrame(rows)
 
 
 def _facts(about: dict) -> dict[str, str]:

@@ -1,0 +1,38 @@
+"""Whether the log holds enough cases like each target for the headline's weights to reach it."""
+
+import numpy as np
+
+from selective_eval.core import Check, quoted
+from selective_eval.kernel.weighting import effective_sizes
+from selective_eval.ope.study import BanditStudy
+
+_WARNING_SHARE, _FAILING_SHARE = 0.1, 0.5
+_FEW_CASES = 30
+
+
+def check_overlap(study: BanditStudy) -> Check:
+    """Warn of few effective cases or of a part out of reach, and fail if that is over half."""
+    found, names = study.debiased.reweighting, np.array(study.policies)
+    sizes, unreached = effective_sizes(found.weights)[:-1], found.unreached[:-1]
+    details = {
+        "effective_sample_size": dict(zip(study.policies, sizes.tolist(), strict=True)),
+        "unreached": dict(zip(study.policies, unreached.tolist(), strict=True)),
+        "failed_for": names[unreached > _FAILING_SHARE].tolist(),
+    }
+    problems = []
+    if (far := unreached > _WARNING_SHARE).any():
+        problems.append(
+            f"Under {quoted(names[far])}, up to {unreached.max():.0%} of cases get an action that "
+            "the log seldom or never gave to cases like them. There the value is an extrapolation."
+        )
+    if (thin := sizes < min(_FEW_CASES, len(found.weights) / 4)).any():
+        problems.append(
+            f"For {quoted(names[thin])}, the weights leave as few as {sizes.min():.1f} effective "
+            "cases. The interval is wider for it, but can still be too narrow."
+        )
+    if not problems:
+        message = f"The weights leave at least {sizes.min():,.0f} effective cases for each policy."
+        return Check("overlap", "pass", message, details)
+    return Check(
+        "overlap", "fail" if details["failed_for"] else "warn", " ".join(problems), details
+    )
