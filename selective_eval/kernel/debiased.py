@@ -22,7 +22,7 @@ from selective_eval.kernel.reweighting import Reweighting
 
 _UNSEEN_CASES = 2
 # Weights that were learnt leave some bias, with this variance as a share of the squared correction.
-_BIAS_LEFT = 0.5
+_BIAS_LEFT = 0.25
 
 
 class Predictions(NamedTuple):
@@ -83,6 +83,10 @@ class WeightedStage(DebiasedStage):
             at_targets=plain.at_targets + np.outer(self.gap.targets, blend),
         )
 
+    def held_out(self, values: Floats) -> Floats:
+        """Return one function's residuals from both models."""
+        return self.smooth(values[:, None]).residuals[:, 0]
+
     def _from_chance(self, smoothed: Smoothed, contrasts: Floats, functions: Ints) -> Floats:
         residuals, pairs = smoothed.residuals[:, functions], np.ix_(functions, functions)
         influence, weights = self._influence, self.reweighting.weights
@@ -125,11 +129,12 @@ def debias(
     added = model.ridge * on_residuals.T @ step
     covariance = plain.covariance + (added + added.T) / 2
     corrected = Average(plain.weights + step, covariance, plain.bound + np.diag(added))
+    shared = model, stage.targets, stage.sampling_error, stage.known
     parts: dict[str, Any] = {"reweighting": reweighting, "corrected": corrected}
     parts["doubted"] = step * reweighting.learnt
     if reweighting.balanced.all():
-        return DebiasedStage(model, stage.targets, stage.sampling_error, **parts)
-    return WeightedStage(model, stage.targets, stage.sampling_error, **parts, gap=gap, moves=moves)
+        return DebiasedStage(*shared, **parts)
+    return WeightedStage(*shared, **parts, gap=gap, moves=moves)
 
 
 def _second_opinion(

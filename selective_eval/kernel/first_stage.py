@@ -1,6 +1,6 @@
 """BayesCFME put to work: the posterior mean of any known function of the reward, by policy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -33,11 +33,15 @@ class Smoothed:
 
 @dataclass(frozen=True)
 class FirstStage:
-    """A regression and the target policies that it serves. It is fitted once for all of them."""
+    """A regression and the target policies that it serves. It is fitted once for all of them.
+
+    ``known`` keeps each single function that was smoothed, since many methods ask for the same.
+    """
 
     regression: Regression
     targets: Targets
     sampling_error: bool = True
+    known: dict[bytes, Smoothed] = field(default_factory=dict)
 
     @cached_property
     def average(self) -> Average:
@@ -50,6 +54,13 @@ class FirstStage:
 
     def smooth(self, values: Floats) -> Smoothed:
         """Regress each column of ``values`` on the inputs."""
+        if values.shape[1] > 1:
+            return self._regress(values)
+        if (key := values.tobytes()) not in self.known:
+            self.known[key] = self._regress(values)
+        return self.known[key]
+
+    def _regress(self, values: Floats) -> Smoothed:
         model, count = self.regression, len(values)
         points, positions = self._distinct_points
         fitted = model.predict(values, points)
@@ -63,7 +74,7 @@ class FirstStage:
 
     def held_out(self, values: Floats) -> Floats:
         """Return one function's residuals, with each row left out of its own prediction."""
-        return self.regression.residuals(values[:, None])[:, 0] / self.regression.unfitted
+        return self.smooth(values[:, None]).residuals[:, 0] / self.regression.unfitted
 
     def by_policy(self, values: Floats) -> Gaussian:
         """Return the joint posterior of one function's mean under every policy."""

@@ -206,7 +206,12 @@ class Delta(Kernel):
         return reduce(np.logical_and, (np.equal.outer(a, b) for a, b in pairs))
 
     def _matrix(self, left: Floats, right: Floats) -> Floats:
-        return np.maximum(self._matches(left, right), float(self.shared))
+        codes = _select(left, self.columns)
+        if codes.shape[1] > 1:
+            return np.maximum(self._matches(left, right), float(self.shared))
+        # Codes repeat, and copying rows is quicker than comparing them.
+        _, firsts, positions = np.unique(codes[:, 0], return_index=True, return_inverse=True)
+        return np.maximum(self._matches(left[firsts], right), float(self.shared))[positions]
 
     def _parameters(self) -> Floats:
         return logit(np.clip([self.shared], 1e-9, 1 - 1e-9))

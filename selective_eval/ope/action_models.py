@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.ensemble import ExtraTreesClassifier
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 
 from selective_eval.core import Floats, Ints
 from selective_eval.kernel.pivots import spread_sample
+from selective_eval.ope.exploring import ExploringLogit
 from selective_eval.ope.features import Features
 from selective_eval.ope.folds import FOLDS, MOST_FOR_TREES, TREES, explained, folds, in_blocks
 
@@ -67,7 +66,7 @@ def _chances(features: Features, contexts: Floats, labels: Ints, known: int) -> 
         forest = ExtraTreesClassifier(
             TREES, min_samples_leaf=5, max_features=0.5, max_leaf_nodes=500, random_state=0
         )
-        models = [(LogisticRegression(C=c), _MOST_FOR_SLOPES) for c in (0.003, 0.03, 0.3)]
+        models = [(ExploringLogit(penalty), _MOST_FOR_SLOPES) for penalty in (1, 10, 100)]
         for model, most in [*models, (forest, MOST_FOR_TREES)]:
             columns += list(_held_out(model, most, features, contexts, labels, known))
     likelihoods = np.transpose(columns)
@@ -83,8 +82,7 @@ def _held_out(
         if len(np.unique(labels[train[:most]])) < 2:
             continue
         with warnings.catch_warnings():
-            # A fit that stops early is judged on held-out rows like any other.
-            warnings.simplefilter("ignore", ConvergenceWarning)
+            # Few rows and many actions look like a regression problem to scikit-learn.
             warnings.filterwarnings("ignore", "The number of unique classes")
             model.fit(features.standardised(contexts[train[:most]]), labels[train[:most]])
         for rows in in_blocks(np.r_[held_out, np.arange(known + fold, len(labels), FOLDS)]):

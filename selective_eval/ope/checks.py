@@ -198,8 +198,8 @@ def _weights(study: BanditStudy) -> Check | None:
     sizes, means = effective_sizes(ratios), ratios.mean(axis=0)
     chance = chance_gaps(ratios)
     findings = {
-        "The weighting methods cannot value {}, whose contexts are not all in the log. Give the policy at "
-        "the logged contexts, or as a table with no context columns.": np.isnan(means),
+        "The weighting methods cannot value {}, whose contexts are not all in the log. Give the "
+        "policy at the logged contexts, or as a table with no context columns.": np.isnan(means),
         f"The effective sample size is below {_FEW_CASES} for {{}}, so the weighting methods are "
         "unreliable.": sizes < _FEW_CASES,
         "The weights of {} do not average 1: the propensities are wrong, or the logging policy "

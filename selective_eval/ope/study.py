@@ -71,27 +71,36 @@ class BanditStudy:
         return self.actions is not None and (check is None or check.status == "fail")
 
     @cached_property
+    def features(self) -> Features:
+        """How scikit-learn models see the points."""
+        return Features(self.inputs, self.problem.inputs, self.origin)
+
+    @cached_property
+    def propensities_in_use(self) -> Floats:
+        """Those by which the debiased stage weights discrete actions."""
+        if self.estimates_propensities:
+            return estimate_propensities(self.features, self.propensity_model)
+        return self.propensities
+
+    @cached_property
     def debiased(self) -> DebiasedStage:
         """The first stage, corrected by weighted residuals."""
-        problem, rewards = self.problem, self.problem.rewards[:, 0]
-        features, second = Features(self.inputs, problem.inputs, self.origin), None
+        problem, rewards, second = self.problem, self.problem.rewards[:, 0], None
         if self.actions is not None or self.reward_model is not None:
-            second = predict_rewards(features, rewards, problem.targets, self.reward_model)
+            second = predict_rewards(self.features, rewards, problem.targets, self.reward_model)
         if self.actions is None:
             return debias(problem.embedding, by_balancing(problem.embedding), rewards, second)
         stage = problem.honest_embedding
-        return debias(stage, by_propensity(stage, *self._weighting(features)), rewards, second)
+        return debias(stage, by_propensity(stage, *self._weighting()), rewards, second)
 
-    def _weighting(self, features: Features) -> tuple[Floats, Floats, Bools]:
+    def _weighting(self) -> tuple[Floats, Floats, Bools]:
         """Return every policy's importance ratios, the propensities, and which were learnt."""
-        targets, propensities = self.problem.targets, self.propensities
-        if self.estimates_propensities:
-            propensities = estimate_propensities(features, self.propensity_model)
+        targets, propensities = self.problem.targets, self.propensities_in_use
         ratios = importance_ratios(self.problem.inputs, propensities, targets)
         has_new_contexts = np.isnan(ratios[0])
         for policy in np.flatnonzero(has_new_contexts):
             cases = targets.drawn(int(policy), MOST_FOR_TREES)
-            ratios[:, policy] = target_masses(features, cases) / propensities
+            ratios[:, policy] = target_masses(self.features, cases) / propensities
         return ratios, propensities, has_new_contexts | self.estimates_propensities
 
 
