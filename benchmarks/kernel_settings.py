@@ -11,6 +11,7 @@ import pandas as pd
 from benchmarks.kernel_shared import publish, resumable, score_intervals
 from benchmarks.kernel_worlds import setting_a, setting_b
 from selective_eval.kernel import KernelSettings
+from selective_eval.methods.off_policy import OFF_POLICY_METHODS
 from selective_eval.ope.run import choose_methods, estimate
 from selective_eval.ope.settings import BanditRoles
 from selective_eval.ope.study import prepare
@@ -19,6 +20,7 @@ from selective_eval.simulate.bandits import lending
 WORLDS = {"A": setting_a, "B": setting_b, "lending": lending}
 LEVEL, SEEDS = 0.95, 50
 CELLS = ["world", "N", "M"]
+PAPERS = ("cfmp", "bayes-rcfme", "bayes-cfmp")
 
 
 def run(name, logged, second, seed):
@@ -35,9 +37,11 @@ def run(name, logged, second, seed):
     study = prepare(world.log, world.target, world.outcomes, roles, KernelSettings(), [])
     estimates = {m.name: estimate(study, m, progress=False) for m in choose_methods(study, ())}
     # The paper's intervals leave out the target's sampling error.
-    for method in ("cfmp", "bayes-rcfme", "bayes-cfmp"):
+    for method in PAPERS:
         kept = {key: part for key, part in estimates[method].sources.items() if key != "target"}
         estimates[f"{method} --no-sampling-error"] = replace(estimates[method], sources=kept)
+    if name == "B":
+        estimates |= as_in_the_paper(world, roles)
     cell = {"world": name, "N": logged, "M": second, "seed": seed}
     return [
         {**cell, "method": method, "policy": policy, "truth": world.truth[policy]}
@@ -47,6 +51,16 @@ def run(name, logged, second, seed):
             study.policies, estimate.mean, *estimate.interval(LEVEL), strict=False
         )
     ]
+
+
+def as_in_the_paper(world, roles):
+    """Use zero means and kernels of amplitude 1, and take the target's rows as the population."""
+    settings = KernelSettings(centre=False, calibrate=False, sampling_error=False)
+    study = prepare(world.log, world.target, world.outcomes, roles, settings, [])
+    return {
+        f"{name}, paper's settings": estimate(study, OFF_POLICY_METHODS[name], False)
+        for name in PAPERS
+    }
 
 
 def paired_scores(runs):

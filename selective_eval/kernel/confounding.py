@@ -16,7 +16,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
-from selective_eval.core import Floats
+from selective_eval.core import Floats, Ints
 from selective_eval.kernel.first_stage import is_event
 
 # Beyond this, the bounds rest on quantiles that few logs can estimate.
@@ -26,10 +26,14 @@ _ROWS_A_BAND, _MOST_BANDS = 100, 20
 
 @dataclass(frozen=True)
 class Leeway:
-    """How far the mean could be from each row's, given ``values`` and held-out ``predictions``."""
+    """How far the mean could be from each row's, given ``values`` and held-out ``predictions``.
+
+    Rows with the same inputs have the same number in ``places``.
+    """
 
     values: Floats
     predictions: Floats
+    places: Ints
 
     def at(self, odds_ratio: float) -> tuple[Floats, Floats]:
         """Return each row's term in the downward and in the upward bound."""
@@ -42,11 +46,16 @@ class Leeway:
         return gaps * (share - (gaps < 0))
 
     @cached_property
-    def _banded(self) -> tuple[Floats, np.ndarray, list[Floats]]:
+    def _banded(self) -> tuple[Floats, Ints, list[Floats]]:
         """Quantiles are taken within bands of the prediction. Those of an event are 0 or 1."""
         count = int(np.clip(len(self.values) // _ROWS_A_BAND, 1, _MOST_BANDS))
-        cuts = np.quantile(self.predictions, np.arange(1, count) / count)
-        bands = np.unique(np.searchsorted(cuts, self.predictions), return_inverse=True)[1]
+        # Holding a row out moves its prediction away from its value. Sorting on such small moves
+        # would sort the values themselves, so pool like rows and round.
+        pooled = np.bincount(self.places, self.predictions) / np.bincount(self.places).clip(1)
+        step = max(np.std(self.values - self.predictions) / 4, 1e-300)
+        rounded = np.round((pooled[self.places] - self.values.mean()) / step)
+        cuts = np.quantile(rounded, np.arange(1, count) / count)
+        bands = np.unique(np.searchsorted(cuts, rounded), return_inverse=True)[1]
         deviations = self.values if is_event(self.values) else self.values - self.predictions
         return deviations, bands, [np.sort(deviations[bands == b]) for b in range(bands.max() + 1)]
 

@@ -110,8 +110,7 @@ class WeightedStage(DebiasedStage):
     @cached_property
     def _imbalance(self) -> Floats:
         """The prior covariance of what the weights miss, for policies that rest on the kernel."""
-        found, weights = self.reweighting, self.average.weights
-        on_kernel = (found.balanced & found.learnt) | (found.unreached > 0)
+        on_kernel, weights = self.reweighting.on_kernel, self.average.weights
         noise = self.regression.ridge * weights.T @ weights
         return (self.average.covariance - noise) * np.outer(on_kernel, on_kernel)
 

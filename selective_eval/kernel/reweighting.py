@@ -27,6 +27,8 @@ class Reweighting:
         Whether the weights come from the kernel, and not from propensities.
     learnt
         Whether any model went into them.
+    on_kernel
+        Whether some of the target is reached only through the kernel's smoothness.
     shortfalls
         How far the propensity weights fell short of 1, before they were scaled.
     unreached
@@ -38,6 +40,7 @@ class Reweighting:
     exposure: Floats
     balanced: Bools
     learnt: Bools
+    on_kernel: Bools
     shortfalls: Floats
     unreached: Floats
 
@@ -50,13 +53,25 @@ def by_balancing(stage: FirstStage) -> Reweighting:
     plain = stage.average.weights
     weights = plain + stage.regression.residuals(plain)
     is_new, nothing = ~stage.targets.same_as_last, np.zeros(plain.shape[1])
-    return Reweighting(weights, plain, weights * is_new, nothing == 0, is_new, nothing, nothing)
+    return Reweighting(
+        weights,
+        on_residuals=plain,
+        exposure=weights * is_new,
+        balanced=np.ones_like(is_new),
+        learnt=is_new,
+        on_kernel=is_new,
+        shortfalls=nothing,
+        unreached=nothing,
+    )
 
 
 def by_propensity(
-    stage: FirstStage, ratios: Floats, propensities: Floats, learnt: Bools
+    stage: FirstStage, ratios: Floats, propensities: Floats, estimated: bool, elsewhere: Bools
 ) -> Reweighting:
-    """Scale each policy's importance ``ratios`` to sum to 1. Where they fail, balance instead."""
+    """Scale each policy's importance ``ratios`` to sum to 1. Where they fail, balance instead.
+
+    The propensities may be ``estimated``. So are ratios for policies with contexts ``elsewhere``.
+    """
     model, targets, balancing = stage.regression, stage.targets, by_balancing(stage)
     means, chance, is_new = ratios.mean(axis=0), chance_gaps(ratios), ~targets.same_as_last
     # Ratios average well over 1 if a target copies logged actions. Balancing allows for that.
@@ -66,12 +81,15 @@ def by_propensity(
     own_pull = targets.own_shares(model.points) * model.leverage[:, None]
     shortfalls = np.maximum(1 - means, 0.0) * is_new
     never_logged = ~np.isin(targets.points[:, -1], model.points[:, -1]) @ targets.shares
+    unreached = np.maximum(shortfalls * (shortfalls > chance), never_logged)
+    on_residuals = (weights - own_pull) / model.unfitted[:, None]
     return Reweighting(
         np.where(used, weights, balancing.weights),
-        np.where(used, (weights - own_pull) / model.unfitted[:, None], balancing.on_residuals),
-        np.where(used, weights * (1 - propensities)[:, None], balancing.exposure),
-        ~used,
-        np.where(used, learnt, balancing.learnt),
-        shortfalls,
-        np.maximum(shortfalls * (shortfalls > chance), never_logged),
+        on_residuals=np.where(used, on_residuals, balancing.on_residuals),
+        exposure=np.where(used, weights * (1 - propensities)[:, None], balancing.exposure),
+        balanced=~used,
+        learnt=np.where(used, elsewhere | estimated, is_new),
+        on_kernel=np.where(used, elsewhere | (unreached > 0), is_new),
+        shortfalls=shortfalls,
+        unreached=unreached,
     )

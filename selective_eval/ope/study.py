@@ -13,7 +13,7 @@ from selective_eval.kernel import kernels
 from selective_eval.kernel.debiased import DebiasedStage, debias
 from selective_eval.kernel.estimators import KernelProblem
 from selective_eval.kernel.kernels import Kernel
-from selective_eval.kernel.reweighting import by_balancing, by_propensity
+from selective_eval.kernel.reweighting import Reweighting, by_balancing, by_propensity
 from selective_eval.kernel.settings import KernelSettings
 from selective_eval.kernel.support import robust_spread
 from selective_eval.kernel.targets import Targets
@@ -90,18 +90,18 @@ class BanditStudy:
             second = predict_rewards(self.features, rewards, problem.targets, self.reward_model)
         if self.actions is None:
             return debias(problem.embedding, by_balancing(problem.embedding), rewards, second)
-        stage = problem.honest_embedding
-        return debias(stage, by_propensity(stage, *self._weighting()), rewards, second)
+        return debias(problem.honest_embedding, self._by_propensity(), rewards, second)
 
-    def _weighting(self) -> tuple[Floats, Floats, Bools]:
-        """Return every policy's importance ratios, the propensities, and which were learnt."""
-        targets, propensities = self.problem.targets, self.propensities_in_use
-        ratios = importance_ratios(self.problem.inputs, propensities, targets)
-        has_new_contexts = np.isnan(ratios[0])
-        for policy in np.flatnonzero(has_new_contexts):
-            cases = targets.drawn(int(policy), MOST_FOR_TREES)
+    def _by_propensity(self) -> Reweighting:
+        """Learn the importance ratios of any policy whose contexts are not all in the log."""
+        problem, propensities = self.problem, self.propensities_in_use
+        ratios = importance_ratios(problem.inputs, propensities, problem.targets)
+        elsewhere = np.isnan(ratios[0])
+        for policy in np.flatnonzero(elsewhere):
+            cases = problem.targets.drawn(int(policy), MOST_FOR_TREES)
             ratios[:, policy] = target_masses(self.features, cases) / propensities
-        return ratios, propensities, has_new_contexts | self.estimates_propensities
+        stage, estimated = problem.honest_embedding, self.estimates_propensities
+        return by_propensity(stage, ratios, propensities, estimated, elsewhere)
 
 
 def prepare(

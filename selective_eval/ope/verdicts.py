@@ -37,7 +37,8 @@ def judge(
 ) -> tuple[list[OpeVerdict], pd.DataFrame]:
     """Return a verdict on each policy, and the table of its bounds by odds ratio."""
     baseline, values = asked.baseline or LOGGED, study.problem.valued
-    leeway = Leeway(values, values - study.debiased.held_out(values))
+    places = study.problem.targets.places(study.problem.inputs)
+    leeway = Leeway(values, values - study.debiased.held_out(values), places)
     found, verdicts, rows = study.debiased.reweighting, [], []
     for policy in (name for name in study.policies if name != baseline):
         contrast = study.contrast(policy, baseline)

@@ -47,7 +47,7 @@ def test_every_method_finds_the_truth_with_mixed_contexts():
     world = lending(400, 200, seed=3)
     result = run(world)
     values = result.values.query("method not in ['cfme', 'cfmp']")
-    assert values["method"].nunique() == 6
+    assert values["method"].nunique() == 7
     assert (abs(values.value - values.policy.map(world.truth)) < 3 * values.sd).all()
     total = result.variances.set_index(["policy", "method"]).sum(axis=1, min_count=1)
     assert_allclose(total, result.values["sd"] ** 2)
@@ -173,7 +173,8 @@ def test_known_functions_of_a_normal_reward():
 
 def test_the_witness_sees_a_change_of_spread_but_not_confounding():
     def differs(seed, reward):
-        result = ope(confounded(seed, 150, reward), **ROLES, target=ALWAYS, baseline="control")
+        options = {"target": ALWAYS, "baseline": "control", "propensity": "chance"}
+        result = ope(confounded(seed, 150, reward), **ROLES, **options, methods="bayes-dr")
         band = result.witness.query("policy == 'treat'")
         assert ((band.lower > 0) | (band.upper < 0)).any() == result.comparisons["differs"][0]
         return result.comparisons["differs"][0]

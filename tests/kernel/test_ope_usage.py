@@ -186,7 +186,8 @@ def test_a_result_saved_by_the_first_release_opens(tmp_path):
 def test_a_result_saved_in_format_2_opens():
     saved = load(Path(__file__).with_name("ope-format-2.nc"))
     assert saved.values["value"][0] == pytest.approx(1.1078, abs=1e-4)
-    assert saved.differences["baseline"].tolist() == ["(logged)"]
+    assert saved.differences["baseline"].tolist() == ["(logged)"] * len(saved.methods)
+    assert (saved.headline, saved.verdicts, len(saved.effects)) == ("bayes-cfme", {}, 0)
 
 
 def test_the_report_command_rebuilds_the_outputs(result, tmp_path, run_cli):
@@ -201,13 +202,13 @@ def test_arviz_draws_are_joint():
 
     result = run(target={"all": TARGET, "none": TARGET.assign(action=0)}, draws=2000)
     trace = result.to_arviz()
-    draws = trace["posterior"]["value"].sel(estimator="bayes-cfme")
+    draws = trace["posterior"]["value"].sel(estimator="bayes-dr")
     gap, exact = (
         draws.sel(policy="all") - draws.sel(policy="none"),
         result.difference("all", "none"),
     )
     assert float(gap.std()) == pytest.approx(exact["sd"], rel=0.03)
-    assert len(arviz.summary(trace)) == 2
+    assert len(arviz.summary(trace)) == 4
 
 
 def test_the_command_matches_its_python_twin(command, tmp_path):
