@@ -144,9 +144,10 @@ def _second_opinion(
     residuals, left = fit.residuals[:, 0], rewards - second.logged
     by_kernel = rewards @ stage.average.weights + residuals @ reweighting.on_residuals
     by_second = second.targets @ stage.targets.shares + left @ reweighting.weights
-    logged = residuals / stage.regression.unfitted - left
-    # Where the models agree, rounding must not pass for a difference.
-    size = np.sqrt(len(rewards) * (logged.var() + 1e-6 * rewards.var()))
+    held_out = stage.held_out(rewards)
+    logged = held_out - left
+    # The extra terms are a unit normal prior on the blend, and a guard against rounding.
+    size = np.sqrt(len(rewards) * logged.var() + held_out.var() + 1e-6 * rewards.var())
     at_targets = second.targets - fit.at_targets[:, 0]
     gap = Predictions((logged - logged.mean()) / size, (at_targets - logged.mean()) / size)
     return gap, (by_second - by_kernel) / size * ~stage.targets.same_as_last

@@ -6,9 +6,10 @@ import numpy as np
 
 from selective_eval.core import Bools, Floats
 from selective_eval.kernel.first_stage import FirstStage
+from selective_eval.kernel.targets import Targets
 from selective_eval.kernel.weighting import chance_gaps
 
-_NEGLIGIBLE_EXCESS = 0.1
+_NEGLIGIBLE_GAP = 0.1
 
 
 @dataclass(frozen=True)
@@ -65,31 +66,42 @@ def by_balancing(stage: FirstStage) -> Reweighting:
     )
 
 
-def by_propensity(
-    stage: FirstStage, ratios: Floats, propensities: Floats, estimated: bool, elsewhere: Bools
-) -> Reweighting:
-    """Scale each policy's importance ``ratios`` to sum to 1. Where they fail, balance instead.
+def needs_learning(ratios: Floats, targets: Targets) -> Bools:
+    """Say which policies' importance ratios cannot be read off the target's rows.
 
-    The propensities may be ``estimated``. So are ratios for policies with contexts ``elsewhere``.
+    Either its contexts are not in the log, or it was made from the logged actions. One that copies
+    them has ratios well over 1. One that reverses them, or picks its cases by them, has too few.
     """
-    model, targets, balancing = stage.regression, stage.targets, by_balancing(stage)
-    means, chance, is_new = ratios.mean(axis=0), chance_gaps(ratios), ~targets.same_as_last
-    # Ratios average well over 1 if a target copies logged actions. Balancing allows for that.
-    used = is_new & (means > 0) & (means < 1 + np.maximum(chance, _NEGLIGIBLE_EXCESS))
-    weights = ratios / np.maximum(ratios.sum(axis=0), 1e-300)
+    means, chance = ratios.mean(axis=0), chance_gaps(ratios)
+    contexts = targets.context_shares
+    is_subset = ~np.all(np.isclose(contexts, contexts[:, -1:], atol=0), axis=0)
+    is_off = np.abs(means - 1) > np.maximum(chance, _NEGLIGIBLE_GAP)
+    return (~(means > 0) | (is_off & (is_subset | (means > 1)))) & ~targets.same_as_last
+
+
+def by_propensity(
+    stage: FirstStage, ratios: Floats, propensities: Floats, estimated: bool, learnt: Bools
+) -> Reweighting:
+    """Scale each policy's importance ``ratios`` to sum to 1. With none, it keeps the kernel's.
+
+    The propensities may be ``estimated``, and some policies' ratios ``learnt`` from their rows.
+    """
+    model, targets = stage.regression, stage.targets
+    is_new, totals = ~targets.same_as_last, ratios.sum(axis=0)
+    used = is_new & (totals > 0)
+    weights = np.where(used, ratios / np.maximum(totals, 1e-300), stage.average.weights)
     # A row's pull on the prediction for its own case is taken out, as cross-fitting would.
     own_pull = targets.own_shares(model.points) * model.leverage[:, None]
-    shortfalls = np.maximum(1 - means, 0.0) * is_new
+    shortfalls = np.maximum(1 - totals / len(ratios), 0.0) * is_new
     never_logged = ~np.isin(targets.points[:, -1], model.points[:, -1]) @ targets.shares
-    unreached = np.maximum(shortfalls * (shortfalls > chance), never_logged)
-    on_residuals = (weights - own_pull) / model.unfitted[:, None]
+    unreached = np.maximum(shortfalls * (shortfalls > chance_gaps(ratios)), never_logged)
     return Reweighting(
-        np.where(used, weights, balancing.weights),
-        on_residuals=np.where(used, on_residuals, balancing.on_residuals),
-        exposure=np.where(used, weights * (1 - propensities)[:, None], balancing.exposure),
+        weights,
+        on_residuals=(weights - own_pull) / model.unfitted[:, None] * used,
+        exposure=weights * (1 - np.outer(propensities, used)) * is_new,
         balanced=~used,
-        learnt=np.where(used, elsewhere | estimated, is_new),
-        on_kernel=np.where(used, elsewhere | (unreached > 0), is_new),
+        learnt=used & (learnt | estimated),
+        on_kernel=learnt | (unreached > 0),
         shortfalls=shortfalls,
         unreached=unreached,
     )

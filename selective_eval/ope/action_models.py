@@ -29,7 +29,7 @@ def estimate_propensities(features: Features, model: Any) -> Floats:
 
 
 def target_masses(features: Features, cases: Floats) -> Floats:
-    """Say how much of a target each logged row stands for, if its own context is not in it.
+    """Say how much of a target each logged row stands for.
 
     That is the density ratio of the contexts, times the target's chance of the row's action. Both
     are learnt from ``cases``, a sample of the target's points.

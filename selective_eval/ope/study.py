@@ -13,7 +13,12 @@ from selective_eval.kernel import kernels
 from selective_eval.kernel.debiased import DebiasedStage, debias
 from selective_eval.kernel.estimators import KernelProblem
 from selective_eval.kernel.kernels import Kernel
-from selective_eval.kernel.reweighting import Reweighting, by_balancing, by_propensity
+from selective_eval.kernel.reweighting import (
+    Reweighting,
+    by_balancing,
+    by_propensity,
+    needs_learning,
+)
 from selective_eval.kernel.settings import KernelSettings
 from selective_eval.kernel.support import robust_spread
 from selective_eval.kernel.targets import Targets
@@ -93,15 +98,15 @@ class BanditStudy:
         return debias(problem.honest_embedding, self._by_propensity(), rewards, second)
 
     def _by_propensity(self) -> Reweighting:
-        """Learn the importance ratios of any policy whose contexts are not all in the log."""
+        """Learn the importance ratios of any policy whose rows do not give them."""
         problem, propensities = self.problem, self.propensities_in_use
         ratios = importance_ratios(problem.inputs, propensities, problem.targets)
-        elsewhere = np.isnan(ratios[0])
-        for policy in np.flatnonzero(elsewhere):
+        learnt = needs_learning(ratios, problem.targets)
+        for policy in np.flatnonzero(learnt):
             cases = problem.targets.drawn(int(policy), MOST_FOR_TREES)
             ratios[:, policy] = target_masses(self.features, cases) / propensities
         stage, estimated = problem.honest_embedding, self.estimates_propensities
-        return by_propensity(stage, ratios, propensities, estimated, elsewhere)
+        return by_propensity(stage, ratios, propensities, estimated, learnt)
 
 
 def prepare(

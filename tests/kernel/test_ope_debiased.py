@@ -64,7 +64,8 @@ def test_the_weights_equal_refitting_without_each_row(seed):
     first, second = (
         own[:, 1].mean() + weights @ (rewards - own[:, 0]) for own in (kernels, others)
     )
-    blend = np.polyfit(others[:, 0] - kernels[:, 0], rewards - kernels[:, 0], 1)[0]
+    (gap, shared), (_, noise) = np.cov(others[:, 0] - kernels[:, 0], rewards - kernels[:, 0])
+    blend = shared / (gap + noise / rows)
 
     at_targets = np.sin(stage.targets.points[:, 0]) + stage.targets.points[:, 1]
     reweighting = by_propensity(stage, ratios, propensities, False, np.zeros(2, bool))
@@ -140,12 +141,17 @@ def test_a_logger_with_a_cut_off_fails_overlap_and_widens_the_interval():
     assert result.values["sd"][0] > 4 * headline(log)["sd"]
 
 
-def test_a_target_that_copies_logged_actions_is_not_overweighted():
-    log = confounded(23, 400, lambda x, a, e: x + 3 * a + e)
-    target = log.assign(action=np.where(log["x"] > 1, 1, log["action"]))
-    row = headline(log, target=target, propensity="chance")
-    gain = 3 * np.mean(target["action"] - log["action"])
-    assert row["value"] == pytest.approx(log["reward"].mean() + gain, abs=0.03)
+def test_a_target_may_be_made_from_the_logged_actions():
+    log = confounded(23, 500, lambda x, a, e: x + 3 * a + e)
+    target = {
+        "copies most": log.assign(action=np.where(log["x"] > 1, 1, log["action"])),
+        "treated, untreated": log.query("action == 1").assign(action=0),
+        "reverses": log.assign(action=1 - log["action"]),
+    }
+    result = ope(log, **ROLES, target=target, propensity="chance", methods="bayes-dr", **FLAT)
+    truth = [(own["x"] + 3 * own["action"]).mean() for own in target.values()]
+    assert_allclose(result.values["value"], truth, atol=0.3)
+    assert statuses(result)["overlap"] != "fail"
 
 
 def test_an_event_that_never_happened_under_an_action_is_still_possible():
