@@ -31,19 +31,25 @@ def compare(world, seed, rows=200):
     x, noise = rng.standard_normal((2, rows))
     action = (rng.random(rows) < expit(x)).astype(int)
     log = pd.DataFrame({"x": x, "action": action, "reward": WORLDS[world][0](x, action, noise)})
-    result = ope(log, **ROLES, target=ALWAYS, baseline="control", thresholds=[1.0])
-    statistics = result.statistics.query("policy == 'treat'").to_dict("records")
+    asked = {"baseline": "control", "thresholds": [1.0], "methods": "bayes-dr"}
+    result = ope(log, **ROLES, target=ALWAYS, **asked)
+    tables = result.statistics.assign(of="treated"), result.effects.assign(of="effect")
+    statistics = pd.concat(tables).query("policy == 'treat'").to_dict("records")
     tail = result.comparisons["tail_probability"][0]
     return [{"world": world, "seed": seed, "tail": tail, **row} for row in statistics]
 
 
 def with_truth(runs):
-    """Where the noise is doubled, the treated reward is normal with variance 5."""
-    rows, sd = runs[runs["world"] == "same mean, noise doubled"].fillna({"at": 0}), np.sqrt(5)
-    cvar = sd * norm.pdf(norm.ppf(0.1)) / 0.1
-    known = {"mean": 0, "probability-above": norm.sf(1 / sd)}
-    truth = rows["statistic"].map(known | {"cvar-lowest": -cvar, "cvar-highest": cvar})
-    return rows.assign(truth=truth.fillna(sd * rows["at"].map(norm.ppf)))
+    """Where the noise is doubled, the reward is normal, with variance 5 if treated and 2 if not."""
+    rows = runs[runs["world"] == "same mean, noise doubled"].fillna({"at": 0})
+
+    def of_normal(sd):
+        cvar = sd * norm.pdf(norm.ppf(0.1)) / 0.1
+        known = {"mean": 0, "probability-above": norm.sf(1 / sd)}
+        truth = rows["statistic"].map(known | {"cvar-lowest": -cvar, "cvar-highest": cvar})
+        return truth.fillna(sd * rows["at"].map(norm.ppf))
+
+    return rows.assign(truth=of_normal(5**0.5) - (rows["of"] == "effect") * of_normal(2**0.5))
 
 
 def favoured_actions(seed, rows=600, actions=20):
@@ -74,7 +80,7 @@ def main():
         flagged_at_5=lambda t: np.mean(t < 0.05),
     )
     publish("kernel_comparisons", rates.reset_index())
-    publish("kernel_statistics", score_intervals(with_truth(runs), ["statistic", "at"], 0.9))
+    publish("kernel_statistics", score_intervals(with_truth(runs), ["of", "statistic", "at"], 0.9))
     favoured = resumable("kernel_favoured", [(seed,) for seed in range(50)], favoured_actions)
     publish("kernel_favoured", score_intervals(favoured, ["method"], 0.9))
 

@@ -29,6 +29,7 @@ def ope_page(result: OpeFindings) -> str:
     """Return the page as HTML."""
     about = result.about
     quantity, reward = about["outcome"] or about["rewards"][0], about["rewards"][0]
+    baseline = result.comparisons["baseline"][0]
     return render(
         "ope.html",
         about=about,
@@ -47,8 +48,9 @@ def ope_page(result: OpeFindings) -> str:
         sources=_sources(result),
         differences=_differences(result),
         by_method=_by_method(result),
-        statistics=_statistics(result.statistics, ["policy"]),
-        effects=_statistics(result.effects, ["policy", "baseline"]),
+        statistics=_statistics(result.statistics),
+        baseline=baseline,
+        effects=_statistics(rows_of(result.effects, baseline=baseline)),
         verdicts=list(result.verdicts.values()),
         sensitivity=_sensitivity(result),
         facts=_facts(about),
@@ -127,15 +129,15 @@ def _by_method(result: OpeFindings) -> pd.DataFrame:
     return table.iloc[np.argsort(np.arange(len(rows)) % len(result.comparisons), kind="stable")]
 
 
-def _statistics(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """Tabulate statistics by policy or by pair, with the longer side downwards."""
+def _statistics(rows: pd.DataFrame) -> pd.DataFrame:
+    """Tabulate statistics by policy, with the longer side downwards."""
     if rows.empty:
         return rows
     labels = [
         _STATISTICS[name].format(at=at, percent=100 * at) if name in _STATISTICS else name
         for name, at in zip(rows["statistic"], rows["at"], strict=True)
     ]
-    names = rows[keys].drop_duplicates().agg(" minus ".join, axis=1).tolist()
+    names = rows["policy"].unique()
     cells = rows.apply(_interval, axis=1).to_numpy().reshape(len(names), -1)
     table = pd.DataFrame(cells, index=names, columns=labels[: cells.shape[1]])
     if len(names) < cells.shape[1]:

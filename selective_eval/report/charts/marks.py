@@ -53,6 +53,8 @@ def series_style(position: int) -> dict[str, Any]:
         "linestyle": _DASHES[position % len(_DASHES)],
         "marker": _MARKERS[position % len(_MARKERS)],
         "markersize": 4,
+        # Once the colours run out, hollow markers tell the rest apart.
+        **({"markerfacecolor": "white"} if position >= len(COLOURS) else {}),
     }
 
 
