@@ -20,9 +20,9 @@ from benchmarks.kernel_shared import HERE, publish, resumable, score_intervals
 from selective_eval.kernel import KernelSettings
 from selective_eval.methods.off_policy import OFF_POLICY_METHODS
 from selective_eval.ope.checks import run_checks
+from selective_eval.ope.preparing import prepare
 from selective_eval.ope.run import estimate
 from selective_eval.ope.settings import BanditRoles
-from selective_eval.ope.study import prepare
 
 LEVEL, SEEDS = 0.9, 30
 # Tuning a kernel on 64 columns is slow, so the methods that need it get only the first seeds.

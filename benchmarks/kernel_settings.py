@@ -12,9 +12,10 @@ from benchmarks.kernel_shared import publish, resumable, score_intervals
 from benchmarks.kernel_worlds import setting_a, setting_b
 from selective_eval.kernel import KernelSettings
 from selective_eval.methods.off_policy import OFF_POLICY_METHODS
-from selective_eval.ope.run import choose_methods, estimate
+from selective_eval.ope.choices import choose_methods
+from selective_eval.ope.preparing import prepare
+from selective_eval.ope.run import estimate
 from selective_eval.ope.settings import BanditRoles
-from selective_eval.ope.study import prepare
 from selective_eval.simulate.bandits import lending
 
 WORLDS = {"A": setting_a, "B": setting_b, "lending": lending}

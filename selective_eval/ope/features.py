@@ -30,7 +30,8 @@ class Features:
 
     def standardised(self, points: Floats) -> np.ndarray:
         """Return the same without units, and rounded so that units leave no trace."""
-        scaled = points / self._spreads[: points.shape[1]]
+        means, spreads = (own[: points.shape[1]] for own in self._moments)
+        scaled = (points - means) / spreads
         return self._expanded(scaled).to_numpy(float).round(6)
 
     def common_or_other(self, codes: Floats) -> Ints:
@@ -57,6 +58,7 @@ class Features:
         }
 
     @cached_property
-    def _spreads(self) -> Floats:
+    def _moments(self) -> tuple[Floats, Floats]:
         is_number = np.array([own.levels is None for own in self.inputs])
-        return np.where(is_number & (np.ptp(self.points, axis=0) > 0), self.points.std(axis=0), 1.0)
+        varies = is_number & (np.ptp(self.points, axis=0) > 0)
+        return is_number * self.points.mean(axis=0), np.where(varies, self.points.std(axis=0), 1.0)

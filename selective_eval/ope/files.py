@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from selective_eval.core import InputError, as_tuple
+from selective_eval.ope.choices import PROPENSITY_NAMES
 from selective_eval.ope.policies import MISNAMED_PROBABILITY
-from selective_eval.ope.run import PROPENSITY_NAMES
 from selective_eval.ope.settings import BanditRoles
 from selective_eval.tables.names import folded
 from selective_eval.tables.options import ReadOptions
