@@ -44,5 +44,6 @@ def in_own_process(*job):
 
 
 if __name__ == "__main__":
-    sizes = [int(size) for size in sys.argv[1:]] or [10_000, 100_000, 1_000_000]
-    publish("kernel_speed", resumable("kernel_speed", product(sizes, WORLDS), in_own_process))
+    sizes = [int(size) for size in sys.argv[1:]]
+    jobs = [*product(sizes or [10_000, 100_000], WORLDS), *([] if sizes else [(1_000_000, "B")])]
+    publish("kernel_speed", resumable("kernel_speed", jobs, in_own_process))

@@ -15,6 +15,7 @@ _GRID_POINTS = 41
 _BAND_DRAWS = 4000
 # With this few values, the logged ones are taken to be all that the reward can take.
 _FEW_VALUES = 20
+_ROWS_A_STEP = 5
 
 
 class Ranges(NamedTuple):
@@ -122,7 +123,11 @@ def quantiles(
     if len(values) > _FEW_VALUES:
         found[0][ends[0] <= 0], found[1][ends[1] >= 1] = np.nan, np.nan
         points[np.isnan(found).all(axis=0)] = np.nan
-    return Ranges(np.stack([points, *found], axis=-1), _across(below, policies)[: len(shares)])
+    covariances = _across(below, policies)[: len(shares)]
+    if len(values) < len(rewards) / _ROWS_A_STEP:
+        # Quantiles of a coarse reward jump, so a shared error need not cancel.
+        covariances = covariances * np.eye(policies)
+    return Ranges(np.stack([points, *found], axis=-1), covariances)
 
 
 def tail_means(

@@ -3,12 +3,14 @@
 import numpy as np
 import pandas as pd
 
+from selective_eval.core.records import Verdict
 from selective_eval.methods.off_policy import OFF_POLICY_METHODS
 from selective_eval.report.charts import ope as ope_charts
 from selective_eval.report.findings import OpeFindings, rows_of
 from selective_eval.report.numbers import decimals_for, number, to_its_width, whole
 from selective_eval.report.page import render, with_default_look
 
+_MOST_VERDICTS = 4
 _SOURCES = {
     "log": "Log",
     "outcomes": "Second data set",
@@ -51,7 +53,8 @@ def ope_page(result: OpeFindings) -> str:
         statistics=_statistics(result.statistics),
         baseline=baseline,
         effects=_statistics(rows_of(result.effects, baseline=baseline)),
-        verdicts=list(result.verdicts.values()),
+        verdicts=_leading_verdicts(result),
+        all_verdicts=_all_verdicts(result),
         sensitivity=_sensitivity(result),
         facts=_facts(about),
     )
@@ -79,6 +82,21 @@ def _lead(result: OpeFindings, quantity: str) -> str:
         f"{quantity}: {_interval(top)}, by {method}. Whether it differs from the others is under "
         "Comparisons."
     )
+
+
+def _leading_verdicts(result: OpeFindings) -> list[Verdict]:
+    """Of many verdicts, only the best policy's opens the page, so that cautions stay in view."""
+    verdicts = list(result.verdicts.values())
+    if len(verdicts) <= _MOST_VERDICTS:
+        return verdicts
+    best = min if result.about["lower_is_better"] else max
+    return [best(verdicts, key=lambda own: own.difference or ())]
+
+
+def _all_verdicts(result: OpeFindings) -> pd.DataFrame:
+    many = result.verdicts.values() if len(result.verdicts) > _MOST_VERDICTS else ()
+    rows = [(own.policy, own.finding.replace("-", " "), own.reason) for own in many]
+    return pd.DataFrame(rows, columns=["Policy", "Finding", "Reason"])
 
 
 def _values(result: OpeFindings) -> pd.DataFrame:

@@ -82,3 +82,16 @@ def test_verdicts_reach_every_output(tmp_path):
     assert "drawn with the chances in 'chance'" in repr(result)
     strength = f"by a factor of {verdict.break_even_odds_ratio:.2f}"
     assert strength in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_of_many_policies_the_best_opens_the_report(tmp_path):
+    target = {f"share {k}": lambda _, k=k: {0: 1 - k / 5, 1: k / 5} for k in range(5)}
+    options = {"target": target, "methods": "bayes-dr", "propensity": "chance"}
+    result = ope(confounded(33), **ROLES, **options, lower_is_better=True)
+    page = result.report(tmp_path / "page.html").read_text(encoding="utf-8")
+    assert page.count('<section class="verdict') == 1
+    assert "“share 0” against" in page
+    assert "“share 0” has the lowest" in page
+    assert page.count("It is worse if") == sum(
+        v.finding == "worse" for v in result.verdicts.values()
+    )
