@@ -8,6 +8,7 @@ from selective_eval.kernel.pivots import spread_sample
 
 # Of a target drawn from the log's own distribution, a few percent count as outside by chance.
 WARNING_SHARE = 0.1
+FAILING_SHARE = 0.5
 _QUERIES = 1000
 _REFERENCES = 4000
 

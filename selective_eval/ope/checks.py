@@ -8,13 +8,12 @@ from selective_eval.core import Check, Floats, quoted
 from selective_eval.kernel.gaussian import Gaussian
 from selective_eval.kernel.pivots import distinct_rows
 from selective_eval.kernel.regression import LowRank
-from selective_eval.kernel.support import WARNING_SHARE, robust_spread, share_outside
+from selective_eval.kernel.support import FAILING_SHARE, WARNING_SHARE, robust_spread, share_outside
 from selective_eval.kernel.weighting import chance_gaps, effective_sizes
 from selective_eval.methods.off_policy import DEBIASED, DOUBLY_ROBUST, OFF_POLICY_METHODS
 from selective_eval.ope.overlap import check_overlap
 from selective_eval.ope.study import BanditStudy
 
-_FAILING_SHARE = 0.5
 _MOST_DUMMIES = 30
 _LOOSE_BOUND = 1.25
 _FEW_CASES = 50
@@ -48,7 +47,7 @@ def _by_share(
         return Check(name, "pass", message, {"shares": by_policy})
     listed = ", ".join(f"{_percent(by_policy[policy])} under {policy!r}" for policy in flagged[:5])
     more = f", and some under {len(flagged) - 5} more policies" if len(flagged) > 5 else ""
-    failed = [policy for policy in flagged if by_policy[policy] > _FAILING_SHARE]
+    failed = [policy for policy in flagged if by_policy[policy] > FAILING_SHARE]
     message, details = f"{subject}: {listed}{more}. {consequence}", {"shares": by_policy}
     return Check(name, "fail" if failed else "warn", message, {**details, "failed_for": failed})
 

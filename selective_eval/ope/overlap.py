@@ -3,10 +3,10 @@
 import numpy as np
 
 from selective_eval.core import Check, quoted
+from selective_eval.kernel.support import FAILING_SHARE, WARNING_SHARE
 from selective_eval.kernel.weighting import effective_sizes
 from selective_eval.ope.study import BanditStudy
 
-_WARNING_SHARE, _FAILING_SHARE = 0.1, 0.5
 _FEW_CASES = 30
 
 
@@ -16,11 +16,11 @@ def check_overlap(study: BanditStudy) -> Check:
     sizes, unreached = effective_sizes(found.weights)[:-1], found.unreached[:-1]
     details = {
         "effective_sample_size": dict(zip(study.policies, sizes.tolist(), strict=True)),
-        "unreached": dict(zip(study.policies, unreached.tolist(), strict=True)),
-        "failed_for": names[unreached > _FAILING_SHARE].tolist(),
+        "shares": dict(zip(study.policies, unreached.tolist(), strict=True)),
+        "failed_for": names[unreached > FAILING_SHARE].tolist(),
     }
     problems = []
-    if (far := unreached > _WARNING_SHARE).any():
+    if (far := unreached > WARNING_SHARE).any():
         problems.append(
             f"Under {quoted(names[far])}, up to {unreached.max():.0%} of cases get an action that "
             "the log seldom or never gave to cases like them. There the value is an extrapolation."

@@ -1,6 +1,6 @@
 """Whether each policy beats the baseline, and how much hidden confounding would undo that."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from selective_eval.core import LOGGED, Check
 from selective_eval.core.records import Finding, Verdict, unsettled_by
 from selective_eval.kernel.confounding import STRONGEST, Difference, Leeway
 from selective_eval.kernel.gaussian import Gaussian
+from selective_eval.kernel.support import WARNING_SHARE
 from selective_eval.methods.off_policy import DEBIASED
 from selective_eval.ope.settings import OpeSettings
 from selective_eval.ope.study import BanditStudy
@@ -52,8 +53,7 @@ def judge(
             leeway,
         )
         rows += [(policy, baseline, g, *difference.bounds(g, asked.level)) for g in _ODDS_RATIOS]
-        failed = [own.name for own in checks if _bears_on(own, policy, baseline)]
-        verdicts.append(_verdict(study, policy, difference, failed, asked))
+        verdicts.append(_verdict(study, policy, difference, checks, asked))
     return verdicts, pd.DataFrame(rows, columns=SENSITIVITY_COLUMNS)
 
 
@@ -63,8 +63,15 @@ def _bears_on(check: Check, *policies: str) -> bool:
 
 
 def _verdict(
-    study: BanditStudy, policy: str, difference: Difference, failed: list[str], asked: OpeSettings
+    study: BanditStudy,
+    policy: str,
+    difference: Difference,
+    checks: Sequence[Check],
+    asked: OpeSettings,
 ) -> OpeVerdict:
+    pair = policy, asked.baseline or LOGGED
+    failed = [own.name for own in checks if _bears_on(own, *pair)]
+    condition = ", and ".join(_conditions(study, checks, pair))
     *_, lower, upper = difference.bounds(1.0, asked.level)
     strength = difference.break_even(asked.level)
     finding: Finding = "not-established"
@@ -74,31 +81,33 @@ def _verdict(
         reason = "The range allows both a better and a worse result."
     elif (difference.mean < 0) == asked.lower_is_better:
         finding = "better-under-assumption"
-        reason = f"It is better only if {_condition(study)}. {_robustness(study, strength)}"
+        reason = f"It is better only if {condition}. {_robustness(study, strength)}"
     else:
         finding = "worse"
-        reason = f"It is worse if {_condition(study)}. {_robustness(study, strength)}"
+        reason = f"It is worse if {condition}. {_robustness(study, strength)}"
     return OpeVerdict(
         policy,
         finding,
         "checks" if failed else DEBIASED.name,
         reason,
         difference=(difference.mean, lower, upper),
-        baseline=asked.baseline or LOGGED,
+        baseline=pair[1],
         break_even_odds_ratio=strength,
     )
 
 
-def _condition(study: BanditStudy) -> str:
+def _conditions(study: BanditStudy, checks: Sequence[Check], pair: Sequence[str]) -> Iterator[str]:
     if study.roles.action is None:
-        condition = "the two groups differ in nothing that matters beyond the recorded context"
+        yield "the two groups differ in nothing that matters beyond the recorded context"
     elif study.actions is None or study.estimates_propensities:
-        condition = "whoever chose the logged actions knew nothing beyond the recorded context"
+        yield "whoever chose the logged actions knew nothing beyond the recorded context"
     else:
-        condition = f"the logged actions were drawn with the chances in {study.roles.propensity!r}"
-    if study.roles.outcome is None:
-        return condition
-    return f"{condition}, and the reward carries the whole effect on {study.roles.outcome!r}"
+        yield f"the logged actions were drawn with the chances in {study.roles.propensity!r}"
+    if study.roles.outcome is not None:
+        yield f"the reward carries the whole effect on {study.roles.outcome!r}"
+    beyond = [own.details["shares"] for own in checks if own.name in ("support", "overlap")]
+    if any(shares.get(name, 0) > WARNING_SHARE for shares in beyond for name in pair):
+        yield "the model is right about cases unlike any that were logged"
 
 
 def _robustness(study: BanditStudy, strength: float | None) -> str:

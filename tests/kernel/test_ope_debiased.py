@@ -136,7 +136,7 @@ def test_a_logger_with_a_cut_off_fails_overlap_and_widens_the_interval():
     result = ope(rule, **ROLES, target=target, methods="bayes-dr")
     (check,) = (check for check in result.checks if check.name == "overlap")
     assert (check.status, check.details["failed_for"]) == ("fail", ["treat"])
-    assert check.details["unreached"]["treat"] == pytest.approx(np.mean(log["x"] <= 0.5), abs=0.08)
+    assert check.details["shares"]["treat"] == pytest.approx(np.mean(log["x"] <= 0.5), abs=0.08)
     assert [own.basis for own in result.verdicts.values()] == ["checks", "bayes-dr"]
     assert result.values["sd"][0] > 4 * headline(log)["sd"]
 

@@ -95,3 +95,12 @@ def test_of_many_policies_the_best_opens_the_report(tmp_path):
     assert page.count("It is worse if") == sum(
         v.finding == "worse" for v in result.verdicts.values()
     )
+
+
+def test_a_verdict_that_rests_on_extrapolation_says_so():
+    log = confounded(34, 300).assign(action=lambda rows: rows["action"] * (rows["x"] < 0.7))
+    log["reward"] = 3 * log["action"] + np.sin(np.arange(300))
+    target = {"all": ALWAYS["treat"], "some": lambda rows: 1 * (rows["x"] < 0.7)}
+    verdicts = ope(log, **ROLES, target=target, methods="bayes-dr").verdicts.values()
+    assert {own.finding for own in verdicts} == {"better-under-assumption"}
+    assert ["unlike any that were logged" in own.reason for own in verdicts] == [True, False]
