@@ -1,12 +1,12 @@
 """How far hidden confounding could move a difference in value: the marginal sensitivity model.
 
-Something unrecorded may change the odds of an action by a factor of up to Γ (Tan 2006). Cases that
+Something unrecorded may change the odds of an action by a factor of up to Γ. Cases that
 did not get an action could then differ from like cases that did, in their mean under it, by up to
 
     (Γ - 1/Γ) E[ρ_τ(Y - Q_τ)],    τ = Γ / (Γ + 1),
 
-upwards, and likewise with 1 - τ downwards. ρ is the quantile loss and Q the conditional quantile
-(Dorn, Guo and Kallus 2025). The true Q minimises that loss, so a rough one only widens the bound.
+upwards, and likewise with 1 - τ downwards. ρ is the quantile loss and Q the conditional quantile.
+The true Q minimises that loss, so a rough one only widens the bound.
 """
 
 from dataclasses import dataclass

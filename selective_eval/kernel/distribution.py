@@ -29,7 +29,7 @@ class Ranges(NamedTuple):
     covariances: Floats
 
     def difference(self, policy: int, baseline: int) -> Floats:
-        """Subtract two policies' statistics, keeping each interval's skew (Zou and Donner 2008)."""
+        """Subtract two policies' statistics, keeping each interval's skew (the MOVER method)."""
         ours, theirs, spread = self.ends[policy], self.ends[baseline], self.covariances
         sizes = np.sqrt(np.abs(spread[:, policy, policy] * spread[:, baseline, baseline]))
         shared = np.clip(spread[:, policy, baseline] / np.maximum(sizes, 1e-300), -1, 1)[:, None]
