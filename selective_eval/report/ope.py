@@ -167,7 +167,8 @@ def _sensitivity(result: OpeFindings) -> pd.DataFrame:
     rows = []
     for policy, own in result.sensitivity.groupby("policy", sort=False):
         digits = decimals_for(own["upper"].iloc[0] - own["lower"].iloc[0])
-        ends = zip(own["odds_ratio"], own["lower"], own["upper"], strict=True)
+        # The range with nothing hidden is already under Comparisons.
+        ends = own.query("odds_ratio > 1")[["odds_ratio", "lower", "upper"]].to_numpy()
         spans = {f"{ratio:g}": number(np.nan, a, b, decimals=digits) for ratio, a, b in ends}
         rows.append({"Policy": policy, **spans})
     return pd.DataFrame(rows)
