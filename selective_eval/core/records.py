@@ -129,7 +129,12 @@ def failed_names(checks: Iterable[Check]) -> list[str]:
 
 def failed_for(checks: Iterable[Check], *policies: str) -> list[str]:
     """The names of the failed checks that bear on all policies, or on one of these."""
-    return failed_names(c for c in checks if c.details.get("policy") in (None, *policies))
+
+    def bears(check: Check) -> bool:
+        named = check.details.get("failed_for", [check.details.get("policy")])
+        return any(name in (None, *policies) for name in named)
+
+    return failed_names(filter(bears, checks))
 
 
 def unsettled_by(failed: Sequence[str]) -> str:

@@ -7,9 +7,7 @@ import numpy as np
 from selective_eval.core import Bools, Floats
 from selective_eval.kernel.first_stage import FirstStage
 from selective_eval.kernel.targets import Targets
-from selective_eval.kernel.weighting import chance_gaps
-
-_NEGLIGIBLE_GAP = 0.1
+from selective_eval.kernel.weighting import chance_gaps, do_not_average_one
 
 
 @dataclass(frozen=True)
@@ -72,10 +70,9 @@ def needs_learning(ratios: Floats, targets: Targets) -> Bools:
     Either its contexts are not in the log, or it was made from the logged actions. One that copies
     them has ratios well over 1. One that reverses them, or picks its cases by them, has too few.
     """
-    means, chance = ratios.mean(axis=0), chance_gaps(ratios)
-    contexts = targets.context_shares
+    means, contexts = ratios.mean(axis=0), targets.context_shares
     is_subset = ~np.all(np.isclose(contexts, contexts[:, -1:], atol=0), axis=0)
-    is_off = np.abs(means - 1) > np.maximum(chance, _NEGLIGIBLE_GAP)
+    is_off = do_not_average_one(ratios)
     return (~(means > 0) | (is_off & (is_subset | (means > 1)))) & ~targets.same_as_last
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selective_eval.core import Floats
+from selective_eval.core import Bools, Floats
 from selective_eval.kernel.estimators import KernelProblem
 from selective_eval.kernel.first_stage import FirstStage
 from selective_eval.kernel.gaussian import Gaussian
@@ -45,6 +45,11 @@ def effective_sizes(ratios: Floats) -> Floats:
 def chance_gaps(ratios: Floats) -> Floats:
     """Return how far from 1 each column's mean can fall by chance: three standard errors."""
     return 3 * ratios.std(axis=0) / np.sqrt(len(ratios))
+
+
+def do_not_average_one(ratios: Floats) -> Bools:
+    """Say which columns' means are further from 1 than chance allows, and by over a tenth."""
+    return np.abs(ratios.mean(axis=0) - 1) > np.maximum(chance_gaps(ratios), 0.1)
 
 
 def weighted_estimate(weighting: Weighting, problem: KernelProblem, ratios: Floats) -> Gaussian:

@@ -9,7 +9,7 @@ from selective_eval.kernel.gaussian import Gaussian
 from selective_eval.kernel.pivots import distinct_rows
 from selective_eval.kernel.regression import LowRank
 from selective_eval.kernel.support import FAILING_SHARE, WARNING_SHARE, robust_spread, share_outside
-from selective_eval.kernel.weighting import chance_gaps, effective_sizes
+from selective_eval.kernel.weighting import do_not_average_one, effective_sizes
 from selective_eval.methods.off_policy import DEBIASED, DOUBLY_ROBUST, OFF_POLICY_METHODS
 from selective_eval.ope.overlap import check_overlap
 from selective_eval.ope.study import BanditStudy
@@ -195,14 +195,13 @@ def _weights(study: BanditStudy) -> Check | None:
         return Check("importance-weights", "not-testable", message)
     ratios, names = study.ratios[:, :-1], np.array(study.policies)
     sizes, means = effective_sizes(ratios), ratios.mean(axis=0)
-    chance = chance_gaps(ratios)
     findings = {
         "The weighting methods cannot value {}, whose contexts are not all in the log. Give the "
         "policy at the logged contexts, or as a table with no context columns.": np.isnan(means),
         f"The effective sample size is below {_FEW_CASES} for {{}}, so the weighting methods are "
         "unreliable.": sizes < _FEW_CASES,
         "The weights of {} do not average 1: the propensities are wrong, or the logging policy "
-        "seldom or never takes those actions.": np.abs(means - 1) > np.maximum(chance, 0.1),
+        "seldom or never takes those actions.": do_not_average_one(ratios),
     }
     problems = [text.format(quoted(names[hit])) for text, hit in findings.items() if hit.any()]
     details = {

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from selective_eval.core import LOGGED
+from selective_eval.kernel.first_stage import is_event
 from selective_eval.kernel.gaussian import Gaussian
 from selective_eval.kernel.kernels import Delta, Kernel, Product, Sum
 from selective_eval.kernel.nuclear import NuclearDominant
@@ -112,7 +113,7 @@ def _bounded(study: BanditStudy, values: np.ndarray) -> np.ndarray:
     """Keep the mean of a 0/1 quantity within [0, 1]."""
     problem = study.problem
     observed = problem.rewards if problem.second is None else problem.second[1]
-    return np.clip(values, 0.0, 1.0) if np.isin(observed, (0, 1)).all() else values
+    return np.clip(values, 0.0, 1.0) if is_event(observed).all() else values
 
 
 def _by_policy(tables: list[pd.DataFrame]) -> pd.DataFrame:

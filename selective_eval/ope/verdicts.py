@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from selective_eval.core import LOGGED, Check
-from selective_eval.core.records import Finding, Verdict, unsettled_by
+from selective_eval.core.records import Finding, Verdict, failed_for, unsettled_by
 from selective_eval.kernel.confounding import STRONGEST, Difference, Leeway
 from selective_eval.kernel.gaussian import Gaussian
 from selective_eval.kernel.support import WARNING_SHARE
@@ -57,11 +57,6 @@ def judge(
     return verdicts, pd.DataFrame(rows, columns=SENSITIVITY_COLUMNS)
 
 
-def _bears_on(check: Check, *policies: str) -> bool:
-    affected = check.details.get("failed_for", policies)
-    return check.status == "fail" and any(policy in affected for policy in policies)
-
-
 def _verdict(
     study: BanditStudy,
     policy: str,
@@ -70,7 +65,7 @@ def _verdict(
     asked: OpeSettings,
 ) -> OpeVerdict:
     pair = policy, asked.baseline or LOGGED
-    failed = [own.name for own in checks if _bears_on(own, *pair)]
+    failed = failed_for(checks, *pair)
     condition = ", and ".join(_conditions(study, checks, pair))
     *_, lower, upper = difference.bounds(1.0, asked.level)
     strength = difference.break_even(asked.level)
