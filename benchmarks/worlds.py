@@ -63,16 +63,22 @@ def variant(
     court: str | None = None,
     second_variable: bool = False,
     good_accounts_kept: float = 1.0,
+    cases: int = 2_500,
+    strata: int = 0,
 ) -> World:
-    """2,500 cases before independent deciders, with one of the paper's assumptions broken."""
-    rng, cases = np.random.default_rng(seed), 2_500
+    """Cases before independent deciders, with one of the paper's assumptions broken."""
+    rng = np.random.default_rng(seed)
     x, w, decision_noise, outcome_noise = rng.standard_normal((4, cases))
     decider, leniency = assign(cases, deciders, rng), rng.uniform(0.1, 0.9, deciders)
     table = pd.DataFrame({"decider": decider, "x": x, "score": x + w if second_variable else x})
     z = _HIDDEN[hidden](rng, cases)
     risk = x_weight * table["score"].to_numpy() + z
+    if strata:  # Each decider sits in one court, whose cases have a risk of their own.
+        table["court"] = decider % strata
+        risk += rng.normal(0, 0.5, strata)[table["court"]]
     noises = {
         "equal": np.full(deciders, noise),
+        "half-guessing": np.where(np.arange(deciders) % 2, 6.0, noise),
         "varied": rng.uniform(0.1, 1.5, deciders),
         "lenient-noisier": 0.1 + 1.4 * (leniency - 0.1) / 0.8,
     }[skill]
@@ -81,9 +87,10 @@ def variant(
         # The lenient deciders sit in the court whose cases are safer.
         table["court"] = np.where(in_safe_court, "south", "north")
         leniency = (leniency - 0.1) * 0.625 + np.where(np.arange(deciders) % 2, 0.4, 0.1)
-    accepted = decide(
-        "independent", risk + noises[decider] * decision_noise, decider, leniency, rng
-    )
+    seen = risk + noises[decider] * decision_noise
+    if skill == "half-guessing":  # Such noise would swamp the differences in leniency.
+        seen /= np.sqrt(risk.var() + noises**2)[decider]
+    accepted = decide("independent", seen, decider, leniency, rng)
     logits = base + risk + PAPER_NOISE * outcome_noise + (0.75 - 1.5 * in_safe_court) * bool(court)
     logits += 0.5 * (x**2 - 1) * (outcome == "quadratic") + (hidden_effect - 1) * z
     fails = logits > 0 if outcome == "threshold" else rng.random(cases) < expit(logits)
@@ -96,7 +103,7 @@ def variant(
         chance = np.where(accepted & ~fails, good_accounts_kept, 1.0)
         sample = table.assign(weight=1 / chance)[rng.random(cases) < chance]
         return World(sample, ["x"], {"weight": "weight"}, population=table)
-    return World(table, ["x"], {"strata": ["court"]} if court == "declared" else {})
+    return World(table, ["x"], {"strata": ["court"]} if strata or court == "declared" else {})
 
 
 def compas(seed: int, data: Path, judges: int) -> World:
@@ -124,6 +131,14 @@ def taiwan(
     training = table["decider"].isin(sorted(set(table["decider"]))[:40])
     scored = _scored(table[~training], table[training], TAIWAN_FEATURES)
     return World(scored, TAIWAN_FEATURES, roles)
+
+
+def all_of_taiwan(seed: int, data: Path) -> World:
+    """The same with all 30,000 cases. The policy learns from another dealing of 8,000 of them."""
+    options = {"outcome": "failed", "signal": "signal", "leniency": (0.1, 0.9), "noise": 0.3}
+    table = deal(_taiwan_with_signal(data), deciders=40, seed=seed, **options)
+    training = taiwan(seed, data).table.rename(index="training {}".format)
+    return World(_scored(table, training, TAIWAN_FEATURES), TAIWAN_FEATURES)
 
 
 @cache
@@ -166,6 +181,7 @@ WORLDS: dict[str, Callable[..., World]] = PAPER_WORLDS | {
     "threshold-outcome": partial(variant, outcome="threshold"),
     "skill-varies": partial(variant, skill="varied"),
     "lenient-noisier": partial(variant, skill="lenient-noisier"),
+    "half-guessing": partial(variant, skill="half-guessing"),
     "quadratic-outcome": partial(variant, outcome="quadratic"),
     "log-normal": partial(variant, hidden="log-normal"),
     "binary": partial(variant, hidden="binary"),
@@ -181,5 +197,9 @@ WORLDS: dict[str, Callable[..., World]] = PAPER_WORLDS | {
     "taiwan": taiwan,
     "taiwan-linear": partial(taiwan, splines=False),
     "taiwan-narrow": partial(taiwan, leniency=(0.7, 0.8)),
+    "many-strata": partial(variant, cases=4_800, deciders=800, strata=400),
+    "log-normal-large": partial(variant, hidden="log-normal", cases=100_000),
+    "binary-large": partial(variant, hidden="binary", cases=100_000),
+    "taiwan-large": all_of_taiwan,
 }
 NEEDS_PUBLIC_DATA = tuple(name for name in WORLDS if name.startswith(("compas", "taiwan")))

@@ -30,6 +30,7 @@ class Counterfactual:
     z: xr.DataArray
     accepted: xr.DataArray
     _draws: Callable[[], Iterator[Draw]] = field(repr=False)
+    _refused: Ints = field(repr=False)
 
     def act(self) -> "Counterfactual":
         """Action: accept every case by intervention. What was learnt about Z stays as it is."""
@@ -42,7 +43,7 @@ class Counterfactual:
         """
         signals = self.z.values.reshape(-1, self.z.sizes["case"])
         chances = [
-            draw.model.failure_given_z(draw.b, z, draw.shape)
+            draw.model.failure_given_z(draw, z, self._refused)
             for draw, z in zip(self._draws(), signals, strict=True)
         ]
         if_accepted = self.z.copy(data=np.reshape(chances, self.z.shape))
@@ -56,6 +57,5 @@ def abduct(
     rng = np.random.default_rng(seed)
     signals = [d.model.draw_z(d.a, d.decider, refused, d.shape, rng) for d in draws()]
     z = like.copy(data=np.reshape(signals, like.shape)).rename("z")
-    return Counterfactual(
-        z, xr.DataArray(refused < 0, {"case": like["case"]}, name="accepted"), draws
-    )
+    accepted = xr.DataArray(refused < 0, {"case": like["case"]}, name="accepted")
+    return Counterfactual(z, accepted, draws, refused)

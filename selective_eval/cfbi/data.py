@@ -1,6 +1,6 @@
 """A log's cases, arranged as the likelihoods read them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -28,6 +28,10 @@ class ModelData:
     refusal_information, failure_information
         Roughly what each row tells about its linear predictor, on the probit scale. They guide
         the sampler's coordinates and never change the posterior.
+    term_means, labelled_rate
+        Each term's mean, and the failure rate of the known outcomes. A subsample keeps its log's.
+    pooled_strata
+        The families of terms that are strata.
     """
 
     design: Design
@@ -37,6 +41,9 @@ class ModelData:
     runs: Ints
     refusal_information: Floats
     failure_information: Floats
+    term_means: Floats
+    labelled_rate: float
+    pooled_strata: list[str]
 
     @classmethod
     def of(cls, log: DecisionLog, *, splines: bool, merge_twins: bool = True) -> "ModelData":
@@ -47,23 +54,43 @@ class ModelData:
             rows, weights = _distinct_rows(log, (refused, failed), weights)
             rows, weights = rows[weights > 0], weights[weights > 0]
         refused, failed = refused[rows], failed[rows]
-        starts = np.flatnonzero(np.diff(3 * refused + failed, prepend=99))
-        runs = np.c_[starts, np.append(starts[1:], len(rows)), refused[starts], failed[starts]]
+        # On a large log the likelihoods wait for memory, and seven digits of a term are plenty.
+        design = design_of_rows(log, rows, splines=splines, dtype=np.float32)
+        strata = [t.name for t in log.encoding.categories if t.sources[0] in log.roles.strata]
         return cls(
-            # On a large log the likelihoods wait for memory, and seven digits of a term are plenty.
-            design=design_of_rows(log, rows, splines=splines, dtype=np.float32),
+            design=design,
             decider=log.decider[rows],
             deciders=log.deciders,
             weights=weights,
-            runs=runs,
+            runs=_runs(refused, failed),
             refusal_information=_information(refused > 0, weights),
             failure_information=_information(failed > 0, weights * (failed != 0)),
+            term_means=design.sums(weights) / weights.sum(),
+            labelled_rate=float(np.average(failed > 0, weights=weights * (failed != 0))),
+            pooled_strata=[name for name in strata if name in design.families],
         )
+
+    def take(self, rows: Ints, factors: Floats | float) -> "ModelData":
+        """Keep some rows, each counting ``factors`` times as much as before."""
+        weighted = ("weights", "refusal_information", "failure_information")
+        return replace(
+            self,
+            design=self.design.take(rows),
+            decider=self.decider[rows],
+            runs=_runs(*(signs[rows] for signs in self.states)),
+            **{name: getattr(self, name)[rows] * factors for name in weighted},
+        )
+
+    @property
+    def states(self) -> Ints:
+        """Each row's two signs, as :func:`case_states` gives them."""
+        return np.repeat(self.runs[:, 2:], self.runs[:, 1] - self.runs[:, 0], axis=0).T
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of everything that a fit sees."""
-        return fingerprint(vars(self.design), self.decider, self.deciders, self.weights, self.runs)
+        parts = (getattr(self, part.name) for part in fields(self)[1:])
+        return fingerprint(vars(self.design), *parts)
 
     @property
     def decider_information(self) -> Floats:
@@ -85,6 +112,11 @@ def case_states(log: DecisionLog) -> tuple[Ints, Ints]:
 def likelihood_weights(log: DecisionLog) -> Floats:
     """A case that the old strategy declines shows nothing of the deciders, so it has no weight."""
     return evidence_weights(log) * within_strategy(log)
+
+
+def _runs(refused: Ints, failed: Ints) -> Ints:
+    starts = np.flatnonzero(np.diff(3 * refused + failed, prepend=99))
+    return np.c_[starts, np.append(starts[1:], len(refused)), refused[starts], failed[starts]]
 
 
 def _distinct_rows(

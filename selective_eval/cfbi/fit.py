@@ -65,7 +65,7 @@ class Fit:
 
     @property
     def approximate(self) -> bool:
-        """Whether the draws come from a Laplace approximation, which only very large logs get."""
+        """Whether a weighted subsample stood in for the log, as it does only for a large one."""
         return self._request.approximate
 
     @property
@@ -195,6 +195,14 @@ class Fit:
         return positions.astype(np.int64)
 
 
+def approximation(fit: object) -> str:
+    """Name how a fit fell short of sampling its whole log, if it did."""
+    if not isinstance(fit, Fit) or not fit.approximate:
+        return ""
+    # Only a saved evaluation can hold the second, which has no chains.
+    return "weighted subsample" if fit.diagnostics else "Laplace approximation"
+
+
 def draws_for(fit: Fit, rows: Ints) -> Iterator[Draw]:
     """Stream a fit's equations for some of its log's cases."""
     model, log = fit._request.model, fit.log
@@ -214,7 +222,7 @@ def arviz_groups(
     """The groups of :meth:`Fit.to_arviz`."""
     model, log = fit._request.model, fit.log
     groups = {"posterior": fit.posterior, "observed_data": prediction.observed_data(log)}
-    if not fit.approximate:
+    if fit.sample_stats:
         groups["sample_stats"] = fit.sample_stats
     if log_likelihood:
         groups["log_likelihood"] = prediction.pointwise_log_likelihood(model, log, fit.posterior)

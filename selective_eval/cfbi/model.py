@@ -21,6 +21,7 @@ Rng = np.random.Generator
 Tensor = Any
 # The logistic curve is close to a normal one stretched by this much.
 LOGIT_UNIT = 1.7
+EQUATIONS = ("refusal_intercept", "refusal_slope", "failure_intercept", "failure_slope")
 _NUMBERS_IN_A_BLOCK = 4_000_000
 
 
@@ -41,15 +42,19 @@ class Model:
     draw_z
         ``(a, decider, refused, shape, rng)`` to one draw of Z given each case's decision.
     failure_given_z
-        ``(b, z, shape)`` to the probability of failing if accepted.
+        ``(draw, z, refused)`` to the probability of failing if accepted.
+    failure_if_refused, beyond_likelihood
+        For a model that says more of the refused than its likelihood does: a draw to their
+        probability of failing, and the posterior variables that it needs.
     new_deciders
         The posterior and a source of standard normal noise, to unseen deciders' parameters.
     about_several_deciders
         Variables that touch no data when there is one decider, and are then left out.
     splines
         Whether it uses the encoding's splines.
-    needs_pilot
-        Whether its posterior is too far from normal for the mode alone to guide the sampler.
+    held_at_first
+        Variables that take its posterior far from normal. The first climb leaves them alone, and a
+        pilot run, and not the mode, then guides the sampler.
     """
 
     name: str
@@ -58,12 +63,14 @@ class Model:
     likelihood: str
     shape: tuple[str, ...]
     draw_z: Callable[[Floats, Ints, Ints, Floats, Rng], Floats]
-    failure_given_z: Callable[[Floats, Floats, Floats], Floats]
+    failure_given_z: Callable[["Draw", Floats, Ints], Floats]
     new_deciders: Callable[[xr.Dataset, Callable[[], xr.DataArray]], dict[str, xr.DataArray]]
     build_literal: Callable[["Builder"], None] | None = None
+    failure_if_refused: Callable[["Draw"], Floats] | None = None
+    beyond_likelihood: tuple[str, ...] = ()
     about_several_deciders: tuple[str, ...] = ()
     splines: bool = True
-    needs_pilot: bool = False
+    held_at_first: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -76,7 +83,7 @@ class Request:
         Correlations to assume. It is then fitted at each, and the draws are pooled so that the
         data favour none.
     approximate, literal
-        Whether to take the Laplace approximation, and whether to keep one Z for each case.
+        Whether a subsample stands in for the log, and whether to keep one Z for each case.
     """
 
     model: Model
@@ -104,6 +111,7 @@ class Draw:
     b: Floats
     decider: Ints
     shape: Floats
+    beyond_likelihood: tuple[Floats, ...] = ()
 
     def log_chance(self, refused: Ints | int, failed: Ints | int) -> Floats:
         """The log-probability of each case's state, with Z integrated out.
@@ -120,7 +128,11 @@ class Draw:
 
     def failure_given(self, refused: Ints | int) -> Floats:
         """The probability of failing if accepted, given the decision that was made."""
-        return np.exp(np.minimum(self.log_chance(refused, 1) - self.log_chance(refused, 0), 0.0))
+        own, by_model = self.model.failure_if_refused, np.asarray(refused) > 0
+        if own and by_model.all():
+            return own(self)
+        chance = np.exp(np.minimum(self.log_chance(refused, 1) - self.log_chance(refused, 0), 0.0))
+        return np.where(by_model, own(self), chance) if own and by_model.any() else chance
 
     def _one_state(self, rows: slice | np.ndarray, state: int) -> Floats:
         pointwise = likelihood_module(self.model.likelihood).pointwise
@@ -139,21 +151,23 @@ def draw_columns(log_heights: Floats, rng: Rng) -> Ints:
     return (masses < masses[:, -1:] * rng.random((len(masses), 1))).sum(axis=1)
 
 
+def stacked(posterior: xr.Dataset, name: str) -> Floats:
+    """A variable with one row for each draw. It has no columns if the posterior lacks it."""
+    count = posterior.sizes["chain"] * posterior.sizes["draw"]
+    if name not in posterior:  # as do the slopes of a log with no features
+        return np.zeros((count, 0))
+    return posterior[name].transpose("chain", "draw", ...).values.reshape(count, -1)
+
+
 def each_draw(model: Model, posterior: xr.Dataset, design: Design, decider: Ints) -> Iterator[Draw]:
     """Stream the draws, chain after chain. Only a few are in memory at a time."""
-
-    def flat(name: str) -> Floats:
-        if name not in posterior:  # slopes, in a log with no features
-            return np.zeros((count, 0))
-        return posterior[name].transpose("chain", "draw", ...).values.reshape(count, -1)
-
-    count = posterior.sizes["chain"] * posterior.sizes["draw"]
-    intercepts, levels = flat("refusal_intercept"), flat("failure_intercept")
-    refusal_slopes, failure_slopes = flat("refusal_slope"), flat("failure_slope")
-    shapes = np.ascontiguousarray(np.hstack([flat(name) for name in model.shape]))
+    intercepts, refusal_slopes, levels, failure_slopes = (stacked(posterior, n) for n in EQUATIONS)
+    shapes = np.ascontiguousarray(np.hstack([stacked(posterior, name) for name in model.shape]))
+    others, count = [stacked(posterior, name) for name in model.beyond_likelihood], len(shapes)
     decider, size = decider.astype(np.int64), max(8, _NUMBERS_IN_A_BLOCK // design.cases)
     for block in (slice(start, start + size) for start in range(0, count, size)):
         a = design.times(refusal_slopes[block]) + intercepts[block][:, decider]
         b = design.times(failure_slopes[block]) + levels[block]
         for row, shape in enumerate(shapes[block]):
-            yield Draw(model, a[row].copy(), b[row].copy(), decider, shape)
+            beyond = tuple(values[block][row] for values in others)
+            yield Draw(model, a[row].copy(), b[row].copy(), decider, shape, beyond)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import mannwhitneyu
 
+from selective_eval.cfbi.fit import Fit
 from selective_eval.cfbi.sampling.diagnostics import Diagnostics
 from selective_eval.core import Check, Floats
 from selective_eval.log.decision_log import DecisionLog
@@ -15,6 +16,8 @@ from selective_eval.policy.in_sample import SIGNS
 from selective_eval.policy.information import INFORMATION_ALARM_RATE, information_p_value
 from selective_eval.policy.policies import Policy
 
+# As a share of the prior's range.
+_NEAR_THE_END = 0.015
 _REMEDIES = {
     "score": "If higher values are safer, pass --higher-is-safer.",
     "safety-score": "If higher values are riskier, drop --higher-is-safer.",
@@ -27,25 +30,54 @@ _SOUND_TRAINING = {
 }
 
 
-def check_convergence(runs: Mapping[str, Diagnostics], approximate: bool) -> Check:
+def check_convergence(runs: Mapping[str, Diagnostics], headline: str | None) -> Check:
     """Judge R-hat, ESS and divergences over every run of the sampler."""
     details = {run: asdict(diagnostics) for run, diagnostics in runs.items()}
     failed = "; ".join(f"{run} ({d})" for run, d in runs.items() if not d.converged)
     doubtful = "; ".join(f"{run} ({d})" for run, d in runs.items() if not d.flawless)
-    remedy = "Raise --draws and --tune, or --target-accept if there are divergences."
+    advice = convergence_advice(runs, headline)
     if failed:
-        message = f"The sampler did not converge, so do not rely on {failed}. {remedy}"
+        message = f"The sampler did not converge, so do not rely on {failed}. {advice}"
         return Check("convergence", "fail", message, details)
     if doubtful:
-        message = f"The sampler converged, but interval ends may be rough for {doubtful}. {remedy}"
+        message = f"The sampler converged, but interval ends may be rough for {doubtful}. {advice}"
         return Check("convergence", "warn", message, details)
     if runs:
         worst = max(diagnostics.r_hat for diagnostics in runs.values())
         diverged = sum(diagnostics.divergences for diagnostics in runs.values())
         message = f"The sampler converged (R-hat at most {worst:.3f}; divergences: {diverged})."
         return Check("convergence", "pass", message, details)
-    reason = "The posterior is a Laplace approximation" if approximate else "No model was sampled"
-    return Check("convergence", "not-testable", f"{reason}, so there are no chains to check.")
+    message = "No model was sampled, so there are no chains to check."
+    return Check("convergence", "not-testable", message)
+
+
+def convergence_advice(runs: Mapping[str, Diagnostics], headline: str | None) -> str:
+    """The causes and remedies of the gravest trouble, and whether it spares the headline."""
+    failed = [run for run in runs.values() if not run.converged]
+    troubled = failed or [run for run in runs.values() if not run.flawless]
+    sentences = list(dict.fromkeys(run.advice for run in troubled))
+    if failed and headline and headline in runs and runs[headline].converged:
+        sentences.append(f"The verdict and the answers come from {headline}, which did converge.")
+    return " ".join(sentences)
+
+
+def check_rho_bound(fit: Fit) -> Check | None:
+    """Warn if an estimated correlation is pressed against an end of its prior."""
+    if fit.assumed_rho or "rho" not in fit.posterior:
+        return None
+    ends, draws = dict(fit.priors["rho"].parameters), fit.posterior["rho"].values
+    margin = _NEAR_THE_END * (ends["upper"] - ends["lower"])
+    end = max(ends["lower"], ends["upper"], key=lambda end: np.mean(abs(draws - end) < margin))
+    if np.mean(abs(draws - end) < margin) < 0.5:
+        return None
+    meaning = (
+        "Either the deciders knew the outcomes almost for certain, or the model explains something "
+        "else that way, such as a column missing from --strata. Trust only the bounds."
+        if abs(end) == 1
+        else "The prior sets the answer there, and not the data. Widen it."
+    )
+    message = f"In {fit.method}, rho sits at its bound of {end:g}. {meaning}"
+    return Check("rho-bound", "warn", message, {"method": fit.method, "rho": float(draws.mean())})
 
 
 def check_models_agree(estimates: pd.DataFrame, headline: str | None, others: list[str]) -> Check:

@@ -10,6 +10,8 @@ import numpy as np
 from scipy.optimize import lsq_linear
 from scipy.special import chdtrc, ndtr
 
+from selective_eval.checks.leniency import check_leniency_spread
+from selective_eval.checks.skill import beyond_any_skill, skill_may_differ
 from selective_eval.core import Bools, Check, Floats, Ints, group_means, ratio
 from selective_eval.core.records import chance_of, rounded
 from selective_eval.log.caseloads import caseloads
@@ -112,15 +114,21 @@ def check_leniency_slope(log: DecisionLog) -> Check:
             f" Their results scatter {scatter:.1f} times as widely as leniency, chance and modest "
             f"differences in skill explain ({chance_of(scatter_p)})."
         )
-    else:
+    elif check_leniency_spread(log).status == "pass":
         message = f"{found} Their results are in keeping with leniency, skill and chance."
         return Check("leniency-slope", "pass", message, details)
-    message = (
-        f"{found} Either they saw different kinds of case, or they differ greatly in skill or "
-        "affect outcomes themselves, so distrust estimates that compare deciders. Add to --strata "
-        "whatever routes cases to them."
+    else:
+        message = "The deciders differ too little in leniency to show how outcomes change with it."
+        return Check("leniency-slope", "not-testable", message, details | {"slope": None})
+    remedy = "Add to --strata whatever routes cases to them."
+    if skill_may_differ(log) and not beyond_any_skill(log):
+        meaning = "Unequal skill could explain that, and so could unlike cases."
+        return Check("leniency-slope", "warn", f"{found} {meaning} {remedy}", details)
+    meaning = (
+        "Unequal skill does not explain that. They saw different kinds of case, or affect outcomes "
+        "themselves, so distrust estimates that compare deciders."
     )
-    return Check("leniency-slope", "fail", message, details)
+    return Check("leniency-slope", "fail", f"{found} {meaning} {remedy}", details)
 
 
 def _decider_variances(records: TrackRecords, bad_rate: Floats, factor: Floats) -> Floats:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from selective_eval.cfbi.fit import approximation
 from selective_eval.checks.verdict import BLOCKING_CHECKS
 from selective_eval.core import notify, once_per_argument
 from selective_eval.core.arrays import Bools
@@ -139,6 +140,6 @@ def _tabulated(found: Assessment, fit: Imputer, measured: Measured, by_rho: bool
         "envelope over the sweep": measured.rho is not None and not by_rho,
         "unidentified": found.fitted.plan.leaves_unidentified(fit.method),
         "assumes that nothing is hidden": METHODS[fit.method].nothing_hidden,
-        "Laplace approximation": fit.approximate,
+        approximation(fit): fit.approximate,
     }
     return table.assign(method=fit.method, note="; ".join(n for n, holds in notes.items() if holds))

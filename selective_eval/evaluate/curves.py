@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from selective_eval.cfbi.fit import approximation
 from selective_eval.checks.leniency import lenient_rate
 from selective_eval.checks.verdict import ASSIGNMENT_CHECKS
 from selective_eval.core.arrays import Floats
@@ -132,8 +133,8 @@ def caveats(fitted: Fitted, name: str) -> dict[Caveat, str]:
     method, fit, found = METHODS[name], fitted.fits.get(name), dict[Caveat, str]()
     if fit and not fit.converged:
         found["unconverged"] = "did not converge"
-    if fit and fit.approximate:
-        found["approximate"] = "Laplace approximation"
+    if how := approximation(fit):
+        found["approximate"] = how
     if fit and fit.assumed_rho:
         rhos = ", ".join(f"{rho:g}" for rho in fit.assumed_rho)
         found["swept"] = f"envelope over assumed rho = {rhos}"

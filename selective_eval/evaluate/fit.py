@@ -114,7 +114,13 @@ def fit_all(study: Study, workers: Workers) -> Fitted:
             notify(f"Fitting {name}.", workers.progress)
             fits[name] = fit(name, study.log, analysis.seed, layout)
     versions = {"python": platform.python_version(), **{n: version(n) for n in _LIBRARIES}}
-    return Fitted(study, plan, fits, sweep, versions)
+    return Fitted(study, replace(plan, headline=_converged(plan, fits)), fits, sweep, versions)
+
+
+def _converged(plan: Plan, fits: Mapping[str, Imputer]) -> str | None:
+    """The planned headline, or the next model of the hidden signal if that alone converged."""
+    able = [name for name in MODELS if name in fits and not plan.leaves_unidentified(name)]
+    return next((name for name in able if fits[name].converged), plan.headline)
 
 
 def announce_compiling(methods: Sequence[str], progress: bool) -> None:
@@ -128,8 +134,8 @@ def _sample_models(
     study: Study, plan: Plan, workers: Workers
 ) -> tuple[dict[str, Imputer], Fit | None]:
     analysis = study.analysis
-    requests = {name: _request(name, analysis, plan) for name in plan.methods if name in MODELS}
-    sweep = replace(_request(SWEPT.name, analysis, plan), rhos=plan.rhos)
+    requests = {name: _request(name, analysis) for name in plan.methods if name in MODELS}
+    sweep = replace(_request(SWEPT.name, analysis), rhos=plan.rhos)
     if SWEPT.name in requests and not plan.identified:
         requests[SWEPT.name] = sweep
     wanted = list(requests.values())
@@ -147,11 +153,11 @@ def _sample_models(
     return {name: fits[one] for name, one in requests.items()}, fits[sweep] if plan.rhos else None
 
 
-def _request(name: str, analysis: Analysis, plan: Plan) -> Request:
+def _request(name: str, analysis: Analysis) -> Request:
     model = MODELS[name]
     return Request(
         model,
         model.priors.overridden(analysis.priors.get(name, {})),
-        approximate=plan.approximate and METHODS[name].approximable,
+        approximate=METHODS[name].cheap and not analysis.sampler.exact,
         literal=analysis.sampler.literal and model.build_literal is not None,
     )

@@ -12,13 +12,12 @@ from selective_eval.core import Check, InputError
 from selective_eval.evaluate.settings import Analysis
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import refused_by_choice
+from selective_eval.log.encoding import MAX_TERMS
 from selective_eval.methods.registry import METHODS, MODELS, SWEPT, USUAL_METHODS
 
 LARGE_LOG = 20_000
-HUGE_LOG = 100_000
-# Below this caseload the mode of the deciders' intercepts is a poor guide to their posterior.
-_LARGE_CASELOAD = 200
 _EXPLORED_RANGE = (0.0, 0.9)
+_TOO_MANY_STRATA = f"It takes up to {MAX_TERMS:,} terms, and the strata make more. Merge some."
 
 
 @dataclass(frozen=True)
@@ -35,8 +34,6 @@ class Plan:
         Whether the data can estimate the hidden correlation. If not, ``cfbi-probit`` is the sweep.
     rhos
         The fixed correlations of the sweep. Empty for no sweep.
-    approximate
-        Whether the models that can take the Laplace approximation do.
     """
 
     checks: tuple[Check, ...]
@@ -45,7 +42,6 @@ class Plan:
     headline: str | None
     identified: bool
     rhos: tuple[float, ...]
-    approximate: bool
 
     def leaves_unidentified(self, method: str) -> bool:
         """Whether a method's figures on this log only echo its priors."""
@@ -66,6 +62,10 @@ def make_plan(log: DecisionLog, analysis: Analysis) -> Plan:
     methods = tuple(name for name in METHODS if name in wanted and name not in skipped)
     for name in (name for name in methods if METHODS[name].needs_proxy and not log.roles.proxy):
         raise InputError(f"The method {name} needs outcomes seen elsewhere. Give --proxy.")
+    dense = [name for name in methods if METHODS[name].needs_few_terms]
+    dense += ["--literal"] if analysis.sampler.literal else []
+    if dense and not log.encoding.fits_a_matrix:
+        raise InputError(f"{dense[0]} cannot run on this log. {_TOO_MANY_STRATA}")
     rhos = _spread_out(analysis.rho)
     if not rhos and not identified and SWEPT.name in methods:
         # Where a strategy made every refusal, nobody acted on anything hidden.
@@ -79,9 +79,8 @@ def make_plan(log: DecisionLog, analysis: Analysis) -> Plan:
     skipped |= _unused_settings(analysis, methods, bool(rhos))
     if log.roles.groups and not any(METHODS[name].imputes for name in methods):
         skipped["comparison of groups"] = f"--group needs a model. Add --method {SWEPT.name}."
-    approximate = not analysis.sampler.exact and _suits_laplace(log)
     headline = _headline(methods, identified)
-    return Plan(checks, methods, skipped, headline, identified, rhos, approximate)
+    return Plan(checks, methods, skipped, headline, identified, rhos)
 
 
 def _headline(methods: tuple[str, ...], identified: bool) -> str | None:
@@ -99,6 +98,8 @@ def _skipped_by_default(log: DecisionLog, deciders_differ: bool) -> dict[str, st
             skipped[name] = "It needs deciders who differ clearly in leniency."
         elif method.imputes and method is not SWEPT and not refused_by_choice(log).any():
             skipped[name] = "The old strategy made every refusal, so all models answer alike."
+        elif method.needs_few_terms and not log.encoding.fits_a_matrix:
+            skipped[name] = _TOO_MANY_STRATA
         elif not method.cheap and len(log) > LARGE_LOG:
             skipped[name] = _too_large(f"--method {name}")
     return skipped
@@ -111,12 +112,6 @@ def _too_large(remedy: str) -> str:
 def _spread_out(rho: tuple[float, ...]) -> tuple[float, ...]:
     """Two values are a range, which gets four points. Any other number are taken as they are."""
     return tuple(np.linspace(*rho, 4).round(6).tolist()) if len(rho) == 2 else rho
-
-
-def _suits_laplace(log: DecisionLog) -> bool:
-    in_small_caseloads = np.bincount(log.decider)[log.decider] < _LARGE_CASELOAD
-    scarcest = min(log.failed.sum(), (log.labelled & ~log.failed).sum(), (~log.accepted).sum())
-    return bool(len(log) >= HUGE_LOG and in_small_caseloads.mean() < 0.01 and scarcest >= 5_000)
 
 
 def _unused_settings(analysis: Analysis, methods: tuple[str, ...], swept: bool) -> dict[str, str]:

@@ -95,7 +95,6 @@ def assessment_from_saved(saved: Saved) -> Assessment:
         headline=meta["headline"],
         identified=meta["identified"],
         rhos=sweep.assumed_rho if sweep else (),
-        approximate=any(fit.approximate for fit in fits.values()),
     )
     fits.pop("sweep", None)
     found = Assessment(

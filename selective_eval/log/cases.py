@@ -24,7 +24,7 @@ from selective_eval.tables.frames import (
 )
 
 MAX_LEVELS = 1_000
-MAX_DECIDERS = 100_000
+MAX_DECIDERS = MAX_STRATA = 100_000
 
 
 @dataclass
@@ -167,7 +167,8 @@ def _descriptive_columns(table: pd.DataFrame, roles: Roles, ledger: Ledger) -> d
     categorical = {*roles.categorical, *roles.strata, *roles.groups, *roles.order}
     columns = {
         name: _within_level_limit(
-            frames.as_feature(table[name], categorical=name in categorical, flag="--features")
+            frames.as_feature(table[name], categorical=name in categorical, flag="--features"),
+            MAX_STRATA if name in roles.strata and name not in roles.groups else MAX_LEVELS,
         )
         for name in roles.modelled
         if name != roles.old_score
@@ -198,11 +199,11 @@ def _descriptive_columns(table: pd.DataFrame, roles: Roles, ledger: Ledger) -> d
     return {name: column.array for name, column in columns.items()}
 
 
-def _within_level_limit(cells: pd.Series) -> pd.Series:
+def _within_level_limit(cells: pd.Series, limit: int) -> pd.Series:
     levels = len(cells.cat.categories) if is_categorical(cells) else 0
-    if levels > MAX_LEVELS:
+    if levels > limit:
         raise InputError(
-            f"Column {cells.name!r} has {levels:,} levels, and the limit is {MAX_LEVELS:,}. "
+            f"Column {cells.name!r} has {levels:,} levels, and the limit is {limit:,}. "
             "Merge its rare levels, or leave the column out."
         )
     return cells

@@ -52,7 +52,7 @@ class Design:
             return self.matrix()[:, terms]
         if not len(self.levels):
             return self.numbers.T
-        dummies = self._dummies()
+        dummies = self.dummies()
         if len(self.names) <= 3 * (len(self.numbers) + len(self.levels)):
             return np.hstack([self.numbers.T, dummies.toarray()])
         return sparse.hstack([sparse.csr_array(self.numbers.T), dummies], format="csr")
@@ -66,18 +66,19 @@ class Design:
         """Multiply slopes of shape (draws, terms) into predictors of shape (draws, cases)."""
         predictors = slopes[:, : len(self.numbers)] @ self.numbers
         if len(self.levels):
-            predictors += (self._dummies() @ slopes[:, len(self.numbers) :].T).T
+            predictors += (self.dummies() @ slopes[:, len(self.numbers) :].T).T
         return predictors
 
-    def sums_of_squares(self, weights: Floats) -> Floats:
-        """Each term's weighted sum of squares, which says how well its slope can be learnt."""
+    def sums(self, weights: Floats, power: int = 1) -> Floats:
+        """Each term's weighted sum, or that of a power of it."""
         sums = np.zeros(len(self.names))
-        sums[: len(self.numbers)] = [row**2 @ weights for row in self.numbers]
+        sums[: len(self.numbers)] = [row**power @ weights for row in self.numbers]
         for positions in self.levels:
             sums += np.bincount(positions, weights, minlength=len(sums))
         return sums
 
-    def _dummies(self) -> sparse.csr_array:
+    def dummies(self) -> sparse.csr_array:
+        """The matrix of cases by the levels of all categories."""
         columns = self.levels.T.ravel() - len(self.numbers)
         starts = np.arange(self.cases + 1) * len(self.levels)
         shape = (self.cases, len(self.names) - len(self.numbers))

@@ -1,6 +1,6 @@
 """Learn once how a log's columns become model terms, and apply that to any rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from selective_eval.log.roles import Roles
 from selective_eval.log.terms import CategoryTerm, NumericTerm
 from selective_eval.tables.frames import is_categorical, select_columns
 
+# Only strata may add more, and whatever then reads the terms must keep them sparse.
 MAX_TERMS = 2_000
 _LARGEST_SPLINE = 4
 _CASES_PER_SPLINE_TERM = 15
@@ -46,7 +47,7 @@ class Encoding:
         strata = [name for name in varying if name in roles.strata]
         if len(strata) > 1:
             categories.append(CategoryTerm.learn(cases[strata]))
-        _require_within_limit(numeric, categories)
+        _require_within_limit(numeric, [t for t in categories if t.sources[0] not in strata])
         curved = _with_splines(numeric, cases, roles)
         return cls(curved, tuple(categories), roles.decision_only, roles.outcome_only)
 
@@ -70,6 +71,11 @@ class Encoding:
         names = [term.name for term in self.numeric]
         names += [source for term in self.categories for source in term.sources]
         return tuple(dict.fromkeys(names))
+
+    @property
+    def fits_a_matrix(self) -> bool:
+        """Whether the terms are few enough for a dense matrix."""
+        return _term_count(self.numeric, self.categories) <= MAX_TERMS
 
     def restricted_to(self, names: tuple[str, ...]) -> "Encoding":
         """Keep the terms of the named columns alone."""
@@ -130,12 +136,17 @@ def _with_splines(
     return tuple(t.with_spline(cases[t.name], size) if t.name in eligible else t for t in terms)
 
 
+def _term_count(numeric: Sequence[NumericTerm], categories: Sequence[CategoryTerm]) -> int:
+    return len(numeric) + sum(len(term.levels) for term in categories)
+
+
 def _require_within_limit(numeric: list[NumericTerm], categories: list[CategoryTerm]) -> None:
-    count = len(numeric) + sum(len(term.levels) for term in categories)
+    count = _term_count(numeric, categories)
     if count > MAX_TERMS:
         longest = max(categories, key=lambda term: len(term.levels), default=None)
         cause = f" {longest.name!r} alone has {len(longest.levels):,} levels." if longest else ""
         raise InputError(
-            f"The features and strata make {count:,} model terms, and the limit is "
-            f"{MAX_TERMS:,}.{cause} Use fewer columns, or merge rare levels."
+            f"The features make {count:,} model terms, and the limit is "
+            f"{MAX_TERMS:,}.{cause} Use fewer columns, or merge rare levels. "
+            "A place or shift within which cases were assigned belongs in --strata."
         )

@@ -36,10 +36,10 @@ class Method:
         What the report's main chart says of its line.
     cheap
         Whether it runs by default on a large log.
-    approximable
-        Whether a Laplace approximation may stand in for NUTS on a very large log.
     needs_identification
         Whether its figures only echo its priors where the log cannot show the hidden confounding.
+    needs_few_terms
+        Whether it holds the terms in a dense matrix, which thousands of strata would overfill.
     needs_proxy
         Whether it exists only for a log with a proxy.
     needs_leniency_spread, needs_decider
@@ -59,8 +59,8 @@ class Method:
     bounds: bool = False
     caption: str = ""
     cheap: bool = True
-    approximable: bool = False
     needs_identification: bool = False
+    needs_few_terms: bool = False
     needs_proxy: bool = False
     needs_leniency_spread: bool = False
     needs_decider: bool = False
@@ -80,7 +80,6 @@ SWEPT = Method(
     PROBIT.name,
     f"{_RANDOM}. All deciders see one hidden signal, which is bell-shaped.",
     model=PROBIT,
-    approximable=True,
 )
 WORST_CASE = Method(
     "worst-case",
@@ -112,7 +111,6 @@ _IN_ORDER = (
         f"{_RANDOM}. Deciders of differing skill see one hidden signal, of a shape that is learnt "
         "from the data.",
         model=FLEXIBLE,
-        cheap=False,
         needs_identification=True,
         needs_leniency_spread=True,
     ),
@@ -131,6 +129,7 @@ _IN_ORDER = (
         "features.",
         fit=KernelFit.of,
         cheap=False,
+        needs_few_terms=True,
         nothing_hidden=True,
     ),
     Method(

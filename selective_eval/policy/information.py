@@ -9,16 +9,17 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.sparse.linalg import lsqr
 from scipy.special import logit, ndtr
 from scipy.stats import rankdata
 
-from selective_eval.core import Bools, Floats
+from selective_eval.core import Bools, Floats, ratio
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import full_design, linear_design, with_columns
 from selective_eval.log.maturing import as_counted
 from selective_eval.log.plain_terms import normal_scores
 from selective_eval.policy.in_sample import SIGNS
-from selective_eval.policy.logistic import logistic_probabilities
+from selective_eval.policy.logistic import MOST_TERMS_TO_FACTORISE, logistic_probabilities
 from selective_eval.policy.policies import Policy
 from selective_eval.tables.frames import is_categorical
 
@@ -83,12 +84,23 @@ def _same_order(first: Floats, second: Floats) -> bool:
 
 def _unexplained(matrix: Floats, targets: Floats, weights: Floats) -> Floats:
     """Residuals of a weighted regression with an intercept. The terms may be collinear."""
+    if matrix.shape[1] > MOST_TERMS_TO_FACTORISE:
+        return _unexplained_by_iterating(matrix, targets, weights)
     scaled = sparse.diags_array(weights) @ matrix
     means = np.asarray(scaled.sum(axis=0)).ravel() / weights.sum()
     gram = matrix.T @ scaled - weights.sum() * np.outer(means, means)
     centred = targets - weights @ targets / weights.sum()
     slopes = np.linalg.lstsq(np.asarray(gram), scaled.T @ centred, rcond=1e-11)[0]
     return centred - (matrix @ slopes - means @ slopes)
+
+
+def _unexplained_by_iterating(matrix: Floats, targets: Floats, weights: Floats) -> Floats:
+    terms = sparse.hstack([np.ones((len(weights), 1)), sparse.csr_array(matrix)], format="csr")
+    terms = terms @ sparse.diags_array(ratio(np.ones(1), np.sqrt(weights @ terms**2)))
+    root = np.sqrt(weights)
+    scaled = sparse.diags_array(root) @ terms
+    slopes = [lsqr(scaled, root * target, atol=1e-10, btol=1e-10)[0] for target in targets.T]
+    return targets - terms @ np.transpose(slopes)
 
 
 def _score_test(log: DecisionLog, added: Floats, target: Bools, rows: Bools) -> float:

@@ -10,6 +10,8 @@ from selective_eval.log.clusters import clusters
 from selective_eval.log.decision_log import DecisionLog
 
 FOLDS = 5
+# Beyond this, a square matrix of the terms costs more than iterating.
+MOST_TERMS_TO_FACTORISE = 500
 
 
 def logistic_probabilities(matrix: Floats, target: Bools, weights: Floats, train: Bools) -> Floats:
@@ -17,7 +19,8 @@ def logistic_probabilities(matrix: Floats, target: Bools, weights: Floats, train
     rate = np.average(target[train], weights=weights[train]) if train.any() else 0.5
     if matrix.shape[1] == 0 or rate in (0.0, 1.0) or not train.any():
         return np.full(len(target), rate)
-    model = LogisticRegression(solver="newton-cholesky", tol=1e-8, max_iter=200)
+    solver = "newton-cholesky" if matrix.shape[1] <= MOST_TERMS_TO_FACTORISE else "newton-cg"
+    model = LogisticRegression(solver=solver, tol=1e-8, max_iter=200)
     model.fit(matrix[train], target[train], sample_weight=weights[train] / weights.mean())
     # Rounding keeps identical cases tied, wherever they sit in the matrix.
     return model.predict_proba(matrix)[:, 1].round(11)

@@ -66,7 +66,7 @@ class Resampler:
         """The Bayesian bootstrap (Rubin 1981), with one weight for all of a person's cases."""
         person = clusters(self._log)
         factors = self._for_new.standard_exponential((person.max() + 1, cases.outcomes.shape[1]))
-        return self._reweighted(cases, factors[person])
+        return self._reweighted(cases, factors.take(person, axis=0))
 
     def unsampled_rows(self, cases: Population) -> Population:
         """A row that stands for c cases is sure of one of them, so it varies by 1 - 1/c."""
@@ -76,11 +76,11 @@ class Resampler:
         factors = self._for_rows.gamma(
             1 / variance[:, None], variance[:, None], cases.outcomes.shape
         )
-        return self._reweighted(cases, factors[places])
+        return self._reweighted(cases, factors.take(places, axis=0))
 
     def _reweighted(self, cases: Population, factors: Floats) -> Population:
         factors *= self._log.weights[:, None]
-        factors /= factors.sum(axis=0)
+        factors /= np.einsum("cd->d", factors)  # Quicker than sum, with so few columns.
         return replace(cases, mass=factors)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from selective_eval.checks.results import convergence_advice
 from selective_eval.report.findings import Findings
 from selective_eval.report.page import (
     Block,
@@ -35,6 +36,7 @@ def evaluation_page(findings: Findings) -> str:
         "evaluation.html",
         definitions=opening.definitions(findings),
         unconverged=[run for run, d in findings.runs.items() if not d.converged],
+        advice=convergence_advice(findings.runs, findings.headline),
         opening=opening.opening(findings),
         books=list(opening.books_table(findings)),
         swaps=list(opening.swaps_table(findings)),
@@ -128,7 +130,7 @@ def _reading_guide(findings: Findings) -> Iterator[Block]:
         yield text("No model ran, so the questions that need estimated outcomes are not answered.")
     else:
         caveats = findings.caveats[headline]
-        approximate = " (a Laplace approximation)" if "approximate" in caveats else ""
+        approximate = f" ({caveats['approximate']})" if "approximate" in caveats else ""
         unhidden = ", which assumes that nothing is hidden" if "nothing-hidden" in caveats else ""
         swept = (
             "It spans all the swept assumptions, and the figure before it is only their average."

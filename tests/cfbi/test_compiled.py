@@ -15,6 +15,7 @@ from selective_eval.cfbi.sampling.fitting import fit_models
 from selective_eval.cfbi.sampling.problem import Problem
 from selective_eval.cfbi.sampling.settings import Sampler
 from selective_eval.cfbi.sampling.whitening import Whitening
+from selective_eval.parallel.context import TaskContext
 from selective_eval.parallel.workers import Workers
 
 
@@ -71,7 +72,8 @@ def test_shards_add_up_to_the_whole_and_threads_change_no_digit(problem, positio
     whole = np.append(*problem.density()(position))
     monkeypatch.setattr(flat, "_FEWEST_CASES", 70)
     assert len(flat.shards_of(problem.data.runs)) == 8
-    one, three = (np.append(*problem.density(threads)(position)) for threads in (1, 3))
+    contexts = (TaskContext(threads, np.zeros(2, int)) for threads in (1, 3))
+    one, three = (np.append(*context.run(problem.density)(position)) for context in contexts)
     np.testing.assert_allclose(one, whole, rtol=1e-10, atol=1e-10)
     np.testing.assert_array_equal(one, three)
 

@@ -16,7 +16,6 @@ from selective_eval.cfbi.data import ModelData
 from selective_eval.cfbi.model import Request
 from selective_eval.cfbi.models.published import PUBLISHED
 from selective_eval.cfbi.sampling import fitting
-from selective_eval.cfbi.sampling.diagnostics import Diagnostics
 from selective_eval.cfbi.sampling.fitting import fit_models
 from selective_eval.cfbi.sampling.settings import Sampler
 from selective_eval.methods.registry import MODELS
@@ -26,9 +25,9 @@ DRAWS = ("chain", "draw")
 QUICK = Sampler(chains=2, draws=300)
 
 
-def fitted(method, log, sampler=QUICK, seed=0, progress=False, **options):
+def fitted(method, log, sampler=QUICK, seed=0, **options):
     request = Request(MODELS[method], MODELS[method].priors, literal=sampler.literal, **options)
-    return fit_models(log, [request], sampler, seed, Workers(sampler.cores, progress=progress))[0]
+    return fit_models(log, [request], sampler, seed, Workers(sampler.cores))[0]
 
 
 def probit_table(cases, rho, seed, deciders=20):
@@ -142,6 +141,8 @@ def test_an_unseen_decider_is_drawn_from_the_population(fit):
     rows = pd.DataFrame({"x": [0.0, 0.0], "decider": ["D1", "newcomer"]})
     with pytest.raises(InputError, match=r"'newcomer'.*new_deciders=True"):
         fit.predict(rows)
+    # The doubt about the unreached falls on the refused alone, and so depends on who decides.
+    fit = replace(fit, posterior=fit.posterior.drop_vars("unreached_shift", errors="ignore"))
     predicted = fit.predict(rows, new_deciders=True)
     known, new = predicted["refusal"].std(DRAWS)
     assert new > 2 * known
@@ -181,32 +182,13 @@ def test_the_sweep_holds_equal_shares_and_more_confounding_means_more_failures(l
     assert risk.mean()[0.6] > risk.mean()[0] + 0.1
 
 
-def test_laplace_is_close_to_nuts_when_caseloads_are_large():
-    log = probit_log(probit_table(14_000, 0.4, seed=4, deciders=70), splines=False)
-    exact = fitted("cfbi-probit", log, Sampler(chains=2, draws=400)).posterior
-    quick = fitted("cfbi-probit", log, Sampler(draws=2_000), approximate=True).posterior
-    for name in ("rho", "failure_slope", "refusal_intercept"):
-        gap = abs(quick[name].mean(DRAWS) - exact[name].mean(DRAWS))
-        assert (gap <= 0.2 * exact[name].std(DRAWS)).all()
-
-
-@pytest.mark.parametrize("fault", ["none", "apart", "sticky", "diverging", "stuck"])
-def test_diagnostics_catch_each_fault(fault):
-    draws = np.random.default_rng(0).normal(size=(4, 500))
-    draws = {"apart": draws + 2 * np.eye(4, 1), "sticky": draws.cumsum(1), "stuck": 0 * draws}.get(
-        fault, draws
-    )
-    diverging = np.resize(np.arange(20) == 0, draws.shape) & (fault == "diverging")
-    found = Diagnostics.of(
-        xr.Dataset({"a": (DRAWS, draws)}), xr.Dataset({"diverging": (DRAWS, diverging)})
-    )
-    assert found.converged == (fault == "none")
-
-
-def test_a_run_that_falls_short_is_repeated_for_longer(log, capsys):
-    fit = fitted(
-        "cfbi-probit", log, Sampler(chains=2, draws=300, target_accept=0.05), progress=True
-    )
-    assert "Not converged yet" in capsys.readouterr().err
-    assert fit.converged
-    assert fit.posterior.sizes["draw"] == fit.sample_stats.sizes["draw"] == 300
+def test_only_the_flexible_model_doubts_the_cases_beyond_reach(fit):
+    """That doubt is the prior's alone, so it moves the imputations and not the likelihood."""
+    fit = fit.thinned(40)
+    shift = fit.posterior.get("unreached_shift", 0)
+    moved = replace(fit, posterior=fit.posterior.assign(unreached_shift=shift + 2))
+    before, after = (np.array(list(one.failure_probabilities())) for one in (fit, moved))
+    assert (after >= before).all()
+    assert (after.mean() > before.mean() + 0.01) == (fit.method == "cfbi-flexible")
+    likelihoods = (one.to_arviz(log_likelihood=True)["log_likelihood"] for one in (fit, moved))
+    np.testing.assert_array_equal(*(group["result"] for group in likelihoods))

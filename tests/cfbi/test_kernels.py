@@ -202,3 +202,14 @@ def test_probit_reproduces_the_published_selection_fit(public_data):
     found = minimize(loss, np.zeros(5), jac=True, bounds=bounds, tol=1e-14)
     np.testing.assert_allclose(found.x, [0.122, -3.329, -1.055, 1.987, -0.817], atol=1e-3)
     assert -found.fun == pytest.approx(-398.190963, abs=1e-5)
+
+
+@pytest.mark.parametrize("shift", [0.0, -1.3, 2.0])
+def test_the_failure_of_refused_cases_matches_its_plain_formula(shift):
+    rng, shape = np.random.default_rng(0), np.r_[mixture_shape(2), 0.7, 1.2]
+    (a, b, lenient), decider = rng.normal(0, 4, (3, 700, 1)), rng.integers(3, size=700)
+    u, v, w, (floor, *skill) = np.split(shape, mixture.CLASSES * np.arange(1, 4))
+    refused = w * scipy_special.expit(np.take(skill, decider)[:, None] * (a + u))
+    fails = floor + (1 - floor) * scipy_special.expit(b + v + shift * (lenient + u > 0))
+    found = mixture.failure_if_refused((a[:, 0], b[:, 0], decider), shape, lenient[:, 0], shift)
+    np.testing.assert_allclose(found, np.average(fails, axis=1, weights=refused), 1e-7)

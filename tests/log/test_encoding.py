@@ -74,7 +74,7 @@ def test_times_agrees_with_the_matrix(table):
     design = full_design(read(table, strata=["region", "decider"]))
     slopes = np.random.default_rng(0).normal(size=(2, len(design.names)))
     np.testing.assert_allclose(design.times(slopes), slopes @ design.dense().T)
-    np.testing.assert_allclose(design.sums_of_squares(np.ones(3_000)), (design.dense() ** 2).sum(0))
+    np.testing.assert_allclose(design.sums(np.ones(3_000), power=2), (design.dense() ** 2).sum(0))
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 
 from selective_eval import InputError, backtest, evaluate, simulate_log
-from selective_eval.cfbi.sampling import chains as sampling
 from selective_eval.cfbi.sampling import runner
 from selective_eval.parallel.context import current_context
 from selective_eval.parallel.tasks import Task
@@ -99,7 +98,7 @@ def test_processes_give_the_draws_of_one_core(table, on_one_core, monkeypatch, c
 
 
 def test_a_restart_samples_only_what_is_unfinished(table, on_one_core, tmp_path, monkeypatch):
-    real, calls = sampling.nuts, []
+    real, calls = runner.nuts, []
 
     def interrupted_once(*arguments):
         calls.append(arguments)
@@ -107,7 +106,7 @@ def test_a_restart_samples_only_what_is_unfinished(table, on_one_core, tmp_path,
             raise KeyboardInterrupt
         return real(*arguments)
 
-    monkeypatch.setattr(sampling, "nuts", interrupted_once)
+    monkeypatch.setattr(runner, "nuts", interrupted_once)
     options = ROLES | SWEEP | {"sampler": {"chains": 2, "cores": 1}, "checkpoints": tmp_path}
     with pytest.raises(KeyboardInterrupt):
         evaluate(table, **options)

@@ -107,7 +107,7 @@ def test_a_fit_that_did_not_converge_says_so_first():
     assert broken.swaps()["note"].str.contains("failed checks: convergence").all()
 
 
-def test_a_laplace_approximation_is_named_and_has_no_traces():
+def test_a_saved_laplace_approximation_is_named_and_has_no_traces():
     request = replace(judged().fits["cfbi-probit"]._request, approximate=True)
     whole = read(refitted(judged(), _request=request, diagnostics={}))[1]
     assert "took a Laplace approximation" in whole

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.design_checks import ALL_WORLDS
+from benchmarks.worlds import variant
 from selective_eval.checks.balance import check_balance
 from selective_eval.checks.design import design_checks
 from selective_eval.checks.leakage import check_leakage
@@ -130,6 +131,17 @@ def test_the_slope_check_is_quiet_when_deciders_are_spread_thinly_over_strata():
     table = simulate_log(kind="independent", hidden_weight=5)
     table["day"] = np.random.default_rng(0).integers(150, size=len(table))
     assert check_leniency_slope(read(table, strata=["day"])).status == "pass"
+
+
+def test_unequal_skill_alone_does_not_fail_the_slope_check():
+    worlds = (variant(seed, skill="half-guessing", cases=20_000) for seed in range(1000, 1005))
+    found = {check_leniency_slope(DecisionLog(w.table, **w.roles)).status for w in worlds}
+    assert found == {"warn"}
+
+
+def test_with_no_spread_in_leniency_there_is_no_slope_to_test():
+    check = check_leniency_slope(read(simulate_log(leniency=(0.5, 0.5)), features="x"))
+    assert (check.status, check.details.get("slope")) == ("not-testable", None)
 
 
 def test_failures_that_fall_as_leniency_rises_are_impossible():

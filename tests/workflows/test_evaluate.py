@@ -5,7 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.worlds import variant
 from selective_eval import DecisionLog, InputError, evaluate, load, simulate_log
+from selective_eval.cfbi.sampling.diagnostics import Diagnostics
+from selective_eval.cfbi.sampling.runner import Run
 from selective_eval.evaluate import plan
 from selective_eval.evaluate.settings import Analysis
 from selective_eval.methods.registry import METHODS
@@ -76,7 +79,7 @@ def test_an_evaluation_is_immutable(evaluation):
 
 
 def test_further_scores_need_no_sampling_and_are_tested(evaluation, table, monkeypatch):
-    monkeypatch.setattr("selective_eval.cfbi.sampling.chains.nuts", None)
+    monkeypatch.setattr("selective_eval.cfbi.sampling.runner.nuts", None)
     further = evaluation.with_scores(
         {"same": table["x"] * 3, "informed": table["x"] + table["true_z"]}
     )
@@ -161,16 +164,11 @@ def test_options_that_cannot_be_honoured_are_refused(table, roles, options, mess
         evaluate(table, **roles, **options)
 
 
-@pytest.mark.parametrize(("deciders", "approximate"), [(10, True), (1_000, False)])
-def test_a_large_log_skips_slow_methods_and_is_approximated_only_with_large_caseloads(
-    roles, monkeypatch, deciders, approximate
-):
-    monkeypatch.setattr(plan, "HUGE_LOG", 50_000)
-    log = DecisionLog(simulate_log(cases=60_000, deciders=deciders), **roles)
+def test_a_large_log_skips_slow_methods_and_keeps_the_headline(roles):
+    log = DecisionLog(simulate_log(cases=60_000, deciders=10), **roles)
     chosen = plan.make_plan(log, Analysis())
-    assert chosen.headline == "cfbi-probit"
-    assert {"cfbi", "kernel", "cfbi-flexible", "sensitivity sweep"} <= chosen.skipped.keys()
-    assert chosen.approximate == approximate
+    assert chosen.headline == "cfbi-flexible"
+    assert {"cfbi", "kernel", "sensitivity sweep"} <= chosen.skipped.keys()
 
 
 def test_settings_that_nothing_uses_are_named(table, roles, capsys):
@@ -232,21 +230,63 @@ def test_the_flexible_model_learns_a_skewed_signal_that_misleads_a_normal_one(ro
     options = {"methods": ["cfbi-flexible", "cfbi-probit"], "rates": [0.3, 0.5, 0.7, 0.9]}
     curve = evaluate(table, **roles, scores="x", truth="truth", **options, **QUICK).curve
     error = (curve["failure_rate"] - curve["true_failure_rate"]).abs().groupby(curve["method"])
-    assert error.max()["cfbi-flexible"] < 0.02
+    flexible = curve[curve["method"] == "cfbi-flexible"]
+    assert flexible["true_failure_rate"].between(flexible["lower"], flexible["upper"]).all()
     assert error.mean()["cfbi-flexible"] < error.mean()["cfbi-probit"] / 2
 
 
-def test_a_laplace_fit_is_named_and_saved_and_agrees_with_nuts(roles, monkeypatch, tmp_path):
-    monkeypatch.setattr(plan, "HUGE_LOG", 20_000)
-    table = simulate_log(cases=32_000, deciders=10, kind="probabilistic", seed=1_000)
-    options = roles | {"scores": "score", "methods": "cfbi-probit", "rates": [0.5, 0.9]}
+def test_a_subsample_is_named_and_saved_and_agrees_with_the_whole_log(roles, monkeypatch, tmp_path):
+    monkeypatch.setattr("selective_eval.cfbi.sampling.subsample._FEWEST_CASES", 1_000)
+    table = simulate_log(cases=12_000, deciders=10, kind="probabilistic", seed=1_000)
+    options = roles | {"scores": "score", "methods": "cfbi-flexible", "rates": [0.5, 0.9]}
     options |= {"splines": False, "progress": False}
-    quick = evaluate(table, **options, sampler=QUICK["sampler"])
-    exact = evaluate(table, **options, sampler=QUICK["sampler"] | {"exact": True})
+    quick = evaluate(table, **options, sampler={"chains": 2})
+    exact = evaluate(table, **options, sampler={"chains": 2, "exact": True})
     width = exact.curve["upper"] - exact.curve["lower"]
     for column in ("failure_rate", "lower", "upper"):
-        assert (abs(quick.curve[column] - exact.curve[column]) < 0.2 * width).all()
-    assert not exact.fits["cfbi-probit"].approximate
-    assert load(quick.save(tmp_path / "evaluation.nc")).fits["cfbi-probit"].approximate
-    assert quick.curve["note"].str.contains("Laplace approximation").all()
-    assert "took a Laplace approximation" in quick.report(tmp_path / "page.html").read_text("utf-8")
+        assert (abs(quick.curve[column] - exact.curve[column]) < 0.15 * width).all()
+    assert not exact.fits["cfbi-flexible"].approximate
+    assert load(quick.save(tmp_path / "evaluation.nc")).fits["cfbi-flexible"].approximate
+    assert quick.curve["note"].str.contains("weighted subsample").all()
+    assert "took a weighted subsample" in quick.report(tmp_path / "page.html").read_text("utf-8")
+
+
+def test_the_answers_come_from_a_model_that_converged(table, roles, monkeypatch, tmp_path):
+    judge = Diagnostics.of
+
+    def failing_the_flexible(posterior, stats):
+        return dataclasses.replace(judge(posterior, stats), r_hat=1 + ("skew" in posterior))
+
+    monkeypatch.setattr(Diagnostics, "of", failing_the_flexible)
+    monkeypatch.setattr(Run, "deserves_another_try", False)
+    methods = ["cfbi-flexible", "cfbi-probit"]
+    result = evaluate(table, **roles, methods=methods, sampler={"chains": 2}, progress=False)
+    said = "come from cfbi-probit, which did converge"
+    assert result.headline == load(result.save(tmp_path / "saved.nc")).headline == "cfbi-probit"
+    assert (result.swaps()["method"] == "cfbi-probit").all()
+    assert said in result.report(tmp_path / "page.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(("hidden_noise", "warned"), [(0, True), (1, False)])
+def test_a_correlation_at_its_bound_is_flagged(roles, hidden_noise, warned):
+    (x, z, noise), decider = np.random.default_rng(0).normal(size=(3, 3_000)), np.arange(3_000) % 10
+    accepted = x + z < np.linspace(-1, 2, 10)[decider]
+    failed = np.where(accepted, x + z + hidden_noise * noise > 0, np.nan)
+    table = pd.DataFrame({"x": x, "decider": decider, "accepted": accepted, "failed": failed})
+    result = evaluate(table, **roles, scores="x", methods="cfbi-probit", **QUICK)
+    assert any(check.name == "rho-bound" for check in result.checks) == warned
+
+
+def test_thousands_of_strata_are_pooled_and_only_dense_methods_refuse_them():
+    world = variant(1_000, cases=8_400, deciders=4_200, strata=2_100)
+    log = DecisionLog(world.table, **world.roles)
+    options = {"scores": "score", "truth": "true_failed", "rates": 0.7, "progress": False}
+    sampler = {"chains": 1, "tune": 60, "draws": 100}
+    result = evaluate(log, **options, methods=["cfbi-probit", "robust-range"], sampler=sampler)
+    model, bound = result.curve.itertuples()
+    assert abs(model.failure_rate - model.true_failure_rate) < model.upper - model.lower < 0.08
+    assert bound.lower < bound.true_failure_rate < bound.upper
+    assert result.posterior["stratum_link"].quantile(0.05) > 0
+    assert "kernel" in plan.make_plan(log, Analysis()).skipped
+    with pytest.raises(InputError, match="kernel cannot run on this log"):
+        evaluate(log, methods="kernel")

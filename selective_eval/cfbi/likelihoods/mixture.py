@@ -140,3 +140,34 @@ def total(parameters: tuple[Floats, ...], cases: tuple[Any, ...]) -> tuple[Any, 
 def pointwise(cases: tuple[Floats, Floats, Ints], state: tuple[int, int], shape: Floats) -> Floats:
     """The log-likelihood of one state, for each case."""
     return blocks.each_case(_prepare, _block, cases, state, shape)
+
+
+@compiled
+def failure_if_refused(
+    cases: tuple[Floats, Floats, Ints], shape: Floats, lenient: Floats, shift: float
+) -> Floats:
+    """Each refused case's probability of failing.
+
+    In the classes that would be refused even with the predictor ``lenient``, its log-odds are
+    higher by ``shift``.
+    """
+    a, b, decider = cases
+    rule, chances, lowered = _prepare(shape), np.empty(len(a)), np.exp(-shift)
+    odds_a, odds_b, refusals, failures = np.empty((4, blocks.BLOCK))
+    for start in range(0, len(a), blocks.BLOCK):
+        who, reach = decider[start : start + blocks.BLOCK], lenient[start : start + blocks.BLOCK]
+        for i in range(len(who)):
+            odds_a[i] = -shape[np.uint64(_SKILL + who[i])] * a[start + i]
+            odds_b[i], refusals[i], failures[i] = -b[start + i], 0.0, 0.0
+        for i in range(len(who)):
+            odds_a[i], odds_b[i] = _odds(odds_a[i]), _odds(odds_b[i])
+        for k in range(CLASSES):
+            shifts, u, share = rule[CLASSES + k], shape[_U + k], shape[_W + k]
+            for i in range(len(who)):
+                refused = share / (1 + odds_a[i] * shifts[np.uint64(who[i])])
+                against = odds_b[i] * shifts[-1] * (lowered if reach[i] + u > 0 else 1.0)
+                refusals[i] += refused
+                failures[i] += refused / (1 + against)
+        for i in range(len(who)):
+            chances[start + i] = failures[i] / refusals[i]
+    return shape[_FLOOR] + (1 - shape[_FLOOR]) * chances

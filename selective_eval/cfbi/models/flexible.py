@@ -4,8 +4,8 @@
     P(failed  | class k) = floor + (1 - floor) * logistic(b + class k's failure shift)
 
 The signal takes one of a few values, whose spacing and shares bend a normal curve. The cases that
-no decider accepts lie in its tail, where only the prior can speak. That prior takes deciders to be
-competent: what makes them refuse raises the risk in about the same proportion, recorded or not.
+no decider accepts lie in its tail, where only the prior can speak. It spans deciders who see real
+risk there and deciders who do not, and leaves some doubt that no number of cases can remove.
 """
 
 from collections.abc import Callable
@@ -15,8 +15,8 @@ import numpy as np
 import xarray as xr
 from scipy.special import expit, log_expit
 
-from selective_eval.cfbi.likelihoods.mixture import CLASSES
-from selective_eval.cfbi.model import LOGIT_UNIT, Model, Rng, Tensor, draw_columns
+from selective_eval.cfbi.likelihoods.mixture import CLASSES, failure_if_refused
+from selective_eval.cfbi.model import LOGIT_UNIT, Draw, Model, Rng, Tensor, draw_columns
 from selective_eval.cfbi.models.probit import PROBIT
 from selective_eval.cfbi.priors import Priors
 from selective_eval.core import Floats, Ints
@@ -25,9 +25,11 @@ if TYPE_CHECKING:
     from selective_eval.cfbi.sampling.builder import Builder
 
 _PRIORS = {
-    name: prior for name, prior in PROBIT.priors.to_dict().items() if name != "failure_precision"
+    name: prior
+    for name, prior in PROBIT.priors.to_dict().items()
+    if name not in ("failure_precision", "stratum_link")
 } | {
-    "proportion_gap": "Normal(mu=0, sigma=0.2)",
+    "proportion_gap": "StudentT(nu=3, mu=0, sigma=0.35)",
     "slope_gap_scale": "LogNormal(mu=-2.3, sigma=1)",
     # Further to the left, the signal can collapse to a point and leave only the deciders' whim.
     "skew": "TruncatedNormal(mu=0, sigma=0.5, lower=-0.5, upper=1)",
@@ -35,7 +37,10 @@ _PRIORS = {
     "bends": "Normal(mu=0, sigma=0.15)",
     "tail_gap": "Normal(mu=0, sigma=0.15)",
     "luck": "Beta(alpha=1, beta=3)",
-    "skill_scale": "HalfNormal(sigma=0.15)",
+    "tail_trust": "Beta(alpha=1, beta=1)",
+    "skill_scale": "LogNormal(mu=-2.5, sigma=1)",
+    "skill_trend": "StudentT(nu=3, mu=0, sigma=0.12)",
+    "unreached_shift": "Normal(mu=0, sigma=1.25)",
 }
 # The bulk of the hidden signal spans this many logits of refusal. With the logistic noise, that
 # makes one probit unit.
@@ -48,7 +53,14 @@ _GRID = np.linspace(-3, 3, CLASSES)
 _NORMAL_SPREAD = 0.0992
 _TAIL_BEGINS = 2.0
 # A caseload tells far less about its decider's skill than about their leniency.
-_SKILL_INFORMATION = 0.05
+_SKILL_INFORMATION = 0.3
+# Attention levels off at the first, over a bend as wide as the second. Sharper deciders would show
+# the gaps between the classes, and ruffle the likelihood.
+_MOST_ATTENTION, _KNEE = 1.015, 0.05
+# Deciders who differ by much less than this are all taken to be near the best.
+_SMALL_SPREAD = 0.2
+# A trial of this many refused cases reaches those whom nobody accepts.
+_TELLING_TRIAL = 50
 
 
 def _build(model: "Builder") -> None:
@@ -58,12 +70,18 @@ def _build(model: "Builder") -> None:
     rho = model.variable("rho")
     proportion = pm.Deterministic("proportion", rho + model.variable("proportion_gap"))
     refusal_scales = model.term_scales("refusal", model.precision_scale("refusal"))
-    refusal = model.slopes("refusal", refusal_scales)
+    strictness = model.decider_intercepts()
+    attention = _attention(model, strictness)
+    # The data show the average decider's slopes. These are those of one who never strays.
+    refusal = model.slopes("refusal", refusal_scales) / attention.mean()
     gap_scales = model.term_scales("failure", model.variable("slope_gap_scale"))
     failure = model.slopes("failure", gap_scales, mean=proportion * refusal)
     failure_unit = LOGIT_UNIT / pt.sqrt(1 - rho**2)
+    typical = pm.Deterministic(
+        "typical_refusal", (refusal * pm.Data("term_means", model.data.term_means)).sum()
+    )
     equations = (
-        _REFUSAL_UNIT * model.decider_intercepts(),
+        _REFUSAL_UNIT * (strictness / attention - typical),
         _REFUSAL_UNIT * refusal,
         failure_unit * model.variable("failure_level"),
         failure_unit * failure,
@@ -75,9 +93,10 @@ def _build(model: "Builder") -> None:
         pm.Deterministic("class_failure_shift", failure_unit * risk, dims="hidden_class"),
         pm.Deterministic("class_share", shares, dims="hidden_class"),
         _floor(model)[None],
-        _skills(model),
+        pm.Deterministic("skill", _skill(attention), dims="decider"),
     ]
     model.observe(equations, pt.concatenate(shape))
+    _beyond_reach(model, strictness, attention, typical)
 
 
 def _hidden_classes(model: "Builder") -> tuple[Tensor, Tensor]:
@@ -96,29 +115,61 @@ def _hidden_classes(model: "Builder") -> tuple[Tensor, Tensor]:
 def _hidden_risk(model: "Builder", signal: Tensor, rho: Tensor, proportion: Tensor) -> Tensor:
     """What each class adds to the risk.
 
-    Near the centre the signal is partly whim, and its slope is rho. Far out it can only be real,
-    so its slope tends to that of the recorded features.
+    Near the centre the signal is partly whim, and its slope is rho. Far out it can only be real
+    if deciders are competent, and its slope then tends to that of the recorded features.
     """
     beyond_bulk = signal - _TAIL_BEGINS * model.pt.tanh(signal / _TAIL_BEGINS)
-    tail_slope = proportion + model.variable("tail_gap")
+    tail_slope = (
+        rho + model.variable("tail_trust") * (proportion - rho) + model.variable("tail_gap")
+    )
     bends = (_waves(3, width=1.2, degree=1) * model.variable("bends", "bend_wave")).sum(axis=1)
     return rho * signal + (tail_slope - rho) * beyond_bulk + bends
 
 
 def _floor(model: "Builder") -> Tensor:
     """The risk that even the best case runs, as a share of the labelled cases' failure rate."""
-    pm, runs = model.pm, model.data.runs
-    by_state = np.add.reduceat(model.data.weights, runs[:, 0])
-    rate = by_state[runs[:, 3] > 0].sum() / by_state[runs[:, 3] != 0].sum()
-    return pm.Deterministic("floor", model.variable("luck") * pm.Data("labelled_rate", rate))
+    rate = model.pm.Data("labelled_rate", model.data.labelled_rate)
+    return model.pm.Deterministic("floor", model.variable("luck") * rate)
 
 
-def _skills(model: "Builder") -> Tensor:
-    information = model.pm.Data(
-        "skill_information", _SKILL_INFORMATION * model.data.decider_information
-    )
-    log_skill = model.shrunk_normal("skill", model.variable("skill_scale"), information, "decider")
-    return model.pm.Deterministic("skill", model.pt.exp(log_skill), dims="decider")
+def _attention(model: "Builder", strictness: Tensor) -> Tensor:
+    """The share of a decision that follows the case and not chance, beside a good decider's.
+
+    It scales the features and the hidden signal alike, and leaves the decider's leniency alone.
+    """
+    pm, pt = model.pm, model.pt
+    scale, trend = model.variable("skill_scale"), model.variable("skill_trend")
+    with_leniency = trend * (strictness.mean() - strictness)
+    usual = _usual_lapse(pt.sqrt(scale**2 + (with_leniency**2).mean()))
+    # Where attention has levelled off, decisions tell still less of merit.
+    at_most = pm.Data("skill_information", _SKILL_INFORMATION * model.data.decider_information)
+    own = model.shrunk_normal("skill", scale, at_most * pt.sigmoid(usual / _KNEE) ** 2, "decider")
+    return _levelled_off(usual - own - with_leniency, pt.softplus)
+
+
+def _usual_lapse(spread: Tensor) -> Tensor:
+    """The more deciders differ in merit, the further the average one lies below the best."""
+    return spread**2 / (spread + _SMALL_SPREAD) - _KNEE
+
+
+def _levelled_off(lapse: Tensor, softplus: Callable[[Tensor], Tensor]) -> Tensor:
+    return _MOST_ATTENTION * np.e ** (-_KNEE * softplus(lapse / _KNEE))
+
+
+def _skill(attention: Tensor) -> Tensor:
+    """The factor on the logits that leaves room for just so much noise."""
+    return attention * LOGIT_UNIT / (_REFUSAL_UNIT**2 - (_LOADING * attention) ** 2) ** 0.5
+
+
+def _beyond_reach(model: "Builder", strictness: Tensor, attention: Tensor, typical: Tensor) -> None:
+    """Add doubt about the cases that even a very lenient decider refuses. No data can touch it."""
+    pm, pt, (refused, failed) = model.pm, model.pt, model.data.states
+    model.variable("unreached_shift")
+    # One lenient outlier, with perhaps a handful of cases, does not bring them within reach.
+    lenient = pt.maximum(strictness.min(), strictness.mean() - 2 * strictness.std())
+    tried = model.data.weights[(refused > 0) & (failed != 0)].sum() >= _TELLING_TRIAL
+    lenient -= pm.Data("reach_of_trial", 100.0 * tried)
+    pm.Deterministic("lenient_intercept", _REFUSAL_UNIT * (lenient / attention.mean() - typical))
 
 
 def _waves(count: int, width: float, degree: int) -> Floats:
@@ -149,17 +200,35 @@ def _draw_z(a: Floats, decider: Ints, refused: Ints, shape: Floats, rng: Rng) ->
     return z[draw_columns(heights, rng)]
 
 
-def _failure_given_z(b: Floats, z: Floats, shape: Floats) -> Floats:
-    nodes, _, v, _, floor, _ = _classes(shape)
-    return floor + (1 - floor) * expit(b + np.interp(z, nodes, v))
+def _unreached(draw: Draw) -> tuple[Floats, float]:
+    """Each case's predictor of refusal before a very lenient decider, and the shift beyond them."""
+    intercepts, lenient, shift = draw.beyond_likelihood
+    # A posterior that was saved without the last two has them empty, and gets no shift.
+    return draw.a + (lenient.sum() - intercepts)[draw.decider], shift.sum()
+
+
+def _failure_if_refused(draw: Draw) -> Floats:
+    return failure_if_refused((draw.a, draw.b, draw.decider), draw.shape, *_unreached(draw))
+
+
+def _failure_given_z(draw: Draw, z: Floats, refused: Ints) -> Floats:
+    (nodes, u, v, _, floor, _), (lenient, shift) = _classes(draw.shape), _unreached(draw)
+    unreached = (refused > 0) & (lenient + np.interp(z, nodes, u) > 0)
+    return floor + (1 - floor) * expit(draw.b + np.interp(z, nodes, v) + shift * unreached)
 
 
 def _new_deciders(
     posterior: xr.Dataset, noise: Callable[[], xr.DataArray]
 ) -> dict[str, xr.DataArray]:
-    intercept = PROBIT.new_deciders(posterior, noise)["refusal_intercept"]
-    skill = xr.apply_ufunc(np.exp, posterior.get("skill_scale", 0) * noise())
-    return {"refusal_intercept": _REFUSAL_UNIT * intercept, "skill": skill}
+    strictness = PROBIT.new_deciders(posterior, noise)["refusal_intercept"]
+    scale, trend = posterior.get("skill_scale", 0), posterior.get("skill_trend", 0)
+    if "typical_refusal" not in posterior:  # saved when skill itself was log-normal
+        return {"refusal_intercept": _REFUSAL_UNIT * strictness, "skill": np.e ** (scale * noise())}
+    merit = scale * noise() + trend * (posterior["decider_mean"] - strictness)
+    spread = np.hypot(scale, trend * posterior.get("decider_scale", 0))
+    attention = _levelled_off(_usual_lapse(spread) - merit, lambda x: np.logaddexp(0, x))
+    intercept = _REFUSAL_UNIT * (strictness / attention - posterior["typical_refusal"])
+    return {"refusal_intercept": intercept, "skill": _skill(attention)}
 
 
 FLEXIBLE = Model(
@@ -170,7 +239,9 @@ FLEXIBLE = Model(
     shape=("class_refusal_shift", "class_failure_shift", "class_share", "floor", "skill"),
     draw_z=_draw_z,
     failure_given_z=_failure_given_z,
+    failure_if_refused=_failure_if_refused,
+    beyond_likelihood=("refusal_intercept", "lenient_intercept", "unreached_shift"),
     new_deciders=_new_deciders,
-    about_several_deciders=("decider_scale", "skill_scale"),
-    needs_pilot=True,
+    about_several_deciders=("decider_scale", "skill_scale", "skill_trend"),
+    held_at_first=("skew", "lumps", "skill_scale", "skill_trend"),
 )

@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import log_ndtr, ndtr, ndtri_exp
 
-from selective_eval.cfbi.model import Model, Rng
+from selective_eval.cfbi.model import Draw, Model, Rng
 from selective_eval.cfbi.priors import Priors
 from selective_eval.core import Floats, Ints
 
@@ -25,6 +25,7 @@ _PRIORS = {
     "failure_precision": "Gamma(alpha=3, beta=3)",
     "refusal_family_scale": "Exponential(lam=5)",
     "failure_family_scale": "Exponential(lam=5)",
+    "stratum_link": "Normal(mu=0, sigma=1)",
     "decider_mean": "Normal(mu=0, sigma=1.5)",
     "decider_scale": "HalfNormal(sigma=1)",
     "failure_level": "Normal(mu=0, sigma=1.5)",
@@ -33,10 +34,14 @@ _PRIORS = {
 
 
 def _build(model: "Builder") -> None:
-    refusal, failure = (
-        model.slopes(name, model.term_scales(name, model.precision_scale(name)))
-        for name in ("refusal", "failure")
+    refusal_scales, failure_scales = (
+        model.term_scales(name, model.precision_scale(name)) for name in ("refusal", "failure")
     )
+    refusal = model.slopes("refusal", refusal_scales)
+    # A small stratum whose cases are often refused tends to be risky. Were its two effects shrunk
+    # apart, its deciders would look strict, and the hidden signal weak.
+    link = model.by_family("stratum_link", "stratum_family", model.data.pooled_strata, 0.0)
+    failure = model.slopes("failure", failure_scales, mean=link * refusal)
     equations = (model.decider_intercepts(), refusal, model.variable("failure_level"), failure)
     model.observe(equations, model.variable("rho")[None])
 
@@ -46,8 +51,8 @@ def _draw_z(a: Floats, decider: Ints, refused: Ints, shape: Floats, rng: Rng) ->
     return -refused * ndtri_exp(np.log1p(-rng.random(len(a))) + log_ndtr(refused * a))
 
 
-def _failure_given_z(b: Floats, z: Floats, shape: Floats) -> Floats:
-    return ndtr((b + shape[0] * z) / np.sqrt(1 - shape[0] ** 2))
+def _failure_given_z(draw: Draw, z: Floats, refused: Ints) -> Floats:
+    return ndtr((draw.b + draw.shape[0] * z) / np.sqrt(1 - draw.shape[0] ** 2))
 
 
 def _new_deciders(

@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import expit, log_expit
 
-from selective_eval.cfbi.model import LOGIT_UNIT, Model, Rng, Tensor, draw_columns
+from selective_eval.cfbi.model import LOGIT_UNIT, Draw, Model, Rng, Tensor, draw_columns
 from selective_eval.cfbi.priors import Priors
 from selective_eval.core import Floats, Ints
 
@@ -110,8 +110,8 @@ def _draw_z(a: Floats, decider: Ints, refused: Ints, shape: Floats, rng: Rng) ->
     return nodes[draw_columns(heights, rng)] + step * (rng.random(len(a)) - 0.5)
 
 
-def _failure_given_z(b: Floats, z: Floats, shape: Floats) -> Floats:
-    return expit(b + shape[1] * z)
+def _failure_given_z(draw: Draw, z: Floats, refused: Ints) -> Floats:
+    return expit(draw.b + draw.shape[1] * z)
 
 
 def _new_deciders(

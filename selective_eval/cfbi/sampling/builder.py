@@ -7,6 +7,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.distributions.transforms import Transform
 
 from selective_eval.cfbi.data import ModelData
 from selective_eval.cfbi.model import Request, Tensor
@@ -45,7 +46,9 @@ class Builder:
         parameters = dict(self.priors[name].parameters)
         for end in parameters.keys() & {"lower", "upper"}:
             parameters[end] = float(np.clip(parameters[end], -LARGEST_RHO, LARGEST_RHO))
-        return getattr(pm, self.priors[name].family)(name, **parameters, dims=dims)
+        family = self.priors[name].family
+        coordinates = {"default_transform": _NormalQuantile()} if family == "Beta" else {}
+        return getattr(pm, family)(name, **parameters, **coordinates, dims=dims)
 
     def shrunk_normal(
         self, name: str, scale: Tensor, information: Tensor, dims: str | None
@@ -62,7 +65,7 @@ class Builder:
         """One equation's slopes. Terms declared for the other equation alone get zero."""
         by_case = getattr(self.data, f"{equation}_information") / unit**2
         information = pm.Data(
-            f"{equation}_term_information", self.data.design.sums_of_squares(by_case)
+            f"{equation}_term_information", self.data.design.sums(by_case, power=2)
         )
         used = (
             self.data.design.in_decision if equation == "refusal" else self.data.design.in_outcome
@@ -78,11 +81,15 @@ class Builder:
 
     def term_scales(self, equation: str, plain: Tensor) -> Tensor:
         """Each term's prior scale: ``plain``, or the one shared by its spline or its levels."""
-        self.add_coords(family=self.data.families)
-        places = {name: place for place, name in enumerate(["", *self.data.families])}
-        family = np.array([places[name] for name in self.data.design.families], dtype=int)
-        shared = self.variable(f"{equation}_family_scale", "family")
-        return pt.concatenate([plain[None], shared])[pm.Data(f"{equation}_term_family", family)]
+        return self.by_family(f"{equation}_family_scale", "family", self.data.families, plain)
+
+    def by_family(self, name: str, dim: str, families: list[str], otherwise: Tensor) -> Tensor:
+        """Create a variable with a value for each of some families, and give it to their terms."""
+        self.add_coords(**{dim: families})
+        places = {family: place for place, family in enumerate(families, 1)}
+        place = np.array([places.get(family, 0) for family in self.data.design.families], dtype=int)
+        values = pt.concatenate([pt.as_tensor(otherwise)[None], self.variable(name, dim)])
+        return values[pm.Data(f"{name}_of_term", place)]
 
     def decider_intercepts(self) -> Tensor:
         """Partially pooled intercepts on the probit scale. A lone decider sits at the mean."""
@@ -108,6 +115,21 @@ class Builder:
             pm.Data("runs", self.data.runs),
         )
         pm.Potential("decisions_and_outcomes", total)
+
+
+class _NormalQuantile(Transform):
+    """Makes a uniform share normal. A chain would linger in the long tails of its log-odds."""
+
+    name = "probit"
+
+    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return pm.math.probit(value)
+
+    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return pm.math.invprobit(value)
+
+    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return -(value**2 + np.log(2 * np.pi)) / 2
 
 
 def _unconverted(name: str, values: np.ndarray) -> Tensor:

@@ -6,14 +6,27 @@ import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
 
+from selective_eval.core import ratio
+
 # Beyond these the fit has failed. Between them and the second set, it earns a caution.
 MOST_R_HAT, LEAST_ESS, MOST_DIVERGING = 1.05, 100, 0.01
 _GOOD_R_HAT, _GOOD_ESS, _FEW_DIVERGING = 1.03, 200, 0.002
+# Of a longer vector, such as the effects of thousands of strata, only the slowest are examined.
+_MOST_EXAMINED = 100
+_OFTEN = 0.5
 
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """The worst value of each diagnostic over all of a fit's parameters."""
+    """The worst value of each diagnostic over all of a fit's parameters.
+
+    Attributes
+    ----------
+    cut_short
+        The share of draws whose path was stopped by the limit on the tree's depth.
+    apart
+        A parameter on which the chains disagree though each is steady, if there is one.
+    """
 
     r_hat: float
     ess_bulk: float
@@ -21,16 +34,20 @@ class Diagnostics:
     divergences: int
     draws: int
     slowest: str
+    cut_short: float = 0.0
+    apart: str = ""
 
     @classmethod
     def of(cls, posterior: xr.Dataset, sample_stats: xr.Dataset) -> "Diagnostics":
         """Compute rank-normalised split R-hat and ESS (Vehtari et al. 2021)."""
-        r_hat, bulk, tail = {}, {}, {}
+        r_hat, bulk, tail, apart = {}, {}, {}, []
         for name, variable in posterior.items():
             values = np.moveaxis(variable.values.reshape(*variable.shape[:2], -1), -1, 0)
             values = values[np.ptp(values, axis=(1, 2)) > 0]
             if len(values):
+                values = values[np.argsort(agility(values))[:_MOST_EXAMINED]]
                 r_hat[name] = _split_r_hat(values)
+                apart += [str(name)] if _lie_apart(values) else []
                 bulk[name] = array_stats.ess(values, method="bulk").min()
                 tail[name] = array_stats.ess(values, method="tail", prob=(0.05, 0.95)).min()
         return cls(
@@ -40,6 +57,8 @@ class Diagnostics:
             divergences=int(sample_stats["diverging"].sum()),
             draws=sample_stats["diverging"].size,
             slowest=str(min(bulk, key=lambda name: bulk[name], default="every parameter")),
+            cut_short=float(sample_stats["reached_max_treedepth"].mean()),
+            apart=max(apart, key=lambda name: r_hat[name], default=""),
         )
 
     @property
@@ -58,11 +77,44 @@ class Diagnostics:
         good = self.r_hat <= _GOOD_R_HAT and self.ess_bulk >= _GOOD_ESS
         return self.converged and good and self.divergences <= _FEW_DIVERGING * self.draws
 
+    @property
+    def advice(self) -> str:
+        """The likeliest cause of any trouble, and what a user can do about it."""
+        if self.draws < 4 * LEAST_ESS:
+            return f"{self.draws:,} draws are too few. Raise --draws or --chains."
+        if self.apart:
+            return (
+                f"The chains settled on different values of {self.apart}, so the log has more than "
+                "one explanation. Choose by assuming rho with --rho, or by a narrower prior."
+            )
+        if self.divergences > _FEW_DIVERGING * self.draws:
+            return "The sampler's steps were too long in places. Raise --target-accept to 0.99."
+        if self.cut_short > _OFTEN:
+            return (
+                f"Most paths were cut short, as {self.slowest} is tied too closely to other "
+                "parameters. Drop features that nearly repeat others, or try --no-splines."
+            )
+        return f"The chains move slowly in {self.slowest}. Raise --draws."
+
     def __str__(self) -> str:
         return (
             f"R-hat {self.r_hat:.3f}, bulk ESS {self.ess_bulk:,.0f}, tail ESS "
             f"{self.ess_tail:,.0f}, {self.divergences:,} divergences in {self.draws:,} draws"
         )
+
+
+def agility(values: np.ndarray) -> np.ndarray:
+    """Each element's mean squared step over its variance. The axes are element, chain and draw."""
+    steps = (np.diff(values, axis=2) ** 2).mean(axis=(1, 2))
+    return ratio(steps, values.var(axis=(1, 2)), np.inf)
+
+
+def _lie_apart(values: np.ndarray) -> bool:
+    """Whether some chains' middle halves never meet, though each is crossed again and again."""
+    low, high = np.quantile(values, [0.25, 0.75], axis=2)
+    values = values[low.max(axis=1) > high.min(axis=1)]
+    within = agility(values.reshape(-1, 1, values.shape[2])).reshape(values.shape[:2])
+    return bool((within.min(axis=1) * values.shape[2] > LEAST_ESS).any())
 
 
 def _split_r_hat(values: np.ndarray) -> float:

@@ -14,21 +14,26 @@ from selective_eval.cfbi.data import ModelData
 from selective_eval.cfbi.fit import Fit, pool_runs
 from selective_eval.cfbi.model import Request
 from selective_eval.cfbi.sampling.builder import build_model
-from selective_eval.cfbi.sampling.chains import whiten
+from selective_eval.cfbi.sampling.preparing import Prepared, prepare
 from selective_eval.cfbi.sampling.problem import Problem, working_on_graphs
 from selective_eval.cfbi.sampling.runner import Job, Run, run_jobs
 from selective_eval.cfbi.sampling.settings import Sampler
-from selective_eval.cfbi.sampling.whitening import Whitening
-from selective_eval.core import notify
+from selective_eval.cfbi.sampling.subsample import subsample_of
+from selective_eval.core import notify, quoted
 from selective_eval.core.arviz_seam import group_of
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.parallel.context import one_blas_thread
 from selective_eval.parallel.tasks import Task
 from selective_eval.parallel.workers import Workers
 
+_CASES_TO_THIN, _THINNEST, _FEWEST_KEPT = 50_000, 5, 200
+
 
 def pymc_model(request: Request, log: DecisionLog) -> pm.Model:
     """Build a model on a log."""
+    if added := [name for name in request.model.priors if name not in request.priors]:
+        notify(f"The saved fit had no {quoted(added)}, so this model is wider than its own.")
+        request = replace(request, priors=request.model.priors.overridden(request.priors))
     data = ModelData.of(log, splines=request.model.splines, merge_twins=not request.literal)
     return build_model(request, data)
 
@@ -36,69 +41,94 @@ def pymc_model(request: Request, log: DecisionLog) -> pm.Model:
 def fit_models(
     log: DecisionLog, requests: Sequence[Request], sampler: Sampler, seed: int, workers: Workers
 ) -> list[Fit]:
-    """Sample each posterior. All their chains share the workers."""
+    """Sample each posterior. All their chains share the workers.
+
+    An ``approximate`` request gets a subsample only where one can stand in for the log.
+    """
     with one_blas_thread():
-        problems = _problems(log, requests, workers.progress)
-        notify(f"Fitting {', '.join(map(str, requests))}.", workers.progress)
-        jobs = _jobs(problems, sampler, seed, workers)
+        jobs = _jobs(log, requests, sampler, seed, workers)
         runs = run_jobs([job for request in requests for job in jobs[request]], workers)
     return [
         _fit(log, request, {job: runs[job] for job in jobs[request]}, seed) for request in requests
     ]
 
 
-def _problems(
-    log: DecisionLog, requests: Sequence[Request], progress: bool
-) -> dict[Request, Problem]:
-    problems, arranged = {}, cache(partial(ModelData.of, log))
-    for request in requests:
-        priors = request.priors
-        if request.rhos:  # A user's prior might rule out one of the fixed values.
-            priors = priors.overridden({"rho": request.model.priors["rho"]})
-        data = arranged(splines=request.model.splines, merge_twins=not request.literal)
-        problems[request] = Problem(replace(request, priors=priors), data, progress=progress)
-        problems[request].density()  # Compile here, once, and not in every worker.
-    return problems
-
-
 def _jobs(
-    problems: dict[Request, Problem], sampler: Sampler, seed: int, workers: Workers
+    log: DecisionLog, requests: Sequence[Request], sampler: Sampler, seed: int, workers: Workers
 ) -> dict[Request, list[Job]]:
     """Find each run's coordinates. A sweep is one task, as each mode leads to the next."""
-    tasks = [
-        Task(
-            partial(whiten, problem, list(request.runs.values()), seed),
-            (problem.structure, problem.data.fingerprint, request.rhos, seed),
+    arranged, subsample = cache(partial(ModelData.of, log)), cache(subsample_of)
+    problems, tasks = [], []
+    for request in requests:
+        whole = arranged(splines=request.model.splines, merge_twins=not request.literal)
+        part = subsample(whole, seed) if request.approximate else None
+        problem = _problem(
+            replace(request, approximate=bool(part)), part or whole, workers.progress
         )
-        for request, problem in problems.items()
-    ]
+        call = partial(prepare, problem, part and whole, list(request.runs.values()), seed)
+        identity = problem.structure, whole.fingerprint, bool(part), request.rhos, seed
+        problems.append(problem)
+        tasks.append(Task(call, identity))
+    notify(f"Fitting {', '.join(map(str, requests))}.", workers.progress)
     jobs = {}
-    for request, found in zip(problems, workers.run(tasks, brief=True), strict=True):
-        settings = replace(sampler, chains=min(sampler.chains, 2)) if request.rhos else sampler
-        jobs[request] = [
-            Job(
-                name,
-                problems[request],
-                fixed,
-                Whitening(**{part: values[step] for part, values in found.items()}),
-                settings,
-                seed + step,
-            )
-            for step, (name, fixed) in enumerate(request.runs.items())
-        ]
+    for request, problem, found in zip(
+        requests, problems, workers.run(tasks, brief=True), strict=True
+    ):
+        runs = [Prepared.from_arrays(found, step) for step in range(len(request.runs))]
+        if all(len(run.weights) for run in runs):
+            jobs[request] = _jobs_of(problem, runs, sampler, seed)
+        else:
+            notify(f"No subsample could stand in for this log, so {request} takes all of it.")
+            exact = replace(request, approximate=False)
+            jobs[request] = _jobs(log, [exact], sampler, seed, workers)[exact]
     return jobs
 
 
+def _problem(request: Request, data: ModelData, progress: bool) -> Problem:
+    priors = request.priors
+    if request.rhos:  # A user's prior might rule out one of the fixed values.
+        priors = priors.overridden({"rho": request.model.priors["rho"]})
+    problem = Problem(replace(request, priors=priors), data, progress=progress)
+    problem.density()  # Compile here, once, and not in every worker.
+    return problem
+
+
+def _jobs_of(problem: Problem, runs: list[Prepared], sampler: Sampler, seed: int) -> list[Job]:
+    request = problem.request
+    sampler = replace(sampler, chains=min(sampler.chains, 2)) if request.rhos else sampler
+    return [
+        Job(
+            name,
+            problem.weighted(run.weights) if request.approximate else problem,
+            fixed,
+            run.whitening,
+            [run.whitening.centre, *run.rivals],
+            sampler,
+            seed + step,
+        )
+        for step, ((name, fixed), run) in enumerate(zip(request.runs.items(), runs, strict=True))
+    ]
+
+
 def _fit(log: DecisionLog, request: Request, runs: dict[Job, Run], seed: int) -> Fit:
-    first = next(iter(runs.values()))
-    posterior, stats = first.posterior, first.stats
-    if request.rhos:
-        posterior = pool_runs([run.posterior for run in runs.values()])
-        stats = stats if request.approximate else pool_runs([run.stats for run in runs.values()])
+    request = replace(request, approximate=next(iter(runs)).problem.request.approximate)
+    parts = [_kept(run, len(log) if request.approximate else 0) for run in runs.values()]
+    posterior, stats = map(pool_runs, zip(*parts, strict=True)) if request.rhos else parts[0]
     if len(log.deciders) == 1:
         posterior = posterior.drop_vars(request.model.about_several_deciders, errors="ignore")
-    diagnostics = {job.name: run.diagnostics for job, run in runs.items() if run.diagnostics}
-    return Fit(request, log, posterior, stats, diagnostics, seed)
+    return Fit(
+        request, log, posterior, stats, {j.name: r.diagnostics for j, r in runs.items()}, seed
+    )
+
+
+def _kept(run: Run, cases: int) -> tuple[xr.Dataset, xr.Dataset]:
+    """Each draw imputes every outcome, so a very large log keeps fewer, which are less alike."""
+    thin = max(1, min(cases // _CASES_TO_THIN, _THINNEST, run.diagnostics.draws // _FEWEST_KEPT))
+    posterior, stats = (
+        part.isel(draw=slice(None, None, thin)) for part in (run.posterior, run.stats)
+    )
+    draws = np.arange(posterior.sizes["draw"])
+    return posterior.assign_coords(draw=draws), stats.assign_coords(draw=draws)
 
 
 def prior_draws(request: Request, log: DecisionLog, like: xr.Dataset, seed: int) -> xr.Dataset:

@@ -77,16 +77,22 @@ class FlatModel:
         return whole
 
     def unconstrained(self, name: str, value: float) -> float:
-        """The coordinate at which a scalar variable has the given value."""
+        """The coordinate at which a variable has the given value."""
         rv = self._model[name]
-        forward = self._model.rvs_to_transforms[rv].forward(pt.as_tensor(value), *rv.owner.inputs)
-        return float(_plain_function([], forward)())
+        if (transform := self._model.rvs_to_transforms[rv]) is None:
+            return value
+        return float(
+            _plain_function([], transform.forward(pt.as_tensor(value), *rv.owner.inputs))()
+        )
 
     def dataset(self, positions: Floats) -> xr.Dataset:
         """Turn positions of shape (chains, draws, size) into named variables."""
         chains, draws, _ = positions.shape
+        # Every intermediate result is as large as the positions, so take a few at a time.
+        parts = np.array_split(positions.reshape(-1, self.size), 1 + positions.size // 2**22)
         with np.errstate(over="ignore"):
-            values = self._values()(positions.reshape(-1, self.size), *self._data.values())
+            found = [self._values()(part, *self._data.values()) for part in parts]
+        values = map(np.concatenate, zip(*found, strict=True))
         variables = {}
         for variable, value in zip(_reported(self._model), values, strict=True):
             dims = ("chain", "draw", *self.dims(variable.name))

@@ -10,7 +10,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from types import FunctionType
@@ -75,12 +75,17 @@ class Problem:
         with working_on_graphs():
             return FlatModel(self.model(), self.structure)
 
-    def density(self, threads: int = 1) -> Density:
+    def density(self) -> Density:
         """The compiled log-density and its gradient. The first use on a machine compiles it."""
         with working_on_graphs():
             if self.structure not in _LOADED:
                 _LOADED[self.structure] = self._load_or_compile()
-        return self.flat.density(_LOADED[self.structure], threads)
+        context = current_context()
+        return self.flat.density(_LOADED[self.structure], context.cores if context else 1)
+
+    def weighted(self, weights: Floats) -> "Problem":
+        """The same cases and coordinates, with other weights."""
+        return replace(self, data=replace(self.data, weights=weights))
 
     def compile(self) -> None:
         """Compile the density in this process, and leave the code on the disk."""

@@ -3,13 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from selective_eval.cfbi.sampling import chains as sampling
+from selective_eval.cfbi.sampling.chains import DEEPEST, DEPTH_WHEN_ROUND, Chain, nuts
 from selective_eval.cfbi.sampling.diagnostics import LEAST_ESS, Diagnostics
+from selective_eval.cfbi.sampling.preparing import along_draws
 from selective_eval.cfbi.sampling.problem import Problem, working_on_graphs
 from selective_eval.cfbi.sampling.settings import Sampler
 from selective_eval.cfbi.sampling.whitening import Whitening
@@ -26,47 +28,51 @@ _WORTH_PROCESSES = 2e8
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """One posterior to draw from, with the variables in ``fixed`` held by ``whitening``."""
+    """One posterior to draw from, with the variables in ``fixed`` held by ``whitening``.
+
+    The chains take turns to begin about each of the positions in ``starts``.
+    """
 
     name: str
     problem: Problem
     fixed: Mapping[str, float]
     whitening: Whitening
+    starts: Sequence[Floats]
     sampler: Sampler
     seed: int
     thin: int = 1
 
     def tasks(self) -> list[Task]:
-        """One for each chain, or a single one for an approximation."""
+        """One for each chain."""
         problem, sampler = self.problem, replace(self.sampler, cores=None)
-        approximate = problem.request.approximate
-        coordinates = [part.tobytes() for part in vars(self.whitening).values()]
-        identity = problem.structure, problem.data.fingerprint, coordinates, vars(sampler)
-        draw = sampling.laplace if approximate else sampling.nuts
+        depth = DEPTH_WHEN_ROUND if self.whitening.dense.size and self.thin == 1 else DEEPEST
+        coordinates = [part.tobytes() for part in (*vars(self.whitening).values(), *self.starts)]
+        identity = problem.structure, problem.data.fingerprint, coordinates, vars(sampler), depth
         return [
             Task(
-                partial(draw, problem, self.whitening, sampler, (self.seed, chain)),
-                (*identity, approximate, self.seed, chain),
+                partial(
+                    nuts, Chain(problem, self.whitening, sampler, start, depth, (self.seed, k))
+                ),
+                (*identity, self.seed, k),
                 steps=sampler.tune + sampler.draws,
             )
-            for chain in range(1 if approximate else sampler.chains)
+            for k, start in zip(range(sampler.chains), cycle(self.starts))
         ]
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """Draws and what is known of their quality. An approximation has no statistics."""
+    """Draws and what is known of their quality."""
 
     positions: Floats
     posterior: xr.Dataset
     stats: xr.Dataset
-    diagnostics: Diagnostics | None
+    diagnostics: Diagnostics
 
     @property
     def deserves_another_try(self) -> bool:
         """Someone who asked for a handful of draws wants speed, and could not pass anyway."""
-        found = self.diagnostics
-        return found is not None and not found.converged and found.draws >= 4 * LEAST_ESS
+        return not self.diagnostics.converged and self.diagnostics.draws >= 4 * LEAST_ESS
 
 
 def run_jobs(jobs: Sequence[Job], workers: Workers) -> dict[Job, Run]:
@@ -82,26 +88,22 @@ def run_jobs(jobs: Sequence[Job], workers: Workers) -> dict[Job, Run]:
 
 def _run_once(jobs: Sequence[Job], workers: Workers) -> dict[Job, Run]:
     tasks = {job: job.tasks() for job in jobs}
-    work = sum(
-        job.problem.data.design.cases * task.steps
-        for job in jobs
-        for task in tasks[job]
-        if not job.problem.request.approximate
-    )
+    work = sum(job.problem.data.design.cases * task.steps for job in jobs for task in tasks[job])
     every = [task for job in jobs for task in tasks[job]]
     chains = iter(workers.run(every, "Sampling" if work else None, brief=work < _WORTH_PROCESSES))
     return {job: _gathered(job, [next(chains) for _ in tasks[job]]) for job in jobs}
 
 
 def _longer(job: Job, first: Run) -> Job:
-    """Run longer, in coordinates learnt from the first try, and thin back afterwards."""
+    """Run longer and with deeper trees, in coordinates learnt from the first try, and thin back."""
     usual, whitening = job.sampler, job.whitening
     diverged = bool(first.stats["diverging"].any())
     accept = max(usual.target_accept, _CAREFUL_ACCEPT) if diverged else usual.target_accept
     longer = replace(usual, draws=_LONGER * usual.draws, tune=2 * usual.tune, target_accept=accept)
     if whitening.dense.size:
-        whitening = sampling.along_draws(job.problem, job.fixed, first.positions)
-    return replace(job, sampler=longer, whitening=whitening, thin=_LONGER)
+        whitening = along_draws(job.problem, job.fixed, first.positions)
+    starts = job.starts if len(job.starts) > 1 else [whitening.centre]
+    return replace(job, sampler=longer, whitening=whitening, starts=starts, thin=_LONGER)
 
 
 def _gathered(job: Job, chains: Sequence[Mapping[str, Any]]) -> Run:
@@ -110,8 +112,6 @@ def _gathered(job: Job, chains: Sequence[Mapping[str, Any]]) -> Run:
     with working_on_graphs():
         posterior = job.problem.flat.dataset(positions)
     posterior = posterior.assign({n: xr.full_like(posterior[n], x) for n, x in job.fixed.items()})
-    if job.problem.request.approximate:
-        return Run(positions, posterior, xr.Dataset(), None)
     kept: dict[str, Any] = {name: values[:, :: job.thin] for name, values in stacked.items()}
     # Thinning must hide no divergence.
     kept["diverging"] = stacked["diverging"].reshape(len(chains), -1, job.thin).any(axis=2)

@@ -21,5 +21,5 @@ class Sampler(Options):
         SWITCH, "Sample cfbi with one Z for each case, as published. Far slower.", False
     )
     exact: bool = option(
-        SWITCH, "Use NUTS even where a log is large enough for a Laplace approximation.", False
+        SWITCH, "Sample all of a large log, and not a weighted subsample. Slower.", False
     )

@@ -14,14 +14,16 @@ Density = Callable[[Floats], tuple[float, Floats]]
 _NUDGE = 1e-5
 # Guards against a flat direction. Collinear terms in a large log come near it.
 _WIDEST = 1e3
+# Their priors alone give the local parameters about twice this curvature, or more.
+_FLATTEST_LOCAL = 0.5
 
 
 @dataclass(frozen=True, eq=False)
 class Whitening:
     """The map position = centre + dense @ y[:k], plus scales * y[k:] at the ``local`` places.
 
-    Deciders' parameters are local: given the others they are independent, so thousands of
-    them cost no square matrix. A place in neither part stays fixed at its centre.
+    The parameters of deciders and strata are local: given the others they are nearly independent,
+    so thousands of them cost no square matrix. A place in neither part stays fixed at its centre.
     """
 
     centre: Floats
@@ -39,12 +41,24 @@ class Whitening:
         """The number of round coordinates."""
         return self.dense.shape[1] + len(self.local)
 
+    @property
+    def log_volume(self) -> float:
+        """How much the map stretches volumes, on the log scale."""
+        shared = np.linalg.svd(np.delete(self.dense, self.local, axis=0), compute_uv=False)
+        return float(np.log(shared).sum() + np.log(self.scales).sum())
+
     def positions(self, ys: Floats) -> Floats:
         """Map round vectors, which lie along the last axis, to the model's coordinates."""
         shared = self.dense.shape[1]
         positions = self.centre + ys[..., :shared] @ self.dense.T
         positions[..., self.local] += self.scales * ys[..., shared:]
         return positions
+
+    def coordinates(self, position: Floats) -> Floats:
+        """Undo :meth:`positions`."""
+        gap, shared = position - self.centre, np.setdiff1d(np.arange(len(position)), self.local)
+        first = np.linalg.lstsq(self.dense[shared], gap[shared], rcond=None)[0]
+        return np.append(first, (gap - self.dense @ first)[self.local] / self.scales)
 
     def pulled_back(self, density: Density) -> Density:
         """Give the same density as a function of the round coordinates."""
@@ -76,7 +90,8 @@ def climb(density: Density, whitening: Whitening, steps: int) -> Whitening:
     round_density = whitening.pulled_back(density)
 
     def loss(y: Floats) -> tuple[float, Floats]:
-        value, gradient = round_density(y)
+        with np.errstate(invalid="ignore", over="ignore"):
+            value, gradient = round_density(y)
         if np.isfinite(value) and np.isfinite(gradient).all():
             return -value, -gradient
         # A steep but finite wall, from which the line search can come back.
@@ -92,40 +107,56 @@ def from_curvature(
 ) -> Whitening:
     """Whiten by the Hessian, averaged over ``points`` and centred on their mean.
 
-    The Hessian comes from differences of the gradient: one for each ``shared`` place, and one for
-    each block of ``local`` places, whose members do not interact.
+    The Hessian comes from differences of the gradient. The members of a block of ``local`` places
+    hardly interact, so one difference gives its diagonal.
     """
     size, places = len(points[0]), np.concatenate([np.zeros(0, dtype=np.int64), *local])
-    columns, diagonal = np.zeros((size, len(shared))), np.zeros(size)
-    for point in points:
-        gradient = density(point)[1]
-        for column, place in enumerate(shared):
-            columns[:, column] += _curvature(density, point, gradient, place) / len(points)
+    gradients = [density(point)[1] for point in points]
+
+    def times_hessian(direction: Floats) -> Floats:
+        at = zip(points, gradients, strict=True)
+        return np.mean([_curvature(density, *both, direction) for both in at], axis=0)
+
+    diagonal = np.zeros(size)
+    for block in local:
+        diagonal[block] = np.abs(times_hessian(_marked(size, block))[block]).clip(_FLATTEST_LOCAL)
+    directions, columns = np.zeros((2, size, len(shared)))
+    for k, place in enumerate(shared):
+        directions[place, k] = 1.0
+        columns[:, k] = times_hessian(directions[:, k])
+        # Blocks follow in turn, or two that can each make up for a move would both do so.
         for block in local:
-            diagonal[block] += _curvature(density, point, gradient, block)[block] / len(points)
-    diagonal = np.maximum(np.abs(diagonal[places]), _WIDEST**-2)
-    following = -columns[places] / diagonal[:, None]
-    marginal = columns[shared] + columns[places].T @ following
+            if columns[block, k].any():
+                directions[block, k] = -columns[block, k] / diagonal[block]
+                columns[:, k] = times_hessian(directions[:, k])
+    marginal = directions.T @ columns
     values, vectors = np.linalg.eigh((marginal + marginal.T) / 2)
     # The symmetric root keeps each round coordinate close to one of the model's own.
     root = vectors / np.sqrt(np.maximum(np.abs(values), _WIDEST**-2)) @ vectors.T
-    dense = np.zeros((size, len(shared)))
-    dense[shared], dense[places] = root, following @ root
-    return Whitening(np.mean(points, axis=0), dense, places, 1 / np.sqrt(diagonal))
+    return Whitening(np.mean(points, axis=0), directions @ root, places, diagonal[places] ** -0.5)
 
 
 def rough_scales(density: Density, start: Floats, blocks: Sequence[Ints]) -> Whitening:
     """Scale each block by its own typical curvature, which is enough for a first climb."""
     gradient = density(start)[1]
-    curvatures = [np.abs(_curvature(density, start, gradient, b)[b]).min() for b in blocks]
+    curvatures = [
+        np.abs(_curvature(density, start, gradient, _marked(len(start), block))[block]).min()
+        for block in blocks
+    ]
     scales = np.repeat(np.maximum(curvatures, 1.0) ** -0.5, [len(block) for block in blocks])
     return Whitening.diagonal(start, np.concatenate(blocks), scales)
 
 
-def _curvature(density: Density, point: Floats, gradient: Floats, places: Ints) -> Floats:
-    nudged = point.copy()
-    nudged[places] += _NUDGE
-    return (gradient - density(nudged)[1]) / _NUDGE
+def _curvature(density: Density, point: Floats, gradient: Floats, direction: Floats) -> Floats:
+    nudge = _NUDGE / np.abs(direction).max()
+    return (gradient - density(point + nudge * direction)[1]) / nudge
+
+
+def _marked(size: int, places: Ints) -> Floats:
+    """Step at each of the places. Mixed signs cancel what they do together, through their mean."""
+    steps = np.zeros(size)
+    steps[places] = np.random.default_rng(0).choice([-1.0, 1.0], len(places))
+    return steps
 
 
 @compiled

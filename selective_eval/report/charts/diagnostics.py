@@ -8,6 +8,7 @@ from scipy.stats import rankdata
 
 from selective_eval.cfbi.fit import Fit, one_run
 from selective_eval.cfbi.priors import scipy_twin
+from selective_eval.cfbi.sampling.diagnostics import agility
 from selective_eval.core import InputError
 from selective_eval.report.charts import marks
 from selective_eval.report.charts.marks import INK, new_figure, series_style
@@ -88,7 +89,7 @@ def predictive(table: pd.DataFrame, words: Words) -> Figure:
 
 def _chains_of(fit: Fit) -> tuple[str, dict[str, np.ndarray]]:
     """Name one run of the sampler, and give its slowest and its main parameters, by chain."""
-    if fit.approximate:
+    if not fit.diagnostics:
         raise InputError("A Laplace approximation has no chains. Evaluate with --exact.")
     runs = list(fit.diagnostics)
     worst = max(runs, key=lambda run: np.nan_to_num(fit.diagnostics[run].r_hat, nan=np.inf))
@@ -112,7 +113,5 @@ def scalars_with_priors(fit: Fit) -> list[str]:
 def _least_mixed(variable: xr.DataArray) -> tuple[str, np.ndarray]:
     """Of a vector, take the element whose draws are most alike from one step to the next."""
     values = variable.values.reshape(*variable.shape[:2], -1)
-    steps = (np.diff(values, axis=1) ** 2).mean(axis=(0, 1))
-    spread = values.var(axis=(0, 1))
-    slowest = np.argmin(np.where(spread > 0, steps / np.maximum(spread, 1e-300), np.inf))
+    slowest = np.argmin(agility(np.moveaxis(values, -1, 0)))
     return f"{variable.name}{' (slowest)' if variable.ndim > 2 else ''}", values[..., slowest]

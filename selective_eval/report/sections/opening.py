@@ -260,7 +260,7 @@ def _actions(findings: Findings, verdict: Verdict) -> list[str]:
     if verdict.basis == "checks" and failed & _TO_MEND:
         return [*actions, "First mend what the failed check describes, and evaluate again."]
     if verdict.basis == "checks" and failed == {"convergence"}:
-        return [*actions, "Evaluate again with more draws."]
+        return [*actions, "Mend the sampler's trouble, named above, and evaluate again."]
     if findings.headline is None:
         return actions
     if verdict.finding in _AHEAD:

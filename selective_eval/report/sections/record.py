@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from selective_eval.cfbi.fit import Fit
+from selective_eval.cfbi.fit import Fit, approximation
 from selective_eval.cfbi.priors import scipy_twin
 from selective_eval.log.description import cases_hash, describe_log
 from selective_eval.questions.accuracy import MOST_CASES
@@ -33,11 +33,9 @@ def diagnostics(findings: Findings) -> Iterator[Block]:
     runs = findings.runs
     if not findings.models:
         yield text("No model was sampled, so there is nothing to diagnose.")
-    for name in dict.fromkeys(model.method for model in findings.models if model.approximate):
-        yield text(
-            f"The log is so large that {name} took a Laplace approximation in place of "
-            "sampling, so it has no chains to inspect. --exact samples it."
-        )
+    for name, how in {fit.method: approximation(fit) for fit in findings.models}.items():
+        if how:
+            yield text(f"The log is so large that {name} took a {how}. --exact samples all of it.")
     if runs:
         yield text("For a statistician. R-hat should be near 1, and ESS in the hundreds.")
         yield table(
@@ -54,7 +52,7 @@ def diagnostics(findings: Findings) -> Iterator[Block]:
     for method, fit in findings.fits.items():
         if not isinstance(fit, Fit):
             continue
-        if not fit.approximate and (method == findings.headline or not fit.converged):
+        if fit.diagnostics and (method == findings.headline or not fit.converged):
             caption = f"Traces and ranks of {method}. Chains should overlap, and ranks be even."
             yield chart(charts.traces(fit), caption)
         if method == findings.headline:

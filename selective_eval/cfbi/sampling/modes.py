@@ -1,0 +1,115 @@
+"""Climb to a posterior's mode, and look for another."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+
+from selective_eval.cfbi.priors import scipy_twin
+from selective_eval.cfbi.sampling.problem import Problem, working_on_graphs
+from selective_eval.cfbi.sampling.whitening import Whitening, climb, from_curvature, rough_scales
+from selective_eval.core import Floats, Ints
+
+Fixed = Mapping[str, float]
+
+_MOST_DECIDERS_IN_DENSE_MATRIX, _MOST_LEVELS_IN_DENSE_MATRIX = 60, 300
+_MOST_CLIMBS = 4
+_FEWEST_CASES_PER_LOCAL = 20
+# Quantiles of the prior on rho.
+_OTHER_STARTS = (0.1, 0.9)
+# Two peaks are distinct from this many standard deviations apart. The lower one still counts if
+# it is within this much of the higher, on the log scale.
+_DISTINCT, _COMPARABLE = 4.0, 3.0
+
+
+def find_modes(problem: Problem, fixed: Fixed) -> tuple[Whitening, Floats]:
+    """Whiten at the greatest peak. Also give the positions of any others that could matter."""
+
+    def peak_near(position: Floats) -> Whitening:
+        return refined(problem, fixed, whitened_at(problem, fixed, [position]))
+
+    found = peak_near(plain_fit(problem, fixed))
+    peaks = [found, *map(peak_near, [] if "rho" in fixed else _other_tops(problem, found))]
+    # A needle can be the highest peak and yet hold next to none of the posterior.
+    masses = np.array([problem.density()(peak.centre)[0] + peak.log_volume for peak in peaks])
+    best = peaks[np.argmax(masses)]
+    large = compress(peaks, masses > masses.max() - _COMPARABLE)
+    return best, np.array([peak.centre for peak in large if _is_far(best, peak.centre)])
+
+
+def is_crowded(problem: Problem) -> bool:
+    """Whether deciders and strata have so few cases each that the mode would fit their luck.
+
+    It then lies far from the bulk of the posterior, often at a rho of 1.
+    """
+    local = sum(map(len, _split(problem, {})[1]))
+    return bool(problem.data.weights.sum() < _FEWEST_CASES_PER_LOCAL * local)
+
+
+def plain_fit(problem: Problem, fixed: Fixed, also_held: tuple[str, ...] = ()) -> Floats:
+    """Climb a short way from the priors' medians, holding what could lead a climb astray."""
+    flat, priors = problem.flat, problem.request.priors
+    held = *fixed, *problem.request.model.held_at_first, *also_held
+    medians = {name: scipy_twin(priors[name]).ppf(0.5) for name in flat.places if name in priors}
+    start = _with_values(problem, np.zeros(flat.size), medians | dict(fixed))
+    free = [at for name, at in flat.places.items() if name not in held and len(at)]
+    return climb(problem.density(), rough_scales(problem.density(), start, free), steps=100).centre
+
+
+def refined(problem: Problem, fixed: Fixed, near: Whitening) -> Whitening:
+    """Climb and whiten in turn, until the top is reached. A curved ridge takes several rounds."""
+    for _ in range(_MOST_CLIMBS):
+        near = whitened_at(problem, fixed, [climb(problem.density(), near, steps=200).centre])
+        _, slope = near.pulled_back(problem.density())(np.zeros(near.size))
+        if np.linalg.norm(slope) < 0.5:
+            break
+    return near
+
+
+def moved(problem: Problem, near: Whitening, values: Fixed) -> Whitening:
+    """The same whitening, with some scalar variables of its centre set to other values."""
+    return replace(near, centre=_with_values(problem, near.centre, values))
+
+
+def whitened_at(problem: Problem, fixed: Fixed, points: list[Floats]) -> Whitening:
+    """Whiten by the average curvature at some positions."""
+    return from_curvature(problem.density(), points, *_split(problem, fixed))
+
+
+def _other_tops(problem: Problem, found: Whitening) -> list[Floats]:
+    """Start again from either end of the hidden correlation, on which rival peaks disagree."""
+    if "rho" not in problem.flat.places:
+        return []
+    density, ends = problem.density(), scipy_twin(problem.request.priors["rho"]).ppf(_OTHER_STARTS)
+    tops = [climb(density, moved(problem, found, {"rho": end}), steps=200).centre for end in ends]
+    lowest = density(found.centre)[0] - _COMPARABLE
+    return [top for top in tops if density(top)[0] > lowest and _is_far(found, top)]
+
+
+def _is_far(peak: Whitening, position: Floats) -> bool:
+    return bool(np.linalg.norm(peak.coordinates(position)) > _DISTINCT)
+
+
+def _with_values(problem: Problem, position: Floats, values: Fixed) -> Floats:
+    flat, position = problem.flat, position.copy()
+    with working_on_graphs():
+        for name, value in values.items():
+            position[flat.places[name]] = flat.unconstrained(name, float(value))
+    return position
+
+
+def _split(problem: Problem, fixed: Fixed) -> tuple[Ints, list[Ints]]:
+    """Separate the places that all cases share from those of a single decider or stratum."""
+    flat, design = problem.flat, problem.data.design
+    columns = [np.arange(codes.min(), codes.max() + 1) for codes in design.levels]
+    long_columns = [terms for terms in columns if len(terms) > _MOST_LEVELS_IN_DENSE_MATRIX]
+    free = {name: places for name, places in flat.places.items() if name not in fixed}
+    local = []
+    for name, places in free.items():
+        if flat.dims(name) == ("decider",) and len(places) > _MOST_DECIDERS_IN_DENSE_MATRIX:
+            local.append(places)
+        elif flat.dims(name) == ("term",):
+            local += [places[terms] for terms in long_columns]
+    every = np.concatenate(list(free.values()))
+    return np.setdiff1d(every, np.concatenate([every[:0], *local])), local

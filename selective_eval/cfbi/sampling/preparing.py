@@ -1,0 +1,125 @@
+"""Get a posterior ready for NUTS: its round coordinates, its peaks, and a subsample's weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from selective_eval.cfbi.data import ModelData
+from selective_eval.cfbi.sampling.chains import DEPTH_WHEN_ROUND, Chain, nuts
+from selective_eval.cfbi.sampling.modes import (
+    Fixed,
+    find_modes,
+    is_crowded,
+    moved,
+    plain_fit,
+    refined,
+    whitened_at,
+)
+from selective_eval.cfbi.sampling.problem import Problem, working_on_graphs
+from selective_eval.cfbi.sampling.settings import Sampler
+from selective_eval.cfbi.sampling.subsample import raked
+from selective_eval.cfbi.sampling.whitening import Whitening
+from selective_eval.core import Floats
+from selective_eval.parallel.tasks import Arrays
+
+_DRAWS_FOR_CURVATURE = 8
+_PILOT = Sampler(chains=1, tune=40, draws=32)
+_MOST_RAKINGS = 12
+# A subsample has settled once raking moves its mode by about this many standard deviations in each
+# direction. The gain in log-density measures that, even along a curved ridge.
+_SETTLED = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """What one run needs besides its problem.
+
+    Attributes
+    ----------
+    rivals
+        The positions of any other peaks, at which some chains will start.
+    weights
+        Those of the cases. Empty, if a subsample could not be made to stand in for its log.
+    """
+
+    whitening: Whitening
+    rivals: Floats
+    weights: Floats
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, step: int) -> "Prepared":
+        """Take one run from the result of :func:`prepare`."""
+        whitening = Whitening(*(arrays[f"{part.name} {step}"] for part in fields(Whitening)))
+        return cls(whitening, arrays[f"rivals {step}"], arrays[f"weights {step}"])
+
+
+def prepare(problem: Problem, whole: ModelData | None, runs: Sequence[Fixed], seed: int) -> Arrays:
+    """Prepare a run for each set of fixed values.
+
+    ``whole`` is the log for which the problem's cases stand in, if they are a subsample.
+    """
+    arrays: dict[str, Floats] = {}
+    near = None
+    for step, fixed in enumerate(runs):
+        own: Problem | None = problem
+        if whole is None:
+            near, rivals = _peaks(problem, fixed, near, seed)
+        else:
+            own, near, rivals = _settled(problem, whole, fixed)
+        if own and problem.request.model.held_at_first:
+            near = _piloted(own, fixed, near, seed)
+        parts = vars(near) | {"rivals": rivals, "weights": own.data.weights if own else np.zeros(0)}
+        arrays |= {f"{name} {step}": part for name, part in parts.items()}
+    return arrays
+
+
+def along_draws(problem: Problem, fixed: Fixed, positions: Floats) -> Whitening:
+    """Whiten by the average curvature at a few of a run's draws."""
+    draws = positions.reshape(-1, problem.flat.size)
+    return whitened_at(problem, fixed, list(draws[:: max(1, len(draws) // _DRAWS_FOR_CURVATURE)]))
+
+
+def _piloted(problem: Problem, fixed: Fixed, near: Whitening, seed: int) -> Whitening:
+    pilot = nuts(Chain(problem, near, _PILOT, near.centre, DEPTH_WHEN_ROUND - 1, (seed,)))
+    return along_draws(problem, fixed, pilot["positions"])
+
+
+def _peaks(
+    problem: Problem, fixed: Fixed, near: Whitening | None, seed: int
+) -> tuple[Whitening, Floats]:
+    """``near`` is a whitening for other values of the same fixed variables."""
+    size = problem.flat.size
+    if problem.request.literal:
+        return Whitening.diagonal(np.zeros(size), np.arange(size), np.ones(size)), np.zeros(0)
+    if is_crowded(problem):
+        near = whitened_at(problem, fixed, [plain_fit(problem, fixed, also_held=("rho",))])
+        return _piloted(problem, fixed, near, seed), np.zeros(0)
+    if near is None:
+        return find_modes(problem, fixed)
+    return refined(problem, fixed, moved(problem, near, fixed)), np.zeros(0)
+
+
+def _settled(
+    problem: Problem, whole: ModelData, fixed: Fixed
+) -> tuple[Problem | None, Whitening, Floats]:
+    """Rake at the mode and climb to the new one, until it stays where it is."""
+    sample = problem.data
+
+    def raked_at(fitted: Problem, position: Floats) -> Problem:
+        with working_on_graphs():
+            draw = fitted.flat.dataset(position[None, None])
+        return problem.weighted(raked(sample, whole, problem.request.model, draw))
+
+    # Until it is raked, a subsample tells only as much as its own few cases do.
+    share = np.count_nonzero(sample.weights) / whole.design.cases
+    modest = replace(problem, data=sample.take(np.arange(sample.design.cases), share))
+    tilted = raked_at(modest, plain_fit(modest, fixed))
+    near, rivals = find_modes(tilted, fixed)
+    for _ in range(_MOST_RAKINGS):
+        tilted = raked_at(tilted, near.centre)
+        before, near = near.centre, refined(tilted, fixed, near)
+        gain = tilted.density()(near.centre)[0] - tilted.density()(before)[0]
+        if 2 * gain < near.size * _SETTLED**2:
+            return tilted, near, rivals
+    return None, near, rivals

@@ -1,0 +1,73 @@
+"""Could unequal skill, and not the routing of cases, explain why deciders' results differ?"""
+
+import numpy as np
+from scipy.special import betaincinv, chdtrc, ndtri
+from scipy.stats import norm
+
+from selective_eval.core import Bools, Floats, group_means, ratio
+from selective_eval.core.records import FALSE_ALARM_RATE
+from selective_eval.log.caseloads import caseloads
+from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.plain_terms import case_columns, normal_scores, plain_terms, side_by_side
+from selective_eval.policy.logistic import logistic_probabilities
+
+# Decisions that follow the features more loosely than this show nothing of skill.
+_WEAKEST_CORRELATION = 0.1
+# Between deciders, as a share of that correlation. Equal deciders differ by less.
+_TELLING_SPREAD = 0.25
+
+
+def skill_may_differ(log: DecisionLog) -> bool:
+    """False only if the deciders are seen to follow the recorded features about equally closely.
+
+    Routing changes the cases that a decider gets, but hardly how decisions follow the features.
+    """
+    correlation, precision = _biserial(log, _usual_index(log))
+    if np.count_nonzero(precision) < 2:
+        return True
+    usual = np.average(correlation, weights=precision)
+    statistic, freedom = precision @ (correlation - usual) ** 2, np.count_nonzero(precision) - 1
+    variance = (statistic - freedom) / (precision.sum() - precision @ precision / precision.sum())
+    differs = variance > (_TELLING_SPREAD * usual) ** 2
+    beyond_chance = chdtrc(freedom, statistic) < FALSE_ALARM_RATE
+    return bool(usual < _WEAKEST_CORRELATION or (differs and beyond_chance))
+
+
+def beyond_any_skill(log: DecisionLog) -> bool:
+    """Whether one decider's bad rate is above the failure rate that a peer leaves room for.
+
+    If both saw like cases and changed no outcome, the first did worse than by guessing.
+    """
+    loads, seen = caseloads(log), log.accepted & log.labelled
+    alarm_rate = FALSE_ALARM_RATE / (2 * max(loads.has_peers.sum(), 1))
+
+    def highest_share(rows: Bools, among: Floats) -> Floats:
+        per_weight = ratio(loads.total(among), loads.total(among**2))
+        count, rest = (per_weight * loads.total(among * part) for part in (rows, ~rows))
+        surely = np.nan_to_num(betaincinv(count, rest + 1, alarm_rate))
+        highest = np.zeros(loads.stratum.max() + 1)
+        np.maximum.at(highest, loads.stratum, surely)
+        return highest
+
+    bad_rate = highest_share(seen & log.failed, log.weights * log.accepted)
+    return bool((bad_rate + highest_share(seen & ~log.failed, log.weights) > 1).any())
+
+
+def _usual_index(log: DecisionLog) -> Floats:
+    """How the features make a case look to the deciders as a whole, within its stratum."""
+    names = [name for name in case_columns(log) if name not in log.roles.strata]
+    if not names:
+        return np.zeros(len(log))
+    terms = side_by_side(len(log), *plain_terms(log, names, slice(None)).values())
+    index = normal_scores(logistic_probabilities(terms, log.accepted, log.weights, log.weights > 0))
+    return index - group_means(log.stratum, index, log.weights)[log.stratum]
+
+
+def _biserial(log: DecisionLog, index: Floats) -> tuple[Floats, Floats]:
+    """Each decider's correlation with the index, whatever their leniency, and its precision."""
+    decider, weights = log.decider, log.weights
+    leniency = group_means(decider, log.accepted, weights).clip(0, 1)
+    covariance = group_means(decider, index * (log.accepted - leniency[decider]), weights)
+    cases = np.bincount(decider, weights) ** 2 / np.bincount(decider, weights**2)
+    height = norm.pdf(ndtri(leniency))
+    return ratio(covariance, height), ratio(cases * height**2, leniency * (1 - leniency))
