@@ -7,6 +7,7 @@
 """
 
 import argparse
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -28,20 +29,27 @@ RUNS = Path(__file__).parent / "runs" / "accuracy"
 RATES = np.arange(1, 10) / 10
 # Far fewer draws than the default, which adds a little noise to the ends of each interval.
 SAMPLER = {"chains": 1, "tune": 50, "draws": 200}
-# The headline gets fewer seeds in these, and the other models more in the key worlds.
-SIDE_WORLDS = ("irrelevant-signal", "misleading-signal", "good-accounts-sampled", "taiwan-linear")
-KEY_WORLDS = ("batch", "independent", "log-normal", "binary", "taiwan")
+# The headline gets fewer seeds in these.
+SIDE_WORLDS = ("misleading-signal", "good-accounts-sampled", "taiwan-linear", "taiwan-large")
+SIDE_WORLDS += ("log-normal-large", "binary-large")
+PARTS = {"headline": 40, "others": 4, "defaults": 2}
+_BATCH = 40
 
 
 def run_one(world: World, part: str) -> pd.DataFrame:
-    """Run the headline model and the methods that need no sampling, or the other models."""
+    """Run the headline with the methods that need no sampling, the other models, or the headline
+    alone at the sampler's defaults."""
     log = se.DecisionLog(world.table, **world.roles)
-    headline = make_plan(log, Analysis()).headline
-    others = [n for n, m in METHODS.items() if m.imputes and n not in (headline, "cfbi-flexible")]
-    direct = [name for name in USUAL_METHODS if not METHODS[name].imputes]
-    methods = [headline, *direct] if part == "headline" else others
+    plan = make_plan(log, Analysis())
+    headline = plan.headline
+    methods = {
+        "headline": [headline, *(name for name in USUAL_METHODS if not METHODS[name].imputes)],
+        "others": [name for name in plan.methods if METHODS[name].imputes and name != headline],
+        "defaults": [headline],
+    }[part]
+    sampler = {} if part == "defaults" else SAMPLER
     result = se.evaluate(
-        log, scores="score", rates=RATES, methods=methods, sampler=SAMPLER, progress=False
+        log, scores="score", rates=RATES, methods=methods, sampler=sampler, progress=False
     )
     truth = true_rates(world, RATES)
     curve = result.curve[["method", "acceptance_rate", "failure_rate", "lower", "upper"]]
@@ -50,6 +58,8 @@ def run_one(world: World, part: str) -> pd.DataFrame:
         is_headline=curve["method"] == headline,
         verdict=result.verdicts["score"].finding if part == "headline" else "",
         truly_better=truly_better(world),
+        converged=result.converged,
+        part=part,
     )
 
 
@@ -66,10 +76,8 @@ def truly_better(world: World) -> bool:
     return bool(true_rates(world, np.array([table["accepted"].mean()]))[0] < incumbent - 1e-12)
 
 
-def _seeds_for(world: str, part: str, most: int) -> int:
-    if part == "headline":
-        return FEW_SEEDS if world in SIDE_WORLDS else most
-    return 20 if world in KEY_WORLDS else 6
+def _seeds_for(world: str, part: str) -> int:
+    return min(PARTS[part], FEW_SEEDS) if world in SIDE_WORLDS else PARTS[part]
 
 
 def run_seed(name: str, seed: int, part: str, data: Path | None) -> pd.DataFrame:
@@ -80,18 +88,24 @@ def run(options: argparse.Namespace) -> None:
     names = options.world or list(WORLDS)
     if options.data is None and set(names) & set(NEEDS_PUBLIC_DATA):
         raise SystemExit(f"--data is needed for the worlds {', '.join(NEEDS_PUBLIC_DATA)}.")
-    workers = Workers(options.cores, options.scheduler, progress=True)
-    for seed in range(options.seeds):
-        paths = {
-            (name, seed, part): RUNS / f"{name}.{seed}.{part}.csv"
-            for part in ("others", "headline")
-            for name in names
-            if seed < _seeds_for(name, part, options.seeds)
-        }
-        wanted = [key for key, path in paths.items() if not path.exists()]
-        tasks = [Task(partial(run_seed, *key, options.data), key) for key in wanted]
-        for key, rows in zip(wanted, workers.run(tasks, f"Seed {seed}"), strict=True):
-            write_csv(paths[key], rows)
+    calls = {
+        RUNS / f"{name}.{seed}.{part}.csv": partial(run_seed, name, seed, part, options.data)
+        for part in options.part or PARTS
+        for seed in range(PARTS[part])
+        for name in names
+        if seed < _seeds_for(name, part)
+    }
+    run_missing(calls, Workers(options.cores, options.scheduler, progress=True))
+
+
+def run_missing(calls: dict[Path, Callable[[], pd.DataFrame]], workers: Workers) -> None:
+    """Fill each file that does not exist yet, a batch at a time."""
+    missing = [path for path in calls if not path.exists()]
+    for start in range(0, len(missing), _BATCH):
+        paths = missing[start : start + _BATCH]
+        tasks = [Task(calls[path], path.name) for path in paths]
+        for path, rows in zip(paths, workers.run(tasks, f"{start} of {len(missing)}"), strict=True):
+            write_csv(path, rows)
 
 
 def main() -> None:
@@ -99,7 +113,7 @@ def main() -> None:
     parser.add_argument("action", choices=["run", "table"])
     parser.add_argument("--data", type=Path, help="the folder of public data sets")
     parser.add_argument("--world", action="append", choices=list(WORLDS))
-    parser.add_argument("--seeds", type=int, default=50)
+    parser.add_argument("--part", action="append", choices=list(PARTS))
     parser.add_argument("--cores", type=int)
     parser.add_argument("--scheduler", metavar="ADDRESS")
     options = parser.parse_args()

@@ -11,11 +11,14 @@ from selective_eval.evaluate.backtest import accuracy
 from selective_eval.report.charts.marks import MUTED, new_figure, series_style
 
 ROOT = Path(__file__).parent.parent
-FEW_SEEDS = 10
+FEW_SEEDS = 8
 SHOWN = ("headline", "cfbi-probit", "cfbi", "kernel", "robust-range", "contraction-pooled")
 
 
 def write_results(runs: pd.DataFrame) -> None:
+    at_defaults, runs = runs[runs["part"] == "defaults"], runs[runs["part"] != "defaults"]
+    converged = at_defaults.groupby(["world", "seed"], sort=False)["converged"].all().reset_index()
+    write_csv(ROOT / "benchmarks" / "results" / "convergence.csv", converged)
     results = summarise(runs)
     write_csv(ROOT / "benchmarks" / "results" / "accuracy.csv", results.round(5))
     draw(results).savefig(ROOT / "docs" / "figures" / "accuracy.png", dpi=110)
@@ -57,7 +60,7 @@ def _cell(cells: pd.DataFrame, world: str, method: str) -> str:
 
 def draw(results: pd.DataFrame):
     worlds = list(results["world"].unique())
-    figure, panels = new_figure(1, 3, size=(10.5, 8), sharey=True)
+    figure, panels = new_figure(1, 3, size=(10.5, 9.5), sharey=True)
     titles = {"error": "Mean absolute error, points", "coverage": "Coverage of 90% intervals, %"}
     titles["interval_score"] = "Interval score, points (lower is better)"
     for panel, (measure, title) in zip(panels, titles.items(), strict=True):

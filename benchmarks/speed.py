@@ -21,12 +21,12 @@ import xarray as xr
 
 import selective_eval as se
 from benchmarks.measure import RESULTS, cost_of, empty_caches
+from benchmarks.worlds import World, variant
 from selective_eval.cfbi.model import Request
 from selective_eval.cfbi.sampling.fitting import fit_models
 from selective_eval.cfbi.sampling.settings import Sampler
 from selective_eval.core.arviz_seam import group_of
 from selective_eval.core.outputs import write_csv
-from selective_eval.evaluate.plan import HUGE_LOG
 from selective_eval.methods.registry import MODELS
 from selective_eval.parallel.workers import Workers
 
@@ -150,26 +150,42 @@ def scale(folder: Path, data: Path | None) -> list[dict]:
     return rows
 
 
-def laplace(folder: Path, data: Path | None) -> list[dict]:
-    """The approximation against NUTS, at the fewest cases and smallest caseloads that get it."""
-    deciders = HUGE_LOG // 200
-    tables = {
-        "probit": (wide_table(HUGE_LOG, deciders), FEATURES),
-        "sharp": (se.simulate_log(cases=HUGE_LOG, deciders=deciders, kind="independent"), ["x"]),
-    }
-    rows = []
-    for world, (table, features) in tables.items():
-        options = {"features": features, "scores": "score", "methods": "cfbi-probit", **ROLES}
+def subsample(folder: Path, data: Path | None) -> list[dict]:
+    """The headline on a weighted subsample against NUTS on the whole log.
+
+    Gaps and their Monte Carlo errors are in posterior standard deviations, at the worst rate.
+    """
+    rows, draws = [], ("chain", "draw")
+    for name, world in {
+        "log-normal": variant(0, hidden="log-normal", cases=100_000),
+        "binary": variant(0, hidden="binary", cases=100_000),
+        "half-guessing": variant(0, skill="half-guessing", cases=40_000),
+        "20 features": World(wide_table(60_000, deciders=50), FEATURES, {"splines": False}),
+    }.items():
+        log, options = se.DecisionLog(world.table, **world.roles), {"methods": "cfbi-flexible"}
         quick, slow = (
-            se.evaluate(table, **options, sampler=sampler, progress=False).posterior["failure_rate"]
-            for sampler in ({}, {"chains": 2, "exact": True})
+            se.evaluate(log, scores="score", **options, sampler={"exact": exact}, progress=False)
+            for exact in (False, True)
         )
-        draws = ("chain", "draw")
-        spread = slow.std(draws).where(slow.std(draws) > 0)
-        gap, ratio = abs(quick.mean(draws) - slow.mean(draws)) / spread, quick.std(draws) / spread
-        figures = {"gap": gap.max(), "least_sd_ratio": ratio.min(), "most_sd_ratio": ratio.max()}
-        rows.append({"world": world} | {name: float(value) for name, value in figures.items()})
+        ours, theirs = (result.posterior["failure_rate"] for result in (quick, slow))
+        spread = theirs.std(draws).where(theirs.std(draws) > 1e-4)
+        gap, ratio = abs(ours.mean(draws) - theirs.mean(draws)) / spread, ours.std(draws) / spread
+        noise = np.hypot(arviz_stats.mcse(ours), arviz_stats.mcse(theirs)) / spread
+        figures = {"gap": gap.max(), "monte_carlo_error": noise.max()}
+        figures |= {"least_sd_ratio": ratio.min(), "most_sd_ratio": ratio.max()}
+        about = {"world": name, "cases": len(log), "approximate": quick.fit().approximate}
+        rows.append(about | {figure: float(value) for figure, value in figures.items()})
     return rows
+
+
+def strata(folder: Path, data: Path | None) -> list[dict]:
+    """A published design's size, from file to report, with its strata and with one."""
+    table = variant(0, cases=34_000, deciders=5_900, strata=2_800).table
+    command = write_csv(folder / "log.csv", table), *FLAGS, "--features=x"
+    return [
+        {"strata": count} | _evaluated(folder, *command, *flags)
+        for count, flags in {1: (), 2_800: ("--strata=court",)}.items()
+    ]
 
 
 def public(folder: Path, data: Path | None) -> list[dict]:
@@ -189,7 +205,7 @@ def _evaluated(folder: Path, *arguments: object) -> dict:
     return vars(cost) | {name: summary[name] for name in ("cases", "approximate", "converged")}
 
 
-PARTS = {part.__name__: part for part in (cores, start, exact, scale, laplace, public)}
+PARTS = {part.__name__: part for part in (cores, start, exact, scale, subsample, strata, public)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
