@@ -32,7 +32,7 @@ SAMPLER = {"chains": 1, "tune": 50, "draws": 200}
 # The headline gets fewer seeds in these.
 SIDE_WORLDS = ("misleading-signal", "good-accounts-sampled", "taiwan-linear", "taiwan-large")
 SIDE_WORLDS += ("log-normal-large", "binary-large")
-PARTS = {"headline": 40, "others": 4, "defaults": 2}
+PARTS = {"headline": 30, "others": 4, "defaults": 2}
 _BATCH = 40
 
 
@@ -77,6 +77,8 @@ def truly_better(world: World) -> bool:
 
 
 def _seeds_for(world: str, part: str) -> int:
+    if (world, part) == ("taiwan-linear", "defaults"):  # It turns a default off.
+        return 0
     return min(PARTS[part], FEW_SEEDS) if world in SIDE_WORLDS else PARTS[part]
 
 

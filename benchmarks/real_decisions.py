@@ -66,12 +66,14 @@ def real_world(study: str, choice: str, resample: int, data: Path) -> World:
 
 def run_resample(study: str, choice: str, resample: int, data: Path) -> pd.DataFrame:
     world = real_world(study, choice, resample, data)
-    rows = pd.concat(run_one(world, part) for part in ("headline", "others"))
+    parts = ["headline", "others"] + ["defaults"] * ((choice, resample) == ("score alone", 0))
+    rows = pd.concat(run_one(world, part) for part in parts)
     return rows.assign(study=study, choice=choice, resample=resample)
 
 
 def summarise(runs: pd.DataFrame) -> pd.DataFrame:
     """Contraction cannot answer at every rate, so the headline is also scored on its rates."""
+    runs = runs[runs["part"] != "defaults"]
     headline = runs[runs["is_headline"]]
     answered = runs[runs["method"] == "contraction-pooled"].dropna(subset="failure_rate")
     alike = headline.merge(answered[["study", "choice", "resample", "acceptance_rate"]])
@@ -80,12 +82,12 @@ def summarise(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def draw(runs: pd.DataFrame):
-    """Each whole file, with the score as the analyst's only feature."""
+    """Each whole file, with the score as the only feature, and the sampler at its defaults."""
     figure, panels = new_figure(1, 2, size=(9, 3.8))
     for panel, (study, title) in zip(panels, TITLES.items(), strict=True):
         rows = runs[runs["study"] == study].query("choice == 'score alone' and resample == 0")
         rows = rows.set_index(100 * rows["acceptance_rate"])
-        ours, naive = rows[rows["is_headline"]], rows[rows["method"] == "imputation"]
+        ours, naive = rows[rows["part"] == "defaults"], rows[rows["method"] == "imputation"]
         band = {"color": series_style(0)["color"], "alpha": 0.2, "linewidth": 0}
         panel.fill_between(ours.index, 100 * ours["lower"], 100 * ours["upper"], **band)
         panel.plot(100 * ours["failure_rate"], label="Headline, 90% interval", **series_style(0))
@@ -112,4 +114,5 @@ if __name__ == "__main__":
     run_missing(calls, Workers(progress=True))
     runs = pd.concat(map(pd.read_csv, calls), ignore_index=True)
     write_csv(RESULTS / "real_decisions.csv", summarise(runs).round(5))
+    print(runs[runs["part"] == "defaults"].groupby("study")["converged"].all())
     draw(runs).savefig(ROOT / "docs" / "figures" / "real-decisions.png", dpi=100)

@@ -18,6 +18,7 @@ from selective_eval.policy.policies import Policy
 
 # As a share of the prior's range.
 _NEAR_THE_END = 0.015
+_NEARLY_CERTAIN = 0.95
 _REMEDIES = {
     "score": "If higher values are safer, pass --higher-is-safer.",
     "safety-score": "If higher values are riskier, drop --higher-is-safer.",
@@ -73,7 +74,7 @@ def check_rho_bound(fit: Fit) -> Check | None:
     meaning = (
         "Either the deciders knew the outcomes almost for certain, or the model explains something "
         "else that way, such as a column missing from --strata. Trust only the bounds."
-        if abs(end) == 1
+        if abs(end) > _NEARLY_CERTAIN
         else "The prior sets the answer there, and not the data. Widen it."
     )
     message = f"In {fit.method}, rho sits at its bound of {end:g}. {meaning}"

@@ -29,6 +29,8 @@ _PRIORS = {
     for name, prior in PROBIT.priors.to_dict().items()
     if name not in ("failure_precision", "stratum_link")
 } | {
+    # Nearer to 1, each class's risk becomes a step, and a narrow false peak can hold the chains.
+    "rho": "TruncatedNormal(mu=0, sigma=1, lower=-0.97, upper=0.97)",
     "proportion_gap": "StudentT(nu=3, mu=0, sigma=0.35)",
     "slope_gap_scale": "LogNormal(mu=-2.3, sigma=1)",
     # Further to the left, the signal can collapse to a point and leave only the deciders' whim.
@@ -39,7 +41,8 @@ _PRIORS = {
     "luck": "Beta(alpha=1, beta=3)",
     "tail_trust": "Beta(alpha=1, beta=1)",
     "skill_scale": "LogNormal(mu=-2.5, sigma=1)",
-    "skill_trend": "StudentT(nu=3, mu=0, sigma=0.12)",
+    # Strict deciders who guess would excuse any rho, so that side gets the least room.
+    "skill_trend": "Normal(mu=-0.04, sigma=0.1)",
     "unreached_shift": "Normal(mu=0, sigma=1.25)",
 }
 # The bulk of the hidden signal spans this many logits of refusal. With the logistic noise, that
@@ -52,6 +55,8 @@ _GRID = np.linspace(-3, 3, CLASSES)
 # The integral of (F (1 - F))² for a standard normal: a measure of spread that ignores the tails.
 _NORMAL_SPREAD = 0.0992
 _TAIL_BEGINS = 2.0
+# Without it, few features would tie the proportion and the gaps' scale into a funnel.
+_LEAST_GAP = 0.025
 # A caseload tells far less about its decider's skill than about their leniency.
 _SKILL_INFORMATION = 0.3
 # Attention levels off at the first, over a bend as wide as the second. Sharper deciders would show
@@ -74,7 +79,7 @@ def _build(model: "Builder") -> None:
     attention = _attention(model, strictness)
     # The data show the average decider's slopes. These are those of one who never strays.
     refusal = model.slopes("refusal", refusal_scales) / attention.mean()
-    gap_scales = model.term_scales("failure", model.variable("slope_gap_scale"))
+    gap_scales = model.term_scales("failure", _LEAST_GAP + model.variable("slope_gap_scale"))
     failure = model.slopes("failure", gap_scales, mean=proportion * refusal)
     failure_unit = LOGIT_UNIT / pt.sqrt(1 - rho**2)
     typical = pm.Deterministic(

@@ -13,7 +13,7 @@ MOST_R_HAT, LEAST_ESS, MOST_DIVERGING = 1.05, 100, 0.01
 _GOOD_R_HAT, _GOOD_ESS, _FEW_DIVERGING = 1.03, 200, 0.002
 # Of a longer vector, such as the effects of thousands of strata, only the slowest are examined.
 _MOST_EXAMINED = 100
-_OFTEN = 0.5
+OFTEN = 0.5
 
 
 @dataclass(frozen=True)
@@ -89,10 +89,10 @@ class Diagnostics:
             )
         if self.divergences > _FEW_DIVERGING * self.draws:
             return "The sampler's steps were too long in places. Raise --target-accept to 0.99."
-        if self.cut_short > _OFTEN:
+        if self.cut_short > OFTEN:
             return (
                 f"Most paths were cut short, as {self.slowest} is tied too closely to other "
-                "parameters. Drop features that nearly repeat others, or try --no-splines."
+                "parameters. Drop features that nearly repeat others, and do not use --no-splines."
             )
         return f"The chains move slowly in {self.slowest}. Raise --draws."
 

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from selective_eval.cfbi.sampling.chains import DEEPEST, DEPTH_WHEN_ROUND, Chain, nuts
-from selective_eval.cfbi.sampling.diagnostics import LEAST_ESS, Diagnostics
+from selective_eval.cfbi.sampling.diagnostics import LEAST_ESS, OFTEN, Diagnostics
 from selective_eval.cfbi.sampling.preparing import along_draws
 from selective_eval.cfbi.sampling.problem import Problem, working_on_graphs
 from selective_eval.cfbi.sampling.settings import Sampler
@@ -19,7 +19,7 @@ from selective_eval.core import Floats, notify
 from selective_eval.parallel.tasks import Task
 from selective_eval.parallel.workers import Workers
 
-_LONGER = 4
+_LONGER, _DEEPER = 4, 2
 _CAREFUL_ACCEPT = 0.95
 # Cases times iterations, over all chains. Below this, starting processes would cost a good part
 # of the time that sampling takes.
@@ -41,11 +41,12 @@ class Job:
     sampler: Sampler
     seed: int
     thin: int = 1
+    deeper: int = 0
 
     def tasks(self) -> list[Task]:
         """One for each chain."""
         problem, sampler = self.problem, replace(self.sampler, cores=None)
-        depth = DEPTH_WHEN_ROUND if self.whitening.dense.size and self.thin == 1 else DEEPEST
+        depth = DEPTH_WHEN_ROUND + self.deeper if self.whitening.dense.size else DEEPEST
         coordinates = [part.tobytes() for part in (*vars(self.whitening).values(), *self.starts)]
         identity = problem.structure, problem.data.fingerprint, coordinates, vars(sampler), depth
         return [
@@ -81,7 +82,7 @@ def run_jobs(jobs: Sequence[Job], workers: Workers) -> dict[Job, Run]:
     short = [job for job in jobs if runs[job].deserves_another_try]
     for job in short:
         found = f"Not converged yet: {job.name} ({runs[job].diagnostics})."
-        notify(f"{found} Sampling {_LONGER} times as long.", workers.progress)
+        notify(f"{found} Trying again, for longer.", workers.progress)
     again = _run_once([_longer(job, runs[job]) for job in short], workers)
     return runs | dict(zip(short, again.values(), strict=True))
 
@@ -95,15 +96,19 @@ def _run_once(jobs: Sequence[Job], workers: Workers) -> dict[Job, Run]:
 
 
 def _longer(job: Job, first: Run) -> Job:
-    """Run longer and with deeper trees, in coordinates learnt from the first try, and thin back."""
+    """Allow longer paths, in coordinates learnt from the first try. Thin any more draws back."""
     usual, whitening = job.sampler, job.whitening
     diverged = bool(first.stats["diverging"].any())
     accept = max(usual.target_accept, _CAREFUL_ACCEPT) if diverged else usual.target_accept
-    longer = replace(usual, draws=_LONGER * usual.draws, tune=2 * usual.tune, target_accept=accept)
+    # If the paths were cut short, letting them run on is already several times the work.
+    thin = 1 if first.diagnostics.cut_short > OFTEN else _LONGER
+    longer = replace(usual, draws=thin * usual.draws, tune=2 * usual.tune, target_accept=accept)
     if whitening.dense.size:
         whitening = along_draws(job.problem, job.fixed, first.positions)
     starts = job.starts if len(job.starts) > 1 else [whitening.centre]
-    return replace(job, sampler=longer, whitening=whitening, starts=starts, thin=_LONGER)
+    return replace(
+        job, sampler=longer, whitening=whitening, starts=starts, thin=thin, deeper=_DEEPER
+    )
 
 
 def _gathered(job: Job, chains: Sequence[Mapping[str, Any]]) -> Run:
