@@ -50,7 +50,8 @@ def no_slack(seed: int, data: Path | None = None, *, deciders: int) -> World:
     return World(pd.DataFrame(columns | outcomes), ["x"])
 
 
-ALL_WORLDS: dict[str, Callable[..., World]] = WORLDS | {
+ALL_WORLDS: dict[str, Callable[..., World]] = {
+    **{name: make for name, make in WORLDS.items() if not name.endswith("-large")},
     "no-slack": partial(no_slack, deciders=25),
     "no-slack-small-caseloads": partial(no_slack, deciders=500),
     # In Seattle the hour spreads by 0.6.
