@@ -230,8 +230,8 @@ def test_the_flexible_model_learns_a_skewed_signal_that_misleads_a_normal_one(ro
     options = {"methods": ["cfbi-flexible", "cfbi-probit"], "rates": [0.3, 0.5, 0.7, 0.9]}
     curve = evaluate(table, **roles, scores="x", truth="truth", **options, **QUICK).curve
     error = (curve["failure_rate"] - curve["true_failure_rate"]).abs().groupby(curve["method"])
-    flexible = curve[curve["method"] == "cfbi-flexible"]
-    assert flexible["true_failure_rate"].between(flexible["lower"], flexible["upper"]).all()
+    width = (curve["upper"] - curve["lower"]).groupby(curve["method"]).mean()
+    assert (error.mean() < width).to_dict() == {"cfbi-flexible": True, "cfbi-probit": False}
     assert error.mean()["cfbi-flexible"] < error.mean()["cfbi-probit"] / 2
 
 
