@@ -101,6 +101,11 @@ class ModelData:
         return np.bincount(self.decider, self.refusal_information, len(self.deciders)).astype(float)
 
     @property
+    def level_shares(self) -> Floats:
+        """Each term's share of the cases if it is a category's level, and otherwise zero."""
+        return self.term_means * (np.arange(len(self.term_means)) >= len(self.design.numbers))
+
+    @property
     def families(self) -> list[str]:
         """The names of the sets of terms that share a prior scale."""
         return [name for name in dict.fromkeys(self.design.families) if name]

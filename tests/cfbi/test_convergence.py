@@ -7,7 +7,7 @@ import xarray as xr
 from benchmarks.worlds import WORLDS
 from selective_eval import DecisionLog
 from selective_eval.cfbi.data import ModelData
-from selective_eval.cfbi.model import Request
+from selective_eval.cfbi.model import LOGIT_UNIT, Request
 from selective_eval.cfbi.models.probit import PROBIT
 from selective_eval.cfbi.sampling.diagnostics import Diagnostics
 from selective_eval.cfbi.sampling.fitting import fit_models
@@ -79,3 +79,13 @@ def test_the_flexible_model_converges_and_finds_the_deciders_who_guess():
     skill = fit.posterior["skill"].mean(DRAWS).to_series().rename(int)
     assert fit.converged
     assert skill[skill.index % 2 == 1].mean() < skill[skill.index % 2 == 0].mean() / 3
+
+
+def test_what_a_categorys_levels_share_is_kept_out_of_the_flexible_likelihood():
+    world, model = WORLDS["court-declared"](1_000), MODELS["cfbi-flexible"]
+    log = DecisionLog(world.table, **world.roles)
+    (fit,) = fit_models(log, [Request(model, model.priors)], Sampler(20, 20, 1), 0, Workers())
+    drawn = fit.posterior
+    # The reported intercept is the average case's, so the level needs no slope to make it up.
+    level = drawn["failure_intercept"] * np.sqrt(1 - drawn["rho"] ** 2) / LOGIT_UNIT
+    np.testing.assert_allclose(drawn["failure_level"], level, atol=1e-9)

@@ -88,7 +88,7 @@ def _build(model: "Builder") -> None:
     equations = (
         _REFUSAL_UNIT * (strictness / attention - typical),
         _REFUSAL_UNIT * refusal,
-        failure_unit * model.variable("failure_level"),
+        failure_unit * _failure_intercept(model, failure),
         failure_unit * failure,
     )
     signal, shares = _hidden_classes(model)
@@ -102,6 +102,16 @@ def _build(model: "Builder") -> None:
     ]
     model.observe(equations, pt.concatenate(shape))
     _beyond_reach(model, strictness, attention, typical)
+
+
+def _failure_intercept(model: "Builder", slopes: Tensor) -> Tensor:
+    """Make ``failure_level`` that of the average case. Numbers are centred already.
+
+    Otherwise it must make up for what a category's levels have in common. That is a product with
+    ``proportion``, and chains diverge on the curved ridge.
+    """
+    shares = model.pm.Data("level_shares", model.data.level_shares)
+    return model.variable("failure_level") - (slopes * shares).sum()
 
 
 def _hidden_classes(model: "Builder") -> tuple[Tensor, Tensor]:
