@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
+from benchmarks.real_decisions import real_world
 from benchmarks.worlds import WORLDS
 from selective_eval import DecisionLog
 from selective_eval.cfbi.data import ModelData
@@ -89,3 +90,11 @@ def test_what_a_categorys_levels_share_is_kept_out_of_the_flexible_likelihood():
     # The reported intercept is the average case's, so the level needs no slope to make it up.
     level = drawn["failure_intercept"] * np.sqrt(1 - drawn["rho"] ** 2) / LOGIT_UNIT
     np.testing.assert_allclose(drawn["failure_level"], level, atol=1e-9)
+
+
+@pytest.mark.parametrize("study", ["recidivism", "mammography"])
+def test_the_flexible_model_converges_on_real_decisions_in_strata(public_data, study):
+    world, model = real_world(study, "score alone", 0, public_data), MODELS["cfbi-flexible"]
+    log = DecisionLog(world.table, **world.roles)
+    (fit,) = fit_models(log, [Request(model, model.priors)], Sampler(), 0, Workers())
+    assert fit.converged
