@@ -115,7 +115,8 @@ def start(folder: Path, data: Path | None) -> list[dict]:
     later = *EVALUATE, file, *FLAGS, "--features=x", "--out", folder
     rows = []
     for repeat in range(3):
-        caches = empty_caches(folder / str(repeat))
+        # PyMC is imported from bytecode, so the first demo may write ours, whatever the shell says.
+        caches = empty_caches(folder / str(repeat)) | {"PYTHONDONTWRITEBYTECODE": ""}
         commands = {"first demo": demo, "later evaluate": later}
         for run, command in commands.items():
             before, seconds, after = (
