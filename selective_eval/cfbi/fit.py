@@ -109,11 +109,17 @@ class Fit:
     def failure_probabilities(self) -> Iterator[Floats]:
         """Stream each draw's probabilities of failure for the cases whose outcome is unknown.
 
-        Where the old strategy declines, an evaluation replaces these by its extrapolation.
+        They are NaN where the old strategy declines, as the model was not fitted to such cases.
+        :meth:`Evaluation.impute` extrapolates to those.
         """
-        rows = np.flatnonzero(~self.log.labelled)
-        refused = case_states(self.log)[0][rows]
-        return (draw.failure_given(refused) for draw in draws_for(self, rows))
+        unknown = np.flatnonzero(~self.log.labelled)
+        modelled = within_strategy(self.log)[unknown]
+        refused = case_states(self.log)[0][unknown[modelled]]
+        for draw in draws_for(self, unknown[modelled]):
+            chances = np.full(len(unknown), np.nan)
+            if modelled.any():
+                chances[modelled] = draw.failure_given(refused)
+            yield chances
 
     def model(
         self, *, terms: Term | Sequence[Term] = (), priors: Mapping[str, Any] | None = None

@@ -179,7 +179,8 @@ def each_draw(model: Model, posterior: xr.Dataset, design: Design, decider: Ints
     intercepts, refusal_slopes, levels, failure_slopes = (stacked(posterior, n) for n in EQUATIONS)
     shapes = np.ascontiguousarray(np.hstack([stacked(posterior, name) for name in model.shape]))
     others, count = [stacked(posterior, name) for name in model.beyond_likelihood], len(shapes)
-    decider, size = decider.astype(np.int64), max(8, _NUMBERS_IN_A_BLOCK // design.cases)
+    decider = decider.astype(np.int64)
+    size = max(8, _NUMBERS_IN_A_BLOCK // max(1, design.cases))
     for block in (slice(start, start + size) for start in range(0, count, size)):
         a = design.times(refusal_slopes[block]) + intercepts[block][:, decider]
         b = design.times(failure_slopes[block]) + levels[block]

@@ -62,7 +62,7 @@ class Extrapolation:
 
 
 def with_extrapolation(log: DecisionLog, draws: Iterator[Floats], seed: int) -> Iterator[Floats]:
-    """Keep a model's probabilities only for the unlabelled cases that the old strategy passes."""
+    """Complete a model's probabilities with the unlabelled cases that the old strategy declines."""
     declined = ~within_strategy(log)[~log.labelled]
     if not declined.any():
         yield from draws

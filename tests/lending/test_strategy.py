@@ -93,6 +93,20 @@ def test_the_sampled_model_converges_under_a_pure_cutoff_and_sweeps_nothing():
         found.fits["cfbi-probit"].abduct()
 
 
+def test_the_model_speaks_only_of_cases_that_the_old_strategy_passes():
+    table = book(1_500)
+    table = decided(table, (table["ok"] == 1) & (np.arange(1_500) % 5 > 0))
+    sampler = {"chains": 1, "tune": 20, "draws": 20}
+    options = {"scores": "good", "methods": "cfbi-probit", "sampler": sampler, "progress": False}
+    found = se.evaluate(table, **ROLES, **CUTOFF, **options)
+    fit, unknown = found.fits["cfbi-probit"], table[~found.log.labelled]
+    chances, passed = np.array(list(fit.failure_probabilities())), unknown["old"].to_numpy() <= 0.5
+    by_case = fit.predict(table, new_deciders=True)["failure_if_decider_refuses"].values[0]
+    np.testing.assert_allclose(chances[:, passed], by_case[:, unknown.index[passed]], atol=1e-9)
+    assert np.isnan(chances[:, ~passed]).all() and not passed.all()
+    assert found.curve.query("method == 'cfbi-probit'")["failure_rate"].notna().all()
+
+
 def test_overrides_are_counted_on_both_sides():
     cases, found = lender().log.cases, lender().summary()["old_strategy"]
     passes, approved = cases["old_points"] >= 620, cases["approved"] == 1
