@@ -15,6 +15,7 @@ from selective_eval.core import InputError
 from selective_eval.tables import limits
 
 Position = tuple[int, int]
+Merge = tuple[Position, Position]
 
 _CHUNK_BYTES = 1 << 22
 _CELL_COLUMN = re.compile(rb'<c r="([A-Z]{1,3})\d+"[^>/]*>')
@@ -36,7 +37,8 @@ class Hidden:
 
     errors: dict[Position, str] = field(default_factory=dict)
     uncomputed: list[Position] = field(default_factory=list)
-    merged: list[tuple[Position, Position]] = field(default_factory=list)
+    # None for Excel, whose merges calamine finds. It raises if asked for those of OpenDocument.
+    merged: list[Merge] | None = None
 
 
 def scan_sheet(content: bytes, sheet: str) -> Hidden:
@@ -84,7 +86,9 @@ def _scan_xlsx(archive: zipfile.ZipFile, sheet: str) -> Hidden:
 
 
 def _scan_ods(archive: zipfile.ZipFile, sheet: str) -> Hidden:
-    hidden, row, is_ours = Hidden(), 0, False
+    errors: dict[Position, str] = {}
+    merged: list[Merge] = []
+    row, is_ours = 0, False
     with archive.open("content.xml") as stream:
         for event, element in ElementTree.iterparse(stream, ("start", "end")):
             if event == "start" and element.tag == f"{_ODS}table":
@@ -92,23 +96,25 @@ def _scan_ods(archive: zipfile.ZipFile, sheet: str) -> Hidden:
             elif event == "end" and element.tag == f"{_ODS}table-row":
                 if is_ours:
                     repeats = _count(element, "number-rows-repeated")
-                    _scan_ods_row(element, range(row, row + repeats), hidden)
+                    _scan_ods_row(element, range(row, row + repeats), errors, merged)
                     row += repeats
                 element.clear()
-    return hidden
+    return Hidden(errors, merged=merged)
 
 
-def _scan_ods_row(cells: ElementTree.Element, rows: range, hidden: Hidden) -> None:
+def _scan_ods_row(
+    cells: ElementTree.Element, rows: range, errors: dict[Position, str], merged: list[Merge]
+) -> None:
     place = 0
     for cell in cells:
         places = range(place, place := place + _count(cell, "number-columns-repeated"))
         if (height := _count(cell, "number-rows-spanned")) > 1:
-            hidden.merged.append(((rows[0], places[0]), (rows[0] + height - 1, places[0])))
+            merged.append(((rows[0], places[0]), (rows[0] + height - 1, places[0])))
         if cell.get(_ODS_TYPE) == "error":
             limits.check_sheet(rows.stop, places.stop)
             # LibreOffice has codes of its own, such as Err:502, beside those of Excel.
             text = re.sub(r"^Err:\d+$", "#VALUE!", "".join(cell.itertext()).strip())
-            hidden.errors |= {(row, column): text for row in rows for column in places}
+            errors |= {(row, column): text for row in rows for column in places}
 
 
 def _count(element: ElementTree.Element, attribute: str) -> int:

@@ -25,7 +25,7 @@ def read_workbook(
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         name = _choose_sheet(book, content, options.sheet, wanted, notices)
         hidden = scan_sheet(content, name)
-        sheet = book.get_sheet_by_name(name)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=hidden.merged is None)
     except CalamineError as error:
         raise InputError(
             f"The workbook cannot be opened: it is damaged or has a password ({error}). "
@@ -35,7 +35,8 @@ def read_workbook(
     limits.check_sheet(last_row + 1, last_column + 1)
     rows = sheet.to_python(skip_empty_area=False)
     _restore_errors(rows, hidden.errors)
-    _fill_merged_cells(rows, sheet.merged_cell_ranges or hidden.merged, notices)
+    merged = sheet.merged_cell_ranges if hidden.merged is None else hidden.merged
+    _fill_merged_cells(rows, merged, notices)
     header, names = _header(rows, options, wanted, notices)
     body = rows[header + 1 :]
     columns = [column_from_cells([row[place] for row in body]) for place in range(len(names))]
@@ -95,7 +96,7 @@ def _choose_sheet(
     matches = {}
     for name in visible:
         scan_sheet(content, name)  # Refuse a huge sheet before it is loaded.
-        if top := book.get_sheet_by_name(name).to_python(nrows=TOP_ROWS):
+        if top := book.get_sheet_by_name(name, load_merged_cells=False).to_python(nrows=TOP_ROWS):
             matches[name] = max(count_present(wanted, row) for row in _as_text(top))
     best = [name for name, count in matches.items() if count == max(matches.values())]
     if len(best) != 1:
