@@ -18,8 +18,8 @@ import selective_eval as se
 from benchmarks.accuracy_tables import FEW_SEEDS, write_results
 from benchmarks.worlds import NEEDS_PUBLIC_DATA, WORLDS, World
 from selective_eval.core.outputs import write_csv
-from selective_eval.evaluate.plan import make_plan
 from selective_eval.evaluate.settings import Analysis
+from selective_eval.fitting.plan import make_plan
 from selective_eval.methods.registry import METHODS, USUAL_METHODS
 from selective_eval.parallel.tasks import Task
 from selective_eval.parallel.workers import Workers

@@ -18,9 +18,11 @@ from scipy.special import expit, ndtri
 from benchmarks.worlds import NEEDS_PUBLIC_DATA, WORLDS, World, variant
 from selective_eval.checks.design import design_checks
 from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.known import KnownOutcomes
 from selective_eval.methods.bounds import robust_range, worst_case
 from selective_eval.methods.registry import METHODS
 from selective_eval.methods.settings import CurveSettings
+from selective_eval.outcomes.stages import Stages
 from selective_eval.policy.ranking import acceptance_shares, failure_rates
 
 RATES = np.arange(1, 10) / 10
@@ -71,10 +73,14 @@ def one_run(world: World) -> dict[str, float]:
     shares = acceptance_shares(whole["score"].to_numpy(), ones, rates)
     truth = failure_rates(shares, whole["true_failed"].to_numpy(float), ones)
     robust, worst = (
-        method(log, risk, rates, CurveSettings()) for method in (robust_range, worst_case)
+        method(Stages.of(log), risk, rates, CurveSettings())
+        for method in (robust_range, worst_case)
     )
     covered = (robust.lower - 1e-12 <= truth) & (truth <= robust.upper + 1e-12)
-    failed = {check.name: check.status == "fail" for check in design_checks(log)}
+    failed = {
+        check.name: check.status == "fail"
+        for check in design_checks(log, KnownOutcomes.observed(log))
+    }
     better = robust.upper[-1] < np.average(log.failed, weights=log.weights)
     better &= not (failed["balance"] or failed["leniency-slope"])
     return {
@@ -140,9 +146,9 @@ def speed() -> pd.DataFrame:
         log, score = large_log(*size)
         tracemalloc.start()
         started = time.process_time()
-        design_checks(log)
+        design_checks(log, KnownOutcomes.observed(log))
         for method in methods:
-            method(log, score, RATES, CurveSettings())
+            method(Stages.of(log), score, RATES, CurveSettings())
         seconds, peak = time.process_time() - started, tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         rows.append((*size, seconds, peak // 2**20))

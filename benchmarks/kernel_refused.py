@@ -29,7 +29,7 @@ def run(cases, columns, intercept, noise, hidden, seed):
     failed = rng.random(cases) < expit(intercept + 1.5 * risk + unseen)
     accepted = risk + hidden * unseen + noise * rng.standard_normal(cases) < 0
     posterior = fit_refused(features, accepted, failed & accepted, np.ones(cases))
-    stream = posterior.failure_probabilities(features[~accepted], 400, seed)
+    stream = posterior.failure_probabilities(features[~accepted], np.arange(400), seed)
     rates = np.concatenate([(rng.random(block.shape) < block).mean(axis=1) for block in stream])
     lower, upper = np.quantile(rates, [0.05, 0.95])
     truth = failed[~accepted].mean()

@@ -9,6 +9,7 @@ from selective_eval.cfbi.model import Request
 from selective_eval.cfbi.sampling import chains
 from selective_eval.cfbi.sampling.fitting import fit_models
 from selective_eval.cfbi.sampling.settings import Sampler
+from selective_eval.log.known import KnownOutcomes
 from selective_eval.methods.registry import MODELS
 from selective_eval.parallel.workers import Workers
 
@@ -20,7 +21,7 @@ LOG = DecisionLog(
 
 def seconds_for_two_chains(name: str) -> float:
     request, began = Request(MODELS[name], MODELS[name].priors), perf_counter()
-    fit_models(LOG, [request], Sampler(chains=2), 0, Workers(2))
+    fit_models(LOG, KnownOutcomes.observed(LOG), [request], Sampler(chains=2), 0, Workers(2))
     return perf_counter() - began
 
 

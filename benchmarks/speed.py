@@ -23,12 +23,15 @@ import xarray as xr
 import selective_eval as se
 from benchmarks.measure import RESULTS, cost_of, empty_caches
 from benchmarks.worlds import World, variant
-from selective_eval.cfbi.fit import split_runs
-from selective_eval.cfbi.model import Request
+from selective_eval.cfbi.fit import SignalFit
+from selective_eval.cfbi.model import Request, unstacked
 from selective_eval.cfbi.sampling.fitting import fit_models
+from selective_eval.cfbi.sampling.open_model import open_model
 from selective_eval.cfbi.sampling.settings import Sampler
 from selective_eval.core.arviz_seam import group_of
 from selective_eval.core.outputs import write_csv
+from selective_eval.log.decision_log import with_cases
+from selective_eval.log.known import KnownOutcomes
 from selective_eval.methods.registry import MODELS
 from selective_eval.parallel.workers import Workers
 
@@ -74,11 +77,11 @@ class TimedWorkers(Workers):
         return results
 
 
-def timed_fit(method: str, log: se.DecisionLog, sampler: Sampler) -> tuple[se.Fit, dict]:
+def timed_fit(method: str, log: se.DecisionLog, sampler: Sampler) -> tuple[SignalFit, dict]:
     """A fit, with the seconds of its chains, and of the whole way from the log to diagnostics."""
     wall, cpu = time.perf_counter(), time.process_time()
     request, workers = Request(MODELS[method], MODELS[method].priors), TimedWorkers(sampler.cores)
-    (fit,) = fit_models(log, [request], sampler, 0, workers)
+    (fit,) = fit_models(log, KnownOutcomes.observed(log), [request], sampler, 0, workers)
     whole = {"wall": time.perf_counter() - wall, "cpu": time.process_time() - cpu}
     return fit, whole | {"chains": sum(workers.rounds[1:])}
 
@@ -151,11 +154,13 @@ def _swept(log: se.DecisionLog, exact: bool) -> tuple[float, list[xr.DataArray]]
     """The CPU seconds of a sweep, and each of its runs' draws of the unlabelled cases' bad rate."""
     model, rhos, begun = MODELS["cfbi-probit"], (0.0, 0.3, 0.6, 0.9), time.process_time()
     request = Request(model, model.priors, rhos)
-    (fit,) = fit_models(log, [request], Sampler(exact=exact), int(exact), Workers(1))
+    (fit,) = fit_models(
+        log, KnownOutcomes.observed(log), [request], Sampler(exact=exact), int(exact), Workers(1)
+    )
     seconds = time.process_time() - begun
-    rates = np.reshape([one.mean() for one in fit.failure_probabilities()], fit.layout)
-    runs = split_runs(xr.Dataset({"rate": (("chain", "draw"), rates)}), len(rhos))
-    return seconds, [run["rate"] for run in runs]
+    chances = fit.failure_chances(with_cases(log, log.cases[~log.labelled]))
+    rates = unstacked(np.array([one.mean() for one in chances]), fit.posterior)
+    return seconds, [rates.sel(rho=rho, drop=True) for rho in rhos]
 
 
 def exact(folder: Path, data: Path | None) -> list[dict]:
@@ -175,7 +180,7 @@ def _against_nutpie(log: se.DecisionLog) -> list[dict]:
     warm_up = timed_fit("cfbi-probit", log, Sampler(4, chains=1, cores=1))[1]["cpu"]
     fit, seconds = timed_fit("cfbi-probit", log, Sampler(1_000, chains=1, cores=1))
     ours = warm_up, seconds["cpu"] - warm_up, smallest_ess(fit.posterior)
-    compiled, begun = nutpie.compile_pymc_model(fit.model()), time.process_time()
+    compiled, begun = nutpie.compile_pymc_model(open_model(fit, [], {})), time.process_time()
     trace = nutpie.sample(compiled, chains=1, draws=1_000, seed=0, progress_bar=False)
     total = time.process_time() - begun
     steps = [int(trace[g]["n_steps"].sum()) for g in ("warmup_sample_stats", "sample_stats")]

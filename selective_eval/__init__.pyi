@@ -1,6 +1,5 @@
 from . import plots as plots
 from .cfbi.added_terms import Term as Term
-from .cfbi.fit import Fit as Fit
 from .core.messages import InputError as InputError
 from .core.records import Check as Check
 from .evaluate.backtest import backtest as backtest
@@ -16,6 +15,7 @@ from .log.decision_log import DecisionLog as DecisionLog
 from .methods.registry import default_priors as default_priors
 from .ope.result import OpeResult as OpeResult
 from .ope.run import ope as ope
+from .outcomes.fit import Fit as Fit
 from .simulate.logs import deal as deal
 from .simulate.logs import simulate_log as simulate_log
 from .tables.options import ReadOptions as ReadOptions

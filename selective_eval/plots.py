@@ -201,7 +201,7 @@ def traces(evaluation: Evaluation, method: str | None = None) -> Figure:
     >>> import selective_eval as se
     >>> se.plots.traces(se.demo(progress=False)).savefig("traces.png")
     """
-    return diagnostics.traces(assessment_of(evaluation).fitted.sampled(method))
+    return diagnostics.traces(assessment_of(evaluation).fitted.imputer(method).require_sampled())
 
 
 def priors(evaluation: Evaluation, method: str | None = None) -> Figure:
@@ -212,7 +212,7 @@ def priors(evaluation: Evaluation, method: str | None = None) -> Figure:
     >>> import selective_eval as se
     >>> se.plots.priors(se.demo(progress=False)).savefig("priors.png")
     """
-    return diagnostics.priors(assessment_of(evaluation).fitted.sampled(method))
+    return diagnostics.priors(assessment_of(evaluation).fitted.imputer(method))
 
 
 def predictive(evaluation: Evaluation, method: str | None = None) -> Figure:

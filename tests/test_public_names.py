@@ -55,7 +55,7 @@ def test_an_option_is_a_flag_a_keyword_and_a_spec_key(declared, function, table)
 
 def test_importing_a_workflows_package_leaves_its_function_in_place():
     script = """
-import selective_eval.evaluate.plan, selective_eval.ope.study
+import selective_eval.evaluate.study, selective_eval.ope.study
 from selective_eval import evaluate, ope
 print(callable(evaluate), callable(ope))
 """

@@ -57,6 +57,7 @@ def ours(table: pd.DataFrame, run: Run, literal: bool = False) -> Timed:
     from selective_eval.cfbi.sampling import runner
     from selective_eval.cfbi.sampling.fitting import fit_models
     from selective_eval.cfbi.sampling.settings import Sampler
+    from selective_eval.log.known import KnownOutcomes
     from selective_eval.methods.registry import MODELS
     from selective_eval.parallel.workers import Workers
 
@@ -64,11 +65,18 @@ def ours(table: pd.DataFrame, run: Run, literal: bool = False) -> Timed:
         table, decision="accepted", outcome="failed", decider="decider", features="x", splines=False
     )
     wanted = [Request(MODELS[run.model], MODELS[run.model].priors, literal=literal)]
-    fit_models(log, wanted, Sampler(4, 1, 1, literal=literal), run.seed, Workers())
+    fit_models(
+        log,
+        KnownOutcomes.observed(log),
+        wanted,
+        Sampler(4, 1, 1, literal=literal),
+        run.seed,
+        Workers(),
+    )
     start, sampler = time.process_time(), Sampler(run.draws, TUNE, CHAINS, literal=literal)
     # No peer gets a second, longer try, and its thinning would understate the literal form's ESS.
     with patch.object(runner.Run, "deserves_another_try", False):
-        (fit,) = fit_models(log, wanted, sampler, run.seed, Workers())
+        (fit,) = fit_models(log, KnownOutcomes.observed(log), wanted, sampler, run.seed, Workers())
     seconds = time.process_time() - start
     return {name: fit.posterior[name].values for name in run.compared}, seconds
 

@@ -27,7 +27,7 @@ def as_contrasts(model: Model, log: DecisionLog, posterior: xr.Dataset) -> xr.Da
         slopes = posterior[f"{equation}_slope"]
         values, means = _centred(slopes.values, log)
         changed[f"{equation}_slope"] = slopes.copy(data=values)
-        moved[equation] = xr.DataArray(means, dims=("chain", "draw"))
+        moved[equation] = xr.DataArray(means, dims=slopes.dims[:-1])
     for name in filter(posterior.__contains__, model.refusal_intercepts):
         changed[name] = posterior[name] + moved["refusal"]
     changed["failure_intercept"] = posterior["failure_intercept"] + moved["failure"]

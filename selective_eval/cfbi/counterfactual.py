@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import expit
 
-from selective_eval.cfbi.model import Draw
+from selective_eval.cfbi.model import Draw, unstacked
 from selective_eval.core import Floats, InputError, Ints, as_tuple, unknown_name
 from selective_eval.tables.frames import label_key, label_text
 
@@ -26,15 +27,18 @@ class Facts:
     ----------
     draws
         Streams the equations, given the position among ``deciders`` of each case's decider.
-    refused, failed
-        Each case's two signs, as :func:`case_states` gives them.
+    refused
+        +1 for a refused case, and -1 for an accepted one.
+    evidence
+        By draw and case, the log of the ratio by which all else that is known favours failure:
+        infinite for an observed outcome, and finite for a censored one or a proxy.
     """
 
     draws: Callable[[Ints], Iterator[Draw]]
     deciders: tuple[str, ...]
     decider: Ints
     refused: Ints
-    failed: Ints
+    evidence: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +48,8 @@ class Counterfactual:
     Attributes
     ----------
     z : xarray.DataArray
-        Posterior draws of the hidden signal, by chain, draw and case. Its prior has mean 0 and
-        variance 1, and higher values make refusal more likely.
+        Posterior draws of the hidden signal, by chain, draw, any assumed ``rho`` and case. Its
+        prior has mean 0 and variance 1, and higher values make refusal more likely.
     accepted : xarray.DataArray
         The decision in force for each case. Before another decider, it is the chance of
         acceptance in each draw.
@@ -82,7 +86,8 @@ class Counterfactual:
         chances = self._each_draw(
             facts.decider, lambda draw, z: draw.model.failure_given_z(draw, z, facts.refused)
         )
-        if_accepted = self.z.copy(data=np.where(facts.failed == 0, chances, facts.failed > 0))
+        fails, succeeds = _with_evidence(chances, facts.evidence.reshape(chances.shape))
+        if_accepted = self.z.copy(data=fails / (fails + succeeds))
         return (if_accepted * self.accepted).rename("failure_probability")
 
     def _each_draw(self, decider: Ints, chance: Callable[[Draw, Floats], Floats]) -> Floats:
@@ -91,20 +96,23 @@ class Counterfactual:
         return np.reshape([chance(draw, z) for draw, z in pairs], self.z.shape)
 
 
-def abduct(facts: Facts, like: xr.DataArray, seed: int) -> Counterfactual:
+def abduct(facts: Facts, like: xr.Dataset, labels: np.ndarray, seed: int) -> Counterfactual:
     """Abduction: draw Z given the features, the decision and any outcome, once for each draw."""
     rng, signals = np.random.default_rng(seed), []
-    for draw in facts.draws(facts.decider):
-        evidence = partial(_log_chance_of_outcome, draw, facts) if facts.failed.any() else None
+    for draw, ratios in zip(facts.draws(facts.decider), facts.evidence, strict=True):
+        evidence = partial(_log_likelihood, draw, facts.refused, ratios) if ratios.any() else None
         signals.append(draw.model.draw_z(draw, facts.refused, evidence, rng))
-    z = like.copy(data=np.reshape(signals, like.shape)).rename("z")
+    z = unstacked(np.array(signals), like, case=labels).rename("z")
     return Counterfactual(z, _by_case(z, facts.refused < 0), facts)
 
 
-def _log_chance_of_outcome(draw: Draw, facts: Facts, z: Floats) -> Floats:
-    failing = draw.model.failure_given_z(draw, z, facts.refused)
-    chance = np.select([facts.failed > 0, facts.failed < 0], [failing, 1 - failing], 1.0)
-    return np.log(chance.clip(1e-300))
+def _log_likelihood(draw: Draw, refused: Ints, evidence: Floats, z: Floats) -> Floats:
+    return np.log(np.add(*_with_evidence(draw.model.failure_given_z(draw, z, refused), evidence)))
+
+
+def _with_evidence(chances: Floats, evidence: Floats) -> tuple[Floats, Floats]:
+    """In proportion to the chances of the evidence with a failure, and with a success."""
+    return chances.clip(1e-300) * expit(evidence), (1 - chances).clip(1e-300) * expit(-evidence)
 
 
 def _by_case(z: xr.DataArray, accepted: np.ndarray) -> xr.DataArray:

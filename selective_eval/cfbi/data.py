@@ -11,9 +11,9 @@ from scipy.stats import norm
 from selective_eval.core import Floats, Ints
 from selective_eval.log.clusters import evidence_weights
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.derived import design_of_rows, within_strategy
+from selective_eval.log.derived import design_of_rows
 from selective_eval.log.design import Design
-from selective_eval.log.maturing import as_counted
+from selective_eval.log.known import KnownOutcomes
 from selective_eval.parallel.tasks import fingerprint
 
 
@@ -21,8 +21,12 @@ from selective_eval.parallel.tasks import fingerprint
 class ModelData:
     """Distinct cases sorted by state and decider, each with the weight of all its twins.
 
+    A censored case has two rows: its share of a known outcome, and the rest with none.
+
     Attributes
     ----------
+    known_share
+        Without ``merge_twins`` it keeps one row, and this is the weight of the outcome in that.
     runs
         One row for each state that occurs: its first case, its end, and its two signs.
     refusal_information, failure_information
@@ -39,6 +43,7 @@ class ModelData:
     decider: Ints
     deciders: tuple[str, ...]
     weights: Floats
+    known_share: Floats
     runs: Ints
     refusal_information: Floats
     failure_information: Floats
@@ -48,14 +53,16 @@ class ModelData:
     pooled_strata: list[str]
 
     @classmethod
-    def of(cls, log: DecisionLog, *, splines: bool, merge_twins: bool = True) -> "ModelData":
+    def of(
+        cls, log: DecisionLog, known: KnownOutcomes, *, splines: bool, merge_twins: bool = True
+    ) -> "ModelData":
         """Arrange a log. Without ``merge_twins``, every case stays, in the log's order."""
-        refused, failed = case_states(log)
         weights, rows = likelihood_weights(log), np.arange(len(log))
+        failed, share = outcome_signs(known), known.share
         if merge_twins:
-            rows, weights = _distinct_rows(log, (refused, failed), weights)
-            rows, weights = rows[weights > 0], weights[weights > 0]
-        refused, failed = refused[rows], failed[rows]
+            rows, failed, weights = _distinct_rows(log, known, weights)
+            share = np.ones(len(rows))
+        refused = decision_signs(log)[rows]
         # On a large log the likelihoods wait for memory, and seven digits of a term are plenty.
         design = design_of_rows(log, rows, splines=splines, dtype=np.float32)
         strata = [t.name for t in log.encoding.categories if t.sources[0] in log.roles.strata]
@@ -64,6 +71,7 @@ class ModelData:
             decider=log.decider[rows],
             deciders=log.deciders,
             weights=weights,
+            known_share=share,
             runs=_runs(refused, failed),
             refusal_information=_information(refused > 0, weights),
             failure_information=_information(failed > 0, weights * (failed != 0)),
@@ -80,13 +88,14 @@ class ModelData:
             self,
             design=self.design.take(rows),
             decider=self.decider[rows],
+            known_share=self.known_share[rows],
             runs=_runs(*(signs[rows] for signs in self.states)),
             **{name: getattr(self, name)[rows] * factors for name in weighted},
         )
 
     @property
     def states(self) -> Ints:
-        """Each row's two signs, as :func:`case_states` gives them."""
+        """Each row's two signs, of the decision and of the outcome."""
         return np.repeat(self.runs[:, 2:], self.runs[:, 1] - self.runs[:, 0], axis=0).T
 
     @cached_property
@@ -111,15 +120,19 @@ class ModelData:
         return [name for name in dict.fromkeys(self.design.families) if name]
 
 
-def case_states(log: DecisionLog) -> tuple[Ints, Ints]:
-    """Give each case its two signs: refused or accepted, and failed, fine or unknown."""
-    counted = as_counted(log)
-    return np.where(log.accepted, -1, 1), np.where(counted.failed, 1, -1) * counted.labelled
+def decision_signs(log: DecisionLog) -> Ints:
+    """+1 for a refused case, and -1 for an accepted one."""
+    return np.where(log.accepted, -1, 1)
+
+
+def outcome_signs(known: KnownOutcomes) -> Ints:
+    """+1 for a case with some weight on failure, -1 for one with some on success, or else 0."""
+    return np.where(known.failed, 1, -1) * (known.share > 0)
 
 
 def likelihood_weights(log: DecisionLog) -> Floats:
-    """A case that the old strategy declines shows nothing of the deciders, so it has no weight."""
-    return evidence_weights(log) * within_strategy(log)
+    """A case that a rule declines shows nothing of the deciders, so it has no weight."""
+    return evidence_weights(log) * log.passed
 
 
 def _runs(refused: Ints, failed: Ints) -> Ints:
@@ -128,15 +141,20 @@ def _runs(refused: Ints, failed: Ints) -> Ints:
 
 
 def _distinct_rows(
-    log: DecisionLog, states: tuple[Ints, Ints], weights: Floats
-) -> tuple[Ints, Floats]:
-    values = log.cases[list(log.encoding.columns)]
+    log: DecisionLog, known: KnownOutcomes, weights: Floats
+) -> tuple[Ints, Ints, Floats]:
+    """Give each row's place in the log, its outcome's sign and its weight."""
+    parts = weights * np.array([1 - known.share, known.share])
+    has_outcome, rows = np.nonzero(parts)
+    failed, values = has_outcome * outcome_signs(known)[rows], log.cases[list(log.encoding.columns)]
     content = pd.util.hash_pandas_object(values.assign(**{"": 0}), index=False).to_numpy()
     levels = [category.codes(values) for category in log.encoding.categories]
-    keys = np.stack([content.view(np.int64), *levels[::-1], log.decider, *states])
+    by_case = content.view(np.int64), *levels[::-1], log.decider, decision_signs(log)
+    keys = np.stack([*(key[rows] for key in by_case), failed])
     order = np.lexsort(keys)
     starts = np.flatnonzero(np.append(True, np.diff(keys[:, order]).any(axis=0)))
-    return order[starts], np.add.reduceat(weights[order], starts)
+    totals = np.add.reduceat(parts[has_outcome, rows][order], starts)
+    return rows[order[starts]], failed[order[starts]], totals
 
 
 def _information(event: np.ndarray, weights: Floats) -> Floats:

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from importlib import import_module
+from math import prod
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -12,9 +13,6 @@ import xarray as xr
 from selective_eval.cfbi.priors import Priors
 from selective_eval.core import Floats, Ints
 from selective_eval.log.design import Design
-
-if TYPE_CHECKING:
-    from selective_eval.cfbi.sampling.builder import Builder
 
 Rng = np.random.Generator
 Evidence = Callable[[Floats], Floats] | None
@@ -35,7 +33,7 @@ class Model:
     priors
         The defaults.
     build, build_literal
-        Add its variables to a PyMC model. The second, if there is one, keeps one Z for each case.
+        Add its variables to a ``Builder``. The second, if there is one, keeps one Z for each case.
     likelihood
         The name of its module in ``likelihoods/``.
     shape
@@ -65,14 +63,14 @@ class Model:
 
     name: str
     priors: Priors
-    build: Callable[["Builder"], None]
+    build: Callable[[Any], None]
     likelihood: str
     shape: tuple[str, ...]
     draw_z: Callable[["Draw", Ints, Evidence, Rng], Floats]
     refusal_given_z: Callable[["Draw", Floats], Floats]
     failure_given_z: Callable[["Draw", Floats, Ints], Floats]
     new_deciders: Callable[[xr.Dataset, Callable[[], xr.DataArray]], dict[str, xr.DataArray]]
-    build_literal: Callable[["Builder"], None] | None = None
+    build_literal: Callable[[Any], None] | None = None
     failure_if_refused: Callable[["Draw"], Floats] | None = None
     beyond_likelihood: tuple[str, ...] = ()
     refusal_intercepts: tuple[str, ...] = ("refusal_intercept",)
@@ -88,8 +86,8 @@ class Request:
     Attributes
     ----------
     rhos
-        Correlations to assume. It is then fitted at each, and the draws are pooled so that the
-        data favour none.
+        Correlations to assume. It is then fitted at each, and the posterior has a dimension for
+        them.
     approximate, literal
         Whether a subsample stands in for the log, and whether to keep one Z for each case.
     """
@@ -166,18 +164,39 @@ def draw_from_grid(nodes: Floats, log_heights: Floats, evidence: Evidence, rng: 
     return np.take_along_axis(nodes, chosen[None], axis=0)[0]
 
 
+def draw_sizes(posterior: xr.Dataset | xr.DataArray) -> dict[str, int]:
+    """The dimensions along which a posterior has its draws, and their lengths."""
+    return {dim: posterior.sizes[dim] for dim in ("chain", "draw", "rho") if dim in posterior.dims}
+
+
+def draw_count(posterior: xr.Dataset) -> int:
+    """The number of draws, over all chains and assumed correlations."""
+    return prod(draw_sizes(posterior).values())
+
+
 def stacked(posterior: xr.Dataset, name: str) -> Floats:
-    """A variable with one row for each draw. It has no columns if the posterior lacks it."""
-    count = posterior.sizes["chain"] * posterior.sizes["draw"]
+    """A variable with one row for each draw. It has no columns if the posterior lacks it.
+
+    An assumed rho varies fastest, so that any stretch of the rows holds all its values.
+    """
+    sizes = draw_sizes(posterior)
     if name not in posterior:  # as do the slopes of a log with no features
-        return np.zeros((count, 0))
-    return posterior[name].transpose("chain", "draw", ...).values.reshape(count, -1)
+        return np.zeros((draw_count(posterior), 0))
+    variable = posterior[name].variable
+    own = {dim: size for dim, size in variable.sizes.items() if dim not in sizes}
+    return variable.set_dims(sizes | own).values.reshape(draw_count(posterior), -1)
+
+
+def unstacked(values: np.ndarray, like: xr.Dataset, **labels: Any) -> xr.DataArray:
+    """Undo :func:`stacked`. ``labels`` name any further dimensions."""
+    coords = {dim: like[dim].values for dim in draw_sizes(like)} | labels
+    return xr.DataArray(np.reshape(values, [len(x) for x in coords.values()]), coords, list(coords))
 
 
 def each_draw(model: Model, posterior: xr.Dataset, design: Design, decider: Ints) -> Iterator[Draw]:
     """Stream the draws, chain after chain. Only a few are in memory at a time."""
     intercepts, refusal_slopes, levels, failure_slopes = (stacked(posterior, n) for n in EQUATIONS)
-    shapes = np.ascontiguousarray(np.hstack([stacked(posterior, name) for name in model.shape]))
+    shapes = np.hstack([stacked(posterior, name) for name in model.shape]).copy(order="C")
     others, count = [stacked(posterior, name) for name in model.beyond_likelihood], len(shapes)
     decider = decider.astype(np.int64)
     size = max(8, _NUMBERS_IN_A_BLOCK // max(1, design.cases))

@@ -1,22 +1,23 @@
 """Take back a posterior that was sampled elsewhere, once it is seen to belong to the log."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
 from scipy.special import chdtrc
 
-from selective_eval.cfbi.arviz_groups import DIGEST, log_digest
-from selective_eval.cfbi.data import case_states, likelihood_weights
-from selective_eval.cfbi.fit import Fit, draws_for, fit_of_runs, split_runs
+from selective_eval.cfbi.data import decision_signs, likelihood_weights
+from selective_eval.cfbi.fit import SignalFit, fit_of_runs
 from selective_eval.cfbi.model import EQUATIONS, Model, Request
+from selective_eval.cfbi.observed import DIGEST, log_digest
 from selective_eval.cfbi.priors import Priors
 from selective_eval.cfbi.sampling.diagnostics import Diagnostics
 from selective_eval.core import InputError, notify, quoted, ratio
 from selective_eval.core.arviz_seam import groups_of, with_usual_stat_names
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import design_of_rows
+from selective_eval.log.known import KnownOutcomes
 
 _DRAWS = ("chain", "draw")
 # What an evaluation works out afresh, and the likelihood's total.
@@ -48,10 +49,10 @@ class Trace:
         return None if rho is None or np.ptp(rho.values) else float(rho.values.flat[0])
 
 
-def read_traces(given: object) -> list[Trace]:
+def read_traces(given: object, ignored: Collection[Hashable]) -> list[Trace]:
     """Read a trace or a list of them. A sweep from this package is split into its runs."""
     items = given if isinstance(given, list | tuple) and given else [given]
-    return [run for item in items for run in _read(item)]
+    return [run for item in items for run in _read(item, ignored)]
 
 
 def model_of(trace: Trace, models: Iterable[Model]) -> Model:
@@ -62,14 +63,16 @@ def model_of(trace: Trace, models: Iterable[Model]) -> Model:
     raise InputError(f"The posterior has no 'rho', nor any other model's hidden signal. {_REMEDY}")
 
 
-def fit_from(model: Model, log: DecisionLog, traces: Sequence[Trace], seed: int) -> Fit:
+def fit_from(
+    model: Model, log: DecisionLog, known: KnownOutcomes, traces: Sequence[Trace], seed: int
+) -> SignalFit:
     """Check the runs against the log, and diagnose them. Their priors are not known."""
     rhos = _assumed_rhos(traces)
     traces = sorted(traces, key=lambda trace: trace.assumed_rho or 0)
     request = Request(model, Priors(()), rhos)
     runs = [(_aligned(model, log, trace.posterior), trace.stats) for trace in traces]
     diagnostics = dict(zip(request.runs, (_diagnosed(*run) for run in runs), strict=True))
-    fit = fit_of_runs(request, log, runs, diagnostics, seed)
+    fit = fit_of_runs(request, log, known, runs, diagnostics, seed)
     digests = {trace.digest for trace in traces}
     if digests - {None, log_digest(log)}:
         raise InputError(f"The posterior was sampled on other cases or terms than these. {_REMEDY}")
@@ -78,7 +81,7 @@ def fit_from(model: Model, log: DecisionLog, traces: Sequence[Trace], seed: int)
     return fit
 
 
-def _read(given: object) -> list[Trace]:
+def _read(given: object, ignored: Collection[Hashable]) -> list[Trace]:
     groups = {"posterior": given} if isinstance(given, xr.Dataset) else groups_of(given)
     if "posterior" not in groups:
         kind = type(given).__name__
@@ -88,21 +91,26 @@ def _read(given: object) -> list[Trace]:
         raise InputError(
             "The posterior needs the dimensions 'chain' and 'draw', and 4 or more draws."
         )
-    pooled = len(np.unique(posterior["rho"])) if "rho" in posterior.coords else 1
+    posterior = posterior.drop_vars(ignored, errors="ignore")
     digest = constants[DIGEST].item() if DIGEST in constants else None
     stats = with_usual_stat_names(groups.get("sample_stats", xr.Dataset()))
-    stats = stats[[name for name, values in stats.items() if values.dims == _DRAWS]]
-    posterior = _parameters(posterior.reset_coords(), constants)
-    if pooled == 1:
-        return [Trace(posterior, stats, digest)]
-    of_stats = split_runs(stats, pooled) if stats else [stats] * pooled
+    if "rho" in posterior.dims:
+        rhos = posterior["rho"].values.tolist()
+        runs = [
+            (posterior.sel(rho=x, drop=True), stats.sel(rho=x, drop=True) if stats else stats)
+            for x in rhos
+        ]
+        return [_trace(*run, rho, digest) for run, rho in zip(runs, rhos, strict=True)]
     return [
-        Trace(*run, digest) for run in zip(split_runs(posterior, pooled), of_stats, strict=True)
+        _trace(posterior, stats, constants["rho"].item() if "rho" in constants else None, digest)
     ]
 
 
-def _parameters(posterior: xr.Dataset, constants: xr.Dataset) -> xr.Dataset:
-    """Drop what only served the sampler, and take a rho that ``pm.do`` made into data."""
+def _trace(
+    posterior: xr.Dataset, stats: xr.Dataset, rho: float | None, digest: float | None
+) -> Trace:
+    """Drop what only served the sampler, and take a rho that was made into data."""
+    posterior = posterior.reset_coords()
     names = [
         name
         for name, values in posterior.items()
@@ -111,10 +119,9 @@ def _parameters(posterior: xr.Dataset, constants: xr.Dataset) -> xr.Dataset:
         )
     ]
     posterior = posterior[names].transpose(*_DRAWS, ...).drop_attrs()
-    if "rho" not in posterior and "rho" in constants:
-        layout = [posterior.sizes[dim] for dim in _DRAWS]
-        posterior = posterior.assign(rho=(_DRAWS, np.full(layout, constants["rho"].item())))
-    return posterior
+    if "rho" not in posterior and rho is not None:
+        posterior["rho"] = _DRAWS, np.full([posterior.sizes[dim] for dim in _DRAWS], rho)
+    return Trace(posterior, stats[[name for name in stats if stats[name].dims == _DRAWS]], digest)
 
 
 def _assumed_rhos(traces: Sequence[Trace]) -> tuple[float, ...]:
@@ -161,17 +168,16 @@ def _diagnosed(posterior: xr.Dataset, stats: xr.Dataset) -> Diagnostics:
     return Diagnostics.of(posterior, xr.Dataset(flags))
 
 
-def _require_like_the_log(fit: Fit) -> None:
+def _require_like_the_log(fit: SignalFit) -> None:
     """Any fit to a log reproduces each decider's refusals, and the number of known failures."""
-    log, few = fit.log, fit.thinned(max(1, int(np.prod(fit.layout)) // _DRAWS_TO_TEST))
-    (refused, failed), weights = case_states(log), likelihood_weights(log)
-    totals = np.zeros((2, len(log)))
-    for draw in draws_for(few, np.arange(len(log))):
-        totals += np.exp(draw.log_chance(1, 0)), draw.failure_given(refused)
-    refusal, failure = totals / np.prod(few.layout)
+    log, known, step = fit.log, fit.known, max(1, fit.posterior.sizes["draw"] // _DRAWS_TO_TEST)
+    refused, weights, totals = decision_signs(log), likelihood_weights(log), np.zeros((3, len(log)))
+    for draw in fit.isel(draw=slice(None, None, step)).equations(log):
+        totals += np.exp(draw.log_chance(1, 0)), draw.failure_given(refused), np.ones(len(log))
+    refusal, failure = totals[:2] / totals[2]
     tests = {
         "deciders' refusals": (log.decider, weights, refused > 0, refusal),
-        "failures": (0 * log.decider, weights * (failed != 0), failed > 0, failure),
+        "failures": (0 * log.decider, weights * known.share, known.failed, failure),
     }
     for name, (group, mass, event, chance) in tests.items():
         surplus = np.bincount(group, mass * (event - chance))

@@ -7,33 +7,28 @@ import pandas as pd
 import xarray as xr
 
 from selective_eval.cfbi.contrasts import SHARED_LEVEL
-from selective_eval.cfbi.model import Model, each_draw
+from selective_eval.cfbi.model import Model, draw_sizes, each_draw
 from selective_eval.core import Floats, InputError, Ints, quoted
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.new_cases import new_cases
 from selective_eval.tables.frames import as_categories, label_key
-
-PREDICTED = ("refusal", "failure", "failure_if_decider_accepts", "failure_if_decider_refuses")
 
 
 def predict_rows(
     model: Model,
     log: DecisionLog,
     posterior: xr.Dataset,
-    table: pd.DataFrame,
+    cases: pd.DataFrame,
     new_deciders: bool,
     seed: int,
-) -> Iterator[tuple[Floats, ...]]:
-    """Stream the four probabilities of ``PREDICTED``."""
-    design = log.encoding.apply(new_cases(log, table), splines=model.splines)
-    decider, newcomers = _decider_positions(log, table, new_deciders)
+) -> Iterator[Floats]:
+    """Stream three rows: the chance of being refused, and of failing if accepted and if refused."""
+    design = log.encoding.apply(cases, splines=model.splines)
+    decider, newcomers = _decider_positions(log, cases, new_deciders)
     if newcomers:
         posterior = _with_newcomers(model, posterior, newcomers, seed)
     for draw in each_draw(model, posterior, design, decider):
         refusal = np.exp(draw.log_chance(1, 0))
-        if_accepted, if_refused = draw.failure_given(-1), draw.failure_given(1)
-        overall = refusal * if_refused + (1 - refusal) * if_accepted
-        yield refusal, overall, if_accepted, if_refused
+        yield np.array([refusal, draw.failure_given(-1), draw.failure_given(1)])
 
 
 def _decider_positions(log: DecisionLog, table: pd.DataFrame, allow_new: bool) -> tuple[Ints, int]:
@@ -58,11 +53,11 @@ def _decider_positions(log: DecisionLog, table: pd.DataFrame, allow_new: bool) -
 
 def _with_newcomers(model: Model, posterior: xr.Dataset, count: int, seed: int) -> xr.Dataset:
     """Extend the deciders' parameters by draws from their population."""
-    rng, posterior = np.random.default_rng(seed), posterior.drop_vars("decider").reset_coords()
-    shape = (posterior.sizes["chain"], posterior.sizes["draw"], count)
+    rng, posterior = np.random.default_rng(seed), posterior.drop_vars("decider")
+    sizes = draw_sizes(posterior) | {"decider": count}
 
     def noise() -> xr.DataArray:
-        return xr.DataArray(rng.standard_normal(shape), dims=("chain", "draw", "decider"))
+        return xr.DataArray(rng.standard_normal(tuple(sizes.values())), dims=tuple(sizes))
 
     drawn = model.new_deciders(posterior.drop_dims("decider"), noise)
     drawn["refusal_intercept"] = drawn["refusal_intercept"] + posterior.get(SHARED_LEVEL, 0)

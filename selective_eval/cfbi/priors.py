@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from typing import Any
 
@@ -90,20 +90,27 @@ class Prior:
             return logit((value - lower) / (upper - lower))
         return {"real": float, "positive": np.log, "share": ndtri}[self.support](value)
 
+    def __getitem__(self, parameter: str) -> float:
+        return dict(self.parameters)[parameter]
+
     def __repr__(self) -> str:
         return f"{self.family}({', '.join(f'{name}={x:.12g}' for name, x in self.parameters)})"
 
 
 @dataclass(frozen=True)
 class Priors(Mapping[str, Prior]):
-    """A model's priors, by the name of the quantity that each is on."""
+    """A model's priors, by the name of the quantity that each is on.
+
+    Those of a model that is fitted in closed form must ``keep_families``.
+    """
 
     entries: tuple[tuple[str, Prior], ...]
+    keep_families: bool = False
 
     @classmethod
-    def parse(cls, texts: Mapping[str, str]) -> "Priors":
+    def parse(cls, texts: Mapping[str, str], *, keep_families: bool = False) -> "Priors":
         """Undo :meth:`to_dict`."""
-        return cls(tuple((name, Prior.parse(text)) for name, text in texts.items()))
+        return cls(tuple((name, Prior.parse(text)) for name, text in texts.items()), keep_families)
 
     def __getitem__(self, name: str) -> Prior:
         return dict(self.entries)[name]
@@ -125,12 +132,17 @@ class Priors(Mapping[str, Prior]):
         for name, text in overrides.items():
             if name not in merged:
                 raise unknown_name("prior", name, merged)
-            prior, support = Prior.parse(text), merged[name].support
-            if prior.support != support:
-                suitable = [family for family, (on, _) in _FAMILIES.items() if on == support]
+            prior, usual = Prior.parse(text), merged[name]
+            suitable = [family for family, (on, _) in _FAMILIES.items() if on == usual.support]
+            suitable = [usual.family] if self.keep_families else suitable
+            if prior.family not in suitable:
                 raise InputError(f"{prior} cannot be the prior on {name}. Use {quoted(suitable)}.")
             merged[name] = prior
-        return Priors(tuple(merged.items()))
+        return replace(self, entries=tuple(merged.items()))
+
+    def without(self, *names: str) -> "Priors":
+        """Leave out some priors."""
+        return replace(self, entries=tuple(one for one in self.entries if one[0] not in names))
 
     def to_dict(self) -> dict[str, str]:
         """Give the printed forms, which a spec accepts."""

@@ -9,7 +9,7 @@ from selective_eval.core import Check, group_means, quoted
 from selective_eval.core.records import FALSE_ALARM_RATE, chance_of, rounded
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.dispersion import DeciderComparison, Dispersion
-from selective_eval.log.encoding import varies
+from selective_eval.log.periods import PERIOD
 from selective_eval.tables.frames import is_categorical
 
 # Deciders this far either side of the mean differ by 0.1 standard deviations, the usual limit
@@ -19,7 +19,7 @@ _MOST_LEVELS_TESTED = 20
 
 
 def check_balance(log: DecisionLog) -> Check:
-    """Test each recorded column for differences between the deciders of a stratum.
+    """Test each column known before the decision for differences between the deciders of a stratum.
 
     It fails on a difference that is beyond chance and not negligible, and warns of one that is
     beyond chance only. Columns declared to affect only the decision cannot bias an outcome, and
@@ -28,11 +28,14 @@ def check_balance(log: DecisionLog) -> Check:
     roles, comparison = log.roles, DeciderComparison(log)
     if not comparison.possible:
         return _not_testable("no two deciders can be compared within a stratum", "--decider")
-    exempt = {*roles.strata, *roles.decision_only}
-    names = [n for n in sorted(roles.modelled) if n not in exempt and varies(log.cases[n])]
+    names = [n for n in log.known_before if n not in (*roles.strata, *roles.decision_only)]
     if not names:
         return _not_testable("the log has no feature that varies", "--features")
-    results = {name: _column_result(log, comparison, name, len(names)) for name in names}
+    shown = {roles.period if name == PERIOD else name: log.cases[name] for name in names}
+    results = {
+        str(name): _column_result(log, comparison, x, len(names)) for name, x in shown.items()
+    }
+    names = list(results)
     real = [name for name in names if results[name].p_value < FALSE_ALARM_RATE]
     real.sort(key=lambda name: -rounded(results[name].relative))
     offenders = [name for name in real if results[name].relative >= NEGLIGIBLE_IMBALANCE]
@@ -51,7 +54,7 @@ def check_balance(log: DecisionLog) -> Check:
             "not recorded."
         )
         return Check("balance", "pass", message, details)
-    if traits := [name for name in offenders if _describes_the_decider(log, name)]:
+    if traits := [name for name in offenders if _describes_the_decider(log, shown[name])]:
         message = (
             f"{quoted(traits)} never varies within a decider's cases, so balance cannot hold for "
             "it. If it describes the decider, move it to --decision-only. If it is a place with "
@@ -75,8 +78,8 @@ def check_balance(log: DecisionLog) -> Check:
     return Check("balance", "warn", f"{found} {meaning} {remedy}", details)
 
 
-def _describes_the_decider(log: DecisionLog, name: str) -> bool:
-    return bool((log.cases[name].groupby(log.decider).nunique(dropna=False) == 1).all())
+def _describes_the_decider(log: DecisionLog, column: pd.Series) -> bool:
+    return bool((column.groupby(log.decider).nunique(dropna=False) == 1).all())
 
 
 def _not_testable(reason: str, flag: str) -> Check:
@@ -85,10 +88,10 @@ def _not_testable(reason: str, flag: str) -> Check:
 
 
 def _column_result(
-    log: DecisionLog, comparison: DeciderComparison, name: str, columns: int
+    log: DecisionLog, comparison: DeciderComparison, column: pd.Series, columns: int
 ) -> Dispersion:
     """The column's largest real difference, or else its least likely, corrected by Bonferroni."""
-    raw = [comparison.dispersion(values) for values in _aspects(log, log.cases[name])]
+    raw = [comparison.dispersion(values) for values in _aspects(log, column)]
     results = [
         Dispersion(x.between, x.overall, min(x.p_value * len(raw) * columns, 1.0)) for x in raw
     ]

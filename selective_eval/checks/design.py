@@ -22,27 +22,35 @@ from selective_eval.core import Check
 from selective_eval.core.records import failed_names
 from selective_eval.log.clusters import clusters
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.maturing import as_counted
+from selective_eval.log.derived import knocked_out
+from selective_eval.log.known import KnownOutcomes
+from selective_eval.outcomes.stages import Stages
 
 _LARGE_SHARE_LEFT_OUT = 0.05
 _FEWEST_CLUSTERS = 30
 
 
-def design_checks(log: DecisionLog) -> list[Check]:
+def design_checks(log: DecisionLog, known: KnownOutcomes) -> list[Check]:
     """Run ``leniency-spread``, ``balance``, ``leniency-slope`` and ``leakage``, in that order."""
-    checks = (check_leniency_spread, check_balance, check_leniency_slope, check_leakage)
-    return [check(as_counted(log)) for check in checks]
+    on_decisions = check_leniency_spread(log), check_balance(log)
+    return [*on_decisions, check_leniency_slope(log, known), check_leakage(log, known)]
 
 
-def log_checks(log: DecisionLog) -> tuple[Check, ...]:
-    """Every check that needs no fit."""
-    others = (
-        *(_rows_left_out, check_repeated_ids, check_suspect_codes, check_always_refused),
-        *(check_pending, check_not_taken_up, check_follow_up, _missing_when_refused),
-        *(_few_clusters, check_trial, check_proxy, check_instrument, check_decision_drift),
+def log_checks(stages: Stages) -> tuple[Check, ...]:
+    """Every check that needs no model of the refused."""
+    log, known = stages.log, stages.known
+    gaps = (
+        *(check(log) for check in (_rows_left_out, check_repeated_ids, check_suspect_codes)),
+        *(check_always_refused(log), check_pending(log, known), check_not_taken_up(log)),
+        *(
+            check_follow_up(stages),
+            _missing_when_refused(log),
+            _few_clusters(log),
+            check_trial(log),
+        ),
+        *(check_proxy(stages), check_instrument(log), check_decision_drift(log)),
     )
-    gaps = (check(log) for check in others)
-    checks = {check.name: check for check in (*design_checks(log), *gaps) if check}
+    checks = {check.name: check for check in (*design_checks(log, known), *gaps) if check}
     spread, trial = checks["leniency-spread"], checks.get("trial")
     if trial and trial.status == "pass" and spread.status in ("fail", "not-testable"):
         message = "Deciders cannot show the hidden confounding in this log, but the trial does."
@@ -62,7 +70,9 @@ def _rows_left_out(log: DecisionLog) -> Check | None:
 
 
 def _missing_when_refused(log: DecisionLog) -> Check | None:
-    gaps = {name: log.cases[name].isna().to_numpy() for name in sorted(log.roles.modelled)}
+    # No policy needs a knocked-out case's values, and --unscored settles a gap in a score.
+    names = set(log.known_before) - (set(log.roles.carried) - set(log.roles.modelled))
+    gaps = {name: log.cases[name].isna().to_numpy() & ~knocked_out(log) for name in sorted(names)}
     counts = {n: int(gap.sum()) for n, gap in gaps.items() if not np.any(gap & log.accepted)}
     counts = {name: count for name, count in counts.items() if count}
     if not counts:

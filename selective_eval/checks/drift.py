@@ -27,7 +27,7 @@ def check_decision_drift(log: DecisionLog) -> Check | None:
     rows, periods = fixed_sample(log, _MOST_CASES), log.cases[PERIOD].cat
     if len(periods.categories) < 2:
         return Check("decision-drift", "not-testable", "The log has only one period.")
-    names = sorted(set(log.encoding.columns) - {PERIOD, log.roles.period})
+    names = sorted(set(log.known_before) - {PERIOD, log.roles.period})
     terms = side_by_side(len(rows), *plain_terms(log, names, rows).values(), knocked_out(log)[rows])
     weights, accepted = at_effective_size(log.weights[rows]), log.accepted[rows]
     chances = expit(terms @ fit_slopes(terms, accepted, weights, _PRIOR_SD).mean).round(9)

@@ -5,7 +5,6 @@ import pandas as pd
 
 from selective_eval.core import Check, group_means
 from selective_eval.log.decision_log import DecisionLog, user_table
-from selective_eval.log.derived import knocked_out, within_strategy
 from selective_eval.tables.frames import is_categorical, label_text
 from selective_eval.tables.suspects import describe_codes, suspect_codes
 
@@ -53,7 +52,7 @@ def check_repeated_ids(log: DecisionLog) -> Check | None:
 
 def check_always_refused(log: DecisionLog) -> Check | None:
     """Find a value with which nobody was accepted, beyond chance: an undeclared knock-out rule."""
-    rows = within_strategy(log) & ~knocked_out(log)
+    rows = log.passed
     stratum, accepted = log.stratum[rows], log.accepted[rows]
     usual = group_means(stratum, accepted, np.ones(len(stratum)))[stratum]
     cases = pd.DataFrame({"known": (log.accepted | log.labelled)[rows], "usual": usual})
@@ -62,7 +61,7 @@ def check_always_refused(log: DecisionLog) -> Check | None:
         name: cases.groupby(column.to_numpy()[rows]).agg(
             rows=("known", "size"), known=("known", "sum"), log_chance=("log_chance", "sum")
         )
-        for name in sorted(log.roles.modelled)
+        for name in log.known_before
         if is_categorical(column := log.cases[name]) or column.nunique() <= _MOST_VALUES_OF_A_FLAG
     }
     limit = np.log(_ALARM_RATE / max(sum(map(len, tables.values())), 1))

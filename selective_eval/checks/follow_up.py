@@ -4,13 +4,12 @@ import numpy as np
 from scipy.special import ndtr
 
 from selective_eval.core import Check
-from selective_eval.core.records import FALSE_ALARM_RATE, Status, rounded
+from selective_eval.core.records import FALSE_ALARM_RATE, rounded
 from selective_eval.log.clusters import evidence_weights
-from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.derived import not_taken_up
-from selective_eval.log.maturing import as_counted, expected_outcomes, histories, open_cases
+from selective_eval.log.decision_log import DecisionLog, Status
+from selective_eval.log.known import KnownOutcomes, had_the_event
 from selective_eval.log.periods import VINTAGE
-from selective_eval.methods.baselines import failure_chances
+from selective_eval.outcomes.stages import Stages
 
 _LARGE_PENDING_SHARE = 0.1
 # How many cases, and what share of them, must have been followed to the horizon.
@@ -18,10 +17,10 @@ _FEWEST_MATURE, _FEW_MATURE, _SMALL_MATURE_SHARE = 20, 100, 0.1
 _NEGLIGIBLE_CHANGE = 0.15
 
 
-def check_pending(log: DecisionLog) -> Check | None:
+def check_pending(log: DecisionLog, known: KnownOutcomes) -> Check | None:
     """Size the bias from accepted cases that have neither an outcome nor an age."""
-    failed, unknown = expected_outcomes(log)
-    weights, pending = log.weights * (log.accepted & ~not_taken_up(log)), unknown & log.accepted
+    failed, pending = known.expected, known.unknown & log.accepted
+    weights = log.weights * (log.accepted & (log.status != Status.NEVER_BEGAN))
     share, count = rounded(weights @ pending / weights.sum()), int((weights * pending > 0).sum())
     if not count:
         return None
@@ -39,13 +38,14 @@ def check_pending(log: DecisionLog) -> Check | None:
     )
     details = {"pending": count, "share": share}
     details |= {"bad_rate_among_known": rounded(among_known), "least_bad_rate": rounded(least)}
-    status: Status = "fail" if share >= _LARGE_PENDING_SHARE else "warn"
-    return Check("pending-outcomes", status, message, details)
+    return Check(
+        "pending-outcomes", "fail" if share >= _LARGE_PENDING_SHARE else "warn", message, details
+    )
 
 
 def check_not_taken_up(log: DecisionLog) -> Check | None:
     """Say how the accepted cases that never began are counted."""
-    rows = not_taken_up(log) & log.accepted
+    rows = (log.status == Status.NEVER_BEGAN) & log.accepted
     if not rows.any():
         return None
     share = rounded(log.weights @ rows / (log.weights @ log.accepted))
@@ -54,46 +54,49 @@ def check_not_taken_up(log: DecisionLog) -> Check | None:
         "all accepted cases began: the models take these to be like those that did, and the "
         "bounds assume nothing. If the safest went elsewhere, bad rates are too high."
     )
-    status: Status = "warn" if share >= _LARGE_PENDING_SHARE else "pass"
-    return Check("not-taken-up", status, message, {"cases": int(rows.sum()), "share": share})
+    details = {"cases": int(rows.sum()), "share": share}
+    return Check(
+        "not-taken-up", "warn" if share >= _LARGE_PENDING_SHARE else "pass", message, details
+    )
 
 
-def check_follow_up(log: DecisionLog) -> Check | None:
+def check_follow_up(stages: Stages) -> Check | None:
     """Judge whether the older cases can speak for the open ones."""
+    log, is_open = stages.log, stages.log.censored
     if log.roles.horizon is None:
         return None
-    is_open, cases = open_cases(log), histories(log, log.weights)
     if not is_open.any():
         return Check(
             "follow-up", "pass", "Every case with a time has a known outcome.", {"open": 0}
         )
-    mature = int((cases.age == 1).sum())
-    to_come = rounded(1 - log.weights @ log.failed / (log.weights @ expected_outcomes(log)[0]))
+    mature, chances = int((log.age == 1).sum()), stages.known.expected[is_open]
+    later = log.weights[is_open] @ (1 - chances if log.roles.wanted else chances)
+    to_come = rounded(later / (later + log.weights @ had_the_event(log)))
     details = {"open": int(is_open.sum()), "mature": mature, "failures_to_come": to_come}
     found = (
         f"{is_open.sum():,} cases are still open, and {mature:,} have reached the horizon. If the "
-        f"young go on as the older did, {to_come:.0%} of the failures are yet to come."
+        f"young go on as the older did, {to_come:.0%} of the {log.roles.event}s are yet to come."
     )
     if mature < _FEW_MATURE or mature < _SMALL_MATURE_SHARE * is_open.sum():
-        status: Status = "fail" if mature < _FEWEST_MATURE else "warn"
         message = f"{found} That rests on few cases. A shorter --horizon would be surer."
-        return Check("follow-up", status, message, details)
-    if changed := _changed_vintage(log):
+        return Check("follow-up", "fail" if mature < _FEWEST_MATURE else "warn", message, details)
+    if changed := _changed_vintage(stages):
         message = f"{found} But {changed} Give --period, so that the models can follow the change."
         return Check("follow-up", "warn", message, details)
     return Check("follow-up", "pass", found, details)
 
 
-def _changed_vintage(log: DecisionLog) -> str:
+def _changed_vintage(stages: Stages) -> str:
     """Describe the vintage that departs most clearly from what the features and ages predict."""
+    log, known = stages.log, stages.known
     if log.roles.period or VINTAGE not in log.cases:
         return ""
-    counted, vintages = as_counted(log), log.cases[VINTAGE].cat
-    rows = counted.labelled & (vintages.codes.to_numpy() >= 0)
-    weights, chances = evidence_weights(log)[rows], failure_chances(counted)[rows]
+    vintages = log.cases[VINTAGE].cat
+    rows = vintages.codes.to_numpy() >= 0
+    weights, chances = (evidence_weights(log) * known.share)[rows], stages.logistic_chances[rows]
     failed, expected, variance = (
         np.bincount(vintages.codes[rows], weights * values)
-        for values in (counted.failed[rows], chances, chances * (1 - chances))
+        for values in (known.failed[rows], chances, chances * (1 - chances))
     )
     # One more failure's worth of variance tames the vintages that have hardly begun.
     surprise = (abs(failed - expected) / np.sqrt(variance + 1)).round(8)

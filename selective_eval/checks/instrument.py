@@ -10,7 +10,7 @@ from selective_eval.core.records import rounded
 from selective_eval.core.regression import fit_slopes
 from selective_eval.log.clusters import design_effect
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.derived import fixed_sample, within_strategy
+from selective_eval.log.derived import fixed_sample
 from selective_eval.log.plain_terms import plain_terms, side_by_side, unexplained
 
 INSTRUMENT = "instrument-strength"
@@ -50,8 +50,8 @@ def check_instrument(log: DecisionLog) -> Check | None:
 def _strength(log: DecisionLog) -> tuple[float, float]:
     """The Wald statistic per degree of freedom, and the spread in acceptance that they cause."""
     rows = fixed_sample(log)
-    rows = rows[within_strategy(log)[rows]]
-    terms = plain_terms(log, sorted(log.encoding.columns), rows)
+    rows = rows[log.passed[rows]]
+    terms = plain_terms(log, log.known_before, rows)
     own = [terms.pop(name) for name in log.roles.decision_only if name in terms]
     others = side_by_side(len(rows), *terms.values())
     directions, sizes, _ = np.linalg.svd(unexplained(side_by_side(len(rows), *own), others), False)

@@ -8,7 +8,7 @@ import pandas as pd
 from selective_eval.core import Bools, Check, Floats, Ints, group_means, quoted, ratio
 from selective_eval.core.records import rounded
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.derived import knocked_out, within_strategy
+from selective_eval.log.known import KnownOutcomes
 from selective_eval.tables.frames import is_categorical
 
 LEAKING_SHARE = 0.7
@@ -21,22 +21,23 @@ _EXPECTED_EXCEPTIONS = 25
 
 @dataclass(frozen=True, eq=False)
 class _Target:
-    """The decision or the outcome, on the rows where it is known."""
+    """The decision or the outcome, on the rows where a ``share`` of it is known."""
 
     rows: Bools
+    share: Floats
     values: Bools
     weights: Floats
     stratum: Ints
 
 
-def check_leakage(log: DecisionLog) -> Check:
+def check_leakage(log: DecisionLog, known: KnownOutcomes) -> Check:
     """Predict the decision and the outcome from each column alone.
 
     It fails when a column explains 70% of the variance of either, out of sample. It warns when a
     common value of a column always goes with the same decision or the same outcome.
     """
-    names = sorted(log.encoding.columns)
-    targets = _targets(log)
+    names = sorted(log.encoding.columns)  # A yes-or-no policy can leak the outcome too.
+    targets = _targets(log, known)
     if not names or not targets:
         reason = "too few cases of each kind" if names else "no feature that varies"
         return Check("leakage", "not-testable", f"No leak can be sought: the log has {reason}.")
@@ -84,15 +85,20 @@ def _finding(explained: dict[str, dict[str, float]], pure: dict[str, list[str]])
     return Check("leakage", "pass", message, details)
 
 
-def _targets(log: DecisionLog) -> dict[str, _Target]:
+def _targets(log: DecisionLog, known: KnownOutcomes) -> dict[str, _Target]:
     # A declared rule is no leak, so only the decisions that it left open are predicted.
-    left_open = within_strategy(log) & ~knocked_out(log)
-    known = {"decision": (left_open, log.accepted), "outcome": (log.labelled, log.failed)}
-    return {
-        kind: _Target(rows, values[rows], log.weights[rows], log.stratum[rows])
-        for kind, (rows, values) in known.items()
-        if np.bincount(values[rows], minlength=2).min() >= _FEWEST_OF_EACH_KIND
+    kinds = {
+        "decision": (log.passed.astype(float), log.accepted),
+        "outcome": (known.share, known.failed),
     }
+    targets = {}
+    for kind, (share, values) in kinds.items():
+        if np.bincount(values, share, minlength=2).min() >= _FEWEST_OF_EACH_KIND:
+            rows, weights = share > 0, log.weights * share
+            targets[kind] = _Target(
+                rows, share[rows], values[rows], weights[rows], log.stratum[rows]
+            )
+    return targets
 
 
 def _values_and_bands(column: pd.Series) -> tuple[Ints, Ints]:
@@ -132,8 +138,8 @@ def _gain(cell: Ints, stratum: Ints, target: _Target) -> float:
 def _has_pure_value(value: Ints, target: _Target) -> bool:
     """Find a common value with no exception, where the rest of its strata would give many."""
     rows, positives = np.bincount(value), np.bincount(value, target.values)
-    usual = group_means(target.stratum, target.values, np.ones(len(value)))[target.stratum]
-    surprise = np.abs(positives - np.bincount(value, usual)).round(8)
+    usual = group_means(target.stratum, target.values, target.share)[target.stratum]
+    surprise = np.abs(np.bincount(value, target.share * (target.values - usual))).round(8)
     uniform = (positives == 0) | (positives == rows)
     common = np.bincount(value, target.weights) >= _SMALLEST_PURE_LEVEL * target.weights.sum()
     return bool((uniform & common & (surprise >= _EXPECTED_EXCEPTIONS)).any())

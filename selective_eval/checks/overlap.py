@@ -12,7 +12,7 @@ from selective_eval.core import Bools, Check, Floats, Ints, group_means, quoted
 from selective_eval.core.records import Status, rounded
 from selective_eval.core.regression import fit_slopes
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.derived import fixed_sample, knocked_out, within_strategy
+from selective_eval.log.derived import fixed_sample
 from selective_eval.log.plain_terms import plain_terms, side_by_side
 from selective_eval.tables.frames import is_categorical
 
@@ -140,8 +140,8 @@ def find_support(log: DecisionLog, identified: bool = False) -> Support:
     Where deciders differ in leniency, the models learn how risk rises towards such cases.
     """
     sample = fixed_sample(log)
-    rows = sample[(within_strategy(log) & ~knocked_out(log))[sample]]
-    terms = plain_terms(log, sorted(log.encoding.columns), rows)
+    rows = sample[log.passed[sample]]
+    terms = plain_terms(log, log.known_before, rows)
     return Support(log, sample, rows, terms, _MOST if identified else _FAILING_SHARE)
 
 
@@ -179,7 +179,7 @@ def _finding(
     message = f"Of {subject}, {share:.0%} have no comparable accepted cases."
     refused = picks * log.weights * ~log.accepted
     if log.roles.has_strategy and refused.any():
-        beyond = rounded(refused @ ~within_strategy(log) / refused.sum())
+        beyond = rounded(refused @ ~log.passed / refused.sum())
         details["beyond_strategy"] = beyond
         message = (
             f"Of {subject}, {beyond:.0%} are declined by the old strategy, and the range allows "

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.stats import mannwhitneyu
 
-from selective_eval.cfbi.fit import Fit
+from selective_eval.cfbi.fit import SignalFit
 from selective_eval.cfbi.sampling.diagnostics import Diagnostics
 from selective_eval.core import Check, Floats
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.methods.registry import ROBUST_RANGE, default_priors
+from selective_eval.log.known import KnownOutcomes
+from selective_eval.methods.registry import ROBUST_RANGE
 from selective_eval.policy.in_sample import SIGNS
 from selective_eval.policy.information import INFORMATION_ALARM_RATE, information_p_value
 from selective_eval.policy.policies import Policy
@@ -62,11 +63,14 @@ def convergence_advice(runs: Mapping[str, Diagnostics], headline: str | None) ->
     return " ".join(sentences)
 
 
-def check_rho_bound(fit: Fit) -> Check | None:
+def check_rho_bound(fit: SignalFit) -> Check | None:
     """Warn if an estimated correlation is pressed against an end of its prior."""
-    if fit.assumed_rho or "rho" not in fit.posterior:
+    if "rho" not in fit.posterior.data_vars:
         return None
-    prior = fit.priors.get("rho") or default_priors(fit.method)["rho"]
+    method, prior = (
+        fit.request.model.name,
+        {**fit.request.model.priors, **fit.request.priors}["rho"],
+    )
     ends, draws = dict(prior.parameters), fit.posterior["rho"].values
     margin = _NEAR_THE_END * (ends["upper"] - ends["lower"])
     end = max(ends["lower"], ends["upper"], key=lambda end: np.mean(abs(draws - end) < margin))
@@ -78,8 +82,8 @@ def check_rho_bound(fit: Fit) -> Check | None:
         if abs(end) > _NEARLY_CERTAIN
         else "The prior sets the answer there, and not the data. Widen it."
     )
-    message = f"In {fit.method}, rho sits at its bound of {end:g}. {meaning}"
-    return Check("rho-bound", "warn", message, {"method": fit.method, "rho": float(draws.mean())})
+    message = f"In {method}, rho sits at its bound of {end:g}. {meaning}"
+    return Check("rho-bound", "warn", message, {"method": method, "rho": float(draws.mean())})
 
 
 def check_models_agree(estimates: pd.DataFrame, headline: str | None, others: list[str]) -> Check:
@@ -160,9 +164,9 @@ def check_direction(log: DecisionLog, policy: Policy) -> Check | None:
     return Check("score-direction", "warn", message, {"policy": policy.name, "auc": auc})
 
 
-def check_late_policy(log: DecisionLog, name: str, risk: Floats) -> Check:
+def check_late_policy(log: DecisionLog, known: KnownOutcomes, name: str, risk: Floats) -> Check:
     """Fail a policy added after the fit, if it predicts decisions or outcomes beyond it."""
-    chance = information_p_value(log, risk)
+    chance = information_p_value(log, known, risk)
     details = {"policy": name, "p_value": chance}
     if chance >= INFORMATION_ALARM_RATE:
         message = f"{name!r} was added after the fit, and shows no information that the fit lacks."

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from selective_eval.cfbi.fit import Fit, draws_for
 from selective_eval.core import Floats
+from selective_eval.log.decision_log import with_cases
 from selective_eval.log.derived import refused_by_choice
-from selective_eval.methods.imputer import corrected_blocks
+from selective_eval.outcomes.model import OutcomeModel
 
 _DRAWS_FOR_A_RATIO = 200
 
@@ -26,23 +26,25 @@ class Assumption:
     of_swap_ins: bool = False
 
 
-def risk_ratios(fit: Fit) -> Floats:
+def risk_ratios(fit: OutcomeModel) -> Floats:
     """For each draw: how many times likelier refused cases are to fail than accepted lookalikes."""
     log, rows = fit.log, refused_by_choice(fit.log)
     rows = rows & ~log.labelled if log.roles.proxy else rows
     if not rows.any():
-        return np.full(np.prod(fit.layout), np.nan)
-    weights, draws = log.weights[rows], draws_for(fit, np.flatnonzero(rows))
-    refused, accepted = np.array([[weights @ d.failure_given(s) for s in (1, -1)] for d in draws]).T
+        return np.full(fit.size, np.nan)
+    cases = with_cases(log, log.cases[rows])
+    draws = fit.require_sampled().equations(cases)
+    refused, accepted = np.array(
+        [[cases.weights @ d.failure_given(s) for s in (1, -1)] for d in draws]
+    ).T
     if log.roles.proxy:  # It moves them from what the correlation alone would say.
-        blocks = (block.chances[:, rows[~log.labelled]] for block in corrected_blocks(fit))
-        refused = np.concatenate([chances @ weights for chances in blocks])
+        refused = np.array([chances @ cases.weights for chances in fit.failure_chances(cases)])
     return refused / accepted
 
 
-def risk_ratio_by_rho(sweep: Fit) -> pd.Series:
+def risk_ratio_by_rho(sweep: OutcomeModel) -> pd.Series:
     """The mean risk ratio at each assumed correlation."""
-    few = sweep.thinned(max(1, int(np.prod(sweep.layout)) // _DRAWS_FOR_A_RATIO))
+    few = sweep.thinned(max(1, sweep.size // _DRAWS_FOR_A_RATIO))
     return pd.Series(risk_ratios(few)).groupby(few.rho_of_draws).mean()
 
 

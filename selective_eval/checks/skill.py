@@ -4,11 +4,12 @@ import numpy as np
 from scipy.special import betaincinv, chdtrc, ndtri
 from scipy.stats import norm
 
-from selective_eval.core import Bools, Floats, group_means, ratio
+from selective_eval.core import Floats, group_means, ratio
 from selective_eval.core.arrays import effective_counts
 from selective_eval.core.records import FALSE_ALARM_RATE
 from selective_eval.log.caseloads import caseloads
 from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.known import KnownOutcomes
 from selective_eval.log.plain_terms import case_columns, normal_scores, plain_terms, side_by_side
 from selective_eval.policy.logistic import logistic_probabilities
 
@@ -34,24 +35,24 @@ def skill_may_differ(log: DecisionLog) -> bool:
     return bool(usual < _WEAKEST_CORRELATION or (differs and beyond_chance))
 
 
-def beyond_any_skill(log: DecisionLog) -> bool:
+def beyond_any_skill(log: DecisionLog, known: KnownOutcomes) -> bool:
     """Whether one decider's bad rate is above the failure rate that a peer leaves room for.
 
     If both saw like cases and changed no outcome, the first did worse than by guessing.
     """
-    loads, seen = caseloads(log), log.accepted & log.labelled
+    loads, seen = caseloads(log), log.accepted & ~known.unknown
     alarm_rate = FALSE_ALARM_RATE / (2 * max(loads.has_peers.sum(), 1))
 
-    def highest_share(rows: Bools, among: Floats) -> Floats:
+    def highest_share(rows: Floats, among: Floats) -> Floats:
         cases = effective_counts(loads.of_case, among)
-        count, rest = (cases * group_means(loads.of_case, part, among) for part in (rows, ~rows))
+        count, rest = (cases * group_means(loads.of_case, part, among) for part in (rows, 1 - rows))
         surely = np.nan_to_num(betaincinv(count, rest + 1, alarm_rate))
         highest = np.zeros(loads.stratum.max() + 1)
         np.maximum.at(highest, loads.stratum, surely)
         return highest
 
-    bad_rate = highest_share(seen & log.failed, log.weights * log.accepted)
-    return bool((bad_rate + highest_share(seen & ~log.failed, log.weights) > 1).any())
+    bad_rate = highest_share(seen * known.expected, log.weights * log.accepted)
+    return bool((bad_rate + highest_share(seen * (1 - known.expected), log.weights) > 1).any())
 
 
 def _usual_index(log: DecisionLog) -> Floats:

@@ -16,6 +16,7 @@ from selective_eval.core import Bools, Check, Floats, Ints, group_means, ratio
 from selective_eval.core.records import chance_of, rounded
 from selective_eval.log.caseloads import caseloads
 from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.known import KnownOutcomes
 
 # Looser than the other checks' limits, as nothing else can see a stratum that was never recorded.
 SCATTER_ALARM_RATE = 0.02
@@ -82,9 +83,9 @@ class TrackRecords:
         )
 
 
-def check_leniency_slope(log: DecisionLog) -> Check:
+def check_leniency_slope(log: DecisionLog, known: KnownOutcomes) -> Check:
     """Test the overall slope, and the deciders' scatter about the closest possible curve."""
-    records = track_records(log)
+    records = track_records(log, known)
     if records is None:
         message = (
             "Outcomes cannot be compared across leniency, because too few outcomes come from "
@@ -121,7 +122,7 @@ def check_leniency_slope(log: DecisionLog) -> Check:
         message = "The deciders differ too little in leniency to show how outcomes change with it."
         return Check("leniency-slope", "not-testable", message, details | {"slope": None})
     remedy = "Add to --strata whatever routes cases to them."
-    if skill_may_differ(log) and not beyond_any_skill(log):
+    if skill_may_differ(log) and not beyond_any_skill(log, known):
         meaning = "Unequal skill could explain that, and so could unlike cases."
         return Check("leniency-slope", "warn", f"{found} {meaning} {remedy}", details)
     meaning = (
@@ -167,17 +168,17 @@ def _scatter(records: TrackRecords, fitted: Floats, leverage: Floats) -> tuple[f
     return float(np.sqrt(statistic / freedom)), float(chdtrc(freedom / scale, statistic / scale))
 
 
-def track_records(log: DecisionLog) -> TrackRecords | None:
+def track_records(log: DecisionLog, known: KnownOutcomes) -> TrackRecords | None:
     """Summarise the caseloads, or return ``None`` if too few outcomes can be compared."""
     loads, weights = caseloads(log), log.weights / log.weights.mean()
-    seen = log.accepted & log.labelled
+    seen = log.accepted * known.share
     rows_known = loads.total(seen)
     kept = rows_known > 0
     kept &= np.bincount(loads.stratum, kept)[loads.stratum] > 1
     if rows_known[kept].sum() < _FEWEST_OUTCOMES:
         return None
 
-    def typical_weight(rows: Bools) -> Floats:
+    def typical_weight(rows: Floats | Bools) -> Floats:
         overall = float(ratio(weights**2 @ rows, weights @ rows, 1.0))
         return group_means(loads.of_case, weights, weights * rows, overall)[kept]
 
@@ -189,9 +190,9 @@ def track_records(log: DecisionLog) -> TrackRecords | None:
         leniency=np.clip(leniency[kept], _LEAST_LENIENCY, 1.0),
         known=loads.total(weights * seen)[kept],
         rows_known=rows_known[kept],
-        bad_rate=group_means(loads.of_case, log.failed, weights * seen)[kept],
-        failure_weight=typical_weight(seen & log.failed),
-        success_weight=typical_weight(seen & ~log.failed),
+        bad_rate=group_means(loads.of_case, known.failed, weights * seen)[kept],
+        failure_weight=typical_weight(seen * known.failed),
+        success_weight=typical_weight(seen * ~known.failed),
         refusal_weight=typical_weight(~log.accepted),
     )
 

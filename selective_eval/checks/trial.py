@@ -8,11 +8,12 @@ from scipy.special import ndtri
 from selective_eval.core import Bools, Check, quoted, ratio
 from selective_eval.core.arrays import at_effective_size
 from selective_eval.core.records import FALSE_ALARM_RATE, rounded
-from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.decision_log import DecisionLog, Status
 from selective_eval.log.derived import knocked_out
 from selective_eval.log.periods import PERIOD
 from selective_eval.log.plain_terms import plain_terms
-from selective_eval.methods.proxy import Accuracy, selection_range, usable_proxies
+from selective_eval.outcomes.proxy import informing
+from selective_eval.outcomes.stages import Stages
 
 # A smaller trial says less about the correlation than the assumed shape of the equations seems to.
 SMALLEST_TELLING_TRIAL = 50
@@ -44,20 +45,25 @@ def check_trial(log: DecisionLog) -> Check | None:
     return Check("trial", "pass", message, details)
 
 
-def check_proxy(log: DecisionLog) -> Check | None:
+def check_proxy(stages: Stages) -> Check | None:
     """Say how many refused cases have a proxy, how well it works, and what is assumed."""
-    if log.roles.proxy is None:
+    log, proxy = stages.log, stages.proxy
+    if proxy is None:
         return None
-    refused = ~log.accepted & ~log.labelled
-    has_one = refused & ~np.isnan(usable_proxies(log))
+    refused, has_one = log.status >= Status.JUDGED, informing(log)
     share = rounded(log.weights @ has_one / (log.weights @ refused))
-    (found, cleared), (low, high) = Accuracy.of(log).rates, selection_range(log.roles)
+    (found, cleared), (low, high) = proxy.rates(), proxy.selection_range
     message = (
         f"{has_one.sum():,} refused cases ({share:.0%}) have a proxy in {log.roles.proxy!r}. It is "
         f"taken to mark {found:.0%} of their failures and {1 - cleared:.0%} of their successes. "
         f"Those with none are assumed to have {low:g} to {high:g} times the odds of failing of "
         "similar ones with a proxy, which the log cannot show. --proxy-selection changes that."
     )
+    if log.censored.any() and log.roles.proxy_age is None:
+        message += (
+            " It is taken to have watched refused cases for as long as accepted ones. Give "
+            "--proxy-age, so that a young case's clean record counts for less than an old one's."
+        )
     details = {"cases": int(has_one.sum()), "share": share, "selection": [low, high]}
     details |= {"sensitivity": round(found, 6), "specificity": round(cleared, 6)}
     if has_one.sum() < _FEW_PROXIES:
@@ -102,7 +108,7 @@ def _differences(log: DecisionLog, among: Bools) -> dict[str, float]:
     if tried.all() or not tried.any():
         return {}
     # A trial may well run for only some of the log's time.
-    names = {*log.encoding.columns, *_policy_columns(log)} - {PERIOD, log.roles.period}
+    names = {*log.known_before, *_policy_columns(log)} - {PERIOD, log.roles.period}
     terms, gaps = plain_terms(log, sorted(names), rows), {}
     sizes = np.array([at_effective_size(weights[side]).sum() for side in (tried, ~tried)])
     tests = max(sum(block.shape[1] for block in terms.values()), 1)

@@ -1,7 +1,6 @@
 """Bayesian logistic regression in a normal approximation, for the small side models."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.special import expit
@@ -23,13 +22,9 @@ class Slopes:
         weights = np.array(contrast)
         return float((weights @ self.mean - null) / np.sqrt(weights @ self.covariance @ weights))
 
-    def draw(self, rng: np.random.Generator) -> Floats:
-        """One draw of the slopes."""
-        return self.mean + self._root @ rng.standard_normal(len(self.mean))
-
-    @cached_property
-    def _root(self) -> Floats:
-        return np.asarray(np.linalg.cholesky(self.covariance), dtype=float)
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        """Some draws of the slopes, a row for each."""
+        return rng.multivariate_normal(self.mean, self.covariance, count, method="cholesky")
 
 
 def fit_slopes(

@@ -17,7 +17,7 @@ import xarray as xr
 from selective_eval.core.messages import InputError
 from selective_eval.core.outputs import to_json, write_bytes
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 _MARKER = "selective_eval_format"
 # From format 4 a file ends with this and its SHA-256. HDF5 ignores what follows its own end, and
 # its own checksums cover the numbers but not the text.

@@ -5,16 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from selective_eval.cfbi.fit import approximation
 from selective_eval.checks.verdict import BLOCKING_CHECKS
 from selective_eval.core import notify, once_per_argument
 from selective_eval.core.arrays import Bools
 from selective_eval.core.records import failed_for
 from selective_eval.evaluate.assess import Assessment
 from selective_eval.evaluate.posing import standard_questions
-from selective_eval.methods.grouped import GroupedFit
-from selective_eval.methods.imputer import Imputer
 from selective_eval.methods.registry import METHODS
+from selective_eval.outcomes.grouped import GroupedFit
+from selective_eval.outcomes.imputer import Imputer
 from selective_eval.parallel.workers import map_in_threads
 from selective_eval.policy.ranking import Ranking
 from selective_eval.questions.cutoffs import (
@@ -81,8 +80,7 @@ def all_answers(found: Assessment) -> Answers:
             cutoffs.append(_cutoffs(found, own, by_sweep, target).assign(question="cutoffs"))
             bias = own.question.note
     table = pd.concat([*map(_without_today, overall + swept), *cutoffs], ignore_index=True)
-    chains, draws = thinned_for_answers(fit).layout
-    return Answers(table.reindex(columns=ANSWER_COLUMNS), bias, chains * draws)
+    return Answers(table.reindex(columns=ANSWER_COLUMNS), bias, thinned_for_answers(fit).size)
 
 
 def _measured(
@@ -130,7 +128,8 @@ def _cutoffs(
 
 def _trusted(found: Assessment, profit: Measured) -> Bools:
     """The cut-offs that no failed check, and no lack of comparable cases, puts in doubt."""
-    fitted, fit, cutoffs = found.fitted, profit.fit, profit.question.subjects
+    fitted, cutoffs = found.fitted, profit.question.subjects
+    fit = fitted.imputer(profit.fit.method)
     log, policy = fitted.study.log, fitted.study.chosen(cutoffs["policy"].iloc[0])[0]
     # Overlap is judged at each cut-off, and convergence for this fit alone.
     blocking = set(BLOCKING_CHECKS) - {"overlap", "convergence"}
@@ -159,7 +158,8 @@ def _tabulated(found: Assessment, measured: Measured, by_rho: bool) -> pd.DataFr
         "envelope over the sweep": measured.rho is not None and not by_rho,
         "unidentified": found.fitted.plan.leaves_unidentified(fit.method),
         "assumes that nothing is hidden": METHODS[fit.method].nothing_hidden,
-        approximation(fit): fit.approximate,
+        fit.approximation: fit.approximation,
+        "recomputed from an older file": found.fitted.recomputed,
     }
     note = "; ".join(n for n, holds in notes.items() if holds)
     own = table.pop("note") + "; " if "note" in table else None

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from selective_eval.cfbi.fit import Fit
+from selective_eval.cfbi.model import unstacked
 from selective_eval.checks import results
 from selective_eval.checks.overlap import check_overlap
 from selective_eval.checks.sensitivity import risk_ratio_by_rho
@@ -17,8 +17,9 @@ from selective_eval.evaluate.contests import SENSITIVITY_COLUMNS, Contest
 from selective_eval.evaluate.curves import Points
 from selective_eval.evaluate.fit import Fitted
 from selective_eval.evaluate.study import Study
-from selective_eval.methods.imputer import Imputer, KernelFit
 from selective_eval.methods.registry import MODELS
+from selective_eval.outcomes.kernel_signal import KernelFit
+from selective_eval.outcomes.model import OutcomeModel
 from selective_eval.parallel.workers import map_in_threads
 from selective_eval.questions.comparison import contest
 from selective_eval.questions.pairing import Pairing
@@ -56,11 +57,8 @@ class Assessment:
     def posterior(self, method: str | None) -> xr.Dataset:
         """One method's parameters, by default the headline's, with its failure and bad rates."""
         fit = self.fitted.imputer(method)
-        parameters, failures = (
-            fit.posterior if isinstance(fit, Fit) else xr.Dataset(),
-            self.failure_draws[fit.method],
-        )
-        return parameters.assign(
+        failures = self.failure_draws[fit.method]
+        return fit.posterior.assign(
             failure_rate=failures, bad_rate=failures / failures["acceptance_rate"]
         )
 
@@ -98,19 +96,19 @@ def assess(fitted: Fitted) -> Assessment:
 
 def _measure(
     fitted: Fitted, points: list[Points], pairs: list[Pairing]
-) -> tuple[dict[Imputer, list[Measured]], list[Contest]]:
+) -> tuple[dict[OutcomeModel, list[Measured]], list[Contest]]:
     """Measure the curves on every fit, and the contests on the headline and the sweep."""
     headline = fitted.imputer(None) if fitted.fits else None
     on_curves, on_pairs = [one.question for one in points], [contest(pair) for pair in pairs]
     fits = list(dict.fromkeys([*fitted.fits.values(), *fitted.models]))
 
-    def measure(fit: Imputer) -> list[Measured]:
+    def measure(fit: OutcomeModel) -> list[Measured]:
         leads = fit is headline or fit is fitted.sweep
         return measure_questions(on_curves + on_pairs if leads else on_curves, fit)
 
     by_fit = dict(zip(fits, map_in_threads(measure, fits, fitted.study.cores), strict=True))
 
-    def under(fit: Imputer | None, place: int) -> Measured | None:
+    def under(fit: OutcomeModel | None, place: int) -> Measured | None:
         return by_fit[fit][len(points) + place] if fit else None
 
     contests = [
@@ -120,23 +118,16 @@ def _measure(
     return {fit: found[: len(points)] for fit, found in by_fit.items()}, contests
 
 
-def _labelled(study: Study, fit: Imputer, measured: list[Measured]) -> xr.DataArray:
-    rates, (chains, length) = study.analysis.rates, fit.layout
-    coords = {
-        "chain": np.arange(chains),
-        "draw": np.arange(length),
-        "policy": np.array([policy.name for policy in study.policies]),
-        "acceptance_rate": np.array(rates),
-    }
+def _labelled(study: Study, fit: OutcomeModel, measured: list[Measured]) -> xr.DataArray:
+    rates, names = np.array(study.analysis.rates), np.array([one.name for one in study.policies])
     draws = np.array([one.sampled["failure_rate"][: len(rates)] for one in measured])
-    values = np.moveaxis(draws, -1, 0).reshape([len(labels) for labels in coords.values()])
-    return xr.DataArray(values, coords, dims=tuple(coords))
+    return unstacked(np.moveaxis(draws, -1, 0), fit.draws, policy=names, acceptance_rate=rates)
 
 
 def _checks(fitted: Fitted, estimates: pd.DataFrame, pairs: list[Pairing]) -> tuple[Check, ...]:
     log, policies, plan = fitted.study.log, fitted.study.policies, fitted.plan
     rivals = [m for m in MODELS if m in fitted.fits and m != plan.headline and plan.identified]
-    kernel_fits = [fit for fit in fitted.fits.values() if isinstance(fit, KernelFit)]
+    kernel_fits = [x.signal for x in fitted.fits.values() if isinstance(x.signal, KernelFit)]
     sides = [side for pair in pairs for side in (pair.own, pair.theirs)]
     # A policy's picks at a looser cut-off include those at a tighter one.
     loosest = [max((s for s in sides if s.policy is p), key=lambda s: s.rate) for p in policies]
@@ -145,10 +136,18 @@ def _checks(fitted: Fitted, estimates: pd.DataFrame, pairs: list[Pairing]) -> tu
         *(check_overlap(fitted.support, side.name, side.picks) for side in loosest),
         *(check for policy in policies if (check := results.check_training(policy))),
         results.check_convergence(fitted.runs, plan.headline),
-        *(check for fit in fitted.models if (check := results.check_rho_bound(fit))),
+        *(
+            check
+            for fit in fitted.models
+            if (check := results.check_rho_bound(fit.require_sampled()))
+        ),
         results.check_models_agree(estimates, plan.headline, rivals),
         results.check_range_agrees(estimates, plan.headline, curves.assignment_holds(fitted)),
-        *(results.check_late_policy(log, one.name, one.values) for one in policies if one.late),
+        *(
+            results.check_late_policy(log, fitted.study.known, one.name, one.values)
+            for one in policies
+            if one.late
+        ),
         *(check for policy in policies if (check := results.check_direction(log, policy))),
-        *(check for fit in kernel_fits for check in fit.posterior.checks()),
+        *(check for fit in kernel_fits for check in fit.gaussian.checks()),
     )

@@ -15,11 +15,11 @@ from selective_eval.core.folder import publishing
 from selective_eval.core.options import flag, from_mapping, options_of, take, with_keywords
 from selective_eval.core.outputs import write_csv
 from selective_eval.evaluate import settings
-from selective_eval.evaluate.fit import compile_for_workers
-from selective_eval.evaluate.plan import LARGE_LOG
 from selective_eval.evaluate.run import run_study
 from selective_eval.evaluate.settings import Analysis, BacktestDesign
 from selective_eval.evaluate.study import Study
+from selective_eval.fitting.models import compile_for_workers
+from selective_eval.fitting.plan import LARGE_LOG
 from selective_eval.log.counts import row_of_each_case
 from selective_eval.log.decision_log import DecisionLog, user_table
 from selective_eval.log.derived import full_design

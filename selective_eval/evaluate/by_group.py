@@ -8,10 +8,11 @@ from selective_eval.core import Bools, Floats, InputError
 from selective_eval.evaluate.curves import assignment_holds
 from selective_eval.evaluate.fit import Fitted
 from selective_eval.log.cases import without_unused_levels
-from selective_eval.log.decision_log import assemble_log
+from selective_eval.log.decision_log import with_cases
 from selective_eval.log.derived import deciders_rate
-from selective_eval.methods.grouped import numbered_groups
 from selective_eval.methods.registry import ROBUST_RANGE, WORST_CASE
+from selective_eval.outcomes.grouped import numbered_groups
+from selective_eval.outcomes.stages import Stages
 from selective_eval.questions.disparity import disparate_impact, impact_bounds
 from selective_eval.questions.question import Question
 from selective_eval.questions.sums import usual_rate
@@ -35,7 +36,9 @@ def disparity_questions(fitted: Fitted, policy: str | None, by_decider: bool) ->
         return [disparate_impact(log, fit.column, None, deciders_rate(log), notes, by_decider)]
     own = disparate_impact(log, fit.column, None, deciders_rate(log), notes)
     ranges = np.array([_failure_range(fitted, group == k) for k in range(len(names))])
-    questions = [replace(own, bounds={"disparate_impact": impact_bounds(log, group, ranges)})]
+    questions = [
+        replace(own, bounds={"disparate_impact": impact_bounds(log, study.known, group, ranges)})
+    ]
     for one in study.chosen(policy):
         rate = usual_rate(log, one, study.analysis.operating_rate)
         questions.append(disparate_impact(log, fit.column, one, rate, notes))
@@ -45,10 +48,10 @@ def disparity_questions(fitted: Fitted, policy: str | None, by_decider: bool) ->
 def _failure_range(fitted: Fitted, rows: Bools) -> Floats:
     """Bound a group's failure rate, had all of it been accepted."""
     study, log = fitted.study, fitted.study.log
-    part = assemble_log(log.roles, without_unused_levels(log.cases[rows]), log.ledger, log.encoding)
+    part = with_cases(log, without_unused_levels(log.cases[rows]))
     method = ROBUST_RANGE if assignment_holds(fitted) and part.labelled.any() else WORST_CASE
     assert method.curve is not None
     # The score only sorts cases into like ones, which narrows the range.
     risk = np.nan_to_num(study.policies[0].values[rows])
-    curve = method.curve(part, risk, np.ones(1), study.analysis)
+    curve = method.curve(Stages(part, study.known.take(rows)), risk, np.ones(1), study.analysis)
     return np.append(curve.lower, curve.upper)

@@ -12,11 +12,8 @@ from selective_eval.core.arrays import Floats
 from selective_eval.core.records import Check, Verdict
 from selective_eval.evaluate.curves import compares_deciders, direct_curve
 from selective_eval.evaluate.fit import Fitted
-from selective_eval.log.derived import deciders_rate, within_strategy
+from selective_eval.log.derived import deciders_rate
 from selective_eval.log.description import deciders_failure_bounds
-from selective_eval.log.maturing import as_counted, error_of_expected, expected_outcomes, open_cases
-from selective_eval.methods.baselines import failure_chances
-from selective_eval.methods.extrapolation import extrapolation
 from selective_eval.methods.registry import METHODS, ROBUST_RANGE
 from selective_eval.parallel.workers import map_in_threads
 from selective_eval.questions.comparison import pars, unseen_picks
@@ -105,11 +102,11 @@ class Contest:
             by_model=by_model,
             headline=METHODS[fit.method] if fit else None,
             identified=fitted.plan.identified,
-            # Under a pure cut-off, the sampled model imputes nothing.
-            converged=not fit or fit.converged or bool(log.labelled[within_strategy(log)].all()),
+            # A model that was asked for by name may have had no case to fill in.
+            converged=not fit or fit.converged or bool(log.labelled[log.passed].all()),
             assumption=assumption,
             words=fitted.study.words,
-            has_open_cases=bool(open_cases(log).any()),
+            has_open_cases=bool(log.censored.any()),
             instruments=fitted.instruments,
         )
 
@@ -121,11 +118,12 @@ class Contest:
         is_smaller = self.pair.own.rate < self.pair.theirs.rate
         against = np.where(own * theirs == 1, is_smaller, own >= theirs)
         favour = np.where(own + theirs == 0, False, ~against)
-        (failed, unknown), still_open = expected_outcomes(log), error_of_expected(log, own - theirs)
+        known = self.fitted.study.known
+        still_open = known.standard_error(log, own - theirs)
         guesses = {"to_lose": favour, "to_win": against}
 
         def end_and_margin(name: str) -> tuple[float, float]:
-            outcomes = np.where(unknown, guesses[name], failed)
+            outcomes = np.where(known.unknown, guesses[name], known.expected)
             draws = measure_on_new_cases(self.question, log, outcomes, analysis.seed)[name]
             end = self.question.measure(Population.of(log, outcomes))[name].item()
             return end, analysis.standard_errors * np.hypot(draws.std(), still_open)
@@ -142,7 +140,8 @@ class Contest:
             return None
         curve = direct_curve(self.fitted, ROBUST_RANGE, own.policy, np.array([own.rate]))
         lower, upper = curve.widened(*chance)
-        least, most = (pars(x, own.rate, deciders_rate(log)) for x in deciders_failure_bounds(log))
+        bounds = deciders_failure_bounds(log, self.fitted.study.known)
+        least, most = (pars(x, own.rate, deciders_rate(log)) for x in bounds)
         return float(lower[0] - max(most)), float(upper[0] - min(least))
 
     def _multiples_of_swap_ins(self) -> Assumption | None:
@@ -150,10 +149,9 @@ class Contest:
         log, measured = self.fitted.study.log, self.by_headline
         if not log.roles.corrects_models or measured is None:
             return None
-        chances = failure_chances(as_counted(log)).copy()
-        if log.roles.has_strategy:
-            chances[~within_strategy(log) & ~log.labelled] = extrapolation(log).like_the_booked
-        suggested = float((masses(log) * unseen_picks(self.pair)) @ chances)
+        suggested = float(
+            (masses(log) * unseen_picks(self.pair)) @ self.fitted.stages.like_the_booked
+        )
         if not suggested:
             return None
         unseen = self._figures(measured, "unseen")

@@ -7,7 +7,6 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
-from selective_eval.cfbi.fit import Fit, approximation
 from selective_eval.checks.leniency import lenient_rate
 from selective_eval.checks.verdict import ASSIGNMENT_CHECKS
 from selective_eval.core import quoted
@@ -15,9 +14,8 @@ from selective_eval.core.arrays import Floats
 from selective_eval.core.records import Caveat, Curve, failed_names
 from selective_eval.evaluate.fit import Fitted
 from selective_eval.evaluate.study import Study
-from selective_eval.log.maturing import as_counted, expected_outcomes, open_cases
-from selective_eval.methods.imputer import Imputer
 from selective_eval.methods.registry import METHODS, Method
+from selective_eval.outcomes.model import OutcomeModel
 from selective_eval.parallel.workers import map_in_threads
 from selective_eval.policy.policies import Policy
 from selective_eval.questions.comparison import failure_curve
@@ -52,7 +50,7 @@ class Points:
     def chance(self) -> tuple[Floats, Floats]:
         """The margins that new cases add, if every unknown outcome succeeds and if each fails."""
         log, analysis = self.study.log, self.study.analysis
-        failed, unknown = expected_outcomes(log)
+        failed, unknown = self.study.known.expected, self.study.known.unknown
         on_new_cases = partial(measure_on_new_cases, self.question, log, seed=analysis.seed)
         ends = map_in_threads(on_new_cases, (failed, failed + unknown), self.study.cores)
         lower, upper = (end["failure_rate"] for end in ends)
@@ -67,7 +65,7 @@ def assignment_holds(fitted: Fitted) -> bool:
 
 
 def estimates_table(
-    fitted: Fitted, points: Points, measured: Mapping[Imputer, Measured]
+    fitted: Fitted, points: Points, measured: Mapping[OutcomeModel, Measured]
 ) -> pd.DataFrame:
     """One policy's row for each method and acceptance rate."""
     study, places = fitted.study, points.question.subjects
@@ -105,10 +103,7 @@ def direct_curve(fitted: Fitted, method: Method, policy: Policy, rates: Floats) 
     if method.fallback and not compares_deciders(fitted, policy):
         method = method.fallback
     assert method.curve is not None
-    log = fitted.study.log
-    return method.curve(
-        log if method.bounds else as_counted(log), policy.risk, rates, fitted.study.analysis
-    )
+    return method.curve(fitted.stages, policy.risk, rates, fitted.study.analysis)
 
 
 def compares_deciders(fitted: Fitted, policy: Policy) -> bool:
@@ -134,9 +129,9 @@ def caveats(fitted: Fitted, name: str) -> dict[Caveat, str]:
     method, fit, found = METHODS[name], fitted.fits.get(name), dict[Caveat, str]()
     if fit and not fit.converged:
         found["unconverged"] = "did not converge"
-    if how := approximation(fit):
-        found["approximate"] = how
-    if isinstance(fit, Fit) and not fit.priors:
+    if fit and fit.approximation:
+        found["approximate"] = fit.approximation
+    if fit and fit.sampled and not fit.sampled.request.priors:
         added = [n for n in fit.log.encoding.columns if n not in fitted.study.log.encoding.columns]
         found["outside"] = "sampled elsewhere" + (
             f", with the terms {quoted(added)}" if added else ""
@@ -146,7 +141,7 @@ def caveats(fitted: Fitted, name: str) -> dict[Caveat, str]:
         found["swept"] = f"envelope over assumed rho = {rhos}"
     if fitted.plan.leaves_unidentified(name):
         found["unidentified"] = "unidentified"
-    if method.bounds and open_cases(fitted.study.log).any():
+    if method.bounds and fitted.study.log.censored.any():
         found["open-cases"] = "takes open cases to go on as older ones did"
     if method.nothing_hidden:
         found["nothing-hidden"] = "assumes that nothing is hidden"

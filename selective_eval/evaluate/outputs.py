@@ -8,7 +8,6 @@ from typing import Any
 
 import pandas as pd
 
-from selective_eval.cfbi.fit import Fit
 from selective_eval.checks.hiding import multiples_if_hidden
 from selective_eval.core.outputs import to_json, write_csv, write_json, write_text
 from selective_eval.evaluate.asking import all_answers
@@ -25,9 +24,9 @@ from selective_eval.log.description import (
     failures_by_age,
     incumbent_rates,
 )
-from selective_eval.methods.book import RaisedCutoff
-from selective_eval.methods.extrapolation import extrapolation
 from selective_eval.methods.registry import MODELS, SWEPT
+from selective_eval.outcomes.extrapolation import RaisedCutoff
+from selective_eval.outcomes.stages import Stages
 from selective_eval.parallel.context import one_blas_thread
 from selective_eval.questions.accuracy import predictive_check
 from selective_eval.questions.export import imputed_cases, weighted_cases
@@ -78,6 +77,8 @@ def findings_of(found: Assessment, *, answered: bool = False) -> Findings:
     fitted, study, plan = found.fitted, found.fitted.study, found.fitted.plan
     return Findings(
         log=study.log,
+        stages=fitted.stages,
+        recomputed=fitted.recomputed,
         kinds={policy.name: policy.kind for policy in study.policies},
         late=[policy.name for policy in study.policies if policy.late],
         settings=asdict(study.analysis),
@@ -88,6 +89,7 @@ def findings_of(found: Assessment, *, answered: bool = False) -> Findings:
         identified=plan.identified,
         fits=fitted.fits,
         models=fitted.models,
+        priors=fitted.priors,
         runs=fitted.runs,
         converged=fitted.converged,
         sweep=fitted.sweep,
@@ -98,8 +100,8 @@ def findings_of(found: Assessment, *, answered: bool = False) -> Findings:
         curve=for_new_cases(found.estimates_at("grid", "own").dropna(subset="unlabelled_share")),
         at_deciders_rate=for_new_cases(found.estimates_at("incumbent")),
         sensitivity=for_new_cases(found.sensitivity),
-        hiding=multiples_if_hidden(study.log),
-        raised_cutoff=_raised_cutoff(study.log),
+        hiding=multiples_if_hidden(fitted.stages),
+        raised_cutoff=_raised_cutoff(fitted.stages),
         vocabulary=study.words,
         deciders_rate=deciders_rate(study.log),
         deciders_failures=_deciders_failures(found),
@@ -115,7 +117,9 @@ def findings_of(found: Assessment, *, answered: bool = False) -> Findings:
 def predictive_table(found: Assessment, method: str | None) -> pd.DataFrame:
     """A sampled model's predictive check, along the first policy."""
     study = found.fitted.study
-    return predictive_check(found.fitted.sampled(method), study.policies[0], study.analysis.level)
+    return predictive_check(
+        found.fitted.imputer(method).require_sampled(), study.policies[0], study.analysis.level
+    )
 
 
 def summary_of(found: Assessment) -> dict[str, Any]:
@@ -125,27 +129,29 @@ def summary_of(found: Assessment) -> dict[str, Any]:
         "converged": fitted.converged,
         "headline": plan.headline,
         "identified": plan.identified,
-        "approximate": any(fit.approximate for fit in fitted.models),
-        "incumbent": incumbent_rates(log),
+        "approximate": any(fit.approximation for fit in fitted.models),
+        "incumbent": incumbent_rates(log, fitted.stages.known),
         "verdicts": [asdict(verdict) for verdict in found.verdicts.values()],
         "verdicts_against_deciders": [asdict(one) for one in found.against_deciders.values()],
         "checks": [asdict(check) for check in found.checks],
         "sensitivity": found.sensitivity.to_dict("records"),
         "evidence": {
-            "risk_ratio_if_hidden": multiples_if_hidden(log),
-            "raised_cutoff": (raised := _raised_cutoff(log)) and asdict(raised),
+            "risk_ratio_if_hidden": multiples_if_hidden(fitted.stages),
+            "raised_cutoff": (raised := _raised_cutoff(fitted.stages)) and asdict(raised),
         },
         "methods": plan.methods,
         "skipped": dict(plan.skipped),
         "diagnostics": {run: asdict(diagnostics) for run, diagnostics in fitted.runs.items()},
-        **describe_log(log),
+        **describe_log(log, fitted.stages.known),
         "notices": log.ledger.notices,
         "data": {**log.ledger.source, "cases_sha256": cases_hash(log)},
         "roles": asdict(log.roles),
         "settings": asdict(fitted.study.analysis),
-        "priors": {fit.method: fit.priors.to_dict() for fit in fitted.models},
+        "priors": {name: priors.to_dict() for name, priors in fitted.priors.items()},
         "versions": dict(fitted.versions),
     }
+    if fitted.recomputed:
+        summary["recomputed"] = fitted.recomputed
     if (by_age := _by_age(log)) is not None:
         summary["failures_by_age"] = by_age.to_dict("records")
     return json.loads(to_json(summary))
@@ -162,12 +168,13 @@ def _by_age(log: DecisionLog) -> pd.DataFrame | None:
     return failures_by_age(log) if log.roles.horizon else None
 
 
-def _raised_cutoff(log: DecisionLog) -> RaisedCutoff | None:
-    return extrapolation(log).raised_cutoff if log.roles.has_strategy else None
+def _raised_cutoff(stages: Stages) -> RaisedCutoff | None:
+    raised = stages.extrapolation.raised_cutoff if stages.extrapolation else None
+    return raised if raised and raised.cases else None
 
 
 def _deciders_failures(found: Assessment) -> tuple[float, float, float]:
-    least, most = deciders_failure_bounds(found.fitted.study.log)
+    least, most = deciders_failure_bounds(found.fitted.study.log, found.fitted.study.known)
     verdict = next(iter(found.against_deciders.values()))
     if least == most:
         return least, least, most
@@ -178,6 +185,6 @@ def _deciders_failures(found: Assessment) -> tuple[float, float, float]:
 
 def _estimated_rho(fitted: Fitted) -> list[float] | None:
     fit, level = fitted.fits.get(SWEPT.name), fitted.study.analysis.level
-    if not isinstance(fit, Fit) or fit.assumed_rho:
+    if fit is None or fit.assumed_rho:
         return None
     return fit.posterior["rho"].quantile([0.5, (1 - level) / 2, (1 + level) / 2]).values.tolist()

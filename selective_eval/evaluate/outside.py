@@ -2,22 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+
+import pandas as pd
 
 from selective_eval.cfbi.added_terms import Term, with_terms
 from selective_eval.cfbi.outside import fit_from, model_of, read_traces
 from selective_eval.core import InputError
 from selective_eval.evaluate.fit import Fitted
 from selective_eval.log.decision_log import DecisionLog, assemble_log, user_table
+from selective_eval.log.encoding import Encoding
 from selective_eval.methods.registry import METHODS, MODELS, SWEPT
+from selective_eval.outcomes.model import OutcomeModel
 
 
 def with_outside_fit(fitted: Fitted, posterior: object, terms: Sequence[Term]) -> Fitted:
     """Make it the headline. Where it assumes rho, it is the sweep as well."""
-    traces, plan = read_traces(posterior), fitted.plan
+    # The other stages are drawn afresh beside it.
+    of_stages = {name for fit in fitted.fits.values() for name in fit.draws.data_vars}
+    traces, plan, study = read_traces(posterior, of_stages), fitted.plan, fitted.study
     model = model_of(traces[0], MODELS.values())
-    log = with_terms(fitted.fits.get(model.name, fitted.study).log, terms)
-    fit = fit_from(model, log, traces, fitted.study.analysis.seed)
+    encoding = fitted.fits.get(model.name, study).log.encoding
+    log = with_terms(_like(study.log, study.log.cases, encoding), terms)
+    signal = fit_from(model, log, study.known, traces, study.analysis.seed)
+    fit = OutcomeModel.of(model.name, fitted.stages, signal, study.analysis.seed)
     if fit.assumed_rho and model is not SWEPT.model:
         raise InputError(f"Only {SWEPT.name} can assume rho. Leave it free in {model.name}.")
     if model is SWEPT.model and not plan.identified and not fit.assumed_rho:
@@ -26,7 +33,8 @@ def with_outside_fit(fitted: Fitted, posterior: object, terms: Sequence[Term]) -
             "shape of the equations. Sample pm.do(model, {'rho': value}) at each value that you "
             "would assume, and give the list of traces."
         )
-    fitted = _with_cases_of(fitted, log)
+    # The cases are saved once, so the study's hold every fit's added terms.
+    study = replace(study, log=_like(study.log, log.cases, study.log.encoding))
     sweep, fits = fit if fit.assumed_rho else fitted.sweep, {**fitted.fits, model.name: fit}
     plan = replace(
         plan,
@@ -35,21 +43,8 @@ def with_outside_fit(fitted: Fitted, posterior: object, terms: Sequence[Term]) -
         headline=model.name,
         rhos=sweep.assumed_rho if sweep else (),
     )
-    return replace(fitted, plan=plan, fits=fits, sweep=sweep)
+    return replace(fitted, study=study, plan=plan, fits=fits, sweep=sweep)
 
 
-def _with_cases_of(fitted: Fitted, log: DecisionLog) -> Fitted:
-    """All fits share the cases, which are saved once. Each keeps its own terms."""
-
-    def widened(holder: Any) -> Any:
-        own = holder.log
-        wider = assemble_log(own.roles, log.cases, own.ledger, own.encoding, user_table(log))
-        return replace(holder, log=wider)
-
-    fits = {fit: widened(fit) for fit in (*fitted.fits.values(), *fitted.models)}
-    return replace(
-        fitted,
-        study=widened(fitted.study),
-        fits={name: fits[fit] for name, fit in fitted.fits.items()},
-        sweep=fitted.sweep and fits[fitted.sweep],
-    )
+def _like(log: DecisionLog, cases: pd.DataFrame, encoding: Encoding) -> DecisionLog:
+    return assemble_log(log.roles, cases, log.ledger, encoding, user_table(log))

@@ -160,8 +160,8 @@ def standard_questions(found: Assessment) -> list[Question]:
             *(money_questions(study, policy.name, rival, None, None) if log.roles.exposure else ()),
             *(period_questions(study, policy.name, rival) if log.roles.period else ()),
             _books(study, study.pairing(policy, baseline), stakes),
-            discrimination(log, policy),
-            calibration(log, policy),
+            discrimination(log, study.known, policy),
+            calibration(log, study.known, policy),
             *trial_questions(found, policy.name, None),
             *([profit_curve(log, policy, stakes)] if has_cutoffs else ()),
             *(caseload_questions(study, policy.name) if log.roles.decider else ()),
@@ -196,16 +196,20 @@ def _group_columns(study: Study, groups: Any) -> list[tuple[pd.Series, str]]:
     )
     if not given:
         raise InputError("There are no groups to compare. Name their column with --group.")
-    return [read_group(study.log, group) for group in given]
+    return [read_group(study.log, study.known, group) for group in given]
 
 
 def _overall_or_by_group(
     study: Study, policy: str | None, groups: Any, overall: _Asker, within: _Asker
 ) -> list[Question]:
     if groups is None:
-        return [overall(study.log, one) for one in study.chosen(policy)]
+        return [overall(study.log, study.known, one) for one in study.chosen(policy)]
     columns = _group_columns(study, groups)
-    return [within(study.log, one, *column) for column in columns for one in study.chosen(policy)]
+    return [
+        within(study.log, study.known, one, *column)
+        for column in columns
+        for one in study.chosen(policy)
+    ]
 
 
 def _books(study: Study, pair: Pairing, stakes: Stakes | None) -> Question:
@@ -233,7 +237,7 @@ def _stakes(study: Study, gain: Amount, loss: Amount, optional: bool) -> Stakes 
     gain = study.analysis.gain if gain is None else gain
     loss = study.analysis.loss if loss is None else loss
     is_absent = optional and gain is None and loss is None
-    return None if is_absent else read_stakes(study.log, gain, loss)
+    return None if is_absent else read_stakes(study.log, study.known, gain, loss)
 
 
 def _against(

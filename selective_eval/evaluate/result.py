@@ -10,7 +10,6 @@ import pandas as pd
 import xarray as xr
 
 from selective_eval.cfbi.added_terms import Term, as_terms
-from selective_eval.cfbi.fit import Fit, arviz_groups
 from selective_eval.core import Check, Verdict, arviz_seam, require_count
 from selective_eval.core.folder import publishing
 from selective_eval.core.kinds import as_tuple, require_between
@@ -27,6 +26,8 @@ from selective_eval.evaluate.settings import REPORT_OPTIONS, Candidates, Predict
 from selective_eval.evaluate.study import Study
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.description import describe_deciders, incumbent_rates
+from selective_eval.outcomes.arviz_groups import arviz_groups
+from selective_eval.outcomes.fit import Fit
 from selective_eval.questions.columns import require_both_stakes
 from selective_eval.questions.export import imputed_cases, predicted_cases, weighted_cases
 from selective_eval.report.terminal import evaluation_text
@@ -70,9 +71,10 @@ class Evaluation:
         return self._found.fitted.plan.headline
 
     @property
-    def fits(self) -> Mapping[str, Any]:
-        """Each imputing method's fit. That of a hidden-confounder model is a :class:`Fit`."""
-        return MappingProxyType(dict(self._found.fitted.fits))
+    def fits(self) -> Mapping[str, Fit]:
+        """Each imputing method's outcome model."""
+        fits = self._found.fitted.fits
+        return MappingProxyType({name: Fit(**vars(fit)) for name, fit in fits.items()})
 
     @property
     def converged(self) -> bool:
@@ -111,8 +113,8 @@ class Evaluation:
 
     @property
     def incumbent(self) -> dict[str, float]:
-        """The deciders' own rates, from their known failures and those expected of open cases."""
-        return incumbent_rates(self.log)
+        """The deciders' own rates, among the cases whose outcome is known or expected from age."""
+        return incumbent_rates(self.log, self._study.known)
 
     @property
     def deciders(self) -> pd.DataFrame:
@@ -121,7 +123,7 @@ class Evaluation:
 
     @property
     def posterior(self) -> xr.Dataset:
-        """The headline model's parameters, with ``failure_rate`` and ``bad_rate``."""
+        """The draws of the headline's stages, with ``failure_rate`` and ``bad_rate``."""
         return self._found.posterior(None).copy(deep=True)
 
     def to_arviz(
@@ -136,15 +138,11 @@ class Evaluation:
     ) -> Any:
         """Give one model's draws, the headline's by default, as the installed ArviZ takes them.
 
-        The posterior holds the parameters, and ``failure_rate`` and ``bad_rate`` by ``policy``
-        and ``acceptance_rate``. :meth:`Fit.to_arviz` describes the optional groups.
+        The posterior holds every stage's parameters, and ``failure_rate`` and ``bad_rate`` by
+        ``policy`` and ``acceptance_rate``. :meth:`Fit.to_arviz` describes the optional groups.
         """
-        fitted = self._found.fitted
-        extras = log_likelihood, posterior_predictive, prior_predictive
-        fit = fitted.sampled(method) if any(extras) or separate else fitted.imputer(method)
-        thin, groups = require_count("thin", thin, 1), {}
-        if isinstance(fit, Fit):
-            groups = arviz_groups(fit.thinned(thin), *extras, separate)
+        extras = log_likelihood, posterior_predictive, prior_predictive, separate
+        groups = arviz_groups(self._found.fitted.imputer(method).thinned(thin), *extras)
         posterior = self._found.posterior(method).isel(draw=slice(None, None, thin))
         return arviz_seam.to_arviz(groups | {"posterior": posterior})
 

@@ -17,8 +17,11 @@ from selective_eval.evaluate.settings import EVALUATE_OPTIONS, Analysis, Candida
 from selective_eval.evaluate.study import Study, as_log
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.description import describe_log
+from selective_eval.outcomes.stages import stages_for_checks
 from selective_eval.parallel.context import one_blas_thread
 from selective_eval.parallel.workers import Workers
+from selective_eval.policy.information import with_policies_as_terms
+from selective_eval.policy.policies import Policy
 from selective_eval.report.terminal import check_text
 from selective_eval.simulate.lender import LENDER_OPTIONS, simulate_lender
 from selective_eval.simulate.logs import simulate_log
@@ -92,8 +95,18 @@ def check(table: pd.DataFrame | DecisionLog, **roles: Any) -> dict[str, Any]:
     (1500, 'leniency-spread', 'pass')
     """
     log = as_log(table, roles)
-    checks = [asdict(one) for one in (*log_checks(log), check_log_overlap(find_support(log)))]
-    return _Checked(describe_log(log), checks=checks, notices=list(log.ledger.notices))
+    # The checks read the same columns as in an evaluation of these scores.
+    scores = [
+        Policy(n, log.cases[n].to_numpy(float))
+        for n in log.roles.carried
+        if n not in log.roles.modelled
+    ]
+    log = with_policies_as_terms(log, scores)
+    stages = stages_for_checks(log, {})
+    checks = [asdict(one) for one in (*log_checks(stages), check_log_overlap(find_support(log)))]
+    return _Checked(
+        describe_log(log, stages.known), checks=checks, notices=list(log.ledger.notices)
+    )
 
 
 class _Checked(dict[str, Any]):

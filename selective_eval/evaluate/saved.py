@@ -1,7 +1,7 @@
 """Save an evaluation, and open it again. ``docs/output-files.md`` describes the layout."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,34 +9,36 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from selective_eval.cfbi.fit import Fit, as_shown
-from selective_eval.cfbi.model import Request
-from selective_eval.cfbi.priors import Priors
-from selective_eval.cfbi.sampling.diagnostics import Diagnostics
 from selective_eval.core import Check, Verdict
 from selective_eval.core.storage import Saved, dataset_to_frame, frame_to_dataset, write_saved
-from selective_eval.evaluate.assess import Assessment, assess
+from selective_eval.evaluate import migrations
+from selective_eval.evaluate.assess import Assessment
 from selective_eval.evaluate.fit import Fitted
-from selective_eval.evaluate.plan import Plan
+from selective_eval.evaluate.saved_fits import (
+    Groups,
+    restore_fit,
+    restore_stages,
+    store_fit,
+    store_stages,
+)
 from selective_eval.evaluate.settings import Analysis
 from selective_eval.evaluate.study import Study
-from selective_eval.kernel.refused import RefusedPosterior
+from selective_eval.fitting.plan import Plan
 from selective_eval.log.cases import Ledger
 from selective_eval.log.decision_log import DecisionLog, assemble_log
 from selective_eval.log.derived import part_of_log
 from selective_eval.log.encoding import Encoding
 from selective_eval.log.roles import Roles
-from selective_eval.methods.grouped import numbered_groups
-from selective_eval.methods.imputer import Imputer, KernelFit
-from selective_eval.methods.registry import MODELS
+from selective_eval.outcomes.grouped import numbered_groups
+from selective_eval.outcomes.model import OutcomeModel
+from selective_eval.outcomes.stages import Stages
 from selective_eval.policy.policies import Policy
 
 KIND = "evaluation"
-_Groups = dict[str, xr.Dataset]
 
 
 def save_assessment(found: Assessment, path: str | Path) -> Path:
-    """Write the log, the parameter draws and the findings. Outcome draws can be made again."""
+    """Write the log, every stage's priors and draws, and the findings. Outcomes are drawn again."""
     fitted, study, plan = found.fitted, found.fitted.study, found.fitted.plan
     log = study.log
     per_case = {
@@ -45,7 +47,7 @@ def save_assessment(found: Assessment, path: str | Path) -> Path:
     }
     if study.truth is not None:
         per_case["truth"] = ("case", study.truth)  # type: ignore[assignment]
-    groups = {
+    groups: Groups = {
         "cases": frame_to_dataset(log.cases),
         "case_index": frame_to_dataset(
             log.cases.index.set_names(range(log.cases.index.nlevels)).to_frame()
@@ -78,13 +80,16 @@ def save_assessment(found: Assessment, path: str | Path) -> Path:
         ],
         "late": [policy.name for policy in study.policies if policy.late],
         "fits": {
-            name: _store_fit(fit, f"fits/{name}", groups, log, leads=name == plan.headline)
+            name: store_fit(fit, f"fits/{name}", groups, log, leads=name == plan.headline)
             for name, fit in fits.items()
         },
         "group_fits": {
-            name: _store_fit(fit, f"group_fits/{place}", groups, log)
+            name: store_fit(fit, f"group_fits/{place}", groups, log)
+            | {"stages": store_stages(fit.stages, f"group_fits/{place}/stages", groups)}
             for place, (name, fit) in enumerate(fitted.group_fits.items())
         },
+        "stages": store_stages(fitted.stages, "stages", groups),
+        "recomputed": fitted.recomputed,
         "sweep": sweep if fitted.sweep else None,
     }
     if fitted.fits:  # ArviZ looks for it at the top.
@@ -92,13 +97,31 @@ def save_assessment(found: Assessment, path: str | Path) -> Path:
     return write_saved(path, Saved(KIND, groups, metadata))
 
 
-def assessment_from_saved(saved: Saved) -> Assessment:
-    """Rebuild what :func:`save_assessment` wrote."""
-    groups, meta, study = saved.groups, saved.metadata, _restore_study(saved)
+def assessment_from_saved(given: Saved) -> Assessment:
+    """Rebuild what :func:`save_assessment` wrote, in this release or an earlier one."""
+    saved = migrations.in_current_layout(given)
+    groups, meta, fitted = saved.groups, saved.metadata, _restore_fitted(saved)
+    found = Assessment(
+        fitted,
+        checks=tuple(Check(**check) for check in meta["checks"]),
+        against_deciders=_verdicts(meta["verdicts"]),
+        against_champion=_verdicts(meta["champion_verdicts"]),
+        estimates=dataset_to_frame(groups["estimates"]),
+        failure_draws={name: groups[f"rates/{name}"]["failure_rate"] for name in fitted.fits},
+        sensitivity=dataset_to_frame(groups["sensitivity"]),
+    )
+    return migrations.completed(found, saved.version)
+
+
+def _restore_fitted(saved: Saved) -> Fitted:
+    meta = saved.metadata
+    stages = restore_stages(meta["stages"], "stages", saved.groups, _restore_log(saved))
     fits = {
-        n: _restore_fit(about, f"fits/{n}", saved, study.log) for n, about in meta["fits"].items()
+        n: restore_fit(about, f"fits/{n}", saved.groups, stages)
+        for n, about in meta["fits"].items()
     }
-    sweep = fits.get(meta["sweep"])
+    sweep, study = fits.get(meta["sweep"]), _restore_study(saved, stages)
+    fits.pop("sweep", None)
     plan = Plan(
         checks=tuple(Check(**check) for check in meta["design_checks"]),
         methods=tuple(meta["methods"]),
@@ -107,51 +130,22 @@ def assessment_from_saved(saved: Saved) -> Assessment:
         identified=meta["identified"],
         rhos=sweep.assumed_rho if sweep else (),
     )
-    fits.pop("sweep", None)
-    found = Assessment(
-        Fitted(
-            study,
-            plan,
-            fits,
-            sweep if isinstance(sweep, Fit) else None,
-            meta["versions"],
-            _group_fits(saved, study),
-        ),
-        checks=tuple(Check(**check) for check in meta["checks"]),
-        against_deciders=_verdicts(meta["verdicts"]),
-        against_champion=_verdicts(meta.get("champion_verdicts", ())),
-        estimates=dataset_to_frame(groups["estimates"]),
-        failure_draws={name: groups[f"rates/{name}"]["failure_rate"] for name in fits},
-        sensitivity=dataset_to_frame(groups["sensitivity"]),
-    )
-    return found if saved.version >= 3 else _with_future_intervals(found)
-
-
-def _with_future_intervals(old: Assessment) -> Assessment:
-    """Formats 1 and 2 lack the intervals for new cases. All that they do hold stays as it is."""
-    fresh = assess(old.fitted)
-
-    def extended(table: pd.DataFrame, new: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-        added = new[[*keys, *new.columns.difference(table.columns)]]
-        return table.merge(added, "left", keys)[new.columns] if len(table) else new
-
-    keys = ["policy", "method", "at", "acceptance_rate"]
-    return replace(
-        old,
-        estimates=extended(old.estimates, fresh.estimates, keys),
-        sensitivity=extended(old.sensitivity, fresh.sensitivity, ["policy", "rho"]),
+    group_fits = _group_fits(saved, study)
+    return Fitted(
+        stages, plan, fits, sweep, group_fits, meta["versions"], study, meta["recomputed"]
     )
 
 
-def _restore_study(saved: Saved) -> Study:
+def _restore_study(saved: Saved, stages: Stages) -> Study:
     meta, per_case = saved.metadata, saved.groups["policies"]
-    risks, values = per_case["risk"].values, per_case.get("values", per_case["risk"]).values
     policies = [
         Policy(**about, risk=risk, values=own, late=about["name"] in meta["late"])
-        for about, risk, own in zip(meta["policies"], risks, values, strict=True)
+        for about, risk, own in zip(
+            meta["policies"], per_case["risk"].values, per_case["values"].values, strict=True
+        )
     ]
     truth = per_case["truth"].values if "truth" in per_case else None
-    return Study(_restore_log(saved), policies, Analysis(**meta["analysis"]), truth)
+    return Study(stages.log, stages.known, policies, Analysis(**meta["analysis"]), truth)
 
 
 def _restore_log(saved: Saved) -> DecisionLog:
@@ -167,66 +161,17 @@ def _restore_log(saved: Saved) -> DecisionLog:
     )
 
 
-def _group_fits(saved: Saved, study: Study) -> dict[str, Any]:
+def _group_fits(saved: Saved, study: Study) -> dict[str, OutcomeModel]:
     log, fits = study.log, {}
-    for place, (name, about) in enumerate(saved.metadata.get("group_fits", {}).items()):
+    for place, (name, about) in enumerate(saved.metadata["group_fits"].items()):
         group, names = numbered_groups(log.cases[study.analysis.disparity])
         part = part_of_log(log, group == names.index(name), f"the group is {name}")
-        fits[name] = _restore_fit(about, f"group_fits/{place}", saved, part)
-    return fits
-
-
-def _store_fit(
-    fit: Imputer, place: str, groups: _Groups, log: DecisionLog, leads: bool = False
-) -> dict[str, Any]:
-    """Add a fit's arrays to ``groups``, at the top if it ``leads``, and return the rest of it."""
-    if isinstance(fit, KernelFit):
-        groups[place] = xr.Dataset(
-            {
-                name: ([f"{name}_{axis}" for axis in range(np.ndim(value))], value)
-                for name, value in asdict(fit.posterior).items()
-            }
+        part = assemble_log(
+            part.roles, part.cases, part.ledger, Encoding.from_dict(about["encoding"])
         )
-        return {"method": fit.method, "seed": fit.seed, "layout": fit.layout}
-    assert isinstance(fit, Fit)
-    folder = "" if leads else f"{place}/"
-    is_usual = len(fit.log) == len(log) and fit.log.encoding == log.encoding
-    groups[f"{folder}posterior"], groups[f"{folder}sample_stats"] = fit.posterior, fit.sample_stats
-    return {
-        "folder": folder,
-        "encoding": None if is_usual else fit.log.encoding.to_dict(),
-        "method": fit.method,
-        "priors": fit.priors.to_dict(),
-        "diagnostics": {run: asdict(d) for run, d in fit.diagnostics.items()},
-        **{name: getattr(fit, name) for name in ("seed", "assumed_rho", "approximate", "literal")},
-    }
-
-
-def _restore_fit(about: dict[str, Any], place: str, saved: Saved, log: DecisionLog) -> Imputer:
-    method, groups = about["method"], saved.groups
-    if method not in MODELS:
-        arrays = {str(n): v.values if v.ndim else float(v) for n, v in groups[place].items()}
-        posterior = RefusedPosterior(**arrays)  # type: ignore[arg-type]
-        return KernelFit(method, log, posterior, about["seed"], tuple(about["layout"]))
-    priors, rhos = Priors.parse(about["priors"]), tuple(about["assumed_rho"])
-    if about.get("encoding"):
-        log = assemble_log(log.roles, log.cases, log.ledger, Encoding.from_dict(about["encoding"]))
-    folder = about.get("folder", f"{place}/")
-    fit = Fit(
-        Request(MODELS[method], priors, rhos, about["approximate"], about["literal"]),
-        log,
-        groups[f"{folder}posterior"].drop_dims(["policy", "acceptance_rate"], errors="ignore"),
-        groups[f"{folder}sample_stats"],
-        {run: _diagnostics(values) for run, values in about["diagnostics"].items()},
-        about["seed"],
-    )
-    return fit if saved.version >= 5 else as_shown(fit)
-
-
-def _diagnostics(values: dict[str, Any]) -> Diagnostics:
-    """JSON holds a diagnostic that could not be computed as null."""
-    numbers: dict[str, Any] = {name: np.nan if v is None else v for name, v in values.items()}
-    return Diagnostics(**numbers)
+        stages = restore_stages(about["stages"], f"group_fits/{place}/stages", saved.groups, part)
+        fits[name] = restore_fit(about, f"group_fits/{place}", saved.groups, stages)
+    return fits
 
 
 def _verdicts(saved: Iterable[Mapping[str, Any]]) -> dict[str, Verdict]:

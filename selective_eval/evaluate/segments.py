@@ -16,17 +16,18 @@ from selective_eval.core.options import options_of, take, with_keywords
 from selective_eval.core.outputs import write_csv, write_json, write_text
 from selective_eval.core.storage import read_saved
 from selective_eval.evaluate import settings
-from selective_eval.evaluate.fit import compile_for_workers
 from selective_eval.evaluate.outputs import SAVED, findings_of, write_readable
-from selective_eval.evaluate.plan import make_plan
 from selective_eval.evaluate.result import Evaluation, assessment_of
 from selective_eval.evaluate.run import run_study
 from selective_eval.evaluate.saved import assessment_from_saved
 from selective_eval.evaluate.settings import Analysis
 from selective_eval.evaluate.study import Study
+from selective_eval.fitting.models import compile_for_workers
+from selective_eval.fitting.plan import make_plan
 from selective_eval.log.cases import Ledger
 from selective_eval.log.decision_log import DecisionLog, UserTable, set_user_table, user_table
 from selective_eval.log.terms import MISSING_LEVEL
+from selective_eval.outcomes.stages import stages_for_checks
 from selective_eval.parallel.tasks import Format, Task
 from selective_eval.parallel.workers import Workers
 from selective_eval.report.findings import Findings
@@ -222,7 +223,7 @@ def _studies(
     for name, chosen in rows.items():
         try:
             study = whole.part(chosen, f"{by!r} is {name!r}")
-            make_plan(study.log, study.analysis)
+            make_plan(stages_for_checks(study.log, study.analysis.priors), study.analysis)
             studies[name] = study.with_a_policy()
         except InputError as error:
             skipped[name] = error.message

@@ -1,7 +1,6 @@
 """The options of ``evaluate``. The roles of the columns are in ``log/roles.py``."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,58 +8,20 @@ from typing import TYPE_CHECKING, Any
 from selective_eval.cfbi.sampling.settings import Sampler
 from selective_eval.core import InputError, as_tuple, kinds
 from selective_eval.core.kinds import COLUMN, COLUMNS, POSITIVE, SHARE, SWITCH, Kind
-from selective_eval.core.options import (
-    Options,
-    flag,
-    from_mapping,
-    option,
-    option_like,
-    options_of,
-    seed_option,
-)
-from selective_eval.methods.settings import CurveSettings
+from selective_eval.core.options import Options, flag, option, option_like, options_of
+from selective_eval.fitting.settings import Modelling
 from selective_eval.simulate.settings import Panel
 
 if TYPE_CHECKING:
     from selective_eval.parallel.workers import Workers
 
-_LARGEST_ASSUMED_RHO = 0.995
 _POLICIES = Kind(kinds.unchecked, kinds.some_names, "COL")
-
-
-# The registry imports every method, which ``--help`` should not wait for.
-def _methods(name: str, given: Any) -> tuple[str, ...]:
-    from selective_eval.methods.registry import METHODS
-
-    known = kinds.one_of("method", METHODS)
-    return tuple(known.check(name, method) for method in kinds.NAMES.check(name, given))
-
-
-def _priors(name: str, given: Any) -> dict[str, dict[str, str]]:
-    from selective_eval.methods.registry import default_priors
-
-    given = given or {}
-    if not isinstance(given, Mapping):
-        raise InputError(f"Give priors as {{model: {{name: prior}}}}, not as {given!r}.")
-    merged = {model: default_priors(model).overridden(priors) for model, priors in given.items()}
-    return {model: {key: repr(merged[model][key]) for key in given[model]} for model in given}
-
-
-def _sampler(name: str, given: Any) -> Sampler:
-    if isinstance(given, Sampler):
-        return given
-    return from_mapping(Sampler, given or {}, "sampler setting")
 
 
 def _rates(name: str, given: Any) -> tuple[float, ...]:
     if not as_tuple(given):
         raise InputError(f"{name} is empty. Give acceptance rates such as 0.1,0.5.")
     return tuple(sorted({kinds.require_rate(name, rate) for rate in as_tuple(given)}))
-
-
-def _correlations(name: str, given: Any) -> tuple[float, ...]:
-    allowed = kinds.numbers_between(-_LARGEST_ASSUMED_RHO, _LARGEST_ASSUMED_RHO)
-    return tuple(sorted(set(allowed.check(name, given))))
 
 
 def _words(name: str, given: Any) -> tuple[str, ...]:
@@ -76,7 +37,7 @@ def _amount(name: str, given: Any) -> float | str:
     return given if isinstance(given, str) else POSITIVE.check(name, given)
 
 
-_METHODS, _RATES = replace(kinds.NAMES, check=_methods), Kind(_rates, kinds.split_numbers, "A,B")
+_RATES = Kind(_rates, kinds.split_numbers, "A,B")
 _AMOUNT = Kind(_amount, kinds.number_or_text, "N|COL")
 
 
@@ -102,32 +63,13 @@ class Candidates(Options):
 
 
 @dataclass(frozen=True)
-class Analysis(CurveSettings):
+class Analysis(Modelling):
     """The choices that define an evaluation, apart from the data. They are saved with it."""
 
     rates: tuple[float, ...] = option(
         _RATES,
         "The acceptance rates of the curve, up to 1,000. By default 0.05 to 0.95.",
         tuple(step / 20 for step in range(1, 20)),
-    )
-    methods: tuple[str, ...] = option(
-        _METHODS, "The methods to run. By default, all that suit the log.", (), flag="--method"
-    )
-    seed: int = seed_option()
-    rho: tuple[float, ...] = option(
-        Kind(_correlations, kinds.split_numbers, "A,B"),
-        "Hidden correlations to sweep: the two ends of a range, or any other number of values. "
-        "Where the log cannot estimate it, from 0 to a top that the features' strength sets.",
-        (),
-    )
-    sampler: Sampler = option(
-        Kind(_sampler),
-        f"A dict with any of: {', '.join(f.name for f in fields(Sampler))}.",
-        {},
-        flag=False,
-    )
-    priors: Mapping[str, Mapping[str, str]] = option(
-        Kind(_priors), "Overrides of default_priors, as {model: {name: prior}}.", {}, flag=False
     )
     champion: str | None = option(
         replace(COLUMN, metavar="NAME"), "The policy or column that the others must beat.", None
@@ -162,21 +104,11 @@ class Analysis(CurveSettings):
     training_set: bool = option(
         SWITCH, "Write training.csv, with two weighted rows for each unknown outcome.", False
     )
-    estimate_rho: bool = option(
-        SWITCH,
-        "Let the columns that affect only the decision estimate rho, as in heckprobit.",
-        False,
-    )
-    disparity: str | None = option(
-        COLUMN, "Measure disparate impact on this column of groups, with a fit for each.", None
-    )
 
     def __post_init__(self) -> None:
         from selective_eval.methods.registry import METHODS, SWEPT
 
         super().__post_init__()
-        if self.seed >= 2**32:
-            raise InputError(f"--seed is {self.seed}. Give a whole number below 2**32.")
         imputes = not self.methods or any(METHODS[name].imputes for name in self.methods)
         asked = "gain", "operating_rate", "target_bad_rate", "target_width"
         for name in (*asked, "imputations", "training_set", "estimate_rho", "disparity"):

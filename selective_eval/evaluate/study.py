@@ -10,8 +10,9 @@ from selective_eval.core.records import Vocabulary
 from selective_eval.evaluate.settings import Analysis, Candidates
 from selective_eval.log.decision_log import DecisionLog, user_table
 from selective_eval.log.derived import part_of_log
-from selective_eval.log.meanings import NEITHER, YES
-from selective_eval.log.outcomes import codes_like_the_outcome
+from selective_eval.log.known import KnownOutcomes
+from selective_eval.log.outcomes import like_the_outcome
+from selective_eval.outcomes.stages import known_outcomes
 from selective_eval.parallel.tasks import fingerprint
 from selective_eval.policy.in_sample import with_training_tested
 from selective_eval.policy.policies import (
@@ -32,11 +33,14 @@ class Study:
 
     Attributes
     ----------
+    known
+        The weights of the log's outcomes. After the fit, they are those that it used.
     truth
         In a simulation, whether each case would have failed. No estimate reads it.
     """
 
     log: DecisionLog
+    known: KnownOutcomes
     policies: list[Policy]
     analysis: Analysis
     truth: Bools | None
@@ -60,7 +64,8 @@ class Study:
         for notice in log.ledger.notices:
             notify(notice, progress)
         truth = None if candidates.truth is None else _true_outcomes(log, candidates.truth)
-        return cls(log, _policies(log, candidates), analysis, truth)
+        known = known_outcomes(log, analysis.priors)
+        return cls(log, known, _policies(log, known, candidates), analysis, truth)
 
     @property
     def champion(self) -> Policy | None:
@@ -109,7 +114,8 @@ class Study:
             if policy.reach(self.log.weights[rows])[1] == 0 or not policy.scored.any():
                 raise InputError(f"The policy {policy.name!r} accepts none of these cases.")
         truth = None if self.truth is None else self.truth[rows]
-        return Study(part_of_log(self.log, rows, description), policies, self.analysis, truth)
+        log = part_of_log(self.log, rows, description)
+        return Study(log, known_outcomes(log, self.analysis.priors), policies, self.analysis, truth)
 
     def chosen(self, name: str | None) -> list[Policy]:
         """The policy named, or else all."""
@@ -120,7 +126,7 @@ class Study:
 
     def with_late_policies(self, candidates: Candidates) -> "Study":
         """Add policies that the fits have not seen."""
-        added = _policies(self.log, candidates)
+        added = _policies(self.log, self.known, candidates)
         if not added:
             raise InputError("There is no policy to add. Give scores or rules.")
         for name in {policy.name for policy in added} & {policy.name for policy in self.policies}:
@@ -131,7 +137,7 @@ class Study:
         """Fit the default policy, if none but the champion was given."""
         if any(policy.name != self.analysis.champion for policy in self.policies):
             return self
-        return replace(self, policies=[default_policy(self.log), *self.policies])
+        return replace(self, policies=[default_policy(self.log, self.known), *self.policies])
 
 
 def with_champion(candidates: Candidates, champion: str | None, old_rule: str | None) -> Candidates:
@@ -149,12 +155,12 @@ def roles_for(roles: dict[str, Any], candidates: Candidates) -> dict[str, Any]:
     return {"higher_is_safer": safer} | roles | {"carried": carried}
 
 
-def _policies(log: DecisionLog, candidates: Candidates) -> list[Policy]:
+def _policies(log: DecisionLog, known: KnownOutcomes, candidates: Candidates) -> list[Policy]:
     """Read the policies, and test those that are not known to predate the outcomes."""
     scores, old = by_name(candidates.scores), log.roles.higher_is_safer
     safer = [name for name in candidates.higher_is_safer if name not in old]
     safer += [name for name, given in scores.items() if isinstance(given, str) and given in old]
-    policies = read_policies(log, scores, candidates.rules, safer)
+    policies = read_policies(log, known, scores, candidates.rules, safer)
     names = [policy.name for policy in policies]
     for name in set(candidates.out_of_sample) - set(names):
         raise unknown_name("policy", name, names)
@@ -185,8 +191,7 @@ def _true_outcomes(log: DecisionLog, name: str) -> Bools:
     if name in log.roles.modelled:
         raise InputError(f"Column {name!r} holds the truth, so it cannot also be a feature.")
     column = user_table(log).column(name)
-    codes = codes_like_the_outcome(column, log.roles)
-    if (codes == NEITHER).any():
-        unknown = pd.Series(codes == NEITHER, index=column.index)
+    values = like_the_outcome(column, log.cases[log.roles.outcome].to_numpy(), log.roles, [])
+    if (unknown := pd.Series(values, index=column.index).isna()).any():
         raise InputError(f"The truth {name!r} is unknown in {rows_where(unknown)}. Drop --truth.")
-    return codes == YES
+    return values == 1

@@ -6,10 +6,11 @@ regression on the accepted cases. It assumes that deciders saw nothing but the f
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from selective_eval.core import Bools, Check, Floats, InputError
+from selective_eval.core import Bools, Check, Floats, InputError, Ints
 from selective_eval.kernel.kernels import RBF, Kernel, Linear, Sum, blocks
 from selective_eval.kernel.likelihood import best_ridge
 from selective_eval.kernel.pivots import Basis, missed_variance, pivoted_basis
@@ -57,10 +58,10 @@ class RefusedPosterior:
     rate_sd_bound: float
     share_outside: float
 
-    def failure_probabilities(self, features: Floats, draws: int, seed: int) -> Iterator[Floats]:
-        """Stream joint posterior draws for the refused cases, in blocks of (draws, cases)."""
+    def failure_probabilities(self, features: Floats, draws: Ints, seed: int) -> Iterator[Floats]:
+        """Stream a seed's joint draws of these numbers, in blocks of (draws, cases)."""
         if not len(features):
-            yield np.empty((draws, 0))
+            yield np.empty((len(draws), 0))
             return
         points = _with_index(features, self.direction, self.offset)
         basis = Basis(_kernel(features.shape[1], self.lengthscale), self.pivots, self.factor)
@@ -71,8 +72,9 @@ class RefusedPosterior:
         curved = trend_probabilities(self.trend, self.trend_covariance, points[:, -1])
         doubt = max(curved.mean() - mean.mean(), 0.0) * curved / curved.mean()
         loadings = np.c_[design @ self.coefficient_root, missed, doubt]
-        shocks = np.random.default_rng(seed).standard_normal((draws, loadings.shape[1]))
-        for rows in blocks(draws, len(points)):
+        rng = np.random.default_rng(seed)
+        shocks = rng.standard_normal((draws.max() + 1, loadings.shape[1]))[draws]
+        for rows in blocks(len(draws), len(points)):
             yield into_unit_interval(mean + shocks[rows] @ loadings.T)
 
     def checks(self) -> list[Check]:
@@ -104,7 +106,7 @@ class RefusedPosterior:
 
 
 def fit_refused(
-    features: Floats, accepted: Bools, failed: Bools, weights: Floats
+    features: Floats, known: Floats | Bools, failed: Bools, weights: Floats
 ) -> RefusedPosterior:
     """Fit the failure probability on accepted cases, with a basis that also spans the refused.
 
@@ -112,26 +114,28 @@ def fit_refused(
     ----------
     features
         Standardised numbers and 0/1 dummies, a row for each case. There may be no columns.
-    accepted, failed
-        The decision and, for accepted cases, the outcome.
+    known, failed
+        The weight of each case's outcome, 0 for the refused and a fraction if censored; and
+        whether that weight is on failure.
     weights
         Sampling weights. Only their ratios matter.
     """
-    if accepted.sum() < 2:
+    if np.count_nonzero(known) < 2:
         raise InputError("The kernel method needs at least two accepted cases. Use a longer log.")
-    order = np.lexsort((*features.T, weights, failed, accepted))
+    order = np.lexsort((*features.T, weights, failed, known))
     order = order[weights[order] > 0]
-    features, accepted = features[order], accepted[order]
+    features, accepted, known = features[order], known[order] > 0, known[order]
     failed, weights = failed[order], weights[order]
     seen, unseen = accepted, accepted if accepted.all() else ~accepted
     direction = separating_direction(features[seen], features[unseen])
     direction = direction / (np.std(features @ direction) or 1.0)
     offset = float(np.mean(features @ direction))
     points = _with_index(features, direction, offset)
-    labels, relative = failed[seen].astype(float), weights[seen] / weights[seen].mean()
-    fits = (
-        _fit(length, points[seen], points[unseen], labels, relative) for length in _LENGTHSCALES
-    )
+    labels, relative = failed[seen].astype(float), (weights * known)[seen]
+    relative = relative / relative.mean()
+    # A fraction of a case has that fraction of a case's variance, and not its square.
+    sample = _Sample(points[seen], labels, relative, relative**2 / known[seen])
+    fits = (_fit(length, sample, points[unseen]) for length in _LENGTHSCALES)
     fit = min(fits, key=lambda candidate: candidate.deviance)
     shares = weights[unseen] / weights[unseen].sum()
     return RefusedPosterior(
@@ -141,8 +145,15 @@ def fit_refused(
         pivots=fit.basis.pivots,
         factor=fit.basis.factor,
         share_outside=share_outside(features[seen], features[unseen], shares),
-        **_posterior(fit, points[seen], points[unseen], labels, relative, shares),
+        **_posterior(fit, sample, points[unseen], shares),
     )
+
+
+class _Sample(NamedTuple):
+    points: Floats
+    labels: Floats
+    weights: Floats
+    squared_weights: Floats
 
 
 @dataclass(frozen=True)
@@ -167,12 +178,13 @@ def _kernel(columns: int, lengthscale: float) -> Kernel:
     return Sum(tuple(parts))
 
 
-def _fit(lengthscale: float, seen: Floats, unseen: Floats, labels: Floats, weights: Floats) -> _Fit:
+def _fit(lengthscale: float, sample: _Sample, unseen: Floats) -> _Fit:
+    seen, labels, weights, squares = sample
     kernel = _kernel(seen.shape[1] - 1, lengthscale)
     basis = pivoted_basis(kernel, seen, unseen, _MAX_RANK)
     features = np.vstack([basis.features(seen[rows]) for rows in blocks(len(seen), _MAX_RANK)])
     # Unequal weights carry the information of fewer cases (Kish).
-    roots = np.sqrt(weights / np.mean(weights**2))
+    roots = np.sqrt(weights / squares.mean())
     centred = roots[:, None] * (features - np.average(features, axis=0, weights=weights))
     response = roots * (labels - np.average(labels, weights=weights))
     values, vectors = np.linalg.eigh(centred.T @ centred)
@@ -186,14 +198,12 @@ def _fit(lengthscale: float, seen: Floats, unseen: Floats, labels: Floats, weigh
         variance=float(np.mean(kernel.diagonal(seen))),
     )
     design = np.c_[np.ones(len(seen)), features]
-    return _Fit(lengthscale, basis, design, ridge * np.mean(weights**2), deviance)
+    return _Fit(lengthscale, basis, design, ridge * squares.mean(), deviance)
 
 
-def _posterior(
-    fit: _Fit, seen: Floats, unseen: Floats, labels: Floats, weights: Floats, shares: Floats
-) -> dict:
+def _posterior(fit: _Fit, sample: _Sample, unseen: Floats, shares: Floats) -> dict:
     """Find the coefficients' posterior, with noise and signal that grow with ``p (1 - p)``."""
-    design, basis = fit.design, fit.basis
+    (seen, labels, weights, squares), design, basis = sample, fit.design, fit.basis
     penalty = np.diag(np.r_[0.0, np.full(len(basis.pivots), fit.ridge)])
     inverse = np.linalg.inv(design.T @ (weights[:, None] * design) + penalty)
     coefficients = inverse @ (design.T @ (weights * labels))
@@ -203,11 +213,11 @@ def _posterior(
     pooled = rate * (1 - rate)
     trend = fit_trend(seen[:, -1], labels, weights)
     fitted = design @ coefficients, trend_probabilities(*trend, seen[:, -1])
-    noise = weights**2 * np.maximum(_bernoulli_variance(np.array(fitted)).max(axis=0), pooled)
+    noise = squares * np.maximum(_bernoulli_variance(np.array(fitted)).max(axis=0), pooled)
     # A probability varies more near a half than near zero, so a riskier region has more signal.
     expected = shares @ trend_probabilities(*trend, unseen[:, -1])
     growth = max(float(_bernoulli_variance(expected) / pooled), 1.0) ** 2
-    signal = growth * pooled * np.mean(weights**2) / fit.ridge
+    signal = growth * pooled * squares.mean() / fit.ridge
     middle = design.T @ (noise[:, None] * design) + signal * penalty**2
     values, vectors = np.linalg.eigh(middle)
     root = inverse @ (vectors * np.sqrt(np.maximum(values, 0.0))) @ vectors.T

@@ -13,7 +13,7 @@ from selective_eval.log.meanings import NEITHER, YES, Meaning, read_meanings
 from selective_eval.log.outcomes import read_outcomes, require_sound_outcomes
 from selective_eval.log.periods import PERIOD, read_periods
 from selective_eval.log.roles import Roles
-from selective_eval.log.strategy import require_sound_strategy
+from selective_eval.log.strategy import left_to_deciders, require_sound_strategy
 from selective_eval.tables import frames
 from selective_eval.tables.frames import (
     as_categories,
@@ -85,8 +85,7 @@ def read_cases(table: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, np.ndar
         cases[roles.old_rule] = old_rule_of(table[roles.old_rule], decision_codes)
     require_sound_strategy(cases, roles)
     require_sound_outcomes(cases, roles)
-    for name in roles.modelled:
-        _require_recorded_before_decision(cases[name], cases[roles.decision] == 1, roles)
+    _require_recorded_before_decision(cases, roles)
     return cases, rows[kept], ledger
 
 
@@ -115,8 +114,7 @@ def some_cases(cases: pd.DataFrame, rows: np.ndarray, roles: Roles) -> pd.DataFr
     for kind, present in (needed | {"failures": outcome == 1, "successes": outcome == 0}).items():
         if not present.any():
             raise InputError(f"It has no {kind} among {len(cases):,}. Merge it with another.")
-    for name in roles.modelled:
-        _require_recorded_before_decision(cases[name], accepted, roles)
+    _require_recorded_before_decision(cases, roles)
     require_sound_strategy(cases, roles)
     require_sound_outcomes(cases, roles)
     return cases
@@ -133,7 +131,7 @@ def _complete_rows(table: pd.DataFrame, roles: Roles, ledger: Ledger) -> np.ndar
     scores = () if roles.unscored else roles.carried
     # No policy may accept a knocked-out case, so it needs no score.
     barred = marked(table, roles.knockout, "knocked-out rows")
-    needed = [_policy_numbers(table[name], roles, ledger).mask(barred, 0.0) for name in scores]
+    needed = [policy_numbers(table[name], roles, ledger).mask(barred, 0.0) for name in scores]
     needed += [as_numbers(table[roles.weight])] if roles.weight else []
     needed += [as_categories(table[name]) for name in (roles.decider, roles.cluster) if name]
     complete = np.ones(len(table), dtype=bool)
@@ -161,7 +159,7 @@ def _complete_rows(table: pd.DataFrame, roles: Roles, ledger: Ledger) -> np.ndar
     return complete
 
 
-def _policy_numbers(column: pd.Series, roles: Roles, ledger: Ledger) -> pd.Series:
+def policy_numbers(column: pd.Series, roles: Roles, ledger: Ledger) -> pd.Series:
     """Read a column that may turn out to be a score or a rule."""
     decisions = ledger.label_codes[roles.decision]
     if not frames.holds_numbers(column) and codes.is_in_labels(column, decisions):
@@ -179,8 +177,9 @@ def _descriptive_columns(table: pd.DataFrame, roles: Roles, ledger: Ledger) -> d
         for name in roles.modelled
         if name != roles.old_score
     }
-    for name in dict.fromkeys((*roles.carried, *roles.order, *as_tuple(roles.old_score))):
-        columns.setdefault(name, _policy_numbers(table[name], roles, ledger))
+    graded = (name for name in roles.order if name != roles.period)
+    for name in dict.fromkeys((*roles.carried, *graded, *as_tuple(roles.old_score))):
+        columns.setdefault(name, policy_numbers(table[name], roles, ledger))
         if own := ledger.label_codes.get(name):
             listed = quoted(f"{label} = {code:g}" for label, code in own.items())
             ledger.notices.append(f"As a score, {name!r} counts as {listed}.")
@@ -196,7 +195,7 @@ def _descriptive_columns(table: pd.DataFrame, roles: Roles, ledger: Ledger) -> d
     if roles.exposure and not roles.loss_amount:
         ledger.notices.append("With no --loss-amount, a failure loses its whole exposure.")
     if roles.period:
-        columns[PERIOD] = read_periods(table[roles.period], ledger.notices)
+        columns[PERIOD] = read_periods(table[roles.period], ledger.notices, ledger.label_codes)
     if roles.id and roles.id not in columns:
         columns[roles.id] = _ids(table[roles.id])
     if roles.cluster and roles.cluster not in columns:
@@ -280,12 +279,20 @@ def _ids(column: pd.Series) -> pd.Series:
     return plain if plain.dtype.kind in "iufM" else plain.map(str, "ignore").astype("category")
 
 
-def _require_recorded_before_decision(column: pd.Series, accepted: pd.Series, roles: Roles) -> None:
-    missing = column.isna().to_numpy()
-    for side, rows in (("refused", ~accepted.to_numpy()), ("accepted", accepted.to_numpy())):
-        if missing[rows].all() and not missing.all():
-            raise InputError(
-                f"Feature {column.name!r} is missing for all {rows.sum():,} {side} cases, so it "
-                "was recorded after the decision and gives it away. Remove it from "
-                f"{'--old-score' if column.name == roles.old_score else '--features'}."
-            )
+def _require_recorded_before_decision(cases: pd.DataFrame, roles: Roles) -> None:
+    """Refuse a feature that only one side has, unless a rule declines the cases that lack it."""
+    accepted, by_rule = cases[roles.decision].to_numpy() == 1, ~left_to_deciders(cases, roles)
+    for name in roles.modelled:
+        missing = cases[name].isna().to_numpy()
+        if missing.all() or (roles.old_cutoff is None and np.array_equal(missing, by_rule)):
+            continue
+        for side, rows in (("refused", ~accepted), ("accepted", accepted)):
+            if missing[rows].all():
+                rule = " If a rule declines the cases that lack it, declare that with --old-rule."
+                raise InputError(
+                    f"Feature {name!r} is missing for all {rows.sum():,} {side} cases, so it "
+                    "was recorded after the decision and gives it away. Remove it from "
+                    f"{'--old-score' if name == roles.old_score else '--features'}."
+                    + rule
+                    * (side == "refused")
+                )

@@ -1,6 +1,7 @@
 """A validated table of past decisions."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -11,9 +12,22 @@ from selective_eval.core import Bools, Floats, InputError, Ints
 from selective_eval.core.options import document, from_mapping, options_of
 from selective_eval.log.cases import Ledger, read_cases
 from selective_eval.log.encoding import Encoding, varies
+from selective_eval.log.follow_up import AGE
+from selective_eval.log.outcomes import NOT_TAKEN_UP
 from selective_eval.log.roles import Roles
+from selective_eval.log.strategy import left_to_deciders
 from selective_eval.log.terms import cross
 from selective_eval.tables.frames import select_columns
+
+
+class Status(IntEnum):
+    """What is known of a case's outcome, and if nothing, why. Each case has one."""
+
+    OBSERVED = 0
+    OPEN = 1  # accepted or tried, and the outcome is not known yet
+    NEVER_BEGAN = 2
+    JUDGED = 3  # refused by a person
+    DECLINED = 4  # refused by the old strategy or by a knock-out rule
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,6 +145,41 @@ class DecisionLog:
         return _read_only(self.cases[self.roles.outcome].to_numpy() == 1)
 
     @cached_property
+    def passed(self) -> Bools:
+        """Whether the old strategy and the knock-out rules leave each case to the deciders."""
+        return _read_only(left_to_deciders(self.cases, self.roles))
+
+    @cached_property
+    def status(self) -> Ints:
+        """Each case's status: 0 observed, 1 open, 2 never began, 3 judged or 4 declined."""
+        conditions = {
+            Status.OBSERVED: self.labelled,
+            Status.NEVER_BEGAN: numbers_in(self, NOT_TAKEN_UP) == 1,
+            Status.OPEN: self.accepted | (numbers_in(self, self.roles.trial) == 1),
+            Status.JUDGED: self.passed,
+        }
+        return _read_only(np.select(list(conditions.values()), list(conditions), Status.DECLINED))
+
+    @cached_property
+    def age(self) -> Floats:
+        """How long each case was followed, as a share of the horizon. NaN where it has no time."""
+        return _read_only(numbers_in(self, AGE))
+
+    @cached_property
+    def censored(self) -> Bools:
+        """The open cases that have an age, and so are known to have lasted that long."""
+        return _read_only((self.status == Status.OPEN) & ~np.isnan(self.age))
+
+    @cached_property
+    def known_before(self) -> tuple[str, ...]:
+        """The columns that the models read and that were known before the decision.
+
+        A yes-or-no policy is not among them, as it may be built on today's decisions.
+        """
+        rules = {t.name for t in self.encoding.numeric if t.by_rank and set(t.knots) <= {0, 1}}
+        return tuple(sorted(set(self.encoding.columns) - rules))
+
+    @cached_property
     def weights(self) -> Floats:
         """The sampling weights, or ones."""
         name = self.roles.weight
@@ -167,6 +216,16 @@ def assemble_log(
     vars(log).update(roles=roles, cases=cases, ledger=ledger, encoding=encoding)
     set_user_table(log, given or UserTable.whole(cases))
     return log
+
+
+def with_cases(log: DecisionLog, cases: pd.DataFrame) -> DecisionLog:
+    """Some of a log's cases, or others like them, under its roles and its encoding."""
+    return assemble_log(log.roles, cases, log.ledger, log.encoding)
+
+
+def numbers_in(log: DecisionLog, name: str | None) -> Floats:
+    """One of the cases' columns, or all NaN if they lack it."""
+    return log.cases[name].to_numpy(float) if name in log.cases else np.full(len(log), np.nan)
 
 
 def user_table(log: DecisionLog) -> UserTable:

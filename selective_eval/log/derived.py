@@ -10,15 +10,8 @@ from selective_eval.log.cases import Ledger, some_cases
 from selective_eval.log.decision_log import DecisionLog, assemble_log, user_table
 from selective_eval.log.design import Design
 from selective_eval.log.encoding import Encoding
-from selective_eval.log.outcomes import NOT_TAKEN_UP
-from selective_eval.log.strategy import barred_by_rule, passed_by_strategy
+from selective_eval.log.strategy import barred_by_rule
 from selective_eval.tables.frames import is_categorical
-
-
-def not_taken_up(log: DecisionLog) -> Bools:
-    """The accepted cases that never began."""
-    marked = log.roles.not_taken_up
-    return log.cases[NOT_TAKEN_UP].to_numpy() == 1 if marked else np.zeros(len(log), dtype=bool)
 
 
 def deciders_rate(log: DecisionLog) -> float:
@@ -26,20 +19,19 @@ def deciders_rate(log: DecisionLog) -> float:
     return float(np.average(log.accepted, weights=log.weights))
 
 
-def within_strategy(log: DecisionLog) -> Bools:
-    """The cases that the old strategy left to the deciders. With none declared, all of them."""
-    barred = knocked_out(log) & ~log.accepted & log.roles.has_strategy
-    return passed_by_strategy(log.cases, log.roles) & ~barred
-
-
 def refused_by_choice(log: DecisionLog) -> Bools:
-    """The cases that no declared strategy refused, but a decider did."""
-    return within_strategy(log) & ~log.accepted
+    """The cases that no rule refused, but a decider did. A trial may have tried some since."""
+    return log.passed & ~log.accepted
 
 
 def knocked_out(log: DecisionLog) -> Bools:
     """The cases that no policy may accept."""
     return barred_by_rule(log.cases, log.roles)
+
+
+def exposures(log: DecisionLog) -> Floats:
+    """Each case's amount at stake."""
+    return log.cases[log.roles.exposure].to_numpy(float)
 
 
 @once_per_argument

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from selective_eval.core.arrays import Bools
-from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.derived import deciders_rate, not_taken_up, within_strategy
+from selective_eval.log.decision_log import DecisionLog, Status
+from selective_eval.log.derived import deciders_rate
 from selective_eval.log.follow_up import horizon_in_units
-from selective_eval.log.maturing import as_counted, expected_outcomes, has_an_age, histories
+from selective_eval.log.histories import Histories
+from selective_eval.log.known import KnownOutcomes
 from selective_eval.log.periods import PERIOD, VINTAGE
 from selective_eval.tables.frames import is_categorical
 
@@ -20,18 +21,19 @@ ALL_VINTAGES = "(all)"
 _AGES = 12
 
 
-def describe_log(log: DecisionLog) -> dict[str, Any]:
+def describe_log(log: DecisionLog, known: KnownOutcomes) -> dict[str, Any]:
     """Count the cases and summarise each feature, as JSON-ready data."""
+    never_began = int((log.status == Status.NEVER_BEGAN).sum())
     return {
         "cases": len(log),
         "deciders": len(log.deciders) if log.roles.decider else 0,
         "accepted": int(log.accepted.sum()),
         "failures": int(log.failed.sum()),
-        "pending": int((log.accepted & ~log.labelled & ~not_taken_up(log)).sum()),
-        **({"not_taken_up": int(not_taken_up(log).sum())} if log.roles.not_taken_up else {}),
+        "pending": int((log.accepted & (log.status == Status.OPEN)).sum()),
+        **({"not_taken_up": never_began} if log.roles.not_taken_up else {}),
         "trial": int((log.labelled & ~log.accepted).sum()),
         "strata": int(log.stratum.max()) + 1 if log.roles.strata else 0,
-        **({"old_strategy": describe_strategy(as_counted(log))} if log.roles.has_strategy else {}),
+        **({"old_strategy": describe_strategy(log, known)} if log.roles.has_strategy else {}),
         "rows_read": log.ledger.rows_read,
         "left_out": dict(log.ledger.left_out),
         "masked_outcomes": log.ledger.masked_outcomes,
@@ -44,7 +46,7 @@ def describe_log(log: DecisionLog) -> dict[str, Any]:
 
 def strategy_sets(log: DecisionLog) -> dict[str, Bools]:
     """The cases that followed the old strategy, and the overrides on each side of it."""
-    passed = within_strategy(log)
+    passed = log.passed
     return {
         "accepted": passed & log.accepted,
         "high-side-override": passed & ~log.accepted,
@@ -53,12 +55,11 @@ def strategy_sets(log: DecisionLog) -> dict[str, Bools]:
     }
 
 
-def describe_strategy(log: DecisionLog) -> dict[str, dict[str, float | None]]:
+def describe_strategy(log: DecisionLog, known: KnownOutcomes) -> dict[str, dict[str, Any]]:
     """Count each of those sets, and give its bad rate among the outcomes that are known."""
 
     def described(rows: Bools) -> dict[str, float | None]:
-        known = log.weights * (rows & log.labelled)
-        bad_rate = float(known @ log.failed / known.sum()) if known.any() else None
+        bad_rate = _bad_rate(log, known, rows)
         return {"rows": int(rows.sum()), "cases": float(log.weights @ rows), "bad_rate": bad_rate}
 
     return {name: described(rows) for name, rows in strategy_sets(log).items()}
@@ -66,7 +67,7 @@ def describe_strategy(log: DecisionLog) -> dict[str, dict[str, float | None]]:
 
 def vintage_sets(log: DecisionLog) -> dict[str, Bools]:
     """The accepted cases that have an age: those of each vintage or period, and then all."""
-    rows, sets = log.accepted & has_an_age(log), {}
+    rows, sets = log.accepted & ~np.isnan(log.age), {}
     if name := next((name for name in (VINTAGE, PERIOD) if name in log.cases), None):
         vintage = log.cases[name].cat
         codes = vintage.codes.to_numpy()
@@ -75,14 +76,14 @@ def vintage_sets(log: DecisionLog) -> dict[str, Bools]:
 
 
 def failures_by_age(log: DecisionLog) -> pd.DataFrame:
-    """The share of each vintage that failed by each age, while any of it is that old."""
-    ages, timed = np.arange(_AGES + 1) / _AGES, has_an_age(log)
-    everyone, tables = histories(log, log.weights), []
+    """The share of each vintage that had failed, or lacked the wanted event, at each age."""
+    ages, tables = np.arange(_AGES + 1) / _AGES, []
     for name, rows in vintage_sets(log).items():
-        cases, reached = everyone.take(rows[timed]), ages.round(9)
+        cases, reached = Histories.of(log, log.weights, rows), ages.round(9)
         running = replace(cases, weights=np.ones(len(cases.age))).still_running(reached)
+        failed = 1 - cases.incidence(reached) if log.roles.wanted else cases.incidence(reached)
         columns = {"vintage": name, "age": (ages * horizon_in_units(log.roles)[0]).round(9)}
-        columns |= {"rows": running.astype(int), "bad_rate": cases.failed_by(reached).round(10)}
+        columns |= {"rows": running.astype(int), "bad_rate": failed.round(10)}
         tables.append(pd.DataFrame(columns)[running > 0])
     return pd.concat(tables, ignore_index=True)
 
@@ -97,19 +98,24 @@ def describe_deciders(log: DecisionLog) -> pd.DataFrame:
     return pd.DataFrame({"decider": log.deciders, "cases": np.bincount(log.decider), **rates})
 
 
-def deciders_failure_bounds(log: DecisionLog) -> tuple[float, float]:
+def deciders_failure_bounds(log: DecisionLog, known: KnownOutcomes) -> tuple[float, float]:
     """The deciders' failure rate, if all their unknown outcomes succeed and if all fail."""
-    known, pending = (
+    least, unknown = (
         float(np.average(log.accepted * values, weights=log.weights))
-        for values in expected_outcomes(log)
+        for values in (known.expected, known.unknown)
     )
-    return known, known + pending
+    return least, least + unknown
 
 
-def incumbent_rates(log: DecisionLog) -> dict[str, float]:
-    """The deciders' own acceptance, failure and bad rates, counting known and expected failures."""
-    accepted, failed = deciders_rate(log), deciders_failure_bounds(log)[0]
-    return {"acceptance_rate": accepted, "failure_rate": failed, "bad_rate": failed / accepted}
+def incumbent_rates(log: DecisionLog, known: KnownOutcomes) -> dict[str, float]:
+    """The deciders' own rates. An accepted case of which nothing is known is like the others."""
+    accepted, bad_rate = deciders_rate(log), _bad_rate(log, known, log.accepted) or 0.0
+    return {"acceptance_rate": accepted, "failure_rate": accepted * bad_rate, "bad_rate": bad_rate}
+
+
+def _bad_rate(log: DecisionLog, known: KnownOutcomes, rows: Bools) -> float | None:
+    weights = log.weights * (rows & ~known.unknown)
+    return float(weights @ known.expected / weights.sum()) if weights.any() else None
 
 
 def _describe_column(column: pd.Series) -> dict[str, Any]:

@@ -9,10 +9,11 @@ from scipy.special import chdtrc
 
 from selective_eval.core import Floats, InputError, as_tuple
 from selective_eval.core.arrays import at_effective_size
-from selective_eval.log.cases import marked, old_rule_of
+from selective_eval.log.cases import marked, old_rule_of, policy_numbers
 from selective_eval.log.codes import as_score
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.periods import PERIOD
+from selective_eval.log.strategy import require_probabilities
 from selective_eval.tables.frames import (
     as_categories,
     as_numbers,
@@ -50,9 +51,10 @@ def new_cases(log: DecisionLog, table: pd.DataFrame) -> pd.DataFrame:
         latest = log.cases[PERIOD].cat.categories[-1]
         last = log.cases[log.cases[PERIOD] == latest]
         cases = cases.assign(**{name: last[name].mode().iloc[-1] for name in _periods(log)})
-    if log.roles.old_score in cases:
-        old_score = as_score(cases[log.roles.old_score], log.ledger.label_codes)
-        cases = cases.assign(**{str(log.roles.old_score): old_score.array})
+    scores = [t.name for t in log.encoding.numeric if t.by_rank or t.name == log.roles.old_score]
+    cases = cases.assign(
+        **{n: policy_numbers(cases[n], log.roles, log.ledger).array for n in scores}
+    )
     log.encoding.apply(cases, splines=False)  # An error, for a level or a gap that is new.
     columns = {name: _like(cases[name], log.cases[name]) for name in log.encoding.columns}
     return pd.DataFrame(columns, index=table.index)
@@ -62,7 +64,8 @@ def with_strategy_columns(
     log: DecisionLog, cases: pd.DataFrame, table: pd.DataFrame
 ) -> pd.DataFrame:
     """Add what the old strategy and the knock-out rules say of the new cases."""
-    roles, columns = log.roles, dict[str, Any]()
+    roles = log.roles
+    columns: dict[str, Any] = dict.fromkeys(as_tuple(roles.knockout), 0.0)
     given = select_columns(table, strategy_columns(log))
     for name in given.columns:
         if name != roles.knockout and not log.cases[name].hasnans:
@@ -73,7 +76,10 @@ def with_strategy_columns(
             columns[name] = marked(given, name, "knocked-out rows").astype(float)
         else:
             columns[name] = as_score(given[name], log.ledger.label_codes).to_numpy()
-    return cases.assign(**columns)
+    cases = cases.assign(**columns)
+    if roles.old_probability:
+        require_probabilities(cases[roles.old_probability])
+    return cases
 
 
 def beyond_the_log(log: DecisionLog, cases: pd.DataFrame) -> pd.DataFrame:

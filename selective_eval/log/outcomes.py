@@ -7,7 +7,13 @@ import numpy as np
 import pandas as pd
 
 from selective_eval.core import Bools, Floats, InputError, quoted
-from selective_eval.log.follow_up import AGE, by_the_horizon, require_horizon_reached
+from selective_eval.log.follow_up import (
+    AGE,
+    PROXY_AGE,
+    by_the_horizon,
+    proxy_ages,
+    require_horizon_reached,
+)
 from selective_eval.log.meanings import EVERY_OTHER, NEITHER, YES, Meaning, read_meanings
 from selective_eval.log.periods import VINTAGE, calendar_periods
 from selective_eval.log.roles import Roles
@@ -17,6 +23,9 @@ from selective_eval.tables.frames import as_categories, as_dates, as_numbers, ro
 NOT_TAKEN_UP = "(not taken up)"
 _FEWEST_TO_CALIBRATE = 10
 _WEAKEST_PROXY = 0.1
+_CLEAR_AGREEMENT = 3.0
+# With this share of its loans open, a book's proxies cannot all have watched for the whole horizon.
+_YOUNG_BOOK = 0.1
 
 
 def failure_codes(column: pd.Series, roles: Roles) -> np.ndarray:
@@ -38,8 +47,36 @@ def failure_codes(column: pd.Series, roles: Roles) -> np.ndarray:
     )
 
 
-def codes_like_the_outcome(column: pd.Series, roles: Roles) -> np.ndarray:
-    """Code another column of outcomes. It may use some of the outcome's labels, or else 0 and 1."""
+def like_the_outcome(
+    column: pd.Series, outcome: Floats, roles: Roles, notices: list[str]
+) -> Floats:
+    """Read another column of outcomes as 1 for a failure, 0 for a success and NaN for neither.
+
+    Where 0 is the outcome's failure, a 0/1 column could run either way. The cases with both decide.
+    """
+    values, cells = _as_outcomes(_codes_like_the_outcome(column, roles)), as_categories(column)
+    if "0" not in map(truth_key, cells[values == 1].unique()):
+        return values
+    agreement = _agreement(values, outcome)
+    if agreement < -_CLEAR_AGREEMENT:
+        notices.append(f"In {column.name!r} 1 is the failure, unlike in {roles.outcome!r}.")
+        return 1 - values
+    if agreement < _CLEAR_AGREEMENT and not roles.wanted:
+        raise InputError(
+            f"In {roles.outcome!r} 0 is the failure, and too few cases with both show whether that "
+            f"is so in {column.name!r} too. Code both columns as 1 for a failure."
+        )
+    return values
+
+
+def _agreement(first: Floats, second: Floats) -> float:
+    """The correlation of two columns where both are known, in standard errors."""
+    both = pd.DataFrame({"first": first, "second": second}).dropna()
+    return float(np.nan_to_num(both.corr().iloc[0, 1]) * np.sqrt(len(both)))
+
+
+def _codes_like_the_outcome(column: pd.Series, roles: Roles) -> np.ndarray:
+    """It may use some of the outcome's labels, or else 0 and 1."""
     found = {truth_key(label) for label in as_categories(column).cat.categories}
     failure, success, pending = (
         tuple(label for label in labels if truth_key(label) in {*found, EVERY_OTHER})
@@ -78,7 +115,12 @@ def read_outcomes(
     if roles.not_taken_up:
         columns[NOT_TAKEN_UP] = never_began.astype(float)
     if roles.proxy:
-        columns[roles.proxy] = _as_outcomes(codes_like_the_outcome(table[roles.proxy], roles))
+        proxies = like_the_outcome(
+            table[roles.proxy], np.asarray(columns[roles.outcome]), roles, notices
+        )
+        columns[roles.proxy] = proxies
+    if roles.proxy_age:
+        columns[PROXY_AGE] = proxy_ages(table, ~np.isnan(proxies), roles).to_numpy()
     return columns
 
 
@@ -96,13 +138,6 @@ def require_sound_outcomes(cases: pd.DataFrame, roles: Roles) -> None:
             f"Fewer than two failures have a loss in {roles.loss_amount!r}, so the lost share "
             "cannot be learnt. Fill it in, or leave out --loss-amount."
         )
-
-
-def proxy_tallies(cases: pd.DataFrame, roles: Roles) -> tuple[pd.Series, pd.Series]:
-    """Whether the proxy is right, for each known failure that has one, and each known success."""
-    both = cases[[roles.outcome, roles.proxy]].dropna()
-    is_right, failed = both[roles.outcome] == both[roles.proxy], both[roles.outcome] == 1
-    return is_right[failed], is_right[~failed]
 
 
 def _as_outcomes(codes: np.ndarray) -> Floats:
@@ -156,17 +191,37 @@ def _require_usable_proxy(cases: pd.DataFrame, roles: Roles) -> None:
     name, stated = roles.proxy, (roles.proxy_sensitivity, roles.proxy_specificity)
     if cases[name][(cases[roles.decision] == 0) & cases[roles.outcome].isna()].isna().all():
         raise InputError(f"The proxy {name!r} is blank for every refused case. Leave out --proxy.")
-    tallies = proxy_tallies(cases, roles)
-    for rate, tally, kind in zip(stated, tallies, ("failures", "successes"), strict=True):
+    both = cases[[roles.outcome, name]].dropna()
+    is_right, failed = both[roles.outcome] == both[name], both[roles.outcome] == 1
+    tallies, rates = {"failures": is_right[failed], "successes": is_right[~failed]}, []
+    for rate, (kind, tally) in zip(stated, tallies.items(), strict=True):
         if rate is None and len(tally) < _FEWEST_TO_CALIBRATE:
             raise InputError(
                 f"The proxy {name!r} cannot be calibrated: {len(tally)} known {kind} have one, and "
                 f"it takes {_FEWEST_TO_CALIBRATE}. Fill it in for accepted cases too, or state its "
                 "accuracy with --proxy-sensitivity and --proxy-specificity."
             )
-    shown, cleared = (rate or tally.mean() for rate, tally in zip(stated, tallies, strict=True))
-    if shown + cleared - 1 < _WEAKEST_PROXY:
+        rates.append(
+            (rate or tally.mean(), tally.mean() if len(tally) >= _FEWEST_TO_CALIBRATE else rate)
+        )
+    # A stated accuracy does not excuse a column that the known outcomes show to be reversed.
+    for shown, cleared in zip(*rates, strict=True):
+        if shown + cleared - 1 < _WEAKEST_PROXY:
+            raise InputError(
+                f"The proxy {name!r} marks {shown:.0%} of failures and {1 - cleared:.0%} of "
+                f"successes, so it cannot tell them apart. Code it as {roles.outcome!r} is, or "
+                "leave out --proxy."
+            )
+    if roles.horizon and not roles.proxy_age and stated[bool(roles.wanted)]:
+        _require_mature_book(cases, roles)
+
+
+def _require_mature_book(cases: pd.DataFrame, roles: Roles) -> None:
+    """A learnt accuracy allows for young proxies. A stated one cannot."""
+    share = cases[roles.outcome][cases[AGE].notna()].isna().mean()
+    if share > _YOUNG_BOOK:
         raise InputError(
-            f"The proxy {name!r} marks {shown:.0%} of failures and {1 - cleared:.0%} of successes, "
-            f"so it cannot tell them apart. Code it as {roles.outcome!r} is, or leave out --proxy."
+            f"{share:.0%} of the accepted cases are still open, so {roles.proxy!r} has not watched "
+            "every case for the whole horizon, and shows less than its stated accuracy. Say how "
+            "long it has watched each with --proxy-age."
         )

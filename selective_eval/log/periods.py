@@ -2,34 +2,32 @@
 
 import re
 
+import numpy as np
 import pandas as pd
 
-from selective_eval.core import InputError
-from selective_eval.tables.frames import (
-    as_categories,
-    as_dates,
-    holds_dates,
-    is_categorical,
-    label_text,
-    require_filled,
-)
+from selective_eval.core import InputError, quoted
+from selective_eval.log.codes import Codes, as_score
+from selective_eval.tables.frames import as_categories, as_dates, holds_dates, require_filled
 
 # The columns of the cases that hold them.
 PERIOD, VINTAGE = "(period)", "(vintage)"
 _MOST_FROM_DATES, _MOST_PERIODS = 12, 120
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
+_MONTH = rf"(?<![a-z])({'|'.join(_MONTHS)})[a-z]*"
+# A label's numbers. One that is marked as a month, quarter, half or week is a part of a year.
+_FIELD = r"((?<![a-z])(?:m|q|h|w|wk|qtr|quarter|week|month) ?)?(\d+)([qh](?![a-z]))?"
 
 
-def read_periods(column: pd.Series, notices: list[str]) -> pd.Series:
+def read_periods(column: pd.Series, notices: list[str], codes: Codes) -> pd.Series:
     """Give each case its period, with the categories running from the earliest."""
     labels = as_categories(column)
     require_filled(labels, "Give every case its period, refused ones too.")
-    if holds_dates(column) or labels.cat.categories.str.match(r"\d{4}-\d\d-\d\d").all():
+    given = pd.Series(labels.cat.categories, name=column.name)
+    if holds_dates(column) or given.str.match(r"\d{4}-\d\d-\d\d").all():
         periods = calendar_periods(as_dates(column))
-    elif is_categorical(column) and column.cat.ordered:
-        periods = column.cat.remove_unused_categories().cat.rename_categories(label_text)
     else:
-        periods = labels.cat.reorder_categories(sorted(labels.cat.categories, key=_place_in_time))
+        places = as_score(given, codes) if column.name in codes else _places_in_time(given)
+        periods = labels.cat.reorder_categories(given.iloc[np.argsort(places.to_numpy())].tolist())
     names = periods.cat.categories
     if len(names) > _MOST_PERIODS:
         raise InputError(
@@ -37,7 +35,7 @@ def read_periods(column: pd.Series, notices: list[str]) -> pd.Series:
             f"{_MOST_PERIODS}. Give dates, or merge them into months or quarters."
         )
     notices.append(f"The periods in {column.name!r} run from {names[0]!r} to {names[-1]!r}.")
-    return periods.cat.as_unordered()
+    return periods
 
 
 def calendar_periods(dates: pd.Series) -> pd.Series:
@@ -49,10 +47,40 @@ def calendar_periods(dates: pd.Series) -> pd.Series:
     return periods.astype("category").cat.rename_categories(str)
 
 
-def _place_in_time(label: str) -> tuple[list[float], list[int], list[float], str]:
-    """Order by year, month and any other number, so that Q4 2023 comes before Q1 2024."""
-    numbers = [float(digits) for digits in re.findall(r"(?:^-)?\d+", label)]
-    months = [place for place, month in enumerate(_MONTHS) if month in label.casefold()]
-    # Beside a month's name, as in Dec-23, even a short number is the year.
-    years = [number for number in numbers if 1_900 <= number <= 2_200] or numbers * bool(months)
-    return years, months, numbers, label
+def _places_in_time(labels: pd.Series) -> pd.Series:
+    """Order labels of one pattern by their year and then by its part, as Q4-23 before Q1-24."""
+    numbers = pd.to_numeric(labels, errors="coerce")
+    if numbers.notna().all() or len(labels) == 1:
+        return numbers
+    text = labels.str.casefold().str.replace(
+        _MONTH, lambda found: f" m{_MONTHS.index(found[1]) + 1} ", regex=True
+    )
+    patterns = text.str.replace(r"\d+", "#", regex=True).str.replace(r"[^\w#]", "", regex=True)
+    if patterns.nunique() == 1:
+        found = np.array([re.findall(_FIELD, label) for label in text]).reshape(len(text), -1, 3)
+        fields = [
+            (one[:, 1].astype(int), bool(one[0, 0] or one[0, 2])) for one in found.swapaxes(0, 1)
+        ]
+        places = _from_fields([field for field in fields if np.ptp(field[0])])
+        if places is not None:
+            return pd.Series(places)
+    raise InputError(
+        f"The order in time of the periods {quoted(labels, 4)} is not clear. List them from the "
+        f"earliest with --order {labels.name}=A,B,C, or give dates."
+    )
+
+
+def _from_fields(fields: list[tuple[np.ndarray, bool]]) -> np.ndarray | None:
+    """From the numbers that vary between labels, and whether each is marked as a part of a year."""
+    if len(fields) == 1:
+        values, is_part = fields[0]
+        wraps_round = is_part and {1, 12} <= set(values) and len(values) < 12
+        return None if wraps_round else values
+    years = [k for k, (values, is_part) in enumerate(fields) if not is_part and values.min() > 12]
+    years = years or [k for k, (_, is_part) in enumerate(fields) if not is_part]
+    if len(fields) != 2 or len(years) not in (1, 2):
+        return None
+    if len(years) == 2:  # 2023/24 names one year twice, and 03/11 could be read either way.
+        first, second = (values for values, _ in fields)
+        return first if ((second - first) % 100 == 1).all() else None
+    return 1_000 * fields[years[0]][0] + fields[1 - years[0]][0]

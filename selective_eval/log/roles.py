@@ -47,11 +47,11 @@ def _odds_ratios(name: str, given: Any) -> tuple[float, ...]:
 
 
 _ACCURACY = replace(kinds.SHARE, check=kinds.require_rate)
-# The roles that mean nothing without another.
+# Each of these, and the roles that mean nothing without it.
 _NEEDS = {
-    **dict.fromkeys(("duration", "start", "end", "as_of"), "horizon"),
-    **dict.fromkeys(("proxy_sensitivity", "proxy_specificity", "proxy_selection"), "proxy"),
-    "loss_amount": "exposure",
+    "horizon": ("duration", "start", "end", "as_of", "proxy_age"),
+    "proxy": ("proxy_age", "proxy_sensitivity", "proxy_specificity", "proxy_selection"),
+    "exposure": ("loss_amount",),
 }
 
 
@@ -104,6 +104,9 @@ class Roles(Options):
     proxy: str | None = option(
         COLUMN, "An outcome seen elsewhere, as by a credit bureau. Blank where there is none.", None
     )
+    proxy_age: str | None = option(
+        COLUMN, "How long the proxy has watched each case, or the date since which it has.", None
+    )
     proxy_sensitivity: float | None = option(
         _ACCURACY, "The share of failures that the proxy shows. By default it is learnt.", None
     )
@@ -144,7 +147,7 @@ class Roles(Options):
     )
     categorical: tuple[str, ...] = option(COLUMNS, "Features whose numbers are codes.", ())
     order: Mapping[str, tuple[str, ...]] = option(
-        kinds.BY_COLUMN, "A score's labels from the lowest up, such as grade=A,B,C.", {}
+        kinds.BY_COLUMN, "A score's or the period's labels from the lowest up: grade=A,B,C.", {}
     )
     decision_only: tuple[str, ...] = option(COLUMNS, "Columns that affect only the decision.", ())
     outcome_only: tuple[str, ...] = option(COLUMNS, "Columns that affect only the outcome.", ())
@@ -182,6 +185,11 @@ class Roles(Options):
     def corrects_models(self) -> bool:
         """Whether a strategy or a proxy, and not a hidden signal alone, sets the refused's risk."""
         return self.has_strategy or self.proxy is not None
+
+    @property
+    def event(self) -> str:
+        """What has a time, in a message's words. The absence of a wanted event has none."""
+        return f"{self.wanted!r} outcome" if self.wanted else "failure"
 
     @property
     def strategy_columns(self) -> tuple[str, ...]:
@@ -226,9 +234,10 @@ class Roles(Options):
             raise InputError(f"{name!r} is not the old score. Give its direction to evaluate().")
 
     def _require_companions(self) -> None:
-        for name, needed in _NEEDS.items():
-            if getattr(self, name) is not None and getattr(self, needed) is None:
-                raise InputError(f"{flag(name)} needs {flag(needed)}. Give that too.")
+        for needed, names in _NEEDS.items():
+            given = [name for name in names if getattr(self, name) is not None]
+            if given and getattr(self, needed) is None:
+                raise InputError(f"{flag(given[0])} needs {flag(needed)}. Give that too.")
         if self.horizon is None:
             return
         if self.duration and (self.end or self.as_of):

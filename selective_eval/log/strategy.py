@@ -23,6 +23,11 @@ def barred_by_rule(cases: pd.DataFrame, roles: Roles) -> Bools:
     return cases[name].to_numpy() == 1 if name else np.zeros(len(cases), dtype=bool)
 
 
+def left_to_deciders(cases: pd.DataFrame, roles: Roles) -> Bools:
+    """The cases that pass the old strategy, and that no knock-out rule bars."""
+    return passed_by_strategy(cases, roles) & ~barred_by_rule(cases, roles)
+
+
 def old_risk(cases: pd.DataFrame, roles: Roles) -> Floats:
     """The old score, turned so that higher is riskier."""
     return _direction(roles) * cases[roles.old_score].to_numpy(float)
@@ -36,7 +41,7 @@ def require_sound_strategy(cases: pd.DataFrame, roles: Roles) -> None:
         remedy = "Fill it in, or give the strategy's decision for every case with --old-rule."
         require_filled(cases[roles.old_score], remedy)
     if roles.old_probability:
-        _require_probabilities(cases[roles.old_probability])
+        require_probabilities(cases[roles.old_probability])
     passed, accepted = passed_by_strategy(cases, roles), cases[roles.decision].to_numpy() == 1
     strategy, remedy = _named(roles)
     if passed.all() or not passed.any():
@@ -65,7 +70,8 @@ def _named(roles: Roles) -> tuple[str, str]:
     )
 
 
-def _require_probabilities(column: pd.Series) -> None:
+def require_probabilities(column: pd.Series) -> None:
+    """Refuse an old probability that is blank, or on another scale."""
     require_filled(column, "Fill it in, or leave out --old-probability.")
     outside = ~column.between(0, 1)
     if outside.any():

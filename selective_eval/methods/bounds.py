@@ -7,41 +7,41 @@ import numpy as np
 
 from selective_eval.core import Curve, Floats
 from selective_eval.core.arrays import at_effective_size
-from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.maturing import error_of_expected, expected_outcomes, open_cases
+from selective_eval.log.decision_log import Status
 from selective_eval.methods.peers import Peers, find_peers
-from selective_eval.methods.proxy import Accuracy, selection_range, usable_proxies
 from selective_eval.methods.reweighting import Picks
 from selective_eval.methods.settings import CurveSettings
+from selective_eval.outcomes.proxy import informing
+from selective_eval.outcomes.stages import Stages
 from selective_eval.policy.ranking import Ranking
 
 
-def worst_case(log: DecisionLog, risk: Floats, rates: Floats, options: CurveSettings) -> Curve:
+def worst_case(stages: Stages, risk: Floats, rates: Floats, options: CurveSettings) -> Curve:
     """Let every unknown outcome succeed, and then let every one fail. This assumes nothing.
 
     With a horizon, open cases count for their expected failures, within a margin for chance.
     """
-    ranking = Ranking(risk, log.weights)
-    return _allowing_for_open(log, ranking, rates, _worst_case(log, ranking, rates), options)
+    ranking = Ranking(risk, stages.log.weights)
+    return _allowing_for_open(stages, ranking, rates, _worst_case(stages, ranking, rates), options)
 
 
-def proxy_range(log: DecisionLog, risk: Floats, rates: Floats, options: CurveSettings) -> Curve:
+def proxy_range(stages: Stages, risk: Floats, rates: Floats, options: CurveSettings) -> Curve:
     """Take the refused cases that have a proxy at its word, corrected for its known errors.
 
     Those with none fail at least as often as those with one, or as the stated selection allows.
     """
-    ranking = Ranking(risk, log.weights)
-    worst = _worst_case(log, ranking, rates)
-    if log.roles.proxy:
-        parts = [_by_proxy(log, ranking.shares(rate), options.standard_errors) for rate in rates]
+    ranking = Ranking(risk, stages.log.weights)
+    worst = _worst_case(stages, ranking, rates)
+    if stages.proxy:
+        parts = [_by_proxy(stages, ranking.shares(rate), options.standard_errors) for rate in rates]
         lower, low, high, upper = np.transpose(parts)
         lower, low = (np.clip(worst.lower + x, worst.lower, worst.upper) for x in (lower, low))
         high, upper = (np.clip(worst.upper - x, lower, worst.upper) for x in (high, upper))
         worst = Curve(worst.estimate, lower, upper, (low - lower, upper - high))
-    return _allowing_for_open(log, ranking, rates, worst, options)
+    return _allowing_for_open(stages, ranking, rates, worst, options)
 
 
-def robust_range(log: DecisionLog, risk: Floats, rates: Floats, options: CurveSettings) -> Curve:
+def robust_range(stages: Stages, risk: Floats, rates: Floats, options: CurveSettings) -> Curve:
     """Bound the failure rate by the worst case of lenient deciders, widened by sampling error.
 
     It assumes that cases reach deciders at random within strata, and that deciders affect
@@ -49,34 +49,37 @@ def robust_range(log: DecisionLog, risk: Floats, rates: Floats, options: CurveSe
     The range lies within the worst case. It equals it when deciders do not differ in leniency,
     and at any rate where its ends cross, which is evidence against random assignment.
     """
-    ranking = Ranking(risk, log.weights)
-    worst = _worst_case(log, ranking, rates)
-    peers = find_peers(log, ranking)
+    ranking = Ranking(risk, stages.log.weights)
+    worst = _worst_case(stages, ranking, rates)
+    peers = find_peers(stages.log, stages.known, ranking)
     if peers is None:
-        return _allowing_for_open(log, ranking, rates, worst, options)
+        return _allowing_for_open(stages, ranking, rates, worst, options)
     bad_rates = [
-        _bad_rates(log, peers, ranking.shares(rate), widest, options.standard_errors)
+        _bad_rates(stages, peers, ranking.shares(rate), widest, options.standard_errors)
         for rate, widest in zip(
             rates, (np.array([worst.lower, worst.upper]) / rates).T, strict=True
         )
     ]
     lower, low, high, upper = np.clip(np.transpose(bad_rates) * rates, worst.lower, worst.upper)
     curve = Curve(worst.estimate, lower, upper, (low - lower, upper - high))
-    return _allowing_for_open(log, ranking, rates, curve, options)
+    return _allowing_for_open(stages, ranking, rates, curve, options)
 
 
-def _worst_case(log: DecisionLog, ranking: Ranking, rates: Floats) -> Curve:
-    lower, unknown = (ranking.totals(values, rates) for values in expected_outcomes(log))
+def _worst_case(stages: Stages, ranking: Ranking, rates: Floats) -> Curve:
+    lower, unknown = (
+        ranking.totals(x, rates) for x in (stages.known.expected, stages.known.unknown)
+    )
     return Curve(np.full(len(rates), np.nan), lower, lower + unknown)
 
 
 def _allowing_for_open(
-    log: DecisionLog, ranking: Ranking, rates: Floats, curve: Curve, options: CurveSettings
+    stages: Stages, ranking: Ranking, rates: Floats, curve: Curve, options: CurveSettings
 ) -> Curve:
     """Add the error of the open cases' expected failures, but never pass what is certain."""
-    if not open_cases(log).any():
+    log = stages.log
+    if not log.censored.any():
         return curve
-    errors = np.array([error_of_expected(log, ranking.shares(rate)) for rate in rates])
+    errors = np.array([stages.known.standard_error(log, ranking.shares(rate)) for rate in rates])
     margin = options.standard_errors * errors
     certain = (ranking.totals(x, rates) for x in (log.failed, log.failed | ~log.labelled))
     lower, upper = np.clip(curve.widened(margin, margin), *certain)
@@ -85,30 +88,32 @@ def _allowing_for_open(
     return Curve(curve.estimate, lower, upper, margins)
 
 
-def _by_proxy(log: DecisionLog, shares: Floats, errors: float) -> Sequence[float]:
+def _by_proxy(stages: Stages, shares: Floats, errors: float) -> Sequence[float]:
     """The failures that the proxies add to the lower end, and the successes for the upper end.
 
     The first and the last allow for chance.
     """
-    proxies, accuracy = usable_proxies(log), Accuracy.of(log)
-    refused = shares * log.weights / log.weights.sum() * (~log.accepted & expected_outcomes(log)[1])
-    mass = refused * ~np.isnan(proxies)
+    log, proxy = stages.log, stages.proxy
+    assert proxy is not None
+    refused = shares * log.weights / log.weights.sum() * (log.status >= Status.JUDGED)
+    mass = refused * informing(log)
     if not mass.any():
         return 0.0, 0.0, 0.0, 0.0
-    count, (found, cleared) = at_effective_size(mass).sum(), accuracy.rates
-    shown = np.average(proxies == 1, weights=mass)
+    accuracy = proxy.rates(np.average(stages.own_maturity, weights=mass))
+    count, (found, cleared) = at_effective_size(mass).sum(), accuracy
+    shown = np.average(log.cases[log.roles.proxy] == 1, weights=mass)
     rate = np.clip((shown + cleared - 1) / (found + cleared - 1), 0, 1)
     steady = (shown * count + 2) / (count + 4)
-    doubts = np.array([rate, 1 - rate]) * accuracy.rates * (1 - accuracy.rates) * accuracy.sd
+    doubts = np.array([rate, 1 - rate]) * accuracy * (1 - accuracy) * proxy.accuracy_sd
     error = np.sqrt(steady * (1 - steady) / count + doubts @ doubts) / (found + cleared - 1)
     least, low, high, most = np.clip(rate + errors * error * np.array([-1, 0, 0, 1]), 0, 1)
-    odds, others = min(selection_range(log.roles)[0], 1.0), refused.sum() - mass.sum()
+    odds, others = min(proxy.selection_range[0], 1.0), refused.sum() - mass.sum()
     failures = [x * mass.sum() + others * odds * x / (1 - x + odds * x) for x in (least, low)]
     return *failures, (1 - high) * mass.sum(), (1 - most) * mass.sum()
 
 
 def _bad_rates(
-    log: DecisionLog, peers: Peers, shares: Floats, widest: Floats, errors: float
+    stages: Stages, peers: Peers, shares: Floats, widest: Floats, errors: float
 ) -> Sequence[float]:
     """Known failures bound the bad rate from below, and known successes from above.
 
@@ -117,8 +122,8 @@ def _bad_rates(
     unimproved = np.repeat(widest, 2).tolist()
     if not shares.any():
         return unimproved
-    picks = Picks(log, peers, shares)
-    failed, unknown = expected_outcomes(log)
+    picks = Picks(stages.log, peers, shares)
+    failed, unknown = stages.known.expected, stages.known.unknown
     failures = picks.end(failed, peers.failing, errors)
     successes = picks.end(1 - failed - unknown, 1 - peers.failing, errors)
     if max(failures.least(errors), widest[0]) > min(1 - successes.least(errors), widest[1]):

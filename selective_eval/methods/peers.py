@@ -9,7 +9,7 @@ from selective_eval.core import Bools, Floats, Ints, group_means, ratio
 from selective_eval.log.caseloads import caseloads
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.dispersion import DeciderComparison
-from selective_eval.log.maturing import expected_outcomes
+from selective_eval.log.known import KnownOutcomes
 from selective_eval.policy.ranking import Ranking
 
 GRADES = 41
@@ -49,7 +49,7 @@ class Peers:
     failing: Floats
 
 
-def find_peers(log: DecisionLog, ranking: Ranking) -> Peers | None:
+def find_peers(log: DecisionLog, known: KnownOutcomes, ranking: Ranking) -> Peers | None:
     """Grade the deciders, or return ``None`` if they show no difference in leniency."""
     weights, loads = log.weights * log.weights.sum() / (log.weights @ log.weights), caseloads(log)
     typical_stratum = np.bincount(log.stratum)[log.stratum].mean()
@@ -57,7 +57,7 @@ def find_peers(log: DecisionLog, ranking: Ranking) -> Peers | None:
     keys, cell = np.unique(log.stratum * bands + ranking.bands(bands), return_inverse=True)
     stratum, band = np.divmod(keys, bands)
     has_peers = np.bincount(loads.stratum)[stratum] > 1
-    failed, unknown = expected_outcomes(log)
+    failed, unknown = known.expected, known.unknown
     labelling = _cell_rates(cell, band, ~unknown, weights)
     surprise = ~unknown - labelling[cell]
     spread = DeciderComparison(log).dispersion(surprise).between

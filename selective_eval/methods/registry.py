@@ -10,10 +10,12 @@ from selective_eval.cfbi.models.published import PUBLISHED
 from selective_eval.cfbi.priors import Priors
 from selective_eval.core import Curve, Floats, unknown_name
 from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.known import KnownOutcomes
 from selective_eval.methods import baselines
 from selective_eval.methods.bounds import proxy_range, robust_range, worst_case
-from selective_eval.methods.imputer import Imputer, KernelFit
 from selective_eval.methods.settings import CurveSettings
+from selective_eval.outcomes.kernel_signal import KernelFit
+from selective_eval.outcomes.stages import STAGES, Stages
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +27,9 @@ class Method:
     assumption
         A plain sentence for the report. ``{parcelling_factor}`` and other settings are filled in.
     model, fit, curve
-        How it runs; each method has one of these. A ``model`` is sampled by NUTS, and ``fit``
-        gives an imputer in closed form. ``curve`` imputes nothing: it takes the log, each case's
-        risk, the acceptance rates and the settings.
+        How it runs. A ``model`` of the hidden signal is sampled by NUTS, and ``fit`` stands in for
+        one in closed form. ``curve`` imputes nothing: it takes the log with its stages, each case's
+        risk, the acceptance rates and the settings. With none of these, the stages alone impute.
     settings
         The settings that it alone reads. The report says so if one is given in vain.
     bounds
@@ -53,8 +55,8 @@ class Method:
     name: str
     assumption: str
     model: Model | None = None
-    fit: Callable[[str, DecisionLog, int, tuple[int, int]], Imputer] | None = None
-    curve: Callable[[DecisionLog, Floats, Floats, CurveSettings], Curve] | None = None
+    fit: Callable[[DecisionLog, KnownOutcomes, int, tuple[int, int]], KernelFit] | None = None
+    curve: Callable[[Stages, Floats, Floats, CurveSettings], Curve] | None = None
     settings: tuple[str, ...] = ()
     bounds: bool = False
     caption: str = ""
@@ -75,7 +77,11 @@ class Method:
 
 _RANDOM = "Cases reach deciders at random within strata"
 
-# These four have a part of their own in every verdict or report.
+# These have a part of their own in every plan, verdict or report.
+STAGES_ALONE = Method(
+    "extrapolation",
+    "Rules made every refusal, so nothing is hidden. A regression describes the booked cases.",
+)
 SWEPT = Method(
     PROBIT.name,
     f"{_RANDOM}. All deciders see one hidden signal, which is bell-shaped.",
@@ -132,6 +138,7 @@ _IN_ORDER = (
         needs_few_terms=True,
         nothing_hidden=True,
     ),
+    STAGES_ALONE,
     Method(
         "proxy-range",
         "The proxy errs on refused cases as it does on accepted ones, or as stated; and refused "
@@ -183,17 +190,18 @@ _IN_ORDER = (
 )
 METHODS = {method.name: method for method in _IN_ORDER}
 # Those that any log can run.
-USUAL_METHODS = tuple(method.name for method in _IN_ORDER if not method.needs_proxy)
+USUAL_METHODS = tuple(x.name for x in _IN_ORDER if not x.needs_proxy and x is not STAGES_ALONE)
 MODELS = {method.name: method.model for method in _IN_ORDER if method.model}
 
 
 def default_priors(model: str = "cfbi-probit") -> Priors:
-    """Give a model's default priors.
+    """Give the default priors of a model of the hidden signal, or of another stage.
 
     Parameters
     ----------
     model
-        ``"cfbi"``, ``"cfbi-probit"`` or ``"cfbi-flexible"``.
+        ``"cfbi"``, ``"cfbi-probit"`` or ``"cfbi-flexible"``; or ``"extrapolation"``, ``"ageing"``,
+        ``"proxy"`` or ``"losses"``.
 
     Returns
     -------
@@ -206,7 +214,11 @@ def default_priors(model: str = "cfbi-probit") -> Priors:
     >>> import selective_eval as se
     >>> se.default_priors("cfbi-probit")["rho"]
     Uniform(lower=-1, upper=1)
+    >>> se.default_priors("extrapolation").to_dict()["step"]
+    'Normal(mu=0.05, sigma=0.3)'
     """
-    if model not in MODELS:
-        raise unknown_name("model", model, MODELS)
-    return MODELS[model].priors
+    defaults = {name: one.priors for name, one in MODELS.items()}
+    defaults |= {name: stage.defaults for name, stage in STAGES.items()}
+    if model not in defaults:
+        raise unknown_name("model or stage", model, defaults)
+    return defaults[model]

@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from selective_eval.core import Bools, Floats, InputError, quoted
 from selective_eval.log.decision_log import DecisionLog, user_table
-from selective_eval.log.maturing import as_counted
+from selective_eval.log.derived import shuffled_positions
+from selective_eval.log.known import KnownOutcomes
 from selective_eval.log.meanings import EVERY_OTHER
 from selective_eval.log.roles import Roles
 from selective_eval.policy.logistic import by_fold
@@ -34,9 +35,7 @@ def is_unfitted(given: Any) -> bool:
 def estimator_values(log: DecisionLog, name: str, estimator: Any, *, is_score: bool) -> Any:
     """Each case's risk; or for a rule, the estimator's own predictions."""
     if is_unfitted(estimator):
-        if not is_score:
-            raise InputError(f"The rule {name!r} is not fitted. Fit it, or give it as a score.")
-        return _cross_fitted(log, name, estimator)
+        raise InputError(f"The rule {name!r} is not fitted. Fit it, or give it as a score.")
     table = select_columns(user_table(log).rows, _columns(log, name, estimator))
     inputs = table if hasattr(estimator, "feature_names_in_") else table.to_numpy()
     with _explained(name, table):
@@ -46,15 +45,18 @@ def estimator_values(log: DecisionLog, name: str, estimator: Any, *, is_score: b
         return _risk(estimator, inputs, _failure_classes(name, classes, log.roles))
 
 
-def _cross_fitted(log: DecisionLog, name: str, estimator: Any) -> Floats:
+def cross_fitted_risk(log: DecisionLog, known: KnownOutcomes, name: str, estimator: Any) -> Floats:
+    """Score each fold by a copy of the estimator that was fitted to the others."""
     features = tuple(dict.fromkeys(log.roles.features + log.roles.outcome_only))
     if not features:
         raise InputError(f"The estimator {name!r} is not fitted, and needs --features to learn on.")
-    table, counted = select_columns(user_table(log).rows, features), as_counted(log)
+    table = select_columns(user_table(log).rows, features)
+    # Not every estimator takes weights, so a censored case is kept as often as its weight says.
+    kept = known.share > shuffled_positions(log) / len(log)
 
     def predict(held_out: Bools) -> Floats:
-        train = counted.labelled & ~held_out
-        model = clone(estimator).fit(table[train], counted.failed[train].astype(int))
+        train = kept & ~held_out
+        model = clone(estimator).fit(table[train], known.failed[train].astype(int))
         if not _classifies(model):
             return model.predict(table[held_out])
         return _risk(model, table[held_out], model.classes_ == 1)

@@ -15,8 +15,8 @@ from scipy.stats import rankdata
 
 from selective_eval.core import Bools, Floats, ratio
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.derived import full_design, linear_design, with_columns
-from selective_eval.log.maturing import as_counted
+from selective_eval.log.derived import exposures, full_design, linear_design, with_columns
+from selective_eval.log.known import KnownOutcomes
 from selective_eval.log.plain_terms import normal_scores
 from selective_eval.policy.in_sample import SIGNS
 from selective_eval.policy.logistic import MOST_TERMS_TO_FACTORISE, logistic_probabilities
@@ -30,8 +30,10 @@ INFORMATION_ALARM_RATE = 0.01
 def with_policies_as_terms(log: DecisionLog, policies: Sequence[Policy]) -> DecisionLog:
     """Add to the log's terms each policy that the terms so far do not already determine."""
     added: dict[str, Floats] = {}
+    # Amounts weigh the outcomes as a policy does, so the models must know them too.
+    amounts = [Policy(log.roles.exposure, exposures(log))] if log.roles.exposure else []
     widened = log
-    for policy in policies:
+    for policy in (*policies, *amounts):
         # A score that has seen the outcomes would teach the models its own false confidence.
         if policy.kind == "default" or policy.training in SIGNS:
             continue
@@ -61,12 +63,12 @@ def is_determined(log: DecisionLog, risk: Floats) -> bool:
     return bool((rest.var(axis=0) < _UNEXPLAINED_SHARE * targets.var(axis=0)).any())
 
 
-def information_p_value(log: DecisionLog, values: Floats) -> float:
+def information_p_value(log: DecisionLog, known: KnownOutcomes, values: Floats) -> float:
     """Test whether values that were not in the fit predict decisions or outcomes beyond it."""
     if not np.isnan(values).any() and is_determined(log, values):
         return 1.0
-    normal, counted = normal_scores(values), as_counted(log)
-    tests = ((log.accepted, np.ones(len(log), dtype=bool)), (counted.failed, counted.labelled))
+    normal = normal_scores(values)
+    tests = ((log.accepted, np.ones(len(log))), (known.failed, known.share))
     return min(1.0, 2 * min(_score_test(log, normal, *test) for test in tests))
 
 
@@ -103,11 +105,11 @@ def _unexplained_by_iterating(matrix: Floats, targets: Floats, weights: Floats) 
     return targets - terms @ np.transpose(slopes)
 
 
-def _score_test(log: DecisionLog, added: Floats, target: Bools, rows: Bools) -> float:
+def _score_test(log: DecisionLog, added: Floats, target: Bools, share: Floats) -> float:
     """Rao's test, with a robust variance, for one more term in a logistic regression."""
     matrix = full_design(log).matrix()
-    fitted = logistic_probabilities(matrix, target, log.weights, rows)
-    weights = log.weights * rows
+    fitted = logistic_probabilities(matrix, target, log.weights, share)
+    weights = log.weights * share
     new_part = _unexplained(matrix, added[:, None], weights * fitted * (1 - fitted))[:, 0]
     pulls = weights * (target - fitted) * new_part
     return float(2 * ndtr(-abs(pulls.sum()) / max(np.linalg.norm(pulls), 1e-12)))

@@ -12,8 +12,8 @@ from selective_eval.log.codes import as_rule, as_score, is_in_labels
 from selective_eval.log.decision_log import DecisionLog, user_table
 from selective_eval.log.derived import knocked_out
 from selective_eval.log.encoding import Encoding
-from selective_eval.log.maturing import as_counted
-from selective_eval.policy.estimators import estimator_values, is_unfitted
+from selective_eval.log.known import KnownOutcomes
+from selective_eval.policy.estimators import cross_fitted_risk, estimator_values, is_unfitted
 from selective_eval.policy.logistic import cross_fitted
 from selective_eval.tables.frames import holds_numbers, is_categorical, rows_where
 
@@ -82,7 +82,11 @@ class Policy:
 
 
 def read_policies(
-    log: DecisionLog, scores: Any, rules: Any, higher_is_safer: Sequence[str] | str
+    log: DecisionLog,
+    known: KnownOutcomes,
+    scores: Any,
+    rules: Any,
+    higher_is_safer: Sequence[str] | str,
 ) -> list[Policy]:
     """Read scores and rules, each a column, a Series, a callable or an estimator."""
     named_scores, named_rules = by_name(scores), by_name(rules)
@@ -94,7 +98,10 @@ def read_policies(
         raise InputError(f"{name!r} is both a score and a rule. Give each policy its own name.")
     policies = []
     for name, given in named_scores.items():
-        values = _values(log, name, given, is_score=True)
+        if is_unfitted(given):
+            values = cross_fitted_risk(log, known, name, given)
+        else:
+            values = _values(log, name, given, is_score=True)
         score = Policy(name, -values, "safety-score") if name in safer else Policy(name, values)
         policies.append(replace(score, training="cross-fitted") if is_unfitted(given) else score)
     for name, given in named_rules.items():
@@ -102,7 +109,7 @@ def read_policies(
     return [_constrained(log, policy) for policy in policies]
 
 
-def default_policy(log: DecisionLog) -> Policy:
+def default_policy(log: DecisionLog, known: KnownOutcomes) -> Policy:
     """A logistic model of the features, each case scored by a fit to other accepted cases."""
     features = log.roles.features + log.roles.outcome_only
     cases = log.cases.assign(**{name: _without_extremes(log.cases[name]) for name in features})
@@ -110,8 +117,7 @@ def default_policy(log: DecisionLog) -> Policy:
     matrix = encoding.apply(cases).matrix()
     if matrix.shape[1] == 0:
         raise InputError("There is no policy to evaluate. Give --score, or --features that vary.")
-    counted = as_counted(log)
-    risk = cross_fitted(log, matrix, counted.failed, counted.labelled)
+    risk = cross_fitted(log, matrix, known.failed, known.share)
     return _constrained(log, Policy(DEFAULT_POLICY, risk, "default", training="cross-fitted"))
 
 

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from selective_eval.cfbi.fit import Fit, draws_for
+from selective_eval.cfbi.fit import SignalFit
+from selective_eval.cfbi.model import draw_count
 from selective_eval.core import Floats, Ints
-from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.derived import fixed_sample, within_strategy
-from selective_eval.log.maturing import as_counted
-from selective_eval.methods.grouped import numbered_groups
-from selective_eval.methods.imputer import summarise
+from selective_eval.log.decision_log import DecisionLog, with_cases
+from selective_eval.log.derived import fixed_sample
+from selective_eval.log.known import KnownOutcomes
+from selective_eval.outcomes.grouped import numbered_groups
+from selective_eval.outcomes.imputer import summarise
 from selective_eval.policy.policies import Policy, stated_probability
 from selective_eval.policy.ranking import Ranking
 from selective_eval.questions.population import Population, masses
@@ -25,10 +26,10 @@ MOST_CASES = 20_000
 _REPLICATES = 200
 
 
-def discrimination(log: DecisionLog, policy: Policy) -> Question:
+def discrimination(log: DecisionLog, known: KnownOutcomes, policy: Policy) -> Question:
     """AUC, Gini and KS, and the Brier score of a probability, on the cases that have a score."""
     subjects = pd.DataFrame({"policy": [policy.name]})
-    return _beside_accepted("accuracy", log, subjects, accuracy_of(policy))
+    return _beside_accepted("accuracy", log, known, subjects, accuracy_of(policy))
 
 
 def accuracy_of(policy: Policy) -> Callable[[Population], Measures]:
@@ -46,15 +47,15 @@ def accuracy_of(policy: Policy) -> Callable[[Population], Measures]:
     return measure
 
 
-def calibration(log: DecisionLog, policy: Policy) -> Question:
+def calibration(log: DecisionLog, known: KnownOutcomes, policy: Policy) -> Question:
     """The share that would fail in each tenth of the score, beside what the score predicts."""
     band = score_bands(log, policy)
     labels = {"subject": [str(place + 1) for place in range(band.max() + 1)]}
-    return _calibration_in(band, labels, log, policy)
+    return _calibration_in(band, labels, log, known, policy)
 
 
 def _calibration_in(
-    band: Ints, labels: dict[str, Any], log: DecisionLog, policy: Policy
+    band: Ints, labels: dict[str, Any], log: DecisionLog, known: KnownOutcomes, policy: Policy
 ) -> Question:
     mass = masses(log) * policy.scored
     into_bands, shares = by_group(band, policy.scored.astype(float)), np.bincount(band, mass)
@@ -75,11 +76,11 @@ def _calibration_in(
             "highest_score": values.max(),
         }
     )
-    return _beside_accepted("calibration", log, subjects, measure)
+    return _beside_accepted("calibration", log, known, subjects, measure)
 
 
 def discrimination_by_group(
-    log: DecisionLog, policy: Policy, column: pd.Series, note: str
+    log: DecisionLog, known: KnownOutcomes, policy: Policy, column: pd.Series, note: str
 ) -> Question:
     """:func:`discrimination`, within each group."""
     group, names = numbered_groups(column)
@@ -92,19 +93,19 @@ def discrimination_by_group(
 
     facts = {"policy": policy.name, "group": str(column.name), "subject": names}
     subjects = pd.DataFrame(facts | {"rows": np.bincount(group)})
-    question = _beside_accepted("accuracy-by-group", log, subjects, measure)
+    question = _beside_accepted("accuracy-by-group", log, known, subjects, measure)
     return replace(question, note=note, group=str(column.name))
 
 
 def calibration_by_group(
-    log: DecisionLog, policy: Policy, column: pd.Series, note: str
+    log: DecisionLog, known: KnownOutcomes, policy: Policy, column: pd.Series, note: str
 ) -> Question:
     """:func:`calibration` within each group, on the same bands for all."""
     group, names = numbered_groups(column)
     keys, cell = np.unique(group * _BANDS + score_bands(log, policy), return_inverse=True)
     labels = {"group": str(column.name), "subject": np.array(names)[keys // _BANDS]}
     labels |= {"band": keys % _BANDS + 1, "rows": np.bincount(cell, policy.scored).astype(int)}
-    question = _calibration_in(cell, labels, log, policy)
+    question = _calibration_in(cell, labels, log, known, policy)
     return replace(question, name="calibration-by-group", note=note, group=str(column.name))
 
 
@@ -124,11 +125,14 @@ def _stated(policy: Policy) -> Floats:
 
 
 def _beside_accepted(
-    name: str, log: DecisionLog, subjects: pd.DataFrame, measure: Callable[[Population], Measures]
+    name: str,
+    log: DecisionLog,
+    known: KnownOutcomes,
+    subjects: pd.DataFrame,
+    measure: Callable[[Population], Measures],
 ) -> Question:
-    counted = as_counted(log)
-    everyone = Population.of(log, counted.failed)
-    seen = replace(everyone, mass=everyone.mass * (log.accepted & counted.labelled)[:, None])
+    everyone = Population.of(log, known.expected)
+    seen = replace(everyone, mass=everyone.mass * (log.accepted & ~known.unknown)[:, None])
     return Question(name, subjects, measure, accepted_only=measure(seen))
 
 
@@ -142,15 +146,15 @@ def _auc_and_ks(bad: Floats, sizes: Floats) -> tuple[Floats, Floats]:
     return auc, share_of(abs(gaps).max(axis=0), pairs)
 
 
-def predictive_check(fit: Fit, policy: Policy, level: float) -> pd.DataFrame:
+def predictive_check(fit: SignalFit, policy: Policy, level: float) -> pd.DataFrame:
     """Replicate the acceptance rate, and the accepted cases' bad rate, in each tenth of a score.
 
-    A large log is checked on a fixed sample. Cases that the old strategy declines are left out.
+    A large log is checked on a fixed sample. Cases that a rule declines are left out.
     """
-    log, rng = as_counted(fit.log), np.random.default_rng([fit.seed, 2])
+    log, known, rng = fit.log, fit.known, np.random.default_rng([fit.seed, 2])
     rows = np.sort(fixed_sample(log, MOST_CASES))
-    band, weights = score_bands(log, policy)[rows], (log.weights * within_strategy(log))[rows]
-    seen = weights * (log.accepted & log.labelled)[rows]
+    band, weights = score_bands(log, policy)[rows], (log.weights * log.passed)[rows]
+    seen = weights * (log.accepted * known.share)[rows]
 
     def rates(accepted: np.ndarray, failed: np.ndarray) -> np.ndarray:
         pairs = ((weights, accepted), (seen, failed))
@@ -158,15 +162,15 @@ def predictive_check(fit: Fit, policy: Policy, level: float) -> pd.DataFrame:
             [share_of(np.bincount(band, w * x), np.bincount(band, w)) for w, x in pairs]
         )
 
-    thinned = fit.thinned(max(1, int(np.prod(fit.layout)) // _REPLICATES))
+    thinned = fit.isel(draw=slice(None, None, max(1, draw_count(fit.posterior) // _REPLICATES)))
     replicates = [
         rates(
             rng.random(len(rows)) >= np.exp(draw.log_chance(1, 0)),
             rng.random(len(rows)) < draw.failure_given(-1),
         )
-        for draw in draws_for(thinned, rows)
+        for draw in thinned.equations(with_cases(log, log.cases.iloc[rows]))
     ]
-    observed = rates(log.accepted[rows], log.failed[rows])
+    observed = rates(log.accepted[rows], known.failed[rows])
     figures = (observed, *summarise(np.array(replicates), level))
     index = pd.MultiIndex.from_product(
         [("accepted", "bad_rate"), range(1, observed.shape[1] + 1)], names=("quantity", "band")

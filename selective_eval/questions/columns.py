@@ -8,6 +8,7 @@ import pandas as pd
 from selective_eval.core import Floats, InputError, require_between
 from selective_eval.log.decision_log import DecisionLog, user_table
 from selective_eval.log.derived import with_columns
+from selective_eval.log.known import KnownOutcomes
 from selective_eval.log.roles import Roles
 from selective_eval.policy.information import INFORMATION_ALARM_RATE, information_p_value
 from selective_eval.questions.profit import Stakes
@@ -33,7 +34,7 @@ def read_amount(log: DecisionLog, role: str, given: Any) -> Floats:
     return column.to_numpy()
 
 
-def read_stakes(log: DecisionLog, gain: Any, loss: Any) -> Stakes:
+def read_stakes(log: DecisionLog, known: KnownOutcomes, gain: Any, loss: Any) -> Stakes:
     """Read both amounts. One that predicts outcomes beyond the model's terms biases the profit."""
     require_both_stakes(log.roles, gain, loss)
     given = {"gain": gain, "loss": loss}
@@ -42,7 +43,7 @@ def read_stakes(log: DecisionLog, gain: Any, loss: Any) -> Stakes:
         f"Biased: the {role} knows something that the models did not. Refit with it among the "
         "features, unless it was set after the outcome."
         for role, values in amounts.items()
-        if np.ptp(values) and _adds_information(log, [values])
+        if np.ptp(values) and _adds_information(log, known, [values])
     ]
     return Stakes(amounts["gain"], amounts.get("loss"), " ".join(notes))
 
@@ -68,7 +69,7 @@ def with_amounts_kept(log: DecisionLog, gain: Any, loss: Any) -> DecisionLog:
     return with_columns(log, absent, as_terms=False)
 
 
-def read_group(log: DecisionLog, given: Any) -> tuple[pd.Series, str]:
+def read_group(log: DecisionLog, known: KnownOutcomes, given: Any) -> tuple[pd.Series, str]:
     """Read a column of groups, with a note if the models lack what it knows."""
     if not isinstance(given, str | pd.Series):
         raise InputError(f"A group is a column's name or a Series, not {type(given).__name__}.")
@@ -82,7 +83,7 @@ def read_group(log: DecisionLog, given: Any) -> tuple[pd.Series, str]:
             f"{_MOST_LATE_LEVELS}. Merge them into bands, or refit with it in --group."
         )
     tested = levels[1:] if len(levels) <= 2 else levels
-    if not _adds_information(log, [(column.cat.codes == k).to_numpy(float) for k in tested]):
+    if not _adds_information(log, known, [(column.cat.codes == k).to_numpy(float) for k in tested]):
         return column, ""
     return column, (
         f"Biased: the group {column.name!r} knows something that the models did not. Refit with "
@@ -98,6 +99,6 @@ def _column(log: DecisionLog, role: str, given: str | pd.Series) -> pd.Series:
     return user_table(log).column(given)
 
 
-def _adds_information(log: DecisionLog, columns: list[Floats]) -> bool:
-    chances = (information_p_value(log, values) for values in columns)
+def _adds_information(log: DecisionLog, known: KnownOutcomes, columns: list[Floats]) -> bool:
+    chances = (information_p_value(log, known, values) for values in columns)
     return any(chance * len(columns) < INFORMATION_ALARM_RATE for chance in chances)

@@ -16,8 +16,8 @@ import pandas as pd
 
 from selective_eval.core import DECIDERS, Floats, Ints
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.maturing import expected_outcomes
-from selective_eval.methods.grouped import numbered_groups
+from selective_eval.log.known import KnownOutcomes
+from selective_eval.outcomes.grouped import numbered_groups
 from selective_eval.policy.policies import Policy
 from selective_eval.questions.people import largest_group
 from selective_eval.questions.population import Population
@@ -103,13 +103,15 @@ def disparate_impact(
     return Question("disparity", pd.DataFrame(facts), measure, group=column)
 
 
-def impact_bounds(log: DecisionLog, group: Ints, failure_ranges: Floats) -> Floats:
+def impact_bounds(
+    log: DecisionLog, outcomes: KnownOutcomes, group: Ints, failure_ranges: Floats
+) -> Floats:
     """Bound the deciders' disparate impact on each group but the largest, with no model.
 
     All that it needs beyond the log is each group's failure rate if everyone were accepted, so it
     is worked out over ``failure_ranges``, which has a row of two ends for each group.
     """
-    reference, (failed, unknown) = largest_group(log, group), expected_outcomes(log)
+    reference, failed, unknown = largest_group(log, group), outcomes.expected, outcomes.unknown
     size, accepted, known, pending = (
         np.bincount(group, log.weights * x)
         for x in (1, log.accepted, log.accepted * failed, log.accepted * unknown)

@@ -11,9 +11,9 @@ from selective_eval.log.new_cases import (
     warn_of_differences,
     with_strategy_columns,
 )
-from selective_eval.methods.forecast import forecasts
-from selective_eval.methods.imputer import Imputer, corrected_blocks, imputed_blocks, summarise
-from selective_eval.questions.question import even_mean, thinned_for_answers
+from selective_eval.outcomes.imputer import Imputer, imputed_blocks, summarise
+from selective_eval.outcomes.model import OutcomeModel
+from selective_eval.questions.question import thinned_for_answers
 from selective_eval.tables.frames import is_categorical, select_columns
 
 _CASES_AT_ONCE = 20_000
@@ -23,7 +23,7 @@ def imputed_cases(fit: Imputer, imputations: int, level: float) -> pd.DataFrame:
     """One row for each case. A known outcome is kept as it is, in every column."""
     fit, log = thinned_for_answers(fit, least=imputations), fit.log
     kept, unlabelled = _spread_draws(fit, imputations), ~log.labelled
-    chances = np.empty((np.prod(fit.layout), unlabelled.sum()), dtype=np.float32)
+    chances = np.empty((fit.size, unlabelled.sum()), dtype=np.float32)
     outcomes, start = np.tile(log.failed.astype(np.int8), (imputations, 1)), 0
     for block, drawn in imputed_blocks(fit):
         chances[start : start + len(block)] = block
@@ -45,7 +45,7 @@ def weighted_cases(fit: Imputer) -> pd.DataFrame:
     for name in {"failed", "sample_weight", "labelled"} & {*features, roles.id}:
         raise InputError(f"The training set has its own column {name!r}. Rename that of the log.")
     chances = log.failed.astype(float)
-    chances[~log.labelled] = _even_mean_of_blocks(fit).round(6)
+    chances[~log.labelled] = np.round(sum(fit.failure_probabilities()) / fit.size, 6)
     rows = np.repeat(np.arange(len(log)), 2 - log.labelled)
     failed = np.where(log.labelled[rows], log.failed[rows], np.diff(rows, prepend=-1) > 0)
     table = log.cases[features].iloc[rows]
@@ -58,13 +58,13 @@ def weighted_cases(fit: Imputer) -> pd.DataFrame:
 
 
 def predicted_cases(
-    fit: Imputer, table: pd.DataFrame, key: str | None, level: float
+    fit: OutcomeModel, table: pd.DataFrame, key: str | None, level: float
 ) -> pd.DataFrame:
     """One row for each new case, with a warning if they differ from the log's."""
     fit, log = thinned_for_answers(fit), fit.log
     cases = with_strategy_columns(log, new_cases(log, table), table)
     warn_of_differences(log, cases)
-    chances = np.array([draw.astype(np.float32) for draw in forecasts(fit, cases)])
+    chances = np.array([draw.astype(np.float32) for draw in fit.forecasts(cases)])
     figures = _summaries(chances, level, fit.rho_of_draws)
     columns = dict(zip(("failure_probability", "lower", "upper"), figures, strict=True))
     beyond = beyond_the_log(log, cases)
@@ -84,19 +84,9 @@ def _keyed(table: pd.DataFrame, key: str | None, given: pd.DataFrame) -> pd.Data
     return table
 
 
-def _even_mean_of_blocks(fit: Imputer) -> Floats:
-    rho = np.zeros(np.prod(fit.layout)) if fit.rho_of_draws is None else fit.rho_of_draws
-    _, value, counts = np.unique(rho, return_inverse=True, return_counts=True)
-    weights, total = 1 / (len(counts) * counts[value]), np.zeros((~fit.log.labelled).sum())
-    for block in corrected_blocks(fit):
-        own, weights = np.split(weights, [len(block.chances)])
-        total += own @ block.chances
-    return total
-
-
 def _spread_draws(fit: Imputer, imputations: int) -> np.ndarray:
     """Pick draws far apart, and evenly from each assumed correlation."""
-    draws, rho = int(np.prod(fit.layout)), fit.rho_of_draws
+    draws, rho = fit.size, fit.rho_of_draws
     if imputations > draws:
         raise InputError(f"There are {draws:,} draws, too few for {imputations:,} imputations.")
     order = np.arange(draws) if rho is None else np.argsort(rho, kind="stable")
@@ -107,6 +97,5 @@ def _summaries(chances: np.ndarray, level: float, rho: Floats | None) -> Floats:
     summaries = np.empty((3, chances.shape[1]))
     for start in range(0, chances.shape[1], _CASES_AT_ONCE):
         cases = slice(start, start + _CASES_AT_ONCE)
-        part = chances[:, cases].astype(float)
-        summaries[:, cases] = even_mean(part, rho), *summarise(part, level, rho)[1:]
+        summaries[:, cases] = summarise(chances[:, cases].astype(float), level, rho)
     return summaries.round(6)

@@ -9,7 +9,7 @@ from scipy.stats import beta
 from selective_eval.core import DECIDERS, Floats, Ints
 from selective_eval.core.arrays import effective_counts, group_means, ratio
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.methods.grouped import numbered_groups
+from selective_eval.outcomes.grouped import numbered_groups
 from selective_eval.policy.policies import Policy
 from selective_eval.questions.population import Population, masses
 from selective_eval.questions.question import Measures, Question

@@ -6,7 +6,7 @@ import pandas as pd
 from selective_eval.core import Ints
 from selective_eval.core.arrays import at_effective_size
 from selective_eval.core.records import rounded
-from selective_eval.log.decision_log import DecisionLog, assemble_log
+from selective_eval.log.decision_log import DecisionLog, with_cases
 from selective_eval.log.new_cases import stability_index
 from selective_eval.log.periods import PERIOD
 from selective_eval.policy.policies import Policy
@@ -58,7 +58,7 @@ def by_period(
 def _pairing(
     log: DecisionLog, rows: Ints, policy: Policy, baseline: Policy | None, rate: float | None
 ) -> Pairing:
-    part = assemble_log(log.roles, log.cases.iloc[rows], log.ledger, log.encoding)
+    part = with_cases(log, log.cases.iloc[rows])
     return Pairing.of(part, policy.part(rows), baseline and baseline.part(rows), rate)
 
 

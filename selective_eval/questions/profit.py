@@ -9,8 +9,7 @@ from scipy import sparse
 
 from selective_eval.core import Floats
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.derived import deciders_rate
-from selective_eval.methods.losses import exposures
+from selective_eval.log.derived import deciders_rate, exposures
 from selective_eval.policy.policies import Policy
 from selective_eval.questions.comparison import swapped
 from selective_eval.questions.pairing import Pairing, Side

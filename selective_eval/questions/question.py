@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
 from selective_eval.core import Bools, Floats
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.methods.imputer import Imputer, imputed_blocks, summarise
-from selective_eval.methods.losses import draw_losses
+from selective_eval.outcomes.imputer import Imputer, imputed_blocks, summarise
 from selective_eval.parallel.context import require_running
 from selective_eval.questions.population import (
     MOST_DRAWS_IN_A_BLOCK,
@@ -24,6 +24,7 @@ _FEWEST_AT_A_RHO, _MOST_AT_A_RHO = 50, 250
 _FEWEST_RESAMPLED, _DRAWS_FOR_A_SPREAD = 400, 200
 
 Measures = Mapping[str, Floats]
+AnyImputer = TypeVar("AnyImputer", bound=Imputer)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +90,7 @@ class Measured:
         _, lower, upper = summarise(self.sampled[quantity].T, level, rho)
         _, low, high = summarise(future, level, None if rho is None else rho[: len(future)])
         columns = {
-            "estimate": even_mean(self.draws[quantity].T, rho),
+            "estimate": self.draws[quantity].mean(axis=1),
             "lower": lower,
             "upper": upper,
             # Monte Carlo error must not make new cases look surer than the log's own.
@@ -192,20 +193,12 @@ def measure_on_new_cases(
     return _joined([[question.measure(cases)] for cases in blocks])[0]
 
 
-def thinned_for_answers(fit: Imputer, least: int = 0) -> Imputer:
+def thinned_for_answers(fit: AnyImputer, least: int = 0) -> AnyImputer:
     """Thin a fit, so that the time to answer grows more slowly than the log."""
-    chains, length = fit.layout
     wanted = np.clip(_CASE_DRAWS // len(fit.log), _FEWEST_DRAWS, _MOST_DRAWS)
     if fit.assumed_rho:
         wanted = len(fit.assumed_rho) * np.clip(wanted // 4, _FEWEST_AT_A_RHO, _MOST_AT_A_RHO)
-    return fit.thinned(max(1, chains * length // max(int(wanted), least)))
-
-
-def even_mean(draws: Floats, rho: Floats | None) -> Floats:
-    """Average over the first axis, with equal weight on each assumed correlation."""
-    if rho is None:
-        return draws.mean(axis=0)
-    return np.mean([draws[rho == value].mean(axis=0) for value in np.unique(rho)], axis=0)
+    return fit.thinned(max(1, fit.size // max(int(wanted), least)))
 
 
 def _measured(question: Question, fit: Imputer, kinds: Sequence[Measures]) -> Measured:
@@ -215,12 +208,13 @@ def _measured(question: Question, fit: Imputer, kinds: Sequence[Measures]) -> Me
 
 
 def _completed(fit: Imputer, in_money: bool) -> Iterator[Population]:
-    log, rng = fit.log, np.random.default_rng([fit.seed, 8])
+    log, rng, first = fit.log, np.random.default_rng([fit.seed, 8]), 0
     for _, block in imputed_blocks(fit):
         for drawn in np.array_split(block, -(-len(block) // MOST_DRAWS_IN_A_BLOCK)):
             outcomes = np.repeat(log.failed[:, None].astype(float), len(drawn), axis=1)
             outcomes[~log.labelled] = drawn.T
-            lost = draw_losses(log, outcomes, rng) if in_money else None
+            lost = fit.losses(outcomes, first, rng) if in_money else None
+            first += len(drawn)
             yield replace(Population.of(log, outcomes), lost=lost)
 
 

@@ -19,6 +19,7 @@ from selective_eval.report.sections import (
     groups,
     opening,
     people,
+    priors,
     profit,
     record,
     refused,
@@ -71,10 +72,21 @@ def _sections(findings: Findings) -> dict[str, Iterable[Block]]:
         "What does each answer assume?": _each_policy(findings, assumptions.ladder),
         **sweep,
         "Checks": record.checks(findings),
+        **(
+            {"Which assumptions did the data move?": priors.priors(findings)}
+            if _has_priors(findings)
+            else {}
+        ),
         "Diagnostics": record.diagnostics(findings),
         "What was read": record.what_was_read(findings),
         "Audit trail": record.audit_trail(findings),
     }
+
+
+def _has_priors(findings: Findings) -> bool:
+    return findings.headline is not None and bool(
+        findings.priors.get(findings.headline) or findings.stages.in_use
+    )
 
 
 def _questions(findings: Findings) -> dict[str, Iterable[Block]]:

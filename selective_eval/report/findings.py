@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from selective_eval.cfbi.fit import Fit
+from selective_eval.cfbi.priors import Priors
 from selective_eval.cfbi.sampling.diagnostics import Diagnostics
 from selective_eval.core import Check, InputError, Verdict, unknown_name
 from selective_eval.core.records import Caveat, Vocabulary, failed_for
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.methods.book import RaisedCutoff
-from selective_eval.methods.imputer import Imputer
 from selective_eval.methods.registry import SWEPT
+from selective_eval.outcomes.extrapolation import RaisedCutoff
+from selective_eval.outcomes.model import OutcomeModel
+from selective_eval.outcomes.stages import Stages
 from selective_eval.questions.question import Answers
 from selective_eval.report.words import FEWEST_ROWS_SHOWN, Words
 
@@ -31,6 +32,8 @@ class Findings:
 
     Attributes
     ----------
+    recomputed
+        If it came from a file of an earlier format, what that did not store.
     kinds, late
         Each policy's kind, by name; and the policies that were added after the fit.
     caveats
@@ -55,6 +58,8 @@ class Findings:
     """
 
     log: DecisionLog
+    stages: Stages
+    recomputed: str
     kinds: Mapping[str, str]
     late: Sequence[str]
     settings: Mapping[str, Any]
@@ -63,11 +68,12 @@ class Findings:
     skipped: Mapping[str, str]
     headline: str | None
     identified: bool
-    fits: Mapping[str, Imputer]
-    models: Sequence[Fit]
+    fits: Mapping[str, OutcomeModel]
+    models: Sequence[OutcomeModel]
+    priors: Mapping[str, Priors]
     runs: Mapping[str, Diagnostics]
     converged: bool
-    sweep: Fit | None
+    sweep: OutcomeModel | None
     versions: Mapping[str, str]
     checks: Sequence[Check]
     verdicts: Mapping[str, Verdict]
@@ -138,8 +144,9 @@ class Findings:
         """The failed checks that bear on a verdict's figures, or on any policy's."""
         policies = (verdict.policy, verdict.baseline) if verdict else self.policies
         failed = set(failed_for(self.checks, *policies))
-        # A swept headline already allows for too little spread in leniency.
-        swept = self.fits.get(str(self.headline)) is self.sweep
+        # A swept headline allows for too little spread in leniency, and rules alone need none.
+        fit = self.fits.get(str(self.headline))
+        swept = fit is self.sweep or (fit is not None and fit.signal is None)
         return failed - {"leniency-spread"} if swept else failed
 
 

@@ -52,6 +52,11 @@ class Words:
         return f"end in “{self.wanted}”" if self.wanted else "succeed"
 
     @property
+    def timed(self) -> str:
+        """What a case does at the time that is recorded."""
+        return self.good if self.wanted else self.bad
+
+    @property
     def better(self) -> str:
         """Which way the count should go."""
         return "More is better." if self.wanted else "Fewer is better."

@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose
 
 from selective_eval.core.messages import InputError
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.methods.baselines import failure_chances
 from selective_eval.methods.registry import METHODS
 from selective_eval.methods.settings import CurveSettings
+from selective_eval.outcomes.stages import Stages
 from selective_eval.policy.ranking import Ranking, acceptance_shares, failure_rates
 from selective_eval.simulate.logs import simulate_log
 
@@ -20,7 +20,9 @@ BASELINES = {n: m for n, m in METHODS.items() if m.curve and not m.bounds}
 def curve(method, table, rates, options=None, **roles):
     log = DecisionLog(table, decision="accepted", outcome="failed", **roles)
     risk = table["score"].to_numpy(float)
-    return BASELINES[method].curve(log, risk, np.array(rates), options or CurveSettings())
+    return BASELINES[method].curve(
+        Stages.of(log), risk, np.array(rates), options or CurveSettings()
+    )
 
 
 def truth(table, rates):
@@ -148,7 +150,8 @@ def test_doubly_robust_gives_no_interval_without_overlap():
 
 def test_a_second_policy_reuses_the_fit(ten):
     log = DecisionLog(ten, decision="accepted", outcome="failed", features=["score"])
-    assert failure_chances(log) is failure_chances(log)
+    stages = Stages.of(log)
+    assert stages.logistic_chances is stages.logistic_chances
 
 
 def test_assumptions_are_single_sentences_that_format():

@@ -1,12 +1,10 @@
 import pytest
 
 from selective_eval import DecisionLog, simulate_log
-from selective_eval.cfbi.model import Request
-from selective_eval.cfbi.sampling.fitting import fit_models
 from selective_eval.cfbi.sampling.machine_code import load_or_compile
 from selective_eval.cfbi.sampling.settings import Sampler
 from selective_eval.methods.registry import MODELS
-from selective_eval.parallel.workers import Workers
+from tests.cfbi.fits import fitted
 
 
 @pytest.fixture(scope="package", autouse=True)
@@ -32,5 +30,4 @@ def log(table):
 @pytest.fixture(scope="package", params=["cfbi", "cfbi-probit", "cfbi-flexible"])
 def fit(request, log):
     sampler = Sampler(chains=2, draws=400)
-    wanted = Request(MODELS[request.param], MODELS[request.param].priors)
-    return fit_models(log, [wanted], sampler, 0, Workers())[0]
+    return fitted(request.param, log, sampler)

@@ -16,13 +16,14 @@ from selective_eval.cfbi.sampling.fitting import fit_models
 from selective_eval.cfbi.sampling.problem import Problem
 from selective_eval.cfbi.sampling.settings import Sampler
 from selective_eval.cfbi.sampling.whitening import Whitening
+from selective_eval.log.known import KnownOutcomes
 from selective_eval.parallel.context import TaskContext
 from selective_eval.parallel.workers import Workers
 
 
 @pytest.fixture(scope="module")
 def problem(log):
-    data = ModelData.of(log, splines=True)
+    data = ModelData.of(log, KnownOutcomes.observed(log), splines=True)
     return Problem.of(Request(PROBIT, PROBIT.priors), data)
 
 
@@ -43,7 +44,14 @@ def test_python_keeps_its_record_of_nutpies_thread(log, problem, monkeypatch):
         return kept(counted)
 
     monkeypatch.setattr(chains, "_in_lasting_thread", counting)
-    fit_models(log, [problem.request], Sampler(chains=1, draws=20, tune=20), 0, Workers(1))
+    fit_models(
+        log,
+        KnownOutcomes.observed(log),
+        [problem.request],
+        Sampler(chains=1, draws=20, tune=20),
+        0,
+        Workers(1),
+    )
     assert len(fresh) > 40
     assert sum(fresh) <= 2, "PyGILState_Ensure no longer keeps the thread: see chains.py"
 

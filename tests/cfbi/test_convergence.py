@@ -15,6 +15,7 @@ from selective_eval.cfbi.sampling.fitting import fit_models
 from selective_eval.cfbi.sampling.modes import find_modes
 from selective_eval.cfbi.sampling.problem import Problem
 from selective_eval.cfbi.sampling.settings import Sampler
+from selective_eval.log.known import KnownOutcomes
 from selective_eval.methods.registry import MODELS
 from selective_eval.parallel.workers import Workers
 
@@ -49,15 +50,24 @@ def test_diagnostics_catch_each_fault_and_name_its_cause(fault, advice):
 
 def test_a_run_that_falls_short_is_repeated_for_longer(log, capsys):
     sampler = Sampler(chains=2, draws=300, target_accept=0.05)
-    (fit,) = fit_models(log, [Request(PROBIT, PROBIT.priors)], sampler, 0, Workers(progress=True))
+    (fit,) = fit_models(
+        log,
+        KnownOutcomes.observed(log),
+        [Request(PROBIT, PROBIT.priors)],
+        sampler,
+        0,
+        Workers(progress=True),
+    )
     assert "Not converged yet" in capsys.readouterr().err
-    assert fit.converged
+    assert all(run.converged for run in fit.diagnostics.values())
     assert fit.posterior.sizes["draw"] == fit.sample_stats.sizes["draw"] == 300
 
 
 @pytest.mark.parametrize(("handicap", "peaks"), [(1, [1.5, -1.5]), (10, [1.5])])
 def test_a_second_peak_is_found_if_it_could_matter(log, monkeypatch, handicap, peaks):
-    problem = Problem.of(Request(PROBIT, PROBIT.priors), ModelData.of(log, splines=True))
+    problem = Problem.of(
+        Request(PROBIT, PROBIT.priors), ModelData.of(log, KnownOutcomes.observed(log), splines=True)
+    )
     centres = np.zeros((2, problem.flat.size))
     centres[:, problem.flat.places["rho"]] = [[1.5], [-1.5]]
 
@@ -76,16 +86,25 @@ def test_a_second_peak_is_found_if_it_could_matter(log, monkeypatch, handicap, p
 def test_the_flexible_model_converges_and_finds_the_deciders_who_guess():
     world, model = WORLDS["half-guessing"](1_000), MODELS["cfbi-flexible"]
     log = DecisionLog(world.table, **world.roles)
-    (fit,) = fit_models(log, [Request(model, model.priors)], Sampler(), 0, Workers())
+    (fit,) = fit_models(
+        log, KnownOutcomes.observed(log), [Request(model, model.priors)], Sampler(), 0, Workers()
+    )
     skill = fit.posterior["skill"].mean(DRAWS).to_series().rename(int)
-    assert fit.converged
+    assert all(run.converged for run in fit.diagnostics.values())
     assert skill[skill.index % 2 == 1].mean() < skill[skill.index % 2 == 0].mean() / 3
 
 
 def test_what_a_categorys_levels_share_is_kept_out_of_the_flexible_likelihood():
     world, model = WORLDS["court-declared"](1_000), MODELS["cfbi-flexible"]
     log = DecisionLog(world.table, **world.roles)
-    (fit,) = fit_models(log, [Request(model, model.priors)], Sampler(20, 20, 1), 0, Workers())
+    (fit,) = fit_models(
+        log,
+        KnownOutcomes.observed(log),
+        [Request(model, model.priors)],
+        Sampler(20, 20, 1),
+        0,
+        Workers(),
+    )
     drawn = fit.posterior
     # The reported intercept is the average case's, so the level needs no slope to make it up.
     level = drawn["failure_intercept"] * np.sqrt(1 - drawn["rho"] ** 2) / LOGIT_UNIT
@@ -96,5 +115,7 @@ def test_what_a_categorys_levels_share_is_kept_out_of_the_flexible_likelihood():
 def test_the_flexible_model_converges_on_real_decisions_in_strata(public_data, study):
     world, model = real_world(study, "score alone", 0, public_data), MODELS["cfbi-flexible"]
     log = DecisionLog(world.table, **world.roles)
-    (fit,) = fit_models(log, [Request(model, model.priors)], Sampler(), 0, Workers())
-    assert fit.converged
+    (fit,) = fit_models(
+        log, KnownOutcomes.observed(log), [Request(model, model.priors)], Sampler(), 0, Workers()
+    )
+    assert all(run.converged for run in fit.diagnostics.values())

@@ -1,7 +1,5 @@
 """What a user can do with a fitted model, and whether the sampling behind it is right."""
 
-from dataclasses import replace
-
 import arviz as az
 import numpy as np
 import pandas as pd
@@ -13,22 +11,13 @@ from scipy import stats
 
 from selective_eval import DecisionLog, InputError
 from selective_eval.cfbi.data import ModelData
-from selective_eval.cfbi.fit import draws_for
-from selective_eval.cfbi.model import Request
-from selective_eval.cfbi.models.published import PUBLISHED
 from selective_eval.cfbi.sampling import fitting
-from selective_eval.cfbi.sampling.fitting import fit_models
 from selective_eval.cfbi.sampling.settings import Sampler
-from selective_eval.methods.registry import MODELS
-from selective_eval.parallel.workers import Workers
+from selective_eval.log.decision_log import with_cases
+from selective_eval.log.known import KnownOutcomes
+from tests.cfbi.fits import fitted, with_draws
 
 DRAWS = ("chain", "draw")
-QUICK = Sampler(chains=2, draws=300)
-
-
-def fitted(method, log, sampler=QUICK, seed=0, **options):
-    request = Request(MODELS[method], MODELS[method].priors, literal=sampler.literal, **options)
-    return fit_models(log, [request], sampler, seed, Workers(sampler.cores))[0]
 
 
 def probit_table(cases, rho, seed, deciders=20):
@@ -86,8 +75,7 @@ def test_the_integrated_and_literal_forms_give_one_posterior(log):
 
 
 def test_cfbi_has_the_published_priors(log):
-    like = fitted("cfbi", log).posterior.isel(draw=np.zeros(1_500, int))
-    prior = fitting.prior_draws(Request(PUBLISHED, PUBLISHED.priors), log, like, 0).isel(chain=0)
+    prior = fitting.prior_draws(fitted("cfbi", log).signal.isel(draw=[0] * 1_500)).isel(chain=0)
     margins = {
         "refusal_slope": (prior["refusal_slope"][:, 0], stats.t(6).cdf),
         "failure_slope": (prior["failure_slope"][:, 0], stats.t(6).cdf),
@@ -111,7 +99,7 @@ def test_the_model_is_a_pymc_model_whose_likelihood_is_the_pointwise_sum(fit):
     )
     one = fit.posterior.isel(chain=[0], draw=[0])
     one = one.copy(data={n: np.asarray(v)[None, None] for n, v in zip(names, values, strict=True)})
-    groups = replace(fit, posterior=one).to_arviz(log_likelihood=True)
+    groups = with_draws(fit, one).to_arviz(log_likelihood=True)
     # The model reads its terms in single precision.
     assert float(groups["log_likelihood"]["result"].sum()) == pytest.approx(total, rel=1e-7)
 
@@ -143,7 +131,9 @@ def test_an_unseen_decider_is_drawn_from_the_population(fit):
     with pytest.raises(InputError, match=r"'newcomer'.*new_deciders=True"):
         fit.predict(rows)
     # The doubt about the unreached falls on the refused alone, and so depends on who decides.
-    fit = replace(fit, posterior=fit.posterior.drop_vars("unreached_shift", errors="ignore"))
+    fit = with_draws(
+        fit, fit.posterior.assign(unreached_shift=0 * fit.posterior["failure_intercept"])
+    )
     predicted = fit.predict(rows, new_deciders=True)
     known, new = predicted["refusal"].std(DRAWS)
     assert new > 2 * known
@@ -171,7 +161,7 @@ def test_a_seed_fixes_the_draws_on_any_number_of_cores(log):
 
 def test_twins_are_evaluated_once(log, table):
     twice = DecisionLog(pd.concat([table, table]), **vars(log.roles))
-    merged = ModelData.of(twice, splines=False)
+    merged = ModelData.of(twice, KnownOutcomes.observed(twice), splines=False)
     assert merged.design.cases == len(log)
     np.testing.assert_allclose(merged.weights, 2)
 
@@ -187,7 +177,7 @@ def test_only_the_flexible_model_doubts_the_cases_beyond_reach(fit):
     """That doubt is the prior's alone, so it moves the imputations and not the likelihood."""
     fit = fit.thinned(40)
     shift = fit.posterior.get("unreached_shift", 0)
-    moved = replace(fit, posterior=fit.posterior.assign(unreached_shift=shift + 2))
+    moved = with_draws(fit, fit.posterior.assign(unreached_shift=shift + 2))
     before, after = (np.array(list(one.failure_probabilities())) for one in (fit, moved))
     assert (after >= before).all()
     assert (after.mean() > before.mean() + 0.01) == (fit.method == "cfbi-flexible")
@@ -202,7 +192,7 @@ def test_abduction_uses_a_known_outcome(fit, table):
     # The slow twin draws Z from the decision alone, and weighs each draw by the outcome's chance.
     rows, rng = np.flatnonzero(fit.log.accepted), np.random.default_rng(0)
     sums, signs = np.zeros((2, len(rows))), -np.ones(len(rows), int)
-    for draw in draws_for(fit, rows):
+    for draw in fit.signal.equations(with_cases(fit.log, fit.log.cases.iloc[rows])):
         z = draw.model.draw_z(draw, signs, None, rng)
         chance = abs(~fit.log.failed[rows] - draw.model.failure_given_z(draw, z, signs))
         sums += z * chance, chance

@@ -15,13 +15,15 @@ from selective_eval.cfbi.sampling.preparing import Prepared, prepare
 from selective_eval.cfbi.sampling.problem import Problem
 from selective_eval.cfbi.sampling.settings import Sampler
 from selective_eval.cfbi.sampling.stand_in import efficiency, resampled
+from selective_eval.log.known import KnownOutcomes
 
 FIXED = {"rho": 0.6}
 
 
 def problem_of(table):
     roles = {"decision": "accepted", "outcome": "failed", "decider": "decider", "features": "x"}
-    data = ModelData.of(DecisionLog(table, **roles), splines=True)
+    log = DecisionLog(table, **roles)
+    data = ModelData.of(log, KnownOutcomes.observed(log), splines=True)
     return Problem.of(Request(PROBIT, PROBIT.priors), data)
 
 

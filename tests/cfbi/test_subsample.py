@@ -11,6 +11,7 @@ from selective_eval.cfbi.sampling.fitting import fit_models
 from selective_eval.cfbi.sampling.modes import refined
 from selective_eval.cfbi.sampling.problem import Problem
 from selective_eval.cfbi.sampling.settings import Sampler
+from selective_eval.log.known import KnownOutcomes
 from selective_eval.methods.registry import MODELS
 from selective_eval.parallel.workers import Workers
 
@@ -33,7 +34,7 @@ def large():
 @pytest.mark.parametrize("method", ["cfbi-probit", "cfbi-flexible"])
 def test_the_whole_log_peaks_where_its_subsample_does(large, method):
     request = Request(MODELS[method], MODELS[method].priors)
-    whole = ModelData.of(large, splines=request.model.splines)
+    whole = ModelData.of(large, KnownOutcomes.observed(large), splines=request.model.splines)
     part = Problem.of(request, subsample.subsample_of(whole, seed=0))
     settled, near, _ = preparing._settled(part, whole, {})
     about = near.positions(np.random.default_rng(0).normal(size=(1, 200, near.size)))
@@ -48,7 +49,10 @@ def test_the_whole_log_peaks_where_its_subsample_does(large, method):
 
 
 def test_a_small_log_is_taken_whole(log):
-    assert subsample.subsample_of(ModelData.of(log, splines=True), seed=0) is None
+    assert (
+        subsample.subsample_of(ModelData.of(log, KnownOutcomes.observed(log), splines=True), seed=0)
+        is None
+    )
 
 
 def test_a_subsample_that_does_not_settle_gives_way_to_the_whole_log(large, monkeypatch, capsys):
@@ -56,6 +60,13 @@ def test_a_subsample_that_does_not_settle_gives_way_to_the_whole_log(large, monk
     monkeypatch.setattr(preparing, "_MOST_RAKINGS", 1)
     model = MODELS["cfbi-probit"]
     request = Request(model, model.priors, approximate=True)
-    (fit,) = fit_models(large, [request], Sampler(draws=4, tune=1, chains=1), 0, Workers(1))
+    (fit,) = fit_models(
+        large,
+        KnownOutcomes.observed(large),
+        [request],
+        Sampler(draws=4, tune=1, chains=1),
+        0,
+        Workers(1),
+    )
     assert not fit.approximate
     assert "No subsample could stand in" in capsys.readouterr().err

@@ -16,6 +16,7 @@ from selective_eval.cfbi.sampling import tape
 from selective_eval.cfbi.sampling.builder import build_model
 from selective_eval.cfbi.sampling.problem import Problem
 from selective_eval.cfbi.sampling.recording import Cells, Recorder
+from selective_eval.log.known import KnownOutcomes
 from selective_eval.methods.registry import MODELS
 
 PLAIN = pytensor.compile.Mode(linker="py", optimizer=None)
@@ -91,7 +92,12 @@ def rich_log(table):
 @pytest.mark.parametrize("name", REQUESTS)
 def test_the_density_its_gradient_and_the_variables_are_pymcs_own(name, rich_log):
     request = REQUESTS[name]
-    data = ModelData.of(rich_log, splines=request.model.splines, merge_twins=not request.literal)
+    data = ModelData.of(
+        rich_log,
+        KnownOutcomes.observed(rich_log),
+        splines=request.model.splines,
+        merge_twins=not request.literal,
+    )
     problem, model = Problem.of(request, data), build_model(request, data)
     position = np.random.default_rng(0).normal(0, 0.3, problem.flat.size)
     places = problem.flat.places
@@ -108,7 +114,9 @@ def test_the_density_its_gradient_and_the_variables_are_pymcs_own(name, rich_log
 
 
 def test_a_worker_samples_without_importing_pymc(log):
-    problem = Problem.of(REQUESTS["cfbi"], ModelData.of(log, splines=False))
+    problem = Problem.of(
+        REQUESTS["cfbi"], ModelData.of(log, KnownOutcomes.observed(log), splines=False)
+    )
     script = """
 import pickle, sys, numpy
 import selective_eval.cfbi.sampling.chains

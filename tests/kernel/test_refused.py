@@ -26,7 +26,9 @@ def world(seed, cases=400, columns=1, intercept=-0.5, noise=1.5):
 def draw(features, accepted, failed, weights=None):
     weights = np.ones(len(accepted)) if weights is None else weights
     posterior = fit_refused(features, accepted, failed, weights)
-    return posterior, np.vstack(list(posterior.failure_probabilities(features[~accepted], 300, 1)))
+    return posterior, np.vstack(
+        list(posterior.failure_probabilities(features[~accepted], np.arange(300), 1))
+    )
 
 
 def test_intervals_cover_the_refused_rate_without_bias():
@@ -74,7 +76,7 @@ def test_row_order_and_saving_change_nothing():
     reversed_, _ = draw(features[::-1], accepted[::-1], failed[::-1])
     fields = asdict(reversed_)
     assert all(isinstance(value, float | np.ndarray) for value in fields.values())
-    again = RefusedPosterior(**fields).failure_probabilities(features[~accepted], 300, 1)
+    again = RefusedPosterior(**fields).failure_probabilities(features[~accepted], np.arange(300), 1)
     np.testing.assert_allclose(np.vstack(list(again)), draws, atol=1e-9)
 
 

@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 import selective_eval as se
+from selective_eval.log.known import KnownOutcomes
 from selective_eval.policy.in_sample import SIGNS, with_training_tested
 from selective_eval.policy.policies import default_policy, read_policies
 from tests.lending.books import CUTOFF, ROLES, book, check_named, quick
@@ -35,7 +36,9 @@ def fitted(model, rows=BOOKED, target="truth"):
 
 
 def policy(score, log=LOG):
-    return with_training_tested(log, read_policies(log, {"s": score}, None, ())[0])
+    return with_training_tested(
+        log, read_policies(log, KnownOutcomes.observed(log), {"s": score}, None, ())[0]
+    )
 
 
 @pytest.mark.parametrize(
@@ -92,7 +95,7 @@ def test_an_estimator_gets_its_columns_by_name_or_the_run_stops():
     with pytest.raises(se.InputError, match="does not record the names"):
         policy(fitted(make_pipeline(KeepsNoNames(), LogisticRegression())))
     with pytest.raises(se.InputError, match="is not fitted"):
-        read_policies(LOG, None, LogisticRegression(), ())
+        read_policies(LOG, KnownOutcomes.observed(LOG), None, LogisticRegression(), ())
 
 
 @pytest.mark.parametrize("learner", [LogisticRegression, LinearSVC])
@@ -110,12 +113,15 @@ def test_an_estimator_gets_its_columns_by_name_or_the_run_stops():
 def test_the_failure_class_follows_the_roles(learner, labels, roles, fit_to):
     table = TABLE.assign(y=TABLE["truth"].map(labels))
     log = se.DecisionLog(table, **ROLES | {"outcome": "y"} | roles)
-    risk = read_policies(log, fitted(learner(), table, fit_to), None, ())[0].risk
+    risk = read_policies(
+        log, KnownOutcomes.observed(log), fitted(learner(), table, fit_to), None, ()
+    )[0].risk
     assert np.corrcoef(risk, table["old"])[0, 1] > 0.8
 
 
 def test_a_few_extreme_values_barely_move_the_default_score():
     spoilt = TABLE.copy()
     spoilt.loc[BOOKED.index[:3], "a"] = 1e6
-    risks = [default_policy(se.DecisionLog(table, **ROLES)).risk for table in (TABLE, spoilt)]
+    logs = (se.DecisionLog(table, **ROLES) for table in (TABLE, spoilt))
+    risks = [default_policy(log, KnownOutcomes.observed(log)).risk for log in logs]
     assert spearmanr(*risks).statistic > 0.95

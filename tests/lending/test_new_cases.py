@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import selective_eval as se
 from selective_eval.log.clusters import clusters, design_effect, outcome_correlation
+from selective_eval.log.known import KnownOutcomes
 from selective_eval.policy.policies import Policy
 from selective_eval.questions.accuracy import discrimination
 from selective_eval.questions.comparison import contest
@@ -37,7 +38,7 @@ def test_reweighted_cases_give_what_a_log_with_those_weights_gives(seed):
     cases = Population.of(weighted, y)
     for make in (
         lambda log: contest(Pairing.of(log, policy, None)),
-        lambda log: discrimination(log, policy),
+        lambda log: discrimination(log, KnownOutcomes.observed(log), policy),
     ):
         found, expected = (make(log).measure(cases) for log in (plain, weighted))
         for name in found.keys() - {"unseen", "brier"}:

@@ -7,6 +7,7 @@ from scipy.optimize import minimize
 import selective_eval as se
 from selective_eval.checks.hiding import multiples_if_hidden, top_of_the_sweep
 from selective_eval.core.regression import fit_slopes
+from selective_eval.outcomes.stages import Stages
 from selective_eval.policy.logistic import logistic_probabilities
 from tests.lending.books import CUTOFF, ROLES, book, check_named, decided, lender, quick
 from tests.questions.worlds import cell
@@ -83,17 +84,25 @@ def test_a_barred_group_gets_a_wide_range():
     assert row["lower"] < 0.5 < row["truth"] < row["upper"]
 
 
-def test_the_sampled_model_converges_under_a_pure_cutoff_and_sweeps_nothing():
-    found = se.evaluate(book(1_500), **ROLES, **CUTOFF, scores="good", progress=False)
-    assert found.converged and set(found.fits) == {"cfbi-probit"}
-    assert found.sensitivity["rho"].tolist() == [0]
-    other = quick(book(1_500), scores="good", **CUTOFF, sampler={})
-    assert swap_ins(found)["estimate"] == pytest.approx(swap_ins(other)["estimate"], abs=0.01)
+def test_a_pure_cutoff_runs_no_sampler_unless_a_model_is_named():
+    options = ROLES | CUTOFF | {"scores": "good", "progress": False}
+    found = se.evaluate(book(1_500), **options, rho=[0, 0.5])
+    assert found.converged and set(found.fits) == {"extrapolation"} == {found.headline}
+    assert found.sensitivity.empty and not found.summary()["diagnostics"]
+    assert "--rho has no effect" in found.summary()["skipped"]["sensitivity sweep"]
+    named = se.evaluate(book(1_500), **options, methods="cfbi-probit")
+    assert named.converged and named.sensitivity["rho"].tolist() == [0]
+    assert swap_ins(found)["estimate"] == pytest.approx(swap_ins(named)["estimate"], abs=0.01)
     with pytest.raises(se.InputError, match="reveals no hidden signal"):
-        found.fits["cfbi-probit"].abduct()
+        named.fits["cfbi-probit"].abduct()
 
 
-def test_the_model_speaks_only_of_cases_that_the_old_strategy_passes():
+def test_the_stages_alone_cannot_answer_for_a_deciders_refusals():
+    with pytest.raises(se.InputError, match="rules made every refusal"):
+        quick(book(300), scores="good", methods="extrapolation")
+
+
+def test_the_hidden_signal_speaks_only_of_cases_that_the_old_strategy_passes():
     table = book(1_500)
     table = decided(table, (table["ok"] == 1) & (np.arange(1_500) % 5 > 0))
     sampler = {"chains": 1, "tune": 20, "draws": 20}
@@ -101,9 +110,10 @@ def test_the_model_speaks_only_of_cases_that_the_old_strategy_passes():
     found = se.evaluate(table, **ROLES, **CUTOFF, **options)
     fit, unknown = found.fits["cfbi-probit"], table[~found.log.labelled]
     chances, passed = np.array(list(fit.failure_probabilities())), unknown["old"].to_numpy() <= 0.5
-    by_case = fit.predict(table, new_deciders=True)["failure_if_decider_refuses"].values[0]
-    np.testing.assert_allclose(chances[:, passed], by_case[:, unknown.index[passed]], atol=1e-9)
-    assert np.isnan(chances[:, ~passed]).all() and not passed.all()
+    by_case = fit.predict(table, new_deciders=True)["failure_if_decider_refuses"].values
+    by_case = by_case.reshape(len(chances), -1)[:, unknown.index]
+    np.testing.assert_allclose(chances[:, passed], by_case[:, passed], atol=1e-6)
+    assert abs(chances - by_case)[:, ~passed].mean() > 0.05
     assert found.curve.query("method == 'cfbi-probit'")["failure_rate"].notna().all()
 
 
@@ -195,12 +205,13 @@ def test_hiding_a_feature_matches_a_refit_without_it_and_sets_the_sweep():
         )
         return chances[~log.accepted].mean()
 
-    found = multiples_if_hidden(log)
+    found = multiples_if_hidden(Stages.of(log))
     assert found["good"] == pytest.approx(
         refused_risk(["a", "b", "good"]) / refused_risk(["a", "b"]), rel=0.1
     )
     assert found["a"] == pytest.approx(1, abs=0.03)
-    assert top_of_the_sweep(log) > top_of_the_sweep(se.DecisionLog(table, **ROLES)) == 0.5
+    usual = top_of_the_sweep(Stages.of(se.DecisionLog(table, **ROLES)))
+    assert top_of_the_sweep(Stages.of(log)) > usual == 0.5
 
 
 def test_the_raised_cutoff_shows_a_bend_inside_the_book():

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 import selective_eval as se
 from selective_eval.log.follow_up import AGE
-from selective_eval.log.hazards import Hazards, Histories
-from selective_eval.log.maturing import as_counted, expected_outcomes
+from selective_eval.log.histories import Histories
+from selective_eval.outcomes.life_table import LifeTable, span_edges
+from selective_eval.outcomes.stages import known_outcomes
 from tests.loan_books.books import TIMED, check_of, evaluated, loans, log_of
 from tests.questions.worlds import cell
 
@@ -107,10 +108,10 @@ def test_the_share_failed_by_an_age_matches_a_loop_and_inverse_weighting(seed):
     running, failed = 1.0, 0.0
     for time in np.unique(age):
         now = cases.weights * (age == time) / cases.weights[age >= time].sum()
-        failed += running * now[cases.failed].sum()
+        failed += running * now[cases.event].sum()
         running *= 1 - now[~cases.is_open].sum()
-        assert cases.failed_by(np.array([time]))[0] == pytest.approx(failed)
-    weighted = np.average(cases.failed / cases.chance_of_follow_up(), weights=cases.weights)
+        assert cases.incidence(np.array([time]))[0] == pytest.approx(failed)
+    weighted = np.average(cases.event / cases.chance_of_follow_up(), weights=cases.weights)
     assert weighted == pytest.approx(failed)
 
 
@@ -119,21 +120,23 @@ def test_surviving_lowers_the_odds_by_the_share_of_failures_that_are_past():
     seen, fails_at = rng.uniform(0, 2, 200_000).clip(max=1), rng.random(200_000) ** 2
     failed = (rng.random(200_000) < 0.3) & (fails_at <= seen)
     cases = Histories(np.where(failed, fails_at, seen), failed, ~failed & (seen < 1), seen * 0 + 1)
-    hazards = Hazards.fit(cases, np.zeros(200_000, int), np.zeros(200_000))
-    errors = np.exp(hazards.log_odds_ratios()) - (1 - np.sqrt(seen[cases.is_open]))
+    table, band = LifeTable(span_edges(cases), np.zeros(1)), np.zeros(200_000, int)
+    found = table.fit(cases, band, se.default_priors("ageing"))
+    events, others = table.yet_to_come(found.mean[None], band[cases.is_open], seen[cases.is_open])
+    errors = events / others - (1 - np.sqrt(seen[cases.is_open]))
     assert abs(errors).mean() < 0.01
 
 
 @pytest.mark.parametrize("repaying", [False, True])
-def test_young_loans_leave_no_bias_in_the_expected_or_the_counted_outcomes(repaying):
+def test_young_loans_leave_no_bias_in_the_expected_or_the_weighted_outcomes(repaying):
     table = loans(40_000, repaying=repaying)
     log, truth = log_of(table, **TIMED), true_bad_rate(table)
-    counted = as_counted(log)
+    known = known_outcomes(log, {})
     assert table["bad"].mean() > truth + 0.02
-    assert expected_outcomes(log)[0][log.accepted].mean() == pytest.approx(truth, abs=0.005)
+    assert known.expected[log.accepted].mean() == pytest.approx(truth, abs=0.005)
     # The rest are missing at random given the risk, so compare within a narrow band of it.
     risky = table["score"].between(0.5, 1).to_numpy()
-    found = counted.failed[counted.labelled & risky].mean()
+    found = np.average(known.failed, weights=known.share * risky)
     assert found == pytest.approx(true_bad_rate(table[risky]), abs=0.015)
 
 
@@ -161,10 +164,9 @@ def test_the_bounds_and_baselines_allow_for_age():
 
 def test_the_order_of_the_rows_changes_nothing():
     table = loans(800, repaying=True)
-    own, shuffled = (
-        as_counted(log_of(t, **TIMED)) for t in (table, table.sample(frac=1, random_state=0))
-    )
-    pd.testing.assert_series_equal(own.cases["bad"], shuffled.cases["bad"].sort_index())
+    shuffled = table.sample(frac=1, random_state=0)
+    own, other = (known_outcomes(log_of(t, **TIMED), {}) for t in (table, shuffled))
+    np.testing.assert_allclose(own.share[shuffled.index], other.share, atol=1e-8)
 
 
 def test_pending_without_times_sizes_the_bias_and_withholds_the_verdict():

@@ -119,4 +119,4 @@ def test_drift_is_a_change_in_the_rule_and_not_in_the_applicants():
     ],
 )
 def test_periods_run_in_the_order_of_time(labels):
-    assert list(read_periods(pd.Series(labels[::-1], name="p"), []).cat.categories) == labels
+    assert list(read_periods(pd.Series(labels[::-1], name="p"), [], {}).cat.categories) == labels

@@ -7,11 +7,16 @@ import pytest
 from scipy.special import expit
 
 import selective_eval as se
-from selective_eval.methods.proxy import Accuracy, ProxyEvidence
+from selective_eval.outcomes.proxy_likelihood import ProxyLikelihood
+from selective_eval.outcomes.stages import fit_stages
 from tests.loan_books.books import check_of, evaluated, loans, log_of, whole_book
 from tests.questions.worlds import cell
 
 STATED = {"proxy_sensitivity": 0.8, "proxy_specificity": 0.95}
+
+
+def proxy_of(table, **roles):
+    return fit_stages(log_of(table, proxy="bureau", **roles), {}).proxy
 
 
 def swap_ins(table, **options):
@@ -21,10 +26,16 @@ def swap_ins(table, **options):
 def test_the_gradient_is_that_of_the_plain_likelihood():
     rng = np.random.default_rng(0)
     terms, log_odds, point = rng.normal(size=(40, 3)), rng.normal(size=40), rng.normal(size=5)
-    evidence = ProxyEvidence(terms, rng.integers(0, 2, 40), rng.exponential(size=40), point, point)
+    flagged, weights, (least, maturity) = (
+        rng.integers(0, 2, 40),
+        rng.exponential(size=40),
+        rng.random((2, 40)) / 2,
+    )
+    evidence = ProxyLikelihood(terms, flagged, weights, least, maturity, point, point)
 
     def likelihood(values):
         fails, (found, cleared) = expit(log_odds + terms @ values[:3]), expit(values[3:])
+        fails = least + maturity * fails
         shown = fails * found + (1 - fails) * (1 - cleared)
         return evidence.weights @ np.log(np.where(evidence.flagged, shown, 1 - shown))
 
@@ -37,9 +48,9 @@ def test_the_gradient_is_that_of_the_plain_likelihood():
 
 def test_the_errors_are_learnt_or_taken_as_stated():
     table = loans(20_000, oldest=0)
-    assert Accuracy.of(log_of(table, proxy="bureau")).rates == pytest.approx([0.8, 0.95], abs=0.03)
-    stated = Accuracy.of(log_of(table, proxy="bureau", proxy_sensitivity=0.6))
-    assert stated.rates == pytest.approx([0.6, 0.95], abs=0.01)
+    assert proxy_of(table).rates() == pytest.approx([0.8, 0.95], abs=0.03)
+    stated = proxy_of(table, proxy_sensitivity=0.6)
+    assert stated.rates() == pytest.approx([0.6, 0.95], abs=0.01)
 
 
 @pytest.mark.parametrize("accuracy", [{}, STATED])

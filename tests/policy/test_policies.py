@@ -7,7 +7,8 @@ from sklearn.linear_model import LogisticRegression
 
 from selective_eval import DecisionLog, InputError, simulate_log
 from selective_eval.checks.results import check_direction, check_late_policy
-from selective_eval.methods.imputer import summarise
+from selective_eval.log.known import KnownOutcomes
+from selective_eval.outcomes.imputer import summarise
 from selective_eval.policy.information import with_policies_as_terms
 from selective_eval.policy.policies import default_policy, read_policies
 from selective_eval.policy.ranking import acceptance_shares
@@ -25,7 +26,7 @@ def log(table):
 
 
 def risk(log, score):
-    return read_policies(log, score, None, ())[0].risk
+    return read_policies(log, KnownOutcomes.observed(log), score, None, ())[0].risk
 
 
 @given(st.lists(st.tuples(st.integers(0, 4), st.integers(1, 3)), min_size=1), st.floats(0.01, 1))
@@ -60,33 +61,44 @@ def test_a_policy_that_cannot_be_matched_is_refused(log, form, message):
 
 
 def test_a_rule_is_zero_or_one(log, table):
-    (rule,) = read_policies(log, None, table["x"] < 0, ())
+    (rule,) = read_policies(log, KnownOutcomes.observed(log), None, table["x"] < 0, ())
     assert rule.reach(log.weights) == ((table["x"] < 0).mean(),) * 2
     with pytest.raises(InputError, match="1 to accept"):
-        read_policies(log, None, "x", ())
+        read_policies(log, KnownOutcomes.observed(log), None, "x", ())
 
 
 def test_an_upside_down_score_is_caught(log, table):
-    (wrong,) = read_policies(log, {"s": -table["x"]}, None, ())
-    (right,) = read_policies(log, {"s": -table["x"]}, None, "s")
+    (wrong,) = read_policies(log, KnownOutcomes.observed(log), {"s": -table["x"]}, None, ())
+    (right,) = read_policies(log, KnownOutcomes.observed(log), {"s": -table["x"]}, None, "s")
     assert "--higher-is-safer" in check_direction(log, wrong).message
     assert check_direction(log, right) is None
 
 
 def test_the_default_policy_learns_risk_without_seeing_its_own_outcome(table, log):
-    assert np.corrcoef(default_policy(log).risk, table["x"])[0, 1] > 0.9
+    assert (
+        np.corrcoef(default_policy(log, KnownOutcomes.observed(log)).risk, table["x"])[0, 1] > 0.9
+    )
     noise = pd.DataFrame(np.random.default_rng(78).normal(size=(2_000, 150)), table.index)
     wide = DecisionLog(
         table.join(noise), decision="accepted", outcome="failed", features=list(noise)
     )
     seen = wide.labelled
-    assert abs(np.corrcoef(default_policy(wide).risk[seen], wide.failed[seen])[0, 1]) < 0.12
+    assert (
+        abs(
+            np.corrcoef(
+                default_policy(wide, KnownOutcomes.observed(wide)).risk[seen], wide.failed[seen]
+            )[0, 1]
+        )
+        < 0.12
+    )
 
 
 def test_only_scores_that_may_know_more_become_terms(table, log):
     index = table["x"] - 2 * table["w"]
     scores = {"cubed": table["x"] ** 3, "chance": 1 / (1 + np.exp(index)), "z": table["true_z"]}
-    widened = with_policies_as_terms(log, read_policies(log, scores, None, ()))
+    widened = with_policies_as_terms(
+        log, read_policies(log, KnownOutcomes.observed(log), scores, None, ())
+    )
     assert set(widened.encoding.columns) == {"x", "w", "z"}
 
 

@@ -63,7 +63,7 @@ def test_the_comparison_agrees_with_the_verdict(draws):
 def test_a_large_log_is_thinned_without_losing_a_correlation(monkeypatch):
     monkeypatch.setattr(question, "_CASE_DRAWS", 1)
     assert np.prod(question.thinned_for_answers(judged().fits["kernel"]).layout) == 100
-    assert np.prod(question.thinned_for_answers(assessment_of(judged()).fitted.sweep).layout) == 150
+    assert question.thinned_for_answers(assessment_of(judged()).fitted.sweep).size == 150
     assert set(judged().accuracy(sweep=True)["rho"]) == {0, 0.3, 0.6}
     assert judged().impute(300).shape[1] == 305
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from selective_eval import DecisionLog
+from selective_eval.log.known import KnownOutcomes
 from selective_eval.policy.policies import Policy
 from selective_eval.questions.accuracy import calibration, discrimination
 from selective_eval.questions.comparison import comparison, swap_sets
@@ -141,7 +142,10 @@ def test_least_regret_is_not_the_best_on_average_and_today_competes(
 @given(seeds)
 def test_discrimination_agrees_with_scikit_learn(seed):
     table, log, policy = world(seed)
-    question, seen = discrimination(log, policy), table[(table["d"] == 1) & table["seen"].notna()]
+    question, seen = (
+        discrimination(log, KnownOutcomes.observed(log), policy),
+        table[(table["d"] == 1) & table["seen"].notna()],
+    )
     for found, rows in ((measured(question, table), table), (question.accepted_only, seen)):
         pair, weights = (rows["y"], rows["risk"]), {"sample_weight": rows["w"]}
         false, true, _ = metrics.roc_curve(*pair, **weights)
@@ -155,16 +159,23 @@ def test_discrimination_agrees_with_scikit_learn(seed):
 
 def test_a_score_on_another_scale_has_no_brier_score():
     table, log, policy = world(0)
-    assert np.isnan(measured(discrimination(log, Policy("p", 600 + policy.risk)), table)["brier"])
+    assert np.isnan(
+        measured(
+            discrimination(log, KnownOutcomes.observed(log), Policy("p", 600 + policy.risk)), table
+        )["brier"]
+    )
     chance_of_success = Policy("p", -(1 - policy.risk), "safety-score")
-    briers = [measured(discrimination(log, p), table)["brier"] for p in (policy, chance_of_success)]
+    briers = [
+        measured(discrimination(log, KnownOutcomes.observed(log), p), table)["brier"]
+        for p in (policy, chance_of_success)
+    ]
     assert briers[0] == pytest.approx(briers[1])
 
 
 @given(seeds)
 def test_calibration_bands_follow_the_score(seed):
     table, log, policy = world(seed)
-    question = calibration(log, policy)
+    question = calibration(log, KnownOutcomes.observed(log), policy)
     shares = question.subjects["share"].to_numpy()
     for place, (share, end) in enumerate(zip(shares, shares.cumsum(), strict=True)):
         weights = table["w"] * (taken(table, end) - taken(table, end - share))

@@ -32,11 +32,12 @@ def read(evaluation):
 def refitted(evaluation, **changes):
     """The same evaluation, as if its headline had been fitted differently."""
     fitted = assessment_of(evaluation).fitted
+    fit = fitted.fits["cfbi-probit"]
     changed = replace(
         fitted,
         study=replace(fitted.study, policies=fitted.study.policies[:1]),
         plan=replace(fitted.plan, methods=("cfbi-probit",)),
-        fits={"cfbi-probit": replace(fitted.fits["cfbi-probit"], **changes)},
+        fits={"cfbi-probit": replace(fit, signal=replace(fit.signal, **changes))},
         sweep=None,
     )
     return Evaluation(assess(changed))
@@ -117,8 +118,7 @@ def test_a_fit_that_did_not_converge_says_so_first():
 
 
 def test_a_saved_laplace_approximation_is_named_and_has_no_traces():
-    request = replace(judged().fits["cfbi-probit"]._request, approximate=True)
-    whole = read(refitted(judged(), _request=request, diagnostics={}))[1]
+    whole = read(refitted(judged(), approximation="Laplace approximation", diagnostics={}))[1]
     assert "took a Laplace approximation" in whole
     assert "Traces and ranks" not in whole
 

@@ -9,7 +9,6 @@ from scipy.integrate import trapezoid
 import selective_eval as se
 from selective_eval import plots
 from selective_eval.cfbi import priors
-from selective_eval.cfbi.fit import one_run
 from selective_eval.cfbi.priors import scipy_twin
 from selective_eval.evaluate.result import assessment_of
 from tests.loan_books.books import whole_book
@@ -56,9 +55,9 @@ def test_a_sweep_shows_one_run_in_the_order_in_which_it_was_drawn():
     # With no category, the draws are shown just as they were diagnosed.
     fit = assessment_of(quick(decider="judge", methods="cfbi-probit", rho=[0, 0.6])).fitted.sweep
     for place, diagnostics in enumerate(fit.diagnostics.values()):
-        run = one_run(fit, place)
+        run = fit.posterior.isel(rho=place)
         # ESS depends on the order of the draws, so only the true order gives it back.
-        again = type(diagnostics).of(run, fit.sample_stats)
+        again = type(diagnostics).of(run, fit.signal.sample_stats.isel(rho=place))
         assert again.ess_bulk == pytest.approx(diagnostics.ess_bulk)
 
 

@@ -1,7 +1,6 @@
 """What ArviZ's users, and a notebook's, expect."""
 
 import json
-from dataclasses import replace
 
 import arviz as az
 import numpy as np
@@ -14,6 +13,7 @@ import selective_eval as se
 from selective_eval.cfbi.contrasts import as_contrasts
 from selective_eval.core.arviz_seam import group_of
 from selective_eval.core.messages import in_python_words
+from tests.cfbi.fits import with_draws
 
 METHOD = "cfbi-probit"
 
@@ -69,13 +69,15 @@ def test_contrasts_change_no_prediction(result, table):
         refusal_intercept=fit.posterior["refusal_intercept"] - 0.7,
         shared_level=fit.posterior["shared_level"] - 0.7,
     )
-    xr.testing.assert_allclose(as_contrasts(fit._request.model, fit.log, moved), fit.posterior)
+    xr.testing.assert_allclose(
+        as_contrasts(fit.signal.request.model, fit.log, moved), fit.posterior
+    )
     # A new decider comes from the same population as the log's.
     own, new = (
         fit.predict(rows, new_deciders=True) for rows in (table, table.drop(columns="decider"))
     )
     assert new["refusal"].mean("case").std() < 0.25
-    xr.testing.assert_allclose(replace(fit, posterior=moved).predict(table), own)
+    xr.testing.assert_allclose(with_draws(fit, moved).predict(table), own)
 
 
 INDEXES = {

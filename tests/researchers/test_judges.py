@@ -10,7 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 import selective_eval as se
 from benchmarks.judge_worlds import Court, true_impact, true_skills
-from selective_eval.methods.grouped import numbered_groups
+from selective_eval.log.known import KnownOutcomes
+from selective_eval.outcomes.grouped import numbered_groups
 from selective_eval.policy.policies import Policy
 from selective_eval.questions.disparity import impact_bounds
 from selective_eval.questions.population import Population
@@ -80,7 +81,9 @@ def test_the_widest_bounds_hold_any_outcomes(seed, pending):
     )
     log = se.DecisionLog(table, decision="accepted", outcome="failed", groups="group")
     ranges = np.transpose([table["failed"].fillna(x).groupby(group).mean() for x in (0, 1)])
-    ((lower, upper),) = impact_bounds(log, numbered_groups(log.cases["group"])[0], ranges)
+    ((lower, upper),) = impact_bounds(
+        log, KnownOutcomes.observed(log), numbered_groups(log.cases["group"])[0], ranges
+    )
     assert lower <= true_impact(table, "group", "b", "a") <= upper
 
 

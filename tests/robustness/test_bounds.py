@@ -12,6 +12,7 @@ from selective_eval.log.decision_log import DecisionLog
 from selective_eval.methods.bounds import robust_range, worst_case
 from selective_eval.methods.reweighting import End
 from selective_eval.methods.settings import CurveSettings
+from selective_eval.outcomes.stages import Stages
 from selective_eval.simulate.logs import simulate_log
 
 RATES = np.array([0.2, 0.5, 0.8])
@@ -19,7 +20,12 @@ RATES = np.array([0.2, 0.5, 0.8])
 
 def both(table, rates=RATES, level=0.9, **roles):
     log = DecisionLog(table, decision="accepted", outcome="failed", **roles)
-    arguments = log, table["score"].to_numpy(float), np.array(rates), CurveSettings(level=level)
+    arguments = (
+        Stages.of(log),
+        table["score"].to_numpy(float),
+        np.array(rates),
+        CurveSettings(level=level),
+    )
     return robust_range(*arguments), worst_case(*arguments)
 
 

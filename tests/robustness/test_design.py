@@ -15,7 +15,12 @@ from selective_eval.checks.leniency import check_leniency_spread, lenient_rate
 from selective_eval.checks.slope import check_leniency_slope
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.dispersion import DeciderComparison
+from selective_eval.log.known import KnownOutcomes
 from selective_eval.simulate.logs import deal, simulate_log
+
+
+def checked(check, log):
+    return check(log, KnownOutcomes.observed(log))
 
 
 def read(table, **roles):
@@ -29,12 +34,12 @@ def share_failing(check, world, seeds=20):
 
 
 def statuses(log):
-    return {check.name: check.status for check in design_checks(log)}
+    return {check.name: check.status for check in design_checks(log, KnownOutcomes.observed(log))}
 
 
 def test_with_no_decider_only_leakage_can_be_tested():
     log = read(simulate_log(cases=500), decider=None, features=["x"])
-    checks = design_checks(log)
+    checks = design_checks(log, KnownOutcomes.observed(log))
     assert [check.status for check in checks] == ["not-testable"] * 3 + ["pass"]
     assert "hidden confounding cannot be learnt from the data" in checks[0].message
     assert lenient_rate(log) == pytest.approx(log.accepted.mean())
@@ -130,24 +135,26 @@ def test_the_slope_check_is_quiet_under_random_assignment(world):
 def test_the_slope_check_is_quiet_when_deciders_are_spread_thinly_over_strata():
     table = simulate_log(kind="independent", hidden_weight=5)
     table["day"] = np.random.default_rng(0).integers(150, size=len(table))
-    assert check_leniency_slope(read(table, strata=["day"])).status == "pass"
+    assert checked(check_leniency_slope, read(table, strata=["day"])).status == "pass"
 
 
 def test_unequal_skill_alone_does_not_fail_the_slope_check():
     worlds = (variant(seed, skill="half-guessing", cases=20_000) for seed in range(1000, 1005))
-    found = {check_leniency_slope(DecisionLog(w.table, **w.roles)).status for w in worlds}
+    found = {checked(check_leniency_slope, DecisionLog(w.table, **w.roles)).status for w in worlds}
     assert found == {"warn"}
 
 
 def test_with_no_spread_in_leniency_there_is_no_slope_to_test():
-    check = check_leniency_slope(read(simulate_log(leniency=(0.5, 0.5)), features="x"))
+    check = checked(check_leniency_slope, read(simulate_log(leniency=(0.5, 0.5)), features="x"))
     assert (check.status, check.details.get("slope")) == ("not-testable", None)
 
 
 def test_failures_that_fall_as_leniency_rises_are_impossible():
     strict = {"decider": "A", "accepted": [1] * 100 + [0] * 100, "failed": [1] * 60 + [0] * 140}
     lenient = {"decider": "B", "accepted": [1] * 180 + [0] * 20, "failed": [1] * 20 + [0] * 180}
-    check = check_leniency_slope(read(pd.concat([pd.DataFrame(strict), pd.DataFrame(lenient)])))
+    check = checked(
+        check_leniency_slope, read(pd.concat([pd.DataFrame(strict), pd.DataFrame(lenient)]))
+    )
     assert check.status == "fail"
     assert check.details["slope"] == pytest.approx((0.1 - 0.3) / (0.9 - 0.5))
 
@@ -156,7 +163,7 @@ def test_leakage_names_the_column_and_what_it_gives_away():
     table, rng = simulate_log(cases=2_000), np.random.default_rng(0)
     table["spending"] = table["accepted"] * rng.lognormal(size=2_000)
     table["status"] = np.where(table["true_failed"] ^ (rng.random(2_000) < 0.02), "late", "fine")
-    check = check_leakage(read(table, features=["x", "spending", "status"]))
+    check = checked(check_leakage, read(table, features=["x", "spending", "status"]))
     assert (check.status, check.details["offenders"]) == ("fail", ["spending", "status"])
     assert "'spending' alone explains 100% of the variation in the decision" in check.message
 
@@ -165,21 +172,24 @@ def test_leakage_warns_of_a_rule_and_passes_a_long_list_of_levels():
     table, rng = simulate_log(cases=2_000), np.random.default_rng(0)
     table["bankrupt"] = (table["accepted"] == 0) & (rng.random(2_000) < 0.2)
     table["postcode"] = [f"p{k}" for k in rng.integers(900, size=2_000)]
-    assert check_leakage(read(table, features=["x", "bankrupt"])).status == "warn"
-    assert check_leakage(read(table, features=["x", "postcode"])).status == "pass"
+    assert checked(check_leakage, read(table, features=["x", "bankrupt"])).status == "warn"
+    assert checked(check_leakage, read(table, features=["x", "postcode"])).status == "pass"
 
 
 def test_amex_leaks_through_expenditure(public_data):
     table = pd.read_csv(public_data / "amex.csv")
     log = DecisionLog(table, decision="CARDHLDR", outcome="DEFAULT", features=table.columns[2:])
-    assert sorted(check_leakage(log).details["offenders"]) == ["EXPRATIO", "EXP_INC"]
+    assert sorted(check_leakage(log, KnownOutcomes.observed(log)).details["offenders"]) == [
+        "EXPRATIO",
+        "EXP_INC",
+    ]
 
 
 def test_compas_leaks_through_is_recid(public_data):
     table = pd.read_csv(public_data / "compas.csv")
     table = deal(table, outcome="two_year_recid", signal="decile_score")
     log = read(table, outcome="two_year_recid", features=["is_recid", "age", "priors_count"])
-    assert check_leakage(log).details["offenders"] == ["is_recid"]
+    assert check_leakage(log, KnownOutcomes.observed(log)).details["offenders"] == ["is_recid"]
 
 
 def test_philadelphias_spread_is_too_weak(public_data):

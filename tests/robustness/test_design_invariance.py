@@ -12,8 +12,10 @@ from numpy.testing import assert_allclose
 from selective_eval.checks.design import design_checks
 from selective_eval.checks.leniency import lenient_rate
 from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.known import KnownOutcomes
 from selective_eval.methods import registry
 from selective_eval.methods.settings import CurveSettings
+from selective_eval.outcomes.stages import Stages
 
 RATES = np.array([0.01, 0.3, 0.5, 1.0])
 METHODS = {name: x.curve for name, x in registry.METHODS.items() if x.curve and not x.needs_proxy}
@@ -47,8 +49,11 @@ def logs(draw):
 def everything(table, roles):
     log = DecisionLog(table, decision="accepted", outcome="failed", **roles)
     risk = table["score"].to_numpy()
-    curves = {name: method(log, risk, RATES, CurveSettings()) for name, method in METHODS.items()}
-    return curves, design_checks(log), lenient_rate(log)
+    curves = {
+        name: method(Stages.of(log), risk, RATES, CurveSettings())
+        for name, method in METHODS.items()
+    }
+    return curves, design_checks(log, KnownOutcomes.observed(log)), lenient_rate(log)
 
 
 def flattened(details, path=()):

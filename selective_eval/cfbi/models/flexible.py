@@ -48,7 +48,7 @@ _PRIORS = {
 # The bulk of the hidden signal spans this many logits of refusal. With the logistic noise, that
 # makes one probit unit.
 _LOADING = 7.0
-_REFUSAL_UNIT = (_LOADING**2 + LOGIT_UNIT**2) ** 0.5
+REFUSAL_UNIT = (_LOADING**2 + LOGIT_UNIT**2) ** 0.5
 
 # Where the classes would lie if the signal were normal.
 _GRID = np.linspace(-3, 3, CLASSES)
@@ -59,9 +59,9 @@ _TAIL_BEGINS = 2.0
 _LEAST_GAP = 0.025
 # A caseload tells far less about its decider's skill than about their leniency.
 _SKILL_INFORMATION = 0.3
-# Attention levels off at the first, over a bend as wide as the second. Sharper deciders would show
-# the gaps between the classes, and ruffle the likelihood.
-_MOST_ATTENTION, _KNEE = 1.015, 0.05
+# attention = cap * exp(-width * softplus(lapse / width)): a soft cap on the share of a decision
+# that follows the case. Above it the classes' gaps show, and the likelihood has several modes.
+_ATTENTION_CAP, _CAP_WIDTH = 1.015, 0.05
 # Deciders who differ by much less than this are all taken to be near the best.
 _SMALL_SPREAD = 0.2
 # A trial of this many refused cases reaches those whom nobody accepts.
@@ -86,8 +86,8 @@ def _build(model: "Builder") -> None:
         "typical_refusal", (refusal * pm.Data("term_means", model.data.term_means)).sum()
     )
     equations = (
-        _REFUSAL_UNIT * (strictness / attention - typical),
-        _REFUSAL_UNIT * refusal,
+        REFUSAL_UNIT * (strictness / attention - typical),
+        REFUSAL_UNIT * refusal,
         failure_unit * _failure_intercept(model, failure),
         failure_unit * failure,
     )
@@ -156,24 +156,26 @@ def _attention(model: "Builder", strictness: Tensor) -> Tensor:
     scale, trend = model.variable("skill_scale"), model.variable("skill_trend")
     with_leniency = trend * (strictness.mean() - strictness)
     usual = _usual_lapse(pt.sqrt(scale**2 + (with_leniency**2).mean()))
-    # Where attention has levelled off, decisions tell still less of merit.
+    # Near the cap, decisions tell still less of a decider's own skill.
     at_most = pm.Data("skill_information", _SKILL_INFORMATION * model.data.decider_information)
-    own = model.shrunk_normal("skill", scale, at_most * pt.sigmoid(usual / _KNEE) ** 2, "decider")
-    return _levelled_off(usual - own - with_leniency, pt.softplus)
+    own = model.shrunk_normal(
+        "skill", scale, at_most * pt.sigmoid(usual / _CAP_WIDTH) ** 2, "decider"
+    )
+    return _capped_attention(usual - own - with_leniency, pt.softplus)
 
 
 def _usual_lapse(spread: Tensor) -> Tensor:
     """The more deciders differ in merit, the further the average one lies below the best."""
-    return spread**2 / (spread + _SMALL_SPREAD) - _KNEE
+    return spread**2 / (spread + _SMALL_SPREAD) - _CAP_WIDTH
 
 
-def _levelled_off(lapse: Tensor, softplus: Callable[[Tensor], Tensor]) -> Tensor:
-    return _MOST_ATTENTION * np.e ** (-_KNEE * softplus(lapse / _KNEE))
+def _capped_attention(lapse: Tensor, softplus: Callable[[Tensor], Tensor]) -> Tensor:
+    return _ATTENTION_CAP * np.e ** (-_CAP_WIDTH * softplus(lapse / _CAP_WIDTH))
 
 
 def _skill(attention: Tensor) -> Tensor:
     """The factor on the logits that leaves room for just so much noise."""
-    return attention * LOGIT_UNIT / (_REFUSAL_UNIT**2 - (_LOADING * attention) ** 2) ** 0.5
+    return attention * LOGIT_UNIT / (REFUSAL_UNIT**2 - (_LOADING * attention) ** 2) ** 0.5
 
 
 def _beyond_reach(model: "Builder", strictness: Tensor, attention: Tensor, typical: Tensor) -> None:
@@ -183,7 +185,7 @@ def _beyond_reach(model: "Builder", strictness: Tensor, attention: Tensor, typic
     # One lenient outlier, with perhaps a handful of cases, does not bring them within reach.
     lenient = pt.maximum(strictness.min(), strictness.mean() - 2 * strictness.std())
     lenient -= pm.Data("reach_of_trial", 100.0 * (model.data.tried_cases >= _TELLING_TRIAL))
-    pm.Deterministic("lenient_intercept", _REFUSAL_UNIT * (lenient / attention.mean() - typical))
+    pm.Deterministic("lenient_intercept", REFUSAL_UNIT * (lenient / attention.mean() - typical))
 
 
 def _waves(count: int, width: float, degree: int) -> Floats:
@@ -225,8 +227,7 @@ def _refusal_given_z(draw: Draw, z: Floats) -> Floats:
 def _unreached(draw: Draw) -> tuple[Floats, float]:
     """Each case's predictor of refusal before a very lenient decider, and the shift beyond them."""
     intercepts, lenient, shift = draw.beyond_likelihood
-    # A posterior that was saved without the last two has them empty, and gets no shift.
-    return draw.a + (lenient.sum() - intercepts)[draw.decider], shift.sum()
+    return draw.a + (lenient - intercepts)[draw.decider], shift.item()
 
 
 def _failure_if_refused(draw: Draw) -> Floats:
@@ -244,12 +245,10 @@ def _new_deciders(
 ) -> dict[str, xr.DataArray]:
     strictness = PROBIT.new_deciders(posterior, noise)["refusal_intercept"]
     scale, trend = posterior.get("skill_scale", 0), posterior.get("skill_trend", 0)
-    if "typical_refusal" not in posterior:  # saved when skill itself was log-normal
-        return {"refusal_intercept": _REFUSAL_UNIT * strictness, "skill": np.exp(scale * noise())}
     merit = scale * noise() + trend * (posterior["decider_mean"] - strictness)
     spread = np.hypot(scale, trend * posterior.get("decider_scale", 0))
-    attention = _levelled_off(_usual_lapse(spread) - merit, lambda x: np.logaddexp(0, x))
-    intercept = _REFUSAL_UNIT * (strictness / attention - posterior["typical_refusal"])
+    attention = _capped_attention(_usual_lapse(spread) - merit, lambda x: np.logaddexp(0, x))
+    intercept = REFUSAL_UNIT * (strictness / attention - posterior["typical_refusal"])
     return {"refusal_intercept": intercept, "skill": _skill(attention)}
 
 

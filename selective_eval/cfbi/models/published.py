@@ -65,11 +65,12 @@ def _build_literal(model: "Builder") -> None:
     failure = terms @ _plain_slopes(model, "failure", scales[3])
     refusal += refusal_intercept[pm.Data("case_decider", data.decider)] + refusal_loading * z
     failure += failure_intercept + failure_loading * z
-    refused, failed = np.repeat(data.runs[:, 2:], data.runs[:, 1] - data.runs[:, 0], axis=0).T
+    refused, failed = data.states
     weights = pm.Data("weights", data.weights)
     refused, failed = pm.Data("refused", refused * 1.0), pm.Data("failed", failed * 1.0)
-    surprise = pt.softplus(-refused * refusal) + abs(failed) * pt.softplus(-failed * failure)
-    pm.Potential("decisions_and_outcomes", -(weights * surprise).sum())
+    share = pm.Data("known_share", data.known_share)
+    loss = pt.softplus(-refused * refusal) + share * pt.softplus(-failed * failure)
+    pm.Potential("decisions_and_outcomes", -(weights * loss).sum())
 
 
 def _scales(model: "Builder") -> tuple[Tensor, ...]:

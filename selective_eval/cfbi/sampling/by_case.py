@@ -11,12 +11,13 @@ from pytensor.graph.rewriting.basic import node_rewriter
 from pytensor.tensor.math import Sum
 from pytensor.tensor.rewriting.basic import register_canonicalize
 
-from selective_eval.cfbi.arviz_groups import replicate
-from selective_eval.cfbi.data import case_states, likelihood_weights
+from selective_eval.cfbi.data import decision_signs, likelihood_weights, outcome_signs
 from selective_eval.cfbi.model import Draw, Model, Rng, Tensor
+from selective_eval.cfbi.observed import observed_results, replicate
 from selective_eval.core import Floats
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import design_of_all
+from selective_eval.log.known import KnownOutcomes
 
 
 class ByCase(Op):
@@ -25,22 +26,28 @@ class ByCase(Op):
     A sampler wants only the sum of these and its gradient, and gets both from the total.
     """
 
-    def __init__(self, model: Model, log: DecisionLog) -> None:
-        self.model, self.log = model, log
+    def __init__(self, model: Model, log: DecisionLog, known: KnownOutcomes) -> None:
+        self.model, self.log, self.known = model, log, known
 
     def logp(self, observed: Tensor, packed: Tensor) -> Tensor:
         """The density of a ``CustomDist`` whose one parameter is the total and then the rest."""
         return self(packed.ravel()[0], packed.ravel()[1:])
 
     def random(self, packed: Floats, rng: Rng, size: Any = None) -> np.ndarray:
-        """Its draws."""
-        return replicate(self.log, self._draw(packed.ravel()[1:]), rng)
+        """Its draws. A case that a rule declines is outside the model, and stays as it was."""
+        log, draw = self.log, self._draw(packed.ravel()[1:])
+        chances = np.exp(draw.log_chance(1, 0)), draw.failure_given(-1)
+        return np.where(
+            log.passed, replicate(log, self.known, *chances, rng), observed_results(log)
+        )
 
     def make_node(self, total: Tensor, parameters: Tensor) -> Apply:
         return Apply(self, [total, parameters], [pt.dvector(shape=(len(self.log),))])
 
     def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:
-        terms = self._draw(inputs[1]).log_chance(*case_states(self.log))
+        draw, refused, share = self._draw(inputs[1]), decision_signs(self.log), self.known.share
+        terms = share * draw.log_chance(refused, outcome_signs(self.known))
+        terms += (1 - share) * draw.log_chance(refused, 0)
         outputs[0][0] = likelihood_weights(self.log) * terms
 
     def infer_shape(self, *arguments: Any) -> list[Any]:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from pytensor.graph import Variable, ancestors
 
-from selective_eval.cfbi.model import Tensor
 from selective_eval.core import InputError, quoted
 
 # From each family's inputs, as PyTensor keeps them, to the parameters that PyMC's users write.
@@ -29,7 +28,7 @@ def is_distribution(thing: object) -> bool:
     return isinstance(thing, Variable) and hasattr(thing.owner and thing.owner.op, "dist_params")
 
 
-def prior_text(distribution: Tensor) -> str:
+def prior_text(distribution: Variable) -> str:
     """Write a distribution of a known family, whose parameters are plain numbers."""
     node = distribution.owner if is_distribution(distribution) else None
     family = type(node.op).__name__.removesuffix("RV").removeprefix("PyMC") if node else ""

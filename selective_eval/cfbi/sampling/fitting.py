@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
@@ -12,7 +12,7 @@ import xarray as xr
 
 from selective_eval.cfbi.contrasts import as_contrasts
 from selective_eval.cfbi.data import ModelData
-from selective_eval.cfbi.fit import Fit, fit_of_runs
+from selective_eval.cfbi.fit import SignalFit, fit_of_runs
 from selective_eval.cfbi.model import Request
 from selective_eval.cfbi.sampling.builder import build_model, working_on_graphs
 from selective_eval.cfbi.sampling.machine_code import load_or_compile
@@ -24,6 +24,7 @@ from selective_eval.cfbi.sampling.subsample import subsample_of
 from selective_eval.core import InputError, notify
 from selective_eval.core.arviz_seam import group_of
 from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.known import KnownOutcomes
 from selective_eval.parallel.context import one_blas_thread
 from selective_eval.parallel.tasks import Task
 from selective_eval.parallel.workers import Workers
@@ -32,8 +33,13 @@ _CASES_TO_THIN, _THINNEST, _FEWEST_KEPT = 50_000, 5, 200
 
 
 def fit_models(
-    log: DecisionLog, requests: Sequence[Request], sampler: Sampler, seed: int, workers: Workers
-) -> list[Fit]:
+    log: DecisionLog,
+    known: KnownOutcomes,
+    requests: Sequence[Request],
+    sampler: Sampler,
+    seed: int,
+    workers: Workers,
+) -> list[SignalFit]:
     """Sample each posterior. All their chains share the workers.
 
     An ``approximate`` request gets a subsample only where one can stand in for the log.
@@ -41,19 +47,23 @@ def fit_models(
     # Compile here, once, and not in every worker.
     load_or_compile([one.model.likelihood for one in requests], workers.cores, workers.progress)
     with one_blas_thread():
-        jobs = _jobs(log, requests, sampler, seed, workers)
+        jobs = _jobs(cache(partial(ModelData.of, log, known)), requests, sampler, seed, workers)
         runs = run_jobs([job for request in requests for job in jobs[request]], workers)
     return [
-        _fit(log, request, {job: runs[job] for job in jobs[request]}, seed) for request in requests
+        _fit(log, known, request, {job: runs[job] for job in jobs[request]}, seed)
+        for request in requests
     ]
 
 
 def _jobs(
-    log: DecisionLog, requests: Sequence[Request], sampler: Sampler, seed: int, workers: Workers
+    arranged: Callable[..., ModelData],
+    requests: Sequence[Request],
+    sampler: Sampler,
+    seed: int,
+    workers: Workers,
 ) -> dict[Request, list[Job]]:
     """Find each run's coordinates. A sweep is one task, as each mode leads to the next."""
-    arranged, subsample = cache(partial(ModelData.of, log)), cache(subsample_of)
-    problems, tasks = [], []
+    subsample, problems, tasks = cache(subsample_of), [], []
     for request in requests:
         whole = arranged(splines=request.model.splines, merge_twins=not request.literal)
         part = subsample(whole, seed) if request.approximate else None
@@ -74,7 +84,7 @@ def _jobs(
         else:
             notify(f"No subsample could stand in for this log, so {request} takes all of it.")
             exact = replace(request, approximate=False)
-            jobs[request] = _jobs(log, [exact], sampler, seed, workers)[exact]
+            jobs[request] = _jobs(arranged, [exact], sampler, seed, workers)[exact]
     return jobs
 
 
@@ -102,10 +112,14 @@ def _jobs_of(problem: Problem, runs: list[Prepared], sampler: Sampler, seed: int
     ]
 
 
-def _fit(log: DecisionLog, request: Request, runs: dict[Job, Run], seed: int) -> Fit:
+def _fit(
+    log: DecisionLog, known: KnownOutcomes, request: Request, runs: dict[Job, Run], seed: int
+) -> SignalFit:
     request = replace(request, approximate=next(iter(runs)).problem.request.approximate)
     parts = [_kept(run, len(log) if request.approximate else 0) for run in runs.values()]
-    return fit_of_runs(request, log, parts, {j.name: r.diagnostics for j, r in runs.items()}, seed)
+    return fit_of_runs(
+        request, log, known, parts, {j.name: r.diagnostics for j, r in runs.items()}, seed
+    )
 
 
 def _kept(run: Run, cases: int) -> tuple[xr.Dataset, xr.Dataset]:
@@ -118,12 +132,13 @@ def _kept(run: Run, cases: int) -> tuple[xr.Dataset, xr.Dataset]:
     return posterior.assign_coords(draw=draws), stats.assign_coords(draw=draws)
 
 
-def prior_draws(request: Request, log: DecisionLog, like: xr.Dataset, seed: int) -> xr.Dataset:
+def prior_draws(fit: SignalFit) -> xr.Dataset:
     """Draw the variables of a posterior from their priors, as many as one chain has."""
+    request, log, like, seed = fit.request, fit.log, fit.posterior, fit.seed
     if not request.priors:
         raise InputError("This fit was sampled elsewhere. Use pm.sample_prior_predictive there.")
     own = Request(request.model, request.model.priors.overridden(request.priors))
-    model = build_model(own, ModelData.of(log, splines=request.model.splines))
+    model = build_model(own, ModelData.of(log, fit.known, splines=request.model.splines))
     names, draws = [str(name) for name in like if name in model.named_vars], like.sizes["draw"]
     pymc_logger = logging.getLogger("pymc")
     level = pymc_logger.level
@@ -138,6 +153,4 @@ def prior_draws(request: Request, log: DecisionLog, like: xr.Dataset, seed: int)
         finally:
             pymc_logger.setLevel(level)
     prior = as_contrasts(request.model, log, group_of(trace, "prior"))
-    if request.rhos:
-        return prior.assign_coords(rho=(("chain", "draw"), np.resize(request.rhos, (1, draws))))
-    return prior
+    return prior.expand_dims(rho=list(request.rhos), axis=2) if request.rhos else prior

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 
 from selective_eval.cfbi.added_terms import Term, with_terms
-from selective_eval.cfbi.arviz_groups import DIGEST, case_labels, log_digest, observed_results
 from selective_eval.cfbi.data import ModelData
-from selective_eval.cfbi.model import Model, Request, Tensor
+from selective_eval.cfbi.fit import SignalFit
+from selective_eval.cfbi.model import Tensor
+from selective_eval.cfbi.observed import DIGEST, case_labels, log_digest, observed_results
 from selective_eval.cfbi.sampling.builder import Builder, build_model
 from selective_eval.cfbi.sampling.by_case import ByCase
 from selective_eval.cfbi.sampling.distributions import is_distribution
@@ -20,11 +22,10 @@ from selective_eval.core import Bools, InputError, notify, quoted, unknown_name
 from selective_eval.log.decision_log import DecisionLog
 
 
-def open_model(
-    request: Request, log: DecisionLog, terms: Sequence[Term], priors: Mapping[str, Any]
-) -> pm.Model:
+def open_model(fit: SignalFit, terms: Sequence[Term], priors: Mapping[str, Any]) -> pm.Model:
     """Build a fit's model again. ``priors`` may be any PyMC distributions, or text."""
-    model, log = request.model, with_terms(log, terms)
+    request, log = fit.request, with_terms(fit.log, terms)
+    model, arranged = request.model, partial(ModelData.of, log, fit.known)
     if not isinstance(priors, Mapping):
         raise InputError(f"Give priors as {{name: distribution}}, not as {priors!r}.")
     for name in priors.keys() - model.priors.keys():
@@ -35,13 +36,13 @@ def open_model(
     texts = {name: prior for name, prior in priors.items() if name not in distributions}
     request = replace(request, priors=model.priors.overridden({**request.priors, **texts}))
     if request.literal and not terms and not distributions:
-        return build_model(request, ModelData.of(log, splines=model.splines, merge_twins=False))
-    data = ModelData.of(log, splines=model.splines)
+        return build_model(request, arranged(splines=model.splines, merge_twins=False))
+    data, by_case = arranged(splines=model.splines), ByCase(model, log, fit.known)
     coords = {"decider": log.deciders, "term": data.design.names}
     with pm.Model(coords=coords | {"case": case_labels(log.cases.index)}) as built:
         pm.Data(DIGEST, log_digest(log))
         model.build(
-            _OpenBuilder(data, request.priors, model.likelihood, model, log, terms, distributions)
+            _OpenBuilder(data, request.priors, model.likelihood, by_case, log, terms, distributions)
         )
     return built
 
@@ -50,7 +51,7 @@ def open_model(
 class _OpenBuilder(Builder):
     """It also leaves out variables of no length, on which ``pm.sample``'s own checks would fail."""
 
-    model: Model
+    by_case: ByCase
     log: DecisionLog
     terms: Sequence[Term]
     distributions: Mapping[str, Tensor]
@@ -81,15 +82,14 @@ class _OpenBuilder(Builder):
 
     def add_likelihood(self, total: Tensor, parameters: Sequence[Tensor]) -> None:
         """PyMC finds a pointwise likelihood, and draws predictions, only for observed variables."""
-        by_case = ByCase(self.model, self.log)
         packed = pt.concatenate(
             [pm.Deterministic("decisions_and_outcomes", total)[None], *parameters]
         )
         pm.CustomDist(
             "result",
             packed,
-            logp=by_case.logp,
-            random=by_case.random,
+            logp=self.by_case.logp,
+            random=self.by_case.random,
             signature="(p)->()",
             dtype="int64",
             observed=observed_results(self.log),

@@ -1,15 +1,22 @@
 """A posterior, as plain arrays that can be sent to another machine."""
 
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 from selective_eval.cfbi.data import ModelData
 from selective_eval.cfbi.model import Request
 from selective_eval.cfbi.sampling.flat import FlatModel, Likelihood, likelihood_of
 from selective_eval.cfbi.sampling.machine_code import load_or_compile
-from selective_eval.cfbi.sampling.stand_in import StandIn
 from selective_eval.cfbi.sampling.whitening import Density
 from selective_eval.core import Floats, Ints
 from selective_eval.parallel.context import current_context
+
+
+class Surrogate(Protocol):
+    """A quicker likelihood, and the importance weights that correct draws made under it."""
+
+    def likelihood(self, problem: "Problem") -> Likelihood: ...
+    def weights(self, problem: "Problem", positions: Floats) -> Floats: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +26,7 @@ class Problem:
     request: Request
     data: ModelData
     flat: FlatModel
-    stand_in: StandIn | None = None
+    stand_in: Surrogate | None = None
 
     @classmethod
     def of(cls, request: Request, data: ModelData) -> "Problem":

@@ -6,16 +6,14 @@ is needed once for each draw and not for each of its steps.
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from selective_eval.cfbi.sampling.flat import Likelihood
+from selective_eval.cfbi.sampling.problem import Problem
 from selective_eval.core import Bools, Floats, Ints
 from selective_eval.core.arrays import at_effective_size
-
-if TYPE_CHECKING:
-    from selective_eval.cfbi.sampling.problem import Problem
 
 _NUDGE = 1e-5
 # A case's error grows as the cube of its predictors' spread, so a few would make the weights wild.
@@ -32,7 +30,7 @@ class StandIn:
     exact_rows: Ints
 
     @classmethod
-    def fitted(cls, problem: "Problem", positions: Floats) -> "StandIn":
+    def fitted(cls, problem: Problem, positions: Floats) -> "StandIn":
         """Take the curvature at the positions' mean, and match their average gradient.
 
         That average takes up most of the cubic term, which an expansion at one point would leave.
@@ -51,7 +49,7 @@ class StandIn:
         slope = np.mean([gradient(point) for point in points], axis=0)
         return cls(about, slope, (hessian + hessian.T) / 2, np.flatnonzero(is_exact))
 
-    def likelihood(self, problem: "Problem") -> Likelihood:
+    def likelihood(self, problem: Problem) -> Likelihood:
         """The expansion, plus the exact rows."""
         of_the_few = problem.likelihood(self.exact_rows)
 
@@ -63,7 +61,7 @@ class StandIn:
 
         return of_all
 
-    def weights(self, problem: "Problem", positions: Floats) -> Floats:
+    def weights(self, problem: Problem, positions: Floats) -> Floats:
         """The importance weights, summing to 1, of draws that were made under the stand-in."""
         true, used = problem.likelihood(), self.likelihood(problem)
         parts = problem.flat.tape.values(positions, problem.flat.parameters)
@@ -83,7 +81,7 @@ def resampled(weights: Floats, rng: np.random.Generator) -> Ints:
     return np.searchsorted(np.cumsum(weights)[:-1], steps)
 
 
-def _least_certain(problem: "Problem", parameters: list[Floats]) -> Bools:
+def _least_certain(problem: Problem, parameters: list[Floats]) -> Bools:
     """Mark the cases whose linear predictors vary most over some draws."""
     data, (intercepts, refusal_slopes, level, failure_slopes, _) = problem.data, parameters
     refusal = (intercepts[:, data.decider] + data.design.times(refusal_slopes)).std(axis=0)

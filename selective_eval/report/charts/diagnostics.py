@@ -6,10 +6,12 @@ import xarray as xr
 from matplotlib.figure import Figure
 from scipy.stats import rankdata
 
-from selective_eval.cfbi.fit import Fit, one_run
-from selective_eval.cfbi.priors import scipy_twin
+from selective_eval.cfbi.fit import SignalFit
+from selective_eval.cfbi.model import draw_sizes
+from selective_eval.cfbi.priors import Prior, scipy_twin
 from selective_eval.cfbi.sampling.diagnostics import agility
 from selective_eval.core import InputError
+from selective_eval.outcomes.model import OutcomeModel
 from selective_eval.report.charts import marks
 from selective_eval.report.charts.marks import INK, new_figure, series_style
 from selective_eval.report.findings import rows_of
@@ -20,7 +22,7 @@ _MOST_PARAMETERS = 4
 _RANK_BINS = 10
 
 
-def traces(fit: Fit) -> Figure:
+def traces(fit: SignalFit) -> Figure:
     """Plot each chain's draws and ranks, for the main parameters and the slowest one.
 
     Of a sweep, the run with the highest R-hat is shown.
@@ -46,21 +48,32 @@ def traces(fit: Fit) -> Figure:
     return figure
 
 
-def priors(fit: Fit) -> Figure:
-    """Plot the prior against the posterior, for up to six single parameters."""
-    if not fit.priors:
+def priors(fit: OutcomeModel) -> Figure:
+    """Plot up to six priors against their posteriors: the hidden signal's, or else the stages'."""
+    if fit.sampled and not fit.sampled.request.priors:
         raise InputError("This fit was sampled elsewhere, so its priors are not known.")
-    names = scalars_with_priors(fit)[:MOST_PRIORS]
+    # A stage lists its regression first, and its assumptions are of more interest.
+    stated = (
+        scalars_with_priors(fit.sampled)
+        if fit.sampled
+        else dict(reversed(fit.stage_priors.items()))
+    )
+    posterior = fit.posterior
+    names = [name for name in stated if posterior[name].size == fit.size][:MOST_PRIORS]
+    if not names:
+        raise InputError(
+            f"The {fit.method} method has no parameter with a prior. Choose a cfbi model."
+        )
     rows = max(1, -(-len(names) // 3))
     figure, panels = new_figure(rows, 3, size=(6.4, 0.4 + 1.5 * rows))
     for panel, name in zip(panels, names, strict=False):
-        prior, draws = scipy_twin(fit.priors[name]), fit.posterior[name].values.ravel()
+        prior, draws = scipy_twin(stated[name]), posterior[name].values.ravel()
         ends = [*prior.ppf([0.005, 0.995]), *np.quantile(draws, [0.005, 0.995])]
         grid = np.linspace(min(ends), max(ends), 200)
         heights, edges = np.histogram(draws, 25, density=True)
         panel.stairs(heights, edges, fill=True, color=series_style(0)["color"], label="Posterior")
         panel.plot(grid, prior.pdf(grid), color=INK, linestyle="--", label="Prior")
-        panel.set(xlabel=name, yticks=(), xlim=(grid[0], grid[-1]))
+        panel.set(xlabel=name.replace("extrapolation_", ""), yticks=(), xlim=(grid[0], grid[-1]))
         panel.locator_params(axis="x", nbins=4)
     for panel in panels[len(names) :]:
         panel.set_visible(False)
@@ -89,27 +102,24 @@ def predictive(table: pd.DataFrame, words: Words) -> Figure:
     return figure
 
 
-def _chains_of(fit: Fit) -> tuple[str, dict[str, np.ndarray]]:
+def _chains_of(fit: SignalFit) -> tuple[str, dict[str, np.ndarray]]:
     """Name one run of the sampler, and give its slowest and its main parameters, by chain."""
     if not fit.diagnostics:
         raise InputError("A Laplace approximation has no chains. Evaluate with --exact.")
     runs = list(fit.diagnostics)
     worst = max(runs, key=lambda run: np.nan_to_num(fit.diagnostics[run].r_hat, nan=np.inf))
-    posterior = one_run(fit, runs.index(worst)) if fit.assumed_rho else fit.posterior
+    posterior = fit.posterior.isel(rho=runs.index(worst), drop=True, missing_dims="ignore")
     slowest = fit.diagnostics[worst].slowest
     names = dict.fromkeys(["rho", slowest, "failure_intercept", *scalars_with_priors(fit)])
     chosen = dict(_least_mixed(posterior[name]) for name in names if name in posterior)
-    moving = [
-        (name, values) for name, values in chosen.items() if name != "rho" or not fit.assumed_rho
-    ]
-    return worst, dict(moving[:_MOST_PARAMETERS])
+    return worst, dict(list(chosen.items())[:_MOST_PARAMETERS])
 
 
-def scalars_with_priors(fit: Fit) -> list[str]:
+def scalars_with_priors(fit: SignalFit) -> dict[str, Prior]:
     """The single parameters that were estimated under a stated prior, ``rho`` first."""
-    names = [n for n in fit.priors if n in fit.posterior and fit.posterior[n].ndim == 2]
-    estimated = [name for name in names if name != "rho" or not fit.assumed_rho]
-    return sorted(estimated, key=lambda name: name != "rho")
+    priors, count = fit.request.priors, len(draw_sizes(fit.posterior))
+    names = [n for n in priors if n in fit.posterior.data_vars and fit.posterior[n].ndim == count]
+    return {name: priors[name] for name in sorted(names, key=lambda name: name != "rho")}
 
 
 def _least_mixed(variable: xr.DataArray) -> tuple[str, np.ndarray]:

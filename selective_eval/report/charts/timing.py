@@ -20,6 +20,7 @@ def ages(findings: Findings) -> Figure:
         raise InputError("The log has no ages. Give --horizon, with --duration or dates.")
     words, (figure, (panel,)) = findings.words, new_figure(size=marks.SIZE)
     table = findings.by_age[findings.by_age["rows"] >= FEWEST_ROWS_SHOWN]
+    table = table.assign(bad_rate=words.turned(table["bad_rate"], 1))
     names = [name for name in table["vintage"].unique() if name != ALL_VINTAGES]
     names = names[:: -(-len(names) // _MOST_LINES) or 1]
     for order, name in enumerate(names):
@@ -30,7 +31,7 @@ def ages(findings: Findings) -> Figure:
     panel.plot(rows["age"], 100 * rows["bad_rate"], color=INK, linewidth=2.5, label="All")
     unit = horizon_in_units(findings.log.roles)[1] or f"as in {findings.log.roles.duration}"
     panel.set_xlabel(marks.label(f"Age ({unit})"))
-    panel.set_ylabel(marks.label(f"Accepted cases that {words.bad} by then (%)", 40))
+    panel.set_ylabel(marks.label(f"Accepted cases that {words.timed} by then (%)", 40))
     panel.set(xlim=(0, None), ylim=(0, None))
     marks.legend(figure, panel, columns=5)
     return figure

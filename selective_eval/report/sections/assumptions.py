@@ -120,8 +120,8 @@ def _assumption(findings: Findings, method: str) -> str:
     )
     if findings.instruments and METHODS[method].model:
         sentence += f" {quoted(findings.instruments)} has no bearing on the outcome."
-    if findings.log.roles.has_strategy and METHODS[method].imputes:
-        sentence += " Cases that the old strategy declines are extrapolated, within stated priors."
+    if findings.stages.extrapolation and METHODS[method].imputes:
+        sentence += " Cases that a rule declines are extrapolated, within stated priors."
     if findings.log.roles.proxy and METHODS[method].imputes:
         sentence += " The proxy then corrects the refused cases, within a stated selection."
     # The sentence says already that nothing is hidden.

@@ -9,7 +9,6 @@ import pandas as pd
 from selective_eval.core import quoted
 from selective_eval.core.records import DECIDERS, Check, Verdict, Vocabulary
 from selective_eval.log.roles import FILE_OF_ORIGIN
-from selective_eval.methods.proxy import selection_range
 from selective_eval.methods.registry import METHODS, ROBUST_RANGE, WORST_CASE
 from selective_eval.report.charts import curves, evidence
 from selective_eval.report.findings import Findings, difference_row, rows_of
@@ -221,8 +220,8 @@ def _limits(findings: Findings, verdict: Verdict) -> Iterator[str]:
     yield f"No outcome is known for {share:.0%} of the cases that it would take."
     if not leans_on_a_multiple(verdict):
         yield from _bounds(findings, verdict)
-    if proxy := findings.log.roles.proxy:
-        low, high = selection_range(findings.log.roles)
+    if findings.stages.proxy:
+        proxy, (low, high) = str(findings.log.roles.proxy), findings.stages.proxy.selection_range
         yield (
             f"The range draws on {named(proxy)}, and assumes that {findings.words.own.refused} "
             f"cases without one have {low:g} to {high:g} times the odds of turning out badly."
@@ -244,11 +243,7 @@ def _limits(findings: Findings, verdict: Verdict) -> Iterator[str]:
             "The deciders differ too little in leniency to show what they knew beyond the log, "
             "so that is assumed."
         )
-    if verdict.difference and verdict.future_upper is None:
-        yield (
-            "This verdict was saved by an earlier release, which did not allow for chance among "
-            "new cases or test overlap. Evaluate again before relying on it."
-        )
+    yield findings.recomputed
 
 
 def _bounds(findings: Findings, verdict: Verdict) -> Iterator[str]:

@@ -4,14 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
-from selective_eval.cfbi.fit import Fit, approximation
-from selective_eval.cfbi.priors import scipy_twin
 from selective_eval.log.description import cases_hash, describe_log
+from selective_eval.log.known import had_the_event
 from selective_eval.questions.accuracy import MOST_CASES
 from selective_eval.report.charts import diagnostics as charts
-from selective_eval.report.charts.diagnostics import scalars_with_priors
 from selective_eval.report.findings import Findings, rows_of
 from selective_eval.report.numbers import number, percent, ranged, whole
 from selective_eval.report.page import Block, aside, chart, check_list, facts, heading, table, text
@@ -29,11 +25,11 @@ def checks(findings: Findings) -> Iterator[Block]:
 
 
 def diagnostics(findings: Findings) -> Iterator[Block]:
-    """Convergence, traces and ranks, prior against posterior, and the predictive check."""
+    """Convergence, traces and ranks, and the predictive check."""
     runs = findings.runs
     if not findings.models:
         yield text("No model was sampled, so there is nothing to diagnose.")
-    for name, how in {fit.method: approximation(fit) for fit in findings.models}.items():
+    for name, how in {fit.method: fit.approximation for fit in findings.models}.items():
         if how:
             yield text(f"The log is so large that {name} took a {how}. --exact samples all of it.")
     if runs:
@@ -50,20 +46,17 @@ def diagnostics(findings: Findings) -> Iterator[Block]:
             labels=2,
         )
     for method, fit in findings.fits.items():
-        if not isinstance(fit, Fit):
-            continue
         if fit.diagnostics and (method == findings.headline or not fit.converged):
             caption = f"Traces and ranks of {method}. Chains should overlap, and ranks be even."
-            yield chart(charts.traces(fit), caption)
-        if method == findings.headline:
-            yield from _priors(findings, fit) if fit.priors else ()
-            yield from _predictive(findings)
+            yield chart(charts.traces(fit.require_sampled()), caption)
+    if findings.predictive is not None:
+        yield from _predictive(findings)
 
 
 def what_was_read(findings: Findings) -> Iterator[Block]:
     """Counts, notices and a summary of each feature."""
     log, words = findings.log, findings.words
-    found, events = describe_log(log), log.labelled & (log.failed != bool(words.wanted))
+    found, events = describe_log(log, findings.stages.known), had_the_event(log)
     counts = {
         "Rows read": found["rows_read"],
         **{f"Left out: {reason}": count for reason, count in found["left_out"].items()},
@@ -110,25 +103,9 @@ def audit_trail(findings: Findings) -> Iterator[Block]:
             "Column roles": _listed(asdict(log.roles)),
             "Settings": _listed(settings),
             "Overrides of the defaults": _listed(overrides) or "none",
-            **{f"Priors of {fit.method}": _priors_listed(fit) for fit in findings.models[::-1]},
+            **{f"Priors of {name}": _priors_listed(findings, name) for name in findings.priors},
             **_draws_used(findings),
             "Versions": _listed(findings.versions, " "),
-        }
-    )
-
-
-def _priors(findings: Findings, fit: Fit) -> Iterator[Block]:
-    words, names = findings.words, scalars_with_priors(fit)
-    tails = np.array([1, 1 - words.level, 1 + words.level]) / 2
-    caption = "Prior against posterior. Where they coincide, the data said little."
-    yield chart(charts.priors(fit), caption)
-    priors = (scipy_twin(fit.priors[name]).ppf(tails) for name in names)
-    posteriors = (np.quantile(fit.posterior[name].values, tails) for name in names)
-    yield table(
-        {
-            "Parameter": names,
-            f"Prior median ({words.range})": [number(*row, decimals=2) for row in priors],
-            f"Posterior median ({words.range})": [number(*row, decimals=2) for row in posteriors],
         }
     )
 
@@ -158,17 +135,21 @@ def _predictive(findings: Findings) -> Iterator[Block]:
     )
 
 
-def _priors_listed(fit: Fit) -> str:
-    fixed = {"rho": f"fixed at each of {fit.assumed_rho}"} if fit.assumed_rho else {}
-    return _listed({**fit.priors, **fixed}, " ~ ") + (
-        "" if fit.priors else " (sampled elsewhere; not recorded)"
+def _priors_listed(findings: Findings, name: str) -> str:
+    priors, fit = (
+        findings.priors[name],
+        next((x for x in findings.models if x.method == name), None),
+    )
+    fixed = {"rho": f"fixed at each of {fit.assumed_rho}"} if fit and fit.assumed_rho else {}
+    return _listed({**priors, **fixed}, " ~ ") + (
+        "" if priors else " (sampled elsewhere; not recorded)"
     )
 
 
 def _draws_used(findings: Findings) -> dict[str, str]:
     if findings.headline is None or findings.answers is None:
         return {}
-    used, held = findings.answers.draws, int(np.prod(findings.fits[findings.headline].layout))
+    used, held = findings.answers.draws, findings.fits[findings.headline].size
     thinned = f"The other answers use an evenly thinned {used:,}, so last digits may differ."
     return {"Draws": f"The verdict and curves use {held:,}. {thinned if used < held else ''}"}
 

@@ -20,7 +20,7 @@ def ages(findings: Findings) -> Iterator[Block]:
     assert findings.by_age is not None
     words, roles = findings.words, findings.log.roles
     yield text(
-        f"A case counts if it would {words.bad} {within_horizon(roles)}. A younger one that is "
+        f"A case counts if it would {words.timed} {within_horizon(roles)}. A younger one that is "
         "still open counts for the time that it has lasted."
     )
     yield chart(charts.ages(findings), "The share of accepted cases by age, with no model.")
@@ -29,7 +29,7 @@ def ages(findings: Findings) -> Iterator[Block]:
         {
             "Age": [f"{age:.4g}" for age in rows["age"]],
             "Rows followed that long": rows["rows"].map(whole),
-            f"Share that {words.bad} by then": rows["bad_rate"].map(percent),
+            f"Share that {words.timed} by then": words.turned(rows["bad_rate"], 1).map(percent),
         }
     )
     if findings.headline:
@@ -89,13 +89,14 @@ def within_horizon(roles: Roles) -> str:
 
 def _vintage_table(findings: Findings) -> Block:
     rows = findings.answer("vintages")
-    rows = rows[rows["rows"] >= FEWEST_ROWS_SHOWN]
+    rows = findings.words.shown(rows[rows["rows"] >= FEWEST_ROWS_SHOWN], 1)
+    so_far = findings.words.turned(rows["failed_so_far"], 1 - rows["unlabelled_share"])
     return table(
         {
             "Vintage": rows["subject"].replace(ALL_VINTAGES, "All"),
             findings.words.cases: rows["cases"].map(whole),
             "Still open": rows["unlabelled_share"].map(percent),
-            "Share so far": rows["failed_so_far"].map(percent),
+            "Share so far": so_far.map(percent),
             f"By the horizon ({findings.words.range})": ranged(rows, percent),
             **if_known("Truth", rows, "truth", percent),
         }

@@ -1,4 +1,4 @@
-"""Decide, from the log and its design checks, what an evaluation will run."""
+"""Decide, from the log and its design checks, what will be fitted."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -9,15 +9,17 @@ from selective_eval.checks.design import log_checks
 from selective_eval.checks.hiding import top_of_the_sweep
 from selective_eval.checks.instrument import INSTRUMENT
 from selective_eval.checks.trial import SMALLEST_TELLING_TRIAL
-from selective_eval.core import Check, InputError
-from selective_eval.evaluate.settings import Analysis
+from selective_eval.core import Check, InputError, quoted
+from selective_eval.fitting.settings import Modelling
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import refused_by_choice
 from selective_eval.log.encoding import MAX_TERMS, varies
-from selective_eval.methods.registry import METHODS, MODELS, SWEPT, USUAL_METHODS
+from selective_eval.methods.registry import METHODS, MODELS, STAGES_ALONE, SWEPT
+from selective_eval.outcomes.stages import Stages
 
 LARGE_LOG = 20_000
 _EXPLORED_RANGE = (0.0, 0.9)
+_NOTHING_HIDDEN = "Rules made every refusal, so no decider acted on anything hidden."
 _TOO_MANY_STRATA = f"It takes up to {MAX_TERMS:,} terms, and the strata make more. Merge some."
 
 
@@ -49,42 +51,59 @@ class Plan:
         return METHODS[method].needs_identification and not self.identified
 
 
-def make_plan(log: DecisionLog, analysis: Analysis) -> Plan:
+def make_plan(stages: Stages, settings: Modelling) -> Plan:
     """Apply the defaults, and account for every option that nothing will use."""
-    checks = log_checks(log)
+    log, checks = stages.log, log_checks(stages)
     statuses = {check.name: check.status for check in checks}
     deciders_differ = statuses["leniency-spread"] in ("pass", "warn")
     deciders_differ &= bool(refused_by_choice(log).any())
     tried = (refused_by_choice(log) & log.labelled).sum()
     tells = tried >= SMALLEST_TELLING_TRIAL and statuses["trial"] != "fail"
     identified = deciders_differ or bool(tells)
-    if analysis.estimate_rho:
+    if settings.estimate_rho:
         checks, identified = _with_instrument(checks, identified)
-    skipped = {} if analysis.methods else _skipped_by_default(log, deciders_differ)
-    wanted = analysis.methods or (METHODS if log.roles.proxy else USUAL_METHODS)
-    methods = tuple(name for name in METHODS if name in wanted and name not in skipped)
-    for name in (name for name in methods if METHODS[name].needs_proxy and not log.roles.proxy):
-        raise InputError(f"The method {name} needs outcomes seen elsewhere. Give --proxy.")
+    skipped = {} if settings.methods else _skipped_by_default(log, deciders_differ)
+    methods = _methods(log, settings.methods, skipped)
     dense = [name for name in methods if METHODS[name].needs_few_terms]
-    dense += ["--literal"] if analysis.sampler.literal else []
+    dense += ["--literal"] if settings.sampler.literal else []
     if dense and not log.encoding.fits_a_matrix:
         raise InputError(f"{dense[0]} cannot run on this log. {_TOO_MANY_STRATA}")
-    rhos = _spread_out(analysis.rho)
-    if not rhos and not identified and SWEPT.name in methods:
-        # Where a strategy made every refusal, nobody acted on anything hidden.
-        top = top_of_the_sweep(log) if refused_by_choice(log).any() else 0.0
+    rhos, by_rules_alone = _spread_out(settings.rho), not refused_by_choice(log).any()
+    if by_rules_alone and SWEPT.name not in methods:
+        skipped |= {"sensitivity sweep": f"{_NOTHING_HIDDEN} --rho has no effect."} if rhos else {}
+        rhos = ()
+    elif not rhos and not identified and SWEPT.name in methods:
+        top = 0.0 if by_rules_alone else top_of_the_sweep(stages)
         rhos = tuple(np.unique(np.linspace(0, top, 4).round(2)).tolist())
-    elif not rhos and not analysis.methods and len(log) <= LARGE_LOG:
+    elif not rhos and not settings.methods and len(log) <= LARGE_LOG:
         rhos = _spread_out(_EXPLORED_RANGE)
-    elif not rhos and not analysis.methods:
+    elif not rhos and not settings.methods:
         skipped["sensitivity sweep"] = _too_large("--rho 0,0.9")
-    _require_feasible(analysis, methods, identified)
-    _require_groups(log, analysis.disparity)
-    skipped |= _unused_settings(analysis, methods, bool(rhos))
+    _require_feasible(settings, methods, identified)
+    _require_groups(log, settings.disparity)
+    skipped |= _unused_settings(stages, settings, methods, bool(rhos))
     if log.roles.groups and not any(METHODS[name].imputes for name in methods):
         skipped["comparison of groups"] = f"--group needs a model. Add --method {SWEPT.name}."
     headline = _headline(methods, identified)
     return Plan(checks, methods, skipped, headline, identified, rhos)
+
+
+def _methods(
+    log: DecisionLog, named: tuple[str, ...], skipped: Mapping[str, str]
+) -> tuple[str, ...]:
+    """Those named, or else all that suit the log, in the registry's order."""
+    unfit = {
+        name: "outcomes seen elsewhere. Give --proxy"
+        for name, method in METHODS.items()
+        if method.needs_proxy and not log.roles.proxy
+    }
+    if refused_by_choice(log).any():
+        unfit[STAGES_ALONE.name] = f"a log in which rules made every refusal. Choose {SWEPT.name}"
+    for name in unfit.keys() & named:
+        raise InputError(f"The method {name} needs {unfit[name]}.")
+    return tuple(
+        name for name in METHODS if name in (named or METHODS) and name not in {**unfit, **skipped}
+    )
 
 
 def _with_instrument(checks: tuple[Check, ...], identified: bool) -> tuple[tuple[Check, ...], bool]:
@@ -126,8 +145,8 @@ def _skipped_by_default(log: DecisionLog, deciders_differ: bool) -> dict[str, st
             skipped[name] = "It needs a decider column."
         elif method.needs_leniency_spread and not deciders_differ:
             skipped[name] = "It needs deciders who differ clearly in leniency."
-        elif method.imputes and method is not SWEPT and not refused_by_choice(log).any():
-            skipped[name] = "The old strategy made every refusal, so all models answer alike."
+        elif (method.model or method.fit) and not refused_by_choice(log).any():
+            skipped[name] = f"{_NOTHING_HIDDEN} Ask for it with --method {name}."
         elif method.needs_few_terms and not log.encoding.fits_a_matrix:
             skipped[name] = _TOO_MANY_STRATA
         elif not method.cheap and len(log) > LARGE_LOG:
@@ -144,27 +163,35 @@ def _spread_out(rho: tuple[float, ...]) -> tuple[float, ...]:
     return tuple(np.linspace(*rho, 4).round(6).tolist()) if len(rho) == 2 else rho
 
 
-def _unused_settings(analysis: Analysis, methods: tuple[str, ...], swept: bool) -> dict[str, str]:
+def _unused_settings(
+    stages: Stages, settings: Modelling, methods: tuple[str, ...], swept: bool
+) -> dict[str, str]:
     """Name what was set for a method that will not run, as happens when flags narrow a spec."""
-    running, usual = {METHODS[name] for name in methods}, Analysis()
+    running, usual = {METHODS[name] for name in methods}, Modelling()
     if swept:
         running.add(SWEPT)
-    idle = [name for name in analysis.priors if METHODS[name] not in running]
-    unused = {f"priors of {name}": "That model is not run." for name in idle}
-    if analysis.sampler != usual.sampler and not any(method.imputes for method in running):
+    used = {one.name: one.model.priors for one in running if one.model}
+    used |= {name: stage.priors for name, stage in stages.in_use.items()}
+    unused = {}
+    for name, stated in settings.priors.items():
+        if name not in used:
+            unused[f"priors of {name}"] = "That model is not run."
+        elif idle := [prior for prior in stated if prior not in used[name]]:
+            unused[f"priors of {name}"] = f"In this log, nothing depends on {quoted(idle)}."
+    if settings.sampler != usual.sampler and not any(method.imputes for method in running):
         unused["sampler settings"] = "No model is run."
     for method in METHODS.values():
         for setting in () if method in running else method.settings:
-            if getattr(analysis, setting) != getattr(usual, setting):
+            if getattr(settings, setting) != getattr(usual, setting):
                 unused[setting.replace("_", " ")] = "That method is not run."
     return unused
 
 
-def _require_feasible(analysis: Analysis, methods: tuple[str, ...], identified: bool) -> None:
+def _require_feasible(settings: Modelling, methods: tuple[str, ...], identified: bool) -> None:
     models = [MODELS[name] for name in methods if name in MODELS]
-    if analysis.sampler.literal and not any(model.build_literal for model in models):
+    if settings.sampler.literal and not any(model.build_literal for model in models):
         raise InputError("--literal applies to cfbi, which will not run. Add --method cfbi.")
-    if "rho" in analysis.priors.get(SWEPT.name, {}) and not identified:
+    if "rho" in settings.priors.get(SWEPT.name, {}) and not identified:
         raise InputError(
             "This log cannot estimate rho, so it is fixed at stated values and has no prior. "
             "Give its range with --rho instead."

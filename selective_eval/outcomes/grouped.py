@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from selective_eval.cfbi.fit import Fit
 from selective_eval.core import Floats, Ints
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.methods.imputer import Imputer
+from selective_eval.outcomes.model import OutcomeModel
 
 _NOT_RECORDED = "(not recorded)"
 
@@ -32,9 +32,9 @@ class GroupedFit:
         The other groups' fits, by the name of the group.
     """
 
-    shared: Imputer
+    shared: OutcomeModel
     column: str
-    parts: Mapping[str, Fit]
+    parts: Mapping[str, OutcomeModel]
 
     @property
     def method(self) -> str:
@@ -49,8 +49,8 @@ class GroupedFit:
         return self.shared.seed
 
     @property
-    def layout(self) -> tuple[int, int]:
-        return 1, min(int(np.prod(fit.layout)) for fit in self._fits)
+    def size(self) -> int:
+        return min(fit.size for fit in self._fits)
 
     @property
     def assumed_rho(self) -> tuple[float, ...]:
@@ -59,25 +59,16 @@ class GroupedFit:
     @property
     def rho_of_draws(self) -> Floats | None:
         rho = self.shared.rho_of_draws
-        return None if rho is None else rho[: self.layout[1]]
+        return None if rho is None else rho[: self.size]
 
     @property
-    def approximate(self) -> bool:
-        return any(fit.approximate for fit in self._fits)
+    def approximation(self) -> str:
+        return max(fit.approximation for fit in self._fits)
 
-    @property
-    def converged(self) -> bool:
-        return all(fit.converged for fit in self._fits)
-
-    def thinned(self, thin: int) -> "GroupedFit":
+    def thinned(self, thin: int) -> Self:
         """Thin each fit to about as many draws as the shortest keeps."""
-        kept = self.layout[1] / thin
-
-        def step(fit: Imputer) -> int:
-            return max(1, int(np.prod(fit.layout) / kept))
-
-        parts = {name: fit.thinned(step(fit)) for name, fit in self.parts.items()}
-        return replace(self, shared=self.shared.thinned(step(self.shared)), parts=parts)
+        shared, *parts = (fit.thinned(max(1, fit.size * thin // self.size)) for fit in self._fits)
+        return replace(self, shared=shared, parts=dict(zip(self.parts, parts, strict=True)))
 
     def failure_probabilities(self) -> Iterator[Floats]:
         group, names = numbered_groups(self.log.cases[self.column])
@@ -88,6 +79,9 @@ class GroupedFit:
                 chances[rows] = own
             yield chances
 
+    def losses(self, outcomes: Floats, first: int, rng: np.random.Generator) -> Floats:
+        return self.shared.losses(outcomes, first, rng)
+
     @property
-    def _fits(self) -> list[Imputer]:
+    def _fits(self) -> list[OutcomeModel]:
         return [self.shared, *self.parts.values()]

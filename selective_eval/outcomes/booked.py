@@ -1,0 +1,125 @@
+"""The terms on which the booked cases are regressed, and how far a declined case lies from them."""
+
+import numpy as np
+import pandas as pd
+
+from selective_eval.core import Bools, Floats
+from selective_eval.core.regression import fit_slopes
+from selective_eval.log.clusters import evidence_weights
+from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.plain_terms import (
+    case_columns,
+    labelled_terms,
+    policy_ranks,
+    side_by_side,
+    standardised,
+)
+from selective_eval.log.strategy import old_risk, passed_by_strategy
+from selective_eval.outcomes.stage import Terms, log_odds_of
+
+VAGUE_SD = 3.0
+_TAIL_SHARE = 0.15
+# A number whose correlation with the old score is below this was not taken into account by it.
+_UNRELATED = 0.2
+_FURTHEST = 3.0
+
+
+def rule_slopes(log: DecisionLog) -> Floats:
+    """Where only a rule is known, a logistic model of it stands in for the old score.
+
+    Cases with a mark that no booked case has are left out. The model would put them far beyond the
+    booked, along a line on which those show nothing.
+    """
+    roles = log.roles
+    if roles.old_rule is None or roles.old_score or roles.old_probability:
+        return np.zeros(0)
+    features = labelled_terms(log, case_columns(log), log.cases).to_numpy()
+    marks, declined = features[:, _are_marks(features)], ~passed_by_strategy(log.cases, roles)
+    rows = _beyond(marks, marks[~declined].min(axis=0), marks[~declined].max(axis=0)) == 0
+    if not declined[rows].any():
+        return np.zeros(features.shape[1])
+    terms = side_by_side(rows.sum(), features[rows])
+    return fit_slopes(terms, declined[rows], evidence_weights(log)[rows], VAGUE_SD).mean[1:]
+
+
+class BookedTerms:
+    """Puts any cases on the scales of a log's booked ones."""
+
+    def __init__(self, log: DecisionLog, rule_slopes: Floats) -> None:
+        self._log, self._rule_slopes = log, rule_slopes
+        features = labelled_terms(log, case_columns(log), log.cases)
+        values, passed = features.to_numpy(), features.to_numpy()[log.passed]
+        self._is_number = ~_are_marks(values)
+        self._range = passed.min(axis=0), passed.max(axis=0)
+        self._tails = np.quantile(
+            passed[:, self._is_number], [_TAIL_SHARE, 1 - _TAIL_SHARE], axis=0
+        )
+        self._own_risk = self._old_risk(log.cases, features)
+        old = standardised(self._own_risk)
+        self._edge = np.quantile(old[log.passed], 0.995 if log.roles.old_cutoff is None else 1)
+        self._is_unrelated = abs(values[:, self._is_number].T @ old / len(log)) <= _UNRELATED
+        known = side_by_side(len(log), values, old)
+        products = known.T @ known, known.T @ policy_ranks(log, log.cases).to_numpy()
+        self._policy_slopes = np.linalg.lstsq(*products, 1e-10)[0]
+
+    def of(self, cases: DecisionLog) -> Terms:
+        """Each policy enters by its residuals: what it knows beyond the features and old score."""
+        log = self._log
+        features = labelled_terms(log, case_columns(log), cases.cases)
+        old = standardised(self._old_risk(cases.cases, features), self._own_risk)
+        explained = side_by_side(len(cases), features.to_numpy(), old) @ self._policy_slopes
+        numbers, (low, high) = features.loc[:, self._is_number], self._tails
+        # Few booked cases lie in the tails where the declined crowd, so each has its own slope.
+        tails = (numbers - high).add_suffix(": high"), (low - numbers).add_suffix(": low")
+        return {
+            "intercept": np.ones(len(cases)),
+            "old_score": old,
+            "policy": policy_ranks(log, cases.cases) - explained,
+            "number": numbers,
+            "category": features.loc[:, ~self._is_number],
+            "tail": pd.concat(tails, axis=1).clip(lower=0),
+            "override": cases.accepted & ~cases.passed,
+        }
+
+    def by_old_score(self, cases: DecisionLog, terms: Terms) -> tuple[Floats, Floats]:
+        """The matrix and offset of a model in which the old score is right about what it saw."""
+        unrelated = np.asarray(terms["number"])[:, self._is_unrelated]
+        columns = np.column_stack([terms["intercept"], terms["policy"], unrelated])
+        if claim := self._log.roles.old_probability:
+            return columns, _log_odds(cases.cases[claim].to_numpy(float))
+        return np.column_stack([columns, terms["old_score"]]), np.zeros(len(cases))
+
+    def distance(self, terms: Terms) -> tuple[Floats, Bools]:
+        """Each case's distance past the old strategy, and whether no distance explains that."""
+        beyond = np.maximum(np.asarray(terms["old_score"]) - self._edge, 0)
+        if self._log.roles.old_cutoff is not None:
+            return beyond, np.zeros(len(beyond), dtype=bool)
+
+        def outside(name: str, columns: Bools) -> Floats:
+            return _beyond(np.asarray(terms[name]), *(ends[columns] for ends in self._range))
+
+        distance = np.maximum(beyond, outside("number", self._is_number)).clip(max=_FURTHEST)
+        return distance, (outside("category", ~self._is_number) > 0) | (distance == 0)
+
+    def _old_risk(self, cases: pd.DataFrame, features: pd.DataFrame) -> Floats:
+        roles = self._log.roles
+        if roles.old_score is not None:
+            risk, own = old_risk(cases, roles), self._log.cases[roles.old_score]
+            is_probability = own.abs().max() <= 1 and own.min() * own.max() >= 0
+            return np.copysign(1, risk) * _log_odds(abs(risk)) if is_probability else risk
+        if roles.old_probability is not None:
+            return _log_odds(cases[roles.old_probability].to_numpy(float))
+        return features.to_numpy() @ self._rule_slopes if roles.old_rule else np.zeros(len(cases))
+
+
+def _are_marks(features: Floats) -> Bools:
+    return np.asarray(((features == 0) | (features == 1)).all(axis=0))
+
+
+def _beyond(values: Floats, low: Floats, high: Floats) -> Floats:
+    """How far each row lies outside a range, in the column where that is furthest."""
+    return np.maximum(values - high, low - values).max(axis=1, initial=0)
+
+
+def _log_odds(chances: Floats) -> Floats:
+    return log_odds_of(chances.clip(1e-4, 1 - 1e-4))

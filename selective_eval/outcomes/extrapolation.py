@@ -1,0 +1,219 @@
+"""``extrapolation``: outcomes for the cases that a rule declines, which no booked case is like.
+
+    log-odds of failing = the booked cases' regression + [declined] × shift
+    shift = trust × excess_old_risk + step + bend × distance + unexplained + knockout
+            + backtest_error × error + after_overrides × overridden + screening
+
+Only a trial or a proxy can inform the shift, so its priors make the range. ``screening`` comes from
+the hidden signal: the booked got past a decider, and the declined never met one. With no model of
+that signal, the regression also fills in the cases that pass. ``docs/cut-offs.md`` has the reasons.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+from scipy.special import expit, logit
+
+from selective_eval.cfbi.priors import Priors
+from selective_eval.core import Bools, Floats
+from selective_eval.core.regression import Slopes, fit_slopes
+from selective_eval.log.clusters import evidence_weights
+from selective_eval.log.decision_log import DecisionLog, with_cases
+from selective_eval.log.derived import knocked_out, refused_by_choice
+from selective_eval.log.known import KnownOutcomes
+from selective_eval.log.strategy import passed_by_strategy
+from selective_eval.outcomes.booked import VAGUE_SD, BookedTerms, rule_slopes
+from selective_eval.outcomes.stage import Addition, Stage, Terms, Variables, matrix, regress
+
+_BOOKED = {
+    "intercept": "Normal(mu=0, sigma=3)",
+    "old_score": "Normal(mu=0, sigma=3)",
+    "policy": "Normal(mu=0, sigma=3)",
+    "number": "Normal(mu=0, sigma=0.25)",
+    "category": "Normal(mu=0, sigma=0.6)",
+    "tail": "Normal(mu=0, sigma=0.5)",
+    "override": "Normal(mu=0, sigma=1)",
+}
+_SHIFT = {
+    "trust": "Normal(mu=0.3, sigma=0.45)",
+    "step": "Normal(mu=0.05, sigma=0.3)",
+    "bend": "Normal(mu=0.15, sigma=0.6)",
+    "unexplained": "Normal(mu=0.7, sigma=1.3)",
+    "knockout": "Normal(mu=0, sigma=1)",
+    "backtest_error": "Normal(mu=0.5, sigma=0.33)",
+    # Overrides take the best of the declined, which leaves the rest worse.
+    "after_overrides": "Normal(mu=0.25, sigma=0.1)",
+}
+_WITH_OLD_PROBABILITY = {
+    "trust": "Normal(mu=0.45, sigma=0.5)",
+    "step": "Normal(mu=0, sigma=0.3)",
+    "bend": "Normal(mu=0, sigma=0.25)",
+}
+# The fit holds the screening at 0, and each draw is then conditioned on the hidden signal's value.
+_HELD = Priors.parse({"screening": "Normal(mu=0, sigma=0.001)"})
+_FULLY_OVERRIDDEN, _BACKTEST_SHARE = 1 / 16, 0.3
+
+
+@dataclass(frozen=True)
+class RaisedCutoff:
+    """How the riskiest booked cases turned out, and how the safer ones said that they would."""
+
+    cases: int
+    predicted: float
+    observed: float
+
+    @property
+    def multiple(self) -> float:
+        """How many times as often they failed as predicted."""
+        return self.observed / self.predicted
+
+
+@dataclass(frozen=True, eq=False)
+class Extrapolation(Stage):
+    """A normal posterior for the regression's coefficients, followed by the shift's.
+
+    Attributes
+    ----------
+    rule_slopes, old_score_slopes, booked_slopes
+        Of the three regressions from which the shift's terms are made.
+    backtest
+        The fields of :class:`RaisedCutoff`.
+    least_shift
+        Overrides are the best of their kind, so the other declined cases fare no better than this.
+    """
+
+    name = "extrapolation"
+    defaults = Priors.parse(_BOOKED | _SHIFT, keep_families=True)
+    rule_slopes: Floats
+    old_score_slopes: Floats
+    booked_slopes: Floats
+    backtest: Floats
+    least_shift: float
+    mean: Floats
+    covariance: Floats
+
+    @classmethod
+    def fit(
+        cls, log: DecisionLog, known: KnownOutcomes, stated: Mapping[str, str]
+    ) -> "Extrapolation":
+        """Fit the booked cases, and then the shift, of which only a trial says anything."""
+        usual = cls.defaults.overridden(_WITH_OLD_PROBABILITY if log.roles.old_probability else {})
+        priors, rule = usual.overridden(stated).without(*_without_a_term(log)), rule_slopes(log)
+        scales = BookedTerms(log, rule)
+        terms, weights = (
+            scales.of(log),
+            evidence_weights(log) * known.share * ~refused_by_choice(log),
+        )
+        booked = regress(terms, priors, known.failed, weights * log.accepted)
+        rows = log.passed & (weights > 0)
+        columns, offset = (part[rows] for part in scales.by_old_score(log, terms))
+        by_old_score = fit_slopes(columns, known.failed[rows], weights[rows], VAGUE_SD, 0, offset)
+        backtest = _backtest(log, known, terms, priors, weights * log.passed)
+        least = booked.mean[-1] - 2 * np.sqrt(booked.covariance[-1, -1])
+        stage = cls(
+            log, priors, rule, by_old_score.mean, booked.mean, backtest, least, *[np.zeros(0)] * 2
+        )
+        both = {**terms, **stage._shift_terms(log, terms)}
+        found = regress(both, Priors(priors.entries + _HELD.entries), known.failed, weights)
+        return replace(stage, mean=found.mean, covariance=found.covariance)
+
+    @property
+    def raised_cutoff(self) -> RaisedCutoff:
+        """The test of the regression within the booked cases."""
+        return RaisedCutoff(int(self.backtest[0]), *self.backtest[1:].tolist())
+
+    def like_the_booked(self, cases: DecisionLog) -> Floats:
+        """Each case's chance of failing, if the booked cases' pattern simply carried on."""
+        return expit(matrix(self._scales.of(cases)) @ self.mean[: len(self.booked_slopes)])
+
+    def draw(self, like: xr.Dataset, screening: Floats, rng: np.random.Generator) -> Variables:
+        """Draw the coefficients, given the screening in each draw."""
+        values = Slopes(self.mean, self.covariance).draw(len(screening), rng)
+        values += np.outer(screening - values[:, -1], self.covariance[-1] / self.covariance[-1, -1])
+        example = with_cases(self.log, self.log.cases.head(1))
+        terms = self._scales.of(example)
+        return self.named({**terms, **self._shift_terms(example, terms)}, values, like)
+
+    def addition(self, cases: DecisionLog, rows: Bools, draws: xr.Dataset) -> Addition:
+        """The whole log-odds of some ``rows``."""
+        cases = with_cases(cases, cases.cases[rows])
+        terms = self._scales.of(cases)
+        shift = self._shift_terms(cases, terms)
+        slopes, shifts = self.coefficients(draws, terms), self.coefficients(draws, shift)
+        booked, beyond = matrix(terms).T, matrix(shift).T
+        least = np.where(shift["screening"], self.least_shift, -np.inf)
+        return (
+            rows,
+            lambda block: slopes[block] @ booked + np.maximum(shifts[block] @ beyond, least),
+        )
+
+    def shift_loadings(self, cases: DecisionLog) -> Floats:
+        """What standard normal departures from a draw of the shift add to the cases' log-odds."""
+        return matrix(self._shift_terms(cases, self._scales.of(cases))) @ self._shift_root
+
+    def moved(self, draws: xr.Dataset, departures: Floats) -> Variables:
+        """The shift's draws after such departures."""
+        names = [*(name for name in _SHIFT if name in self.priors), *_HELD]
+        values = self.coefficients(draws, names) + departures @ self._shift_root.T
+        return self.named(dict.fromkeys(names, np.zeros(0)), values, draws)
+
+    @property
+    def _shift_root(self) -> Floats:
+        """It leaves the screening, which is last, as it is."""
+        first = len(self.booked_slopes)
+        root = np.linalg.cholesky(self.covariance[first:-1, first:-1])
+        return np.vstack([root, np.zeros(len(root))])
+
+    @cached_property
+    def _scales(self) -> BookedTerms:
+        return BookedTerms(self.log, self.rule_slopes)
+
+    def _shift_terms(self, cases: DecisionLog, terms: Terms) -> Terms:
+        log, raised = self.log, self.raised_cutoff
+        by_strategy = ~passed_by_strategy(cases.cases, log.roles)
+        columns, offset = self._scales.by_old_score(cases, terms)
+        excess_old_risk = (
+            columns @ self.old_score_slopes + offset - matrix(terms) @ self.booked_slopes
+        )
+        distance, is_unexplained = self._scales.distance(terms)
+        overridden = np.average(log.accepted[~log.passed], weights=log.weights[~log.passed])
+        shift: dict[str, Floats | Bools | float] = {
+            "trust": np.maximum(excess_old_risk, 0) * by_strategy,
+            "step": by_strategy,
+            "bend": distance * by_strategy,
+            "unexplained": is_unexplained & by_strategy,
+            "knockout": knocked_out(cases),
+            "backtest_error": (logit(raised.observed) - logit(raised.predicted)) * by_strategy,
+            "after_overrides": min(overridden / _FULLY_OVERRIDDEN, 1),
+        }
+        declined = 1.0 * (~cases.accepted & ~cases.passed)
+        used = {name: term * declined for name, term in shift.items() if name in self.priors}
+        return used | {"screening": declined}
+
+
+def _without_a_term(log: DecisionLog) -> list[str]:
+    """The shift's coefficients that would multiply nothing, whatever the case."""
+    roles = log.roles
+    used = dict.fromkeys(("trust", "step", "bend", "backtest_error"), roles.has_strategy)
+    used |= {"unexplained": bool(roles.old_rule), "knockout": bool(roles.knockout)}
+    used["after_overrides"] = bool((log.accepted & ~log.passed).any())
+    return [name for name in _SHIFT if not used[name]]
+
+
+def _backtest(
+    log: DecisionLog, known: KnownOutcomes, terms: Terms, priors: Priors, booked: Floats
+) -> Floats:
+    """Hide the outcomes of the riskiest booked cases, and predict them from the rest."""
+    old = np.asarray(terms["old_score"])
+    hidden = (booked > 0) & (old >= np.quantile(old[booked > 0], 1 - _BACKTEST_SHARE))
+    if not (booked * ~hidden).any():  # Nothing ranks the booked cases, so there is no test.
+        return np.array([0, 0.5, 0.5])
+    slopes = regress(terms, priors, known.failed, booked * ~hidden).mean
+    cases, weights = known.share[hidden].sum(), booked[hidden]
+    predicted = np.average(expit(matrix(terms)[hidden] @ slopes), weights=weights)
+    # One case's worth of the prediction keeps the observed rate off 0 and 1.
+    observed = (cases * np.average(known.failed[hidden], weights=weights) + predicted) / (cases + 1)
+    return np.array([round(cases), predicted, observed])

@@ -1,0 +1,266 @@
+"""The outcome model: a hidden signal and the other stages, composed in one place.
+
+    log-odds of failing = the hidden signal's, or for a case outside it the extrapolation's
+                          + ageing's + the proxy's
+
+:meth:`OutcomeModel.log_odds` is that sum. The log's own cases, new cases, abduction and the
+pointwise likelihood all go through it.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import chain, islice, repeat, tee
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import expit
+
+from selective_eval.cfbi.fit import SignalFit
+from selective_eval.cfbi.model import draw_count, draw_sizes, stacked
+from selective_eval.cfbi.priors import Prior
+from selective_eval.cfbi.sampling.diagnostics import Diagnostics
+from selective_eval.core import Floats, InputError, once_per_argument, require_count
+from selective_eval.log.decision_log import DecisionLog, with_cases
+from selective_eval.log.derived import exposures, fixed_sample, refused_by_choice
+from selective_eval.log.strategy import left_to_deciders
+from selective_eval.outcomes.kernel_signal import KernelFit
+from selective_eval.outcomes.proxy import informing
+from selective_eval.outcomes.stage import Addition, Variables, log_odds_of
+from selective_eval.outcomes.stages import Stages
+
+Signal = SignalFit | KernelFit
+_NUMBERS_IN_A_BLOCK, _FEWEST_IN_A_BLOCK = 200_000, 8
+_CASES_FOR_SCREENING = 200
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OutcomeModel:
+    """One way to fill in every unknown outcome.
+
+    Attributes
+    ----------
+    signal
+        None where no decider refused anybody, and no model of that was asked for.
+    draws
+        The other stages' variables, with one draw for each of the signal's.
+    """
+
+    method: str
+    stages: Stages
+    signal: Signal | None
+    draws: xr.Dataset
+    seed: int
+
+    @classmethod
+    def of(
+        cls,
+        method: str,
+        stages: Stages,
+        signal: Signal | None,
+        seed: int,
+        layout: tuple[int, int] = (1, 1),
+    ) -> Self:
+        """Draw the stages beside a signal's draws, or with no signal in this ``layout``."""
+        sizes = draw_sizes(signal.posterior) if signal else {"chain": layout[0], "draw": layout[1]}
+        labels = {dim: signal.posterior[dim] if signal else range(n) for dim, n in sizes.items()}
+        like, drawn = xr.Dataset(coords=labels), Variables()
+        rngs = [np.random.default_rng([seed, stream]) for stream in (3, 6, 7, 10)]
+        if stages.extrapolation:
+            drawn |= stages.extrapolation.draw(like, _screening(signal, draw_count(like)), rngs[0])
+        if stages.ageing:
+            drawn |= stages.ageing.draw(like, rngs[1])
+        if stages.proxy:
+            drawn |= _with_proxies(cls(method, stages, signal, like.assign(drawn), seed), rngs[2])
+        if stages.losses:
+            drawn |= stages.losses.draw(like, rngs[3])
+        return cls(method, stages, signal, like.assign(drawn), seed)
+
+    @property
+    def log(self) -> DecisionLog:
+        """The log, with any terms that were added to this model."""
+        return (self.signal or self.stages).log
+
+    @property
+    def sampled(self) -> SignalFit | None:
+        """The hidden signal, if it was sampled."""
+        return self.signal if isinstance(self.signal, SignalFit) else None
+
+    @property
+    def posterior(self) -> xr.Dataset:
+        """Every stage's draws, by chain, draw and any assumed ``rho``."""
+        return self.signal.posterior.assign(self.draws) if self.signal else self.draws
+
+    @property
+    def stage_priors(self) -> dict[str, Prior]:
+        """The prior of each of :attr:`draws` that has one, by the variable's name."""
+        stages = self.stages.in_use.items()
+        named = {
+            f"{name}_{key}": prior for name, one in stages for key, prior in one.priors.items()
+        }
+        return {name: prior for name, prior in named.items() if name in self.draws}
+
+    @property
+    def size(self) -> int:
+        """The number of draws, over all chains and assumed correlations."""
+        return draw_count(self.draws)
+
+    @property
+    def assumed_rho(self) -> tuple[float, ...]:
+        """The values at which the correlation was fixed. Intervals are the envelope of theirs."""
+        return tuple(self.draws["rho"].values.tolist()) if "rho" in self.draws.dims else ()
+
+    @property
+    def rho_of_draws(self) -> Floats | None:
+        """The correlation that each draw assumes, in the order in which they are streamed."""
+        return stacked(self.draws, "rho")[:, 0] if self.assumed_rho else None
+
+    @property
+    def diagnostics(self) -> Mapping[str, Diagnostics]:
+        """R-hat, ESS and divergences, for each run of the sampler."""
+        return self.sampled.diagnostics if self.sampled else {}
+
+    @property
+    def converged(self) -> bool:
+        """Whether every run of the sampler passed its diagnostics."""
+        return all(diagnostics.converged for diagnostics in self.diagnostics.values())
+
+    @property
+    def approximation(self) -> str:
+        """How it fell short of sampling the whole log, if it did."""
+        return self.sampled.approximation if self.sampled else ""
+
+    def require_sampled(self) -> SignalFit:
+        """The hidden signal, for what needs its parameters or a likelihood of the decisions."""
+        if self.sampled is None:
+            raise InputError(
+                f"The {self.method} method is not sampled, and has no likelihood of decisions. "
+                "Choose a cfbi model."
+            )
+        return self.sampled
+
+    def thinned(self, thin: int) -> Self:
+        """Keep every ``thin``-th draw."""
+        kept = slice(None, None, require_count("thin", thin, 1))
+        return replace(
+            self,
+            signal=self.signal and self.signal.isel(draw=kept),
+            draws=self.draws.isel(draw=kept),
+        )
+
+    def at_rho(self, rho: float) -> Self:
+        """Keep a sweep's draws at one of its correlations."""
+        kept = np.flatnonzero(np.isclose(self.assumed_rho, rho, rtol=0, atol=1e-6)).tolist()
+        if not kept:
+            swept = ", ".join(f"{value:g}" for value in self.assumed_rho)
+            raise InputError(
+                f"rho is {rho:g}, and the sweep has only {swept}. Choose one of those."
+            )
+        return replace(
+            self, signal=self.require_sampled().isel(rho=kept), draws=self.draws.isel(rho=kept)
+        )
+
+    def log_odds(
+        self, cases: DecisionLog, by_signal: Iterator[Floats] | None = None
+    ) -> Iterator[Floats]:
+        """Stream blocks of draws of the log-odds of failing, given all but the outcome itself.
+
+        ``by_signal`` replaces the signal's chances, which are of the cases that no rule declines.
+        """
+        stages, modelled = self.stages, cases.passed & (self.signal is not None)
+        additions: list[Addition] = []
+        if stages.extrapolation and not modelled.all():
+            additions.append(stages.extrapolation.addition(cases, ~modelled, self.draws))
+        if stages.ageing:
+            additions += stages.ageing.additions(cases, self.draws)
+        if stages.proxy:
+            additions.append(stages.proxy.addition(cases, stages.maturity(cases), self.draws))
+        by_signal = by_signal or self._by_signal(cases)
+        step = max(_FEWEST_IN_A_BLOCK, _NUMBERS_IN_A_BLOCK // max(len(cases), 1))
+        for start in range(0, self.size, step):
+            count = min(step, self.size - start)
+            log_odds = np.zeros((count, len(cases)))
+            log_odds[:, modelled] = log_odds_of(np.array(list(islice(by_signal, count))))
+            for rows, added in additions:
+                log_odds[:, rows] += added(slice(start, start + count))
+            yield log_odds
+
+    def failure_chances(self, cases: DecisionLog) -> Iterator[Floats]:
+        """The same as probabilities, draw by draw."""
+        if self.stages.in_use.keys() <= {"losses"}:  # Nothing is added, so spare the round trip.
+            return self._by_signal(cases)
+        return chain.from_iterable(map(expit, self.log_odds(cases)))
+
+    def failure_probabilities(self) -> Iterator[Floats]:
+        """Stream each draw's probabilities of failure for the cases whose outcome is unknown."""
+        return self.failure_chances(_unlabelled(self.log))
+
+    def forecasts(self, cases: pd.DataFrame) -> Iterator[Floats]:
+        """Stream new cases' chances of failing if accepted, whatever today's deciders would do."""
+        roles, count = self.log.roles, len(cases)
+        passed = left_to_deciders(cases, roles)
+        decided = [
+            cases.assign(**{roles.decision: 1.0 * x, roles.outcome: np.nan})
+            for x in (passed, False)
+        ]
+        by_decision: Iterator[Floats] = repeat(np.zeros((3, 0)))
+        modelled = passed & (self.signal is not None)
+        if self.signal and passed.any():
+            by_decision = self.signal.by_decision(cases[passed])
+        for_refusal, for_failure = tee(by_decision)
+        both = self.log_odds(
+            with_cases(self.log, pd.concat(decided)), (x[1:].ravel() for x in for_failure)
+        )
+        refusal = np.zeros(count)
+        for chances, own in zip(chain.from_iterable(map(expit, both)), for_refusal, strict=False):
+            refusal[modelled] = own[0]
+            yield (1 - refusal) * chances[:count] + refusal * chances[count:]
+
+    def losses(self, outcomes: Floats, first: int, rng: np.random.Generator) -> Floats:
+        """What each case loses, given its outcomes by case and draw from the ``first`` draw on."""
+        stage = self.stages.losses
+        if stage is None:
+            return outcomes * exposures(self.log)[:, None]
+        return stage.lost(
+            outcomes, stage.coefficients(self.draws, stage.priors)[first:][: len(outcomes.T)], rng
+        )
+
+    def _by_signal(self, cases: DecisionLog) -> Iterator[Floats]:
+        if self.signal is None or not cases.passed.any():
+            return repeat(np.zeros(0), self.size)
+        return self.signal.failure_chances(with_cases(cases, cases.cases[cases.passed]))
+
+
+@once_per_argument
+def _unlabelled(log: DecisionLog) -> DecisionLog:
+    return with_cases(log, log.cases[~log.labelled])
+
+
+def _screening(signal: Signal | None, draws: int) -> Floats:
+    """In log-odds, how much worse all the cases that pass are than accepted ones like them."""
+    if not (isinstance(signal, SignalFit) and refused_by_choice(signal.log).any()):
+        return np.zeros(draws)
+    log = signal.log
+    rows = fixed_sample(log, len(log))
+    rows = rows[log.passed[rows]][:_CASES_FOR_SCREENING]
+    refusal, if_accepted, if_refused = np.swapaxes(
+        list(signal.by_decision(log.cases.iloc[rows])), 0, 1
+    )
+    excess = refusal * (if_refused - if_accepted)
+    midway = if_accepted + excess / 2
+    return excess @ log.weights[rows] / (midway * (1 - midway) @ log.weights[rows])
+
+
+def _with_proxies(model: OutcomeModel, rng: np.random.Generator) -> Variables:
+    """Draw the proxy's variables, and move the extrapolation's shift together with them."""
+    stages, cases = model.stages, with_cases(model.log, model.log.cases[informing(model.log)])
+    assert stages.proxy is not None
+    # A draw that is held at the overrides' floor would not answer to the proxies.
+    beyond = stages.extrapolation and replace(stages.extrapolation, least_shift=-np.inf)
+    upstream = replace(model, stages=replace(stages, proxy=None, extrapolation=beyond))
+    loadings = beyond.shift_loadings(cases) if beyond else np.zeros((len(cases), 0))
+    drawn, departures = stages.proxy.draw(
+        cases, upstream.log_odds(cases), loadings, stages.maturity(cases), model.draws, rng
+    )
+    return drawn | (beyond.moved(model.draws, departures) if beyond else {})
