@@ -108,7 +108,7 @@ def tabulate(runs: pd.DataFrame) -> None:
     rows = [
         [
             name,
-            one["runs"],
+            str(one["runs"]),
             *(f"{one[f'{m}_coverage']:.0%} / {one[f'{m}_bias']:+z.1f}" for m in MEASURES),
         ]
         for name, one in ((name, summary(part)) for name, part in parts.items())
@@ -116,9 +116,8 @@ def tabulate(runs: pd.DataFrame) -> None:
     print_markdown(["", "Runs", *MEASURES], rows)
     print(table.describe().loc[["min", "max"]].T.to_string())
     short = (table["coverage"] < LEAST_COVERAGE) | (table["today_bias"].abs() > MOST_BIAS)
-    print(
-        f"{short.sum()} pairs fall short, and {(runs['measure'] == 'refused').sum()} runs were refused."
-    )
+    refused = (runs["measure"] == "refused").sum()
+    print(f"{short.sum()} pairs fall short, and {refused} runs were refused.")
     print(
         table[short | (table.filter(like="_coverage").min(axis=1) < LEAST_COVERAGE)]
         .iloc[:, :13]

@@ -116,14 +116,13 @@ def _records(on: set[str], cases: pd.DataFrame, rng: np.random.Generator) -> dic
     ends = np.where(event, comes_at, np.ceil(rng.exponential(40, count)))
     watched = cases["watched"] if "horizon" in on else np.inf
     unused = rng.random(count) < expit(-1.8 - 0.3 * cases["a"]) * ("not-taken-up" in on)
+    unused &= cases["ok"] == 1
     untimed = rng.random(count) < 0.07 * ("pending" in on)
     began = ((cases["ok"] == 1) | (cases["tried"] == 1)) & ~unused
     known = began & ~untimed & ((ends <= watched) | (watched >= HORIZON))
     label = np.where(failed != bool({"wanted", "failure-0"} & on), "1", "0")
     waiting = "pending" if "pending" in on else None
-    outcome = np.select(
-        [known, began, (cases["ok"] == 1) & unused], [label, waiting, "unused"], None
-    )
+    outcome = np.select([known, began, unused], [label, waiting, "unused"], None)
     loss = failed * cases["amount"] * (1 - np.minimum(ends, HORIZON) / 20) * rng.beta(4, 1, count)
     shows = rng.random(count) < np.where(event & (ends <= watched), SENSITIVITY, 1 - SPECIFICITY)
     # The refused with no proxy have twice the odds of failing of those with one.

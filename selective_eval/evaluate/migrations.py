@@ -13,7 +13,7 @@ from selective_eval.cfbi.fit import along_rho
 from selective_eval.cfbi.model import Draw, Model
 from selective_eval.cfbi.models.flexible import FLEXIBLE, REFUSAL_UNIT
 from selective_eval.cfbi.models.probit import PROBIT
-from selective_eval.core import Floats, Ints, notify
+from selective_eval.core import Floats, Ints, notify, quoted
 from selective_eval.core.storage import Saved
 from selective_eval.evaluate.assess import Assessment, assess
 from selective_eval.evaluate.fit import Fitted
@@ -78,10 +78,10 @@ def completed(found: Assessment, version: int) -> Assessment:
         return found
     fitted = _with_stages(found.fitted, version)
     sentences = [
-        f"This result was saved by an earlier release, in format {version}. Its curves, checks and "
-        "verdicts are as saved, and all else is recomputed from its draws."
+        f"This result was saved by an earlier release, in format {version}. Every answer beyond "
+        "the curves and verdicts that it stored is recomputed from its draws."
     ]
-    if stages := " and ".join(fitted.stages.in_use):
+    if stages := quoted(fitted.stages.in_use):
         sentences.append(
             f"It held no draws of {stages}, which are fitted again under today's priors."
         )

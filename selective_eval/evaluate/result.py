@@ -193,7 +193,10 @@ class Evaluation:
                     f"The evaluation does not hold the column {name!r}. Give a number, or one of "
                     f"{quoted(study.log.cases.select_dtypes('number'), 20)}, or evaluate again."
                 )
-        return Evaluation(assess(replace(self._found.fitted, study=study)))
+        fitted = replace(self._found.fitted, study=study)
+        if changes.keys() & {"operating_rate", "words"}:  # The verdicts depend on these alone.
+            return Evaluation(assess(fitted))
+        return Evaluation(replace(self._found, fitted=fitted))
 
     def compare(
         self,

@@ -15,7 +15,8 @@ _MOST_FROM_DATES, _MOST_PERIODS = 12, 120
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 _MONTH = rf"(?<![a-z])({'|'.join(_MONTHS)})[a-z]*"
 # A label's numbers. One that is marked as a month, quarter, half or week is a part of a year.
-_FIELD = r"((?<![a-z])(?:m|q|h|w|wk|qtr|quarter|week|month) ?)?(\d+)([qh](?![a-z]))?"
+_FIELD = r"((?<![a-z])(?:m|q|h|w|wk|qtr|quarter|week|month) ?)?(\d+)"
+_NUMBER_FIRST = r"(?<![\dqh])(\d)([qh])(?![a-z]|\d\b)"  # as in 3Q23
 
 
 def read_periods(column: pd.Series, notices: list[str], codes: Codes) -> pd.Series:
@@ -50,17 +51,18 @@ def calendar_periods(dates: pd.Series) -> pd.Series:
 def _places_in_time(labels: pd.Series) -> pd.Series:
     """Order labels of one pattern by their year and then by its part, as Q4-23 before Q1-24."""
     numbers = pd.to_numeric(labels, errors="coerce")
+    if labels.str.fullmatch(r"(0?[1-9]|1[0-2])(19|20)\d\d").all():  # a month, and then its year
+        return numbers % 10_000 * 100 + numbers // 10_000
     if numbers.notna().all() or len(labels) == 1:
         return numbers
     text = labels.str.casefold().str.replace(
         _MONTH, lambda found: f" m{_MONTHS.index(found[1]) + 1} ", regex=True
     )
+    text = text.str.replace(_NUMBER_FIRST, lambda found: f" {found[2]}{found[1]} ", regex=True)
     patterns = text.str.replace(r"\d+", "#", regex=True).str.replace(r"[^\w#]", "", regex=True)
     if patterns.nunique() == 1:
-        found = np.array([re.findall(_FIELD, label) for label in text]).reshape(len(text), -1, 3)
-        fields = [
-            (one[:, 1].astype(int), bool(one[0, 0] or one[0, 2])) for one in found.swapaxes(0, 1)
-        ]
+        found = np.array([re.findall(_FIELD, label) for label in text]).reshape(len(text), -1, 2)
+        fields = [(one[:, 1].astype(int), bool(one[0, 0])) for one in found.swapaxes(0, 1)]
         places = _from_fields([field for field in fields if np.ptp(field[0])])
         if places is not None:
             return pd.Series(places)
@@ -83,4 +85,6 @@ def _from_fields(fields: list[tuple[np.ndarray, bool]]) -> np.ndarray | None:
     if len(years) == 2:  # 2023/24 names one year twice, and 03/11 could be read either way.
         first, second = (values for values, _ in fields)
         return first if ((second - first) % 100 == 1).all() else None
-    return 1_000 * fields[years[0]][0] + fields[1 - years[0]][0]
+    year, part = fields[years[0]][0], fields[1 - years[0]][0]
+    # Two-digit years that lie over half a century apart span the turn of one.
+    return 1_000 * (year + 100 * (year < year.max() - 50)) + part

@@ -17,12 +17,14 @@ import numpy as np
 import xarray as xr
 from scipy.special import expit, logit
 
+from selective_eval.cfbi.fit import SignalFit
+from selective_eval.cfbi.model import draw_count
 from selective_eval.cfbi.priors import Priors
 from selective_eval.core import Bools, Floats
 from selective_eval.core.regression import Slopes, fit_slopes
 from selective_eval.log.clusters import evidence_weights
 from selective_eval.log.decision_log import DecisionLog, with_cases
-from selective_eval.log.derived import knocked_out, refused_by_choice
+from selective_eval.log.derived import fixed_sample, knocked_out, refused_by_choice
 from selective_eval.log.known import KnownOutcomes
 from selective_eval.log.strategy import passed_by_strategy
 from selective_eval.outcomes.booked import VAGUE_SD, BookedTerms, rule_slopes
@@ -55,6 +57,7 @@ _WITH_OLD_PROBABILITY = {
 # The fit holds the screening at 0, and each draw is then conditioned on the hidden signal's value.
 _HELD = Priors.parse({"screening": "Normal(mu=0, sigma=0.001)"})
 _FULLY_OVERRIDDEN, _BACKTEST_SHARE = 1 / 16, 0.3
+_JUDGED_CASES, _PASSED_CASES = 300, 2_000
 
 
 @dataclass(frozen=True)
@@ -125,17 +128,26 @@ class Extrapolation(Stage):
         """The test of the regression within the booked cases."""
         return RaisedCutoff(int(self.backtest[0]), *self.backtest[1:].tolist())
 
+    def terms(self, cases: DecisionLog) -> Terms:
+        """The regression's, followed by the shift's."""
+        booked = self._scales.of(cases)
+        return {**booked, **self._shift_terms(cases, booked)}
+
     def like_the_booked(self, cases: DecisionLog) -> Floats:
         """Each case's chance of failing, if the booked cases' pattern simply carried on."""
         return expit(matrix(self._scales.of(cases)) @ self.mean[: len(self.booked_slopes)])
 
-    def draw(self, like: xr.Dataset, screening: Floats, rng: np.random.Generator) -> Variables:
-        """Draw the coefficients, given the screening in each draw."""
+    def draw(
+        self, like: xr.Dataset, signal: SignalFit | None, rng: np.random.Generator
+    ) -> Variables:
+        """Draw the coefficients, given the screening that each of a signal's draws implies."""
+        is_screened = refused_by_choice(self.log).any()
+        screening = (
+            self._screening(signal) if signal and is_screened else np.zeros(draw_count(like))
+        )
         values = Slopes(self.mean, self.covariance).draw(len(screening), rng)
         values += np.outer(screening - values[:, -1], self.covariance[-1] / self.covariance[-1, -1])
-        example = with_cases(self.log, self.log.cases.head(1))
-        terms = self._scales.of(example)
-        return self.named({**terms, **self._shift_terms(example, terms)}, values, like)
+        return self.named(self.terms(with_cases(self.log, self.log.cases.head(1))), values, like)
 
     def addition(self, cases: DecisionLog, rows: Bools, draws: xr.Dataset) -> Addition:
         """The whole log-odds of some ``rows``."""
@@ -159,6 +171,17 @@ class Extrapolation(Stage):
         names = [*(name for name in _SHIFT if name in self.priors), *_HELD]
         values = self.coefficients(draws, names) + departures @ self._shift_root.T
         return self.named(dict.fromkeys(names, np.zeros(0)), values, draws)
+
+    def _screening(self, signal: SignalFit) -> Floats:
+        """The log-odds that the regression lacks, to give the bad rate of all who pass."""
+        log, refused = signal.log, refused_by_choice(signal.log)
+        judged, passed = _some(log, refused, _JUDGED_CASES), _some(log, log.passed, _PASSED_CASES)
+        gaps = np.array(list(signal.failure_chances(judged))) - self.like_the_booked(judged)
+        excess = np.average(gaps, axis=1, weights=judged.weights)
+        excess *= log.weights @ refused / (log.weights @ log.passed)
+        usual, shifts = self.like_the_booked(passed), np.linspace(-4, 4, 161)
+        rises = expit(logit(usual) + shifts[:, None]) - usual
+        return np.interp(excess, np.average(rises, axis=1, weights=passed.weights), shifts)
 
     @property
     def _shift_root(self) -> Floats:
@@ -192,6 +215,11 @@ class Extrapolation(Stage):
         declined = 1.0 * (~cases.accepted & ~cases.passed)
         used = {name: term * declined for name, term in shift.items() if name in self.priors}
         return used | {"screening": declined}
+
+
+def _some(log: DecisionLog, rows: Bools, most: int) -> DecisionLog:
+    order = fixed_sample(log, len(log))
+    return with_cases(log, log.cases.iloc[order[rows[order]][:most]])
 
 
 def _without_a_term(log: DecisionLog) -> list[str]:

@@ -23,7 +23,7 @@ from selective_eval.cfbi.priors import Prior
 from selective_eval.cfbi.sampling.diagnostics import Diagnostics
 from selective_eval.core import Floats, InputError, once_per_argument, require_count
 from selective_eval.log.decision_log import DecisionLog, with_cases
-from selective_eval.log.derived import exposures, fixed_sample, refused_by_choice
+from selective_eval.log.derived import exposures
 from selective_eval.log.strategy import left_to_deciders
 from selective_eval.outcomes.kernel_signal import KernelFit
 from selective_eval.outcomes.proxy import informing
@@ -32,7 +32,6 @@ from selective_eval.outcomes.stages import Stages
 
 Signal = SignalFit | KernelFit
 _NUMBERS_IN_A_BLOCK, _FEWEST_IN_A_BLOCK = 200_000, 8
-_CASES_FOR_SCREENING = 200
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,7 +67,9 @@ class OutcomeModel:
         like, drawn = xr.Dataset(coords=labels), Variables()
         rngs = [np.random.default_rng([seed, stream]) for stream in (3, 6, 7, 10)]
         if stages.extrapolation:
-            drawn |= stages.extrapolation.draw(like, _screening(signal, draw_count(like)), rngs[0])
+            drawn |= stages.extrapolation.draw(
+                like, signal if isinstance(signal, SignalFit) else None, rngs[0]
+            )
         if stages.ageing:
             drawn |= stages.ageing.draw(like, rngs[1])
         if stages.proxy:
@@ -235,21 +236,6 @@ class OutcomeModel:
 @once_per_argument
 def _unlabelled(log: DecisionLog) -> DecisionLog:
     return with_cases(log, log.cases[~log.labelled])
-
-
-def _screening(signal: Signal | None, draws: int) -> Floats:
-    """In log-odds, how much worse all the cases that pass are than accepted ones like them."""
-    if not (isinstance(signal, SignalFit) and refused_by_choice(signal.log).any()):
-        return np.zeros(draws)
-    log = signal.log
-    rows = fixed_sample(log, len(log))
-    rows = rows[log.passed[rows]][:_CASES_FOR_SCREENING]
-    refusal, if_accepted, if_refused = np.swapaxes(
-        list(signal.by_decision(log.cases.iloc[rows])), 0, 1
-    )
-    excess = refusal * (if_refused - if_accepted)
-    midway = if_accepted + excess / 2
-    return excess @ log.weights[rows] / (midway * (1 - midway) @ log.weights[rows])
 
 
 def _with_proxies(model: OutcomeModel, rng: np.random.Generator) -> Variables:

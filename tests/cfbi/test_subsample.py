@@ -68,5 +68,5 @@ def test_a_subsample_that_does_not_settle_gives_way_to_the_whole_log(large, monk
         0,
         Workers(1),
     )
-    assert not fit.approximate
+    assert not fit.approximation
     assert "No subsample could stand in" in capsys.readouterr().err

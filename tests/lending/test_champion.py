@@ -1,7 +1,6 @@
 """Champions, rules at their own volume, knock-outs, referrals, cut-offs, and the first page."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -173,11 +172,3 @@ def test_flags_and_a_spec_agree_and_the_report_can_be_asked_again(run_cli, tmp_p
     assert refused.status == 2 and "does not hold the column 'margin'" in refused.stderr
     with pytest.raises(se.InputError, match="needs no refit 'rho'"):
         se.load(saved).with_settings(rho=0)
-
-
-def test_a_file_of_format_3_opens_and_still_gives_its_verdict():
-    """Never regenerate this file: it stands for what users have saved."""
-    loaded = se.load(Path(__file__).parent / "evaluation-format-3.nc")
-    stored, again = (one.verdicts["new_points"] for one in (loaded, loaded.with_settings()))
-    assert stored.baseline == "old_points" and loaded.log.roles.old_cutoff == 620
-    assert again.difference == pytest.approx(stored.difference, abs=0.005)

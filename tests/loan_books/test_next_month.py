@@ -24,15 +24,25 @@ def saved(tmp_path_factory):
     return whole_book().save(tmp_path_factory.mktemp("book") / "evaluation.nc")
 
 
-@pytest.mark.parametrize("method", ["cfbi-probit", "kernel"])
-def test_predictions_are_near_the_true_chances(method):
+def test_predictions_are_near_the_true_chances():
     new = loans(2_000, seed=1, hidden=0.7)
-    found = whole_book().predict(new[NEW], method=method)
+    found = whole_book().predict(new[NEW])
     chances = expit(-1.6 + new["score"] + 0.7 * (1 - new["ok"]))
     assert found["key"].equals(new["key"])
     assert found["failure_probability"].mean() == pytest.approx(chances.mean(), abs=0.03)
     assert np.corrcoef(found["failure_probability"], chances)[0, 1] > 0.85
     assert found.eval("lower <= failure_probability <= upper").all()
+
+
+def test_the_kernels_predictions_are_unbiased():
+    """It does not pool periods, so the latest one's level varies by about 0.03 between books."""
+    new = loans(2_000, seed=1, hidden=0.7)
+    chances = expit(-1.6 + new["score"] + 0.7 * (1 - new["ok"]))
+    roles = TIMED | MONEY | {"proxy": "bureau", "period": "quarter", "proxy_selection": (0.8, 1.25)}
+    fits = (evaluated(loans(2_500, seed, hidden=0.7), **roles) for seed in range(8))
+    found = [fit.predict(new[NEW])["failure_probability"] for fit in fits]
+    assert np.mean(found) == pytest.approx(chances.mean(), abs=0.02)
+    assert np.corrcoef(found[0], chances)[0, 1] > 0.85
 
 
 def test_a_stronger_assumption_raises_the_prediction():
@@ -107,14 +117,6 @@ def test_exported_ids_keep_their_type_through_a_saved_file(keys, tmp_path):
 
 def test_a_saved_book_gives_the_same_answers(saved):
     pd.testing.assert_frame_equal(se.load(saved).answers(), whole_book().answers())
-
-
-def test_a_file_of_format_4_opens_and_still_gives_its_verdict():
-    """Never regenerate this file: it stands for what users have saved."""
-    loaded = se.load(Path(__file__).parent / "evaluation-format-4.nc")
-    stored, again = (one.verdicts["score"] for one in (loaded, loaded.with_settings()))
-    assert again.difference == pytest.approx(stored.difference, abs=0.005)
-    assert {"money", "periods", "vintages"} <= set(loaded.answers()["question"])
 
 
 def test_the_report_quotes_ages_money_periods_and_the_proxy():

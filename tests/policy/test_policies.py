@@ -103,10 +103,15 @@ def test_only_scores_that_may_know_more_become_terms(table, log):
 
 
 def test_a_late_score_fails_only_if_it_knows_more(table, log):
-    informed = check_late_policy(log, "s", (table["x"] + 0.5 * table["true_z"]).to_numpy())
+    informed = check_late_policy(
+        log, KnownOutcomes.observed(log), "s", (table["x"] + 0.5 * table["true_z"]).to_numpy()
+    )
     assert informed.status == "fail"
     noises = np.random.default_rng(77).normal(size=(30, 2_000))
-    alarms = [check_late_policy(log, "s", table["x"].to_numpy() + n).status for n in noises]
+    alarms = [
+        check_late_policy(log, KnownOutcomes.observed(log), "s", table["x"].to_numpy() + n).status
+        for n in noises
+    ]
     assert alarms.count("fail") <= 2
 
 

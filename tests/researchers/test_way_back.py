@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import xarray as xr
 from scipy.special import ndtr
 
 import selective_eval as se
@@ -130,14 +131,14 @@ def test_a_posterior_that_does_not_fit_is_refused_by_name(result, trace, evaluat
 
 
 def test_a_log_that_cannot_estimate_rho_takes_only_fixed_values(swept):
-    free = swept.posterior.reset_coords()
+    runs = {rho: swept.posterior.sel(rho=rho, drop=True) for rho in (0.6, 0)}
+    free = runs[0].assign(rho=np.tanh(runs[0]["failure_intercept"]))
     with pytest.raises(se.InputError, match="cannot estimate rho"):
         swept.with_posterior(free)
     # This is how pm.do leaves a variable.
-    parts = [free.isel(draw=free["rho"].values[0] == rho) for rho in (0.6, 0)]
     traces = [
-        to_arviz({"posterior": part.drop_vars("rho"), "constant_data": part[["rho"]].max()})
-        for part in parts
+        to_arviz({"posterior": run, "constant_data": xr.Dataset({"rho": rho})})
+        for rho, run in runs.items()
     ]
     assert swept.with_posterior(traces).sensitivity["rho"].tolist() == [0, 0.6]
 

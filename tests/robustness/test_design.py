@@ -30,7 +30,8 @@ def read(table, **roles):
 
 def share_failing(check, world, seeds=20):
     worlds = (ALL_WORLDS[world](seed) for seed in range(1000, 1000 + seeds))
-    return np.mean([check(DecisionLog(w.table, **w.roles)).status == "fail" for w in worlds])
+    logs = (DecisionLog(one.table, **one.roles) for one in worlds)
+    return np.mean([statuses(log)[check] == "fail" for log in logs])
 
 
 def statuses(log):
@@ -122,14 +123,14 @@ def test_slight_imbalance_in_a_large_log_only_warns():
 
 
 def test_the_slope_check_finds_a_court_that_was_left_out():
-    assert share_failing(check_leniency_slope, "court-left-out") >= 0.75
+    assert share_failing("leniency-slope", "court-left-out") >= 0.75
 
 
 @pytest.mark.parametrize(
     "world", ["court-declared", "skill-varies", "threshold-outcome", "good-accounts-sampled"]
 )
 def test_the_slope_check_is_quiet_under_random_assignment(world):
-    assert share_failing(check_leniency_slope, world) <= 0.15
+    assert share_failing("leniency-slope", world) <= 0.15
 
 
 def test_the_slope_check_is_quiet_when_deciders_are_spread_thinly_over_strata():

@@ -9,9 +9,10 @@ from benchmarks.worlds import variant
 from selective_eval import DecisionLog, InputError, evaluate, load, simulate_log
 from selective_eval.cfbi.sampling.diagnostics import Diagnostics
 from selective_eval.cfbi.sampling.runner import Run
-from selective_eval.evaluate import plan
 from selective_eval.evaluate.settings import Analysis
+from selective_eval.fitting import plan
 from selective_eval.methods.registry import METHODS
+from selective_eval.outcomes.stages import Stages
 
 QUICK = {"sampler": {"chains": 2, "draws": 250}, "progress": False}
 
@@ -28,7 +29,7 @@ def test_every_method_runs_by_default_in_the_contracted_columns(evaluation):
     curve = evaluation.curve
     contract = ["policy", "method", "acceptance_rate", "failure_rate", "lower", "upper"]
     assert list(curve.columns[:6]) == contract
-    assert set(curve["method"]) == set(METHODS) - {"proxy-range"}
+    assert set(curve["method"]) == set(METHODS) - {"proxy-range", "extrapolation"}
     assert evaluation.headline == "cfbi-flexible"
     assert np.isnan(rows_of(evaluation, "contraction").loc[1.0, "failure_rate"])
     np.testing.assert_allclose(curve["bad_rate"], curve["failure_rate"] / curve["acceptance_rate"])
@@ -166,7 +167,7 @@ def test_options_that_cannot_be_honoured_are_refused(table, roles, options, mess
 
 def test_a_large_log_skips_slow_methods_and_keeps_the_headline(roles):
     log = DecisionLog(simulate_log(cases=60_000, deciders=10), **roles)
-    chosen = plan.make_plan(log, Analysis())
+    chosen = plan.make_plan(Stages.of(log), Analysis())
     assert chosen.headline == "cfbi-flexible"
     assert {"cfbi", "kernel", "sensitivity sweep"} <= chosen.skipped.keys()
 
@@ -290,6 +291,6 @@ def test_thousands_of_strata_are_pooled_and_only_dense_methods_refuse_them():
     assert abs(model.failure_rate - model.true_failure_rate) < model.upper - model.lower < 0.08
     assert bound.lower < bound.true_failure_rate < bound.upper
     assert result.posterior["stratum_link"].quantile(0.05) > 0
-    assert "kernel" in plan.make_plan(log, Analysis()).skipped
+    assert "kernel" in plan.make_plan(Stages.of(log), Analysis()).skipped
     with pytest.raises(InputError, match="kernel cannot run on this log"):
         evaluate(log, methods="kernel")

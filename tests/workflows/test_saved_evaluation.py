@@ -1,14 +1,9 @@
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 
 from selective_eval import evaluate, load
-from tests.report.test_page import read
-
-SAVED = Path(__file__).parent / "saved"
 
 
 def test_an_evaluation_comes_back_whole(evaluation, table, tmp_path):
@@ -48,24 +43,3 @@ def test_a_failure_while_reporting_does_not_cost_the_fit(evaluation, tmp_path, m
         evaluation.write(tmp_path)
     assert load(tmp_path / "evaluation.nc").verdicts == evaluation.verdicts
     assert not (tmp_path / "report.html").exists()
-
-
-def test_a_file_of_format_1_opens_and_its_draws_still_give_its_curve(tmp_path):
-    """Never regenerate this file: it stands for what users have saved."""
-    loaded = load(SAVED / "evaluation-format-1.nc")
-    assert set(loaded.fits) == {"cfbi-flexible", "cfbi-probit", "cfbi", "kernel"}
-    assert (len(loaded.log), loaded.policies) == (300, ("score",))
-    again = loaded.with_scores({"again": loaded.log.cases["score"]}).curve
-    again = again[(again["policy"] == "again") & again["method"].isin(loaded.fits)]
-    stored = loaded.curve[loaded.curve["method"].isin(loaded.fits)]
-    np.testing.assert_allclose(again["failure_rate"], stored["failure_rate"], atol=0.003)
-    assert loaded.report(tmp_path / "report.html").stat().st_size > 50_000
-
-
-def test_an_older_file_gains_intervals_for_new_cases_and_its_verdict_says_that_it_is_old():
-    loaded = load(SAVED / "evaluation-format-1.nc")
-    rows = loaded.curve[loaded.curve["method"].isin(loaded.fits)]
-    assert (
-        (rows["future_upper"] - rows["future_lower"]) > 0.9 * (rows["upper"] - rows["lower"])
-    ).all()
-    assert "saved by an earlier release" in read(loaded)[0]
