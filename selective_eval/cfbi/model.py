@@ -1,7 +1,8 @@
 """What a hidden-confounder model must supply, and its equations under one posterior draw."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from math import prod
 from types import ModuleType
@@ -11,7 +12,7 @@ import numpy as np
 import xarray as xr
 
 from selective_eval.cfbi.priors import Priors
-from selective_eval.core import Floats, Ints
+from selective_eval.core import Bools, Floats, Ints
 from selective_eval.log.design import Design
 
 Rng = np.random.Generator
@@ -124,33 +125,38 @@ class Draw:
 
         Refused is +1 and accepted -1. Failed is +1, fine -1, and 0 leaves the outcome open.
         """
-        states = np.broadcast_to(3 * refused + failed + 1, self.a.shape)
-        if states.min() == states.max():
-            return self._one_state(slice(None), int(states[0]))
-        values = np.empty(len(self.a))
-        for state in np.unique(states):
-            values[states == state] = self._one_state(states == state, int(state))
+        if isinstance(refused, int) and isinstance(failed, int):
+            pointwise = likelihood_module(self.model.likelihood).pointwise
+            return pointwise((self.a, self.b, self.decider), (refused, failed), self.shape)
+        states, values = (
+            np.broadcast_to(3 * refused + failed + 1, self.a.shape),
+            np.empty(len(self.a)),
+        )
+        for state in np.unique(states).tolist():
+            rows = states == state
+            values[rows] = self._part(rows).log_chance(state // 3, state % 3 - 1)
         return values
 
     def failure_given(self, refused: Ints | int) -> Floats:
         """The probability of failing if accepted, given the decision that was made."""
-        own, is_refused = self.model.failure_if_refused, np.asarray(refused) > 0
-        if own and is_refused.all():
-            return own(self)
-        if own and is_refused.any():
-            chances = np.empty(len(self.a))
+        if not isinstance(refused, int):
+            chances, is_refused = np.empty(len(self.a)), refused > 0
             for rows, decision in ((is_refused, 1), (~is_refused, -1)):
-                part = replace(self, a=self.a[rows], b=self.b[rows], decider=self.decider[rows])
-                chances[rows] = part.failure_given(decision)
+                if rows.any():
+                    chances[rows] = self._part(rows).failure_given(decision)
             return chances
+        if refused > 0 and self.model.failure_if_refused:
+            return self.model.failure_if_refused(self)
         return np.exp(np.minimum(self.log_chance(refused, 1) - self.log_chance(refused, 0), 0.0))
 
-    def _one_state(self, rows: slice | np.ndarray, state: int) -> Floats:
-        pointwise = likelihood_module(self.model.likelihood).pointwise
+    def _part(self, rows: Bools) -> "Draw":
+        if rows.all():
+            return self
         cases = self.a[rows], self.b[rows], self.decider[rows]
-        return pointwise(cases, (state // 3, state % 3 - 1), self.shape)
+        return Draw(self.model, *cases, self.shape, self.beyond_likelihood)
 
 
+@cache
 def likelihood_module(name: str) -> ModuleType:
     """A module of ``likelihoods/``. Models hold its name, so that they can be pickled."""
     return import_module(f"selective_eval.cfbi.likelihoods.{name}")

@@ -18,9 +18,9 @@ from selective_eval.core.messages import InputError
 from selective_eval.core.outputs import to_json, write_bytes
 
 FORMAT_VERSION = 6
+_LARGE_ARRAY = 10_000
 _MARKER = "selective_eval_format"
-# From format 4 a file ends with this and its SHA-256. HDF5 ignores what follows its own end, and
-# its own checksums cover the numbers but not the text.
+# From format 4 a file ends with this and its SHA-256. HDF5 ignores what follows its own end.
 _CHECKSUM, _FIRST_WITH_CHECKSUM = b"\nselective-eval sha256 ", 4
 
 
@@ -97,11 +97,11 @@ def _require_known_format(path: Path, attrs: Mapping[Any, Any]) -> None:
 
 
 def _compressed(data: xr.Dataset) -> xr.Dataset:
-    """Compress numeric arrays, with a checksum so that damage is found on reading."""
+    """Compress the large numeric arrays. A small one would only take longer to write."""
     data = data.drop_encoding()
     for variable in data.data_vars.values():
-        if variable.dtype.kind in "fiub" and variable.ndim and variable.size:
-            variable.encoding = {"zlib": True, "complevel": 1, "fletcher32": True}
+        if variable.dtype.kind in "fiub" and variable.size >= _LARGE_ARRAY:
+            variable.encoding = {"zlib": True, "complevel": 1}
     return data
 
 

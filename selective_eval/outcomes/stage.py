@@ -7,7 +7,6 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import logit
 
 from selective_eval.cfbi.model import stacked, unstacked
 from selective_eval.cfbi.priors import Priors
@@ -78,4 +77,5 @@ def regress(
 
 def log_odds_of(chances: Floats) -> Floats:
     """Log-odds that stay finite."""
-    return logit(chances.clip(1e-6, 1 - 1e-6))
+    chances = chances.clip(1e-6, 1 - 1e-6)
+    return np.log(chances / (1 - chances))
