@@ -41,6 +41,15 @@ def declarations(world: Lender) -> dict[str, dict]:
     return ways
 
 
+def leading_method(table: pd.DataFrame, roles: dict) -> str:
+    """Where the declared strategy made every refusal, no hidden signal is sampled by default."""
+    if "old_rule" in roles:
+        passes = table[roles["old_rule"]] == 1
+    else:
+        passes = table["old_score"] <= roles["old_cutoff"] if "old_cutoff" in roles else True
+    return "cfbi-probit" if (passes & (table["accepted"] == 0)).any() else "extrapolation"
+
+
 def run_one(world: Lender, declared: dict) -> list[dict]:
     """Evaluate all the challengers at once, and give a row for each."""
     result = se.evaluate(
@@ -51,7 +60,7 @@ def run_one(world: Lender, declared: dict) -> list[dict]:
         **declared,
         scores=world.challengers,
         truth="true_failed",
-        methods="cfbi-probit",
+        methods=leading_method(world.table, declared),
         rates=0.5,
         sampler=SAMPLER,
         progress=False,
@@ -66,7 +75,7 @@ def run_one(world: Lender, declared: dict) -> list[dict]:
             {"challenger": name, **swaps.loc[name, ["estimate", "lower", "upper", "truth"]]}
             | {"relative_failures": truth[name] / result.incumbent["failure_rate"]}
             | {"finding": verdict.finding, "top_rho": result.sensitivity["rho"].max()}
-            | {key: statuses[key] for key in ("overlap", "in-sample", "convergence")}
+            | {key: statuses.get(key) for key in ("overlap", "in-sample", "convergence")}
         )
     return rows
 

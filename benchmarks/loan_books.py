@@ -14,7 +14,7 @@ import pandas as pd
 import selective_eval as se
 from benchmarks import loan_book_worlds as worlds
 from benchmarks.for_docs import COVERAGE, Panel, draw_dots, print_markdown, span
-from benchmarks.lending import SAMPLER
+from benchmarks.lending import SAMPLER, leading_method
 from benchmarks.measure import RESULTS
 from selective_eval.core.outputs import write_csv
 from selective_eval.evaluate.result import assessment_of
@@ -70,7 +70,7 @@ def measures(result: se.Evaluation, table: pd.DataFrame) -> Iterator[dict]:
         yield {"measure": f"{name} bad rate", **compared.loc[quantity, FIGURES] / volume}
     for _, row in result.swaps().query("subject == 'swap-in'").iterrows():
         yield {"measure": "swap-in bad rate", **row[FIGURES]}
-    for _, row in result.at_incumbent_rate.query("method != 'cfbi-probit'").iterrows():
+    for _, row in result.at_incumbent_rate.query(f"method != {result.headline!r}").iterrows():
         figures = row[["failure_rate", "lower", "upper", "true_failure_rate"]] / volume
         yield {"measure": row["method"], **dict(zip(FIGURES, figures, strict=True))}
     if result.log.roles.exposure:
@@ -94,7 +94,7 @@ def run_seed(name: str, seed: int, data: Path, path: Path) -> None:
     book, rows = WORLDS[name](seed, data), []
     for way, roles in book.ways.items():
         methods = [
-            "cfbi-probit",
+            leading_method(book.table, book.options),
             "worst-case",
             "labelled-only",
             *["proxy-range"] * ("proxy" in roles),

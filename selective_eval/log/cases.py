@@ -289,10 +289,9 @@ def _require_recorded_before_decision(cases: pd.DataFrame, roles: Roles) -> None
         for side, rows in (("refused", ~accepted), ("accepted", accepted)):
             if missing[rows].all():
                 rule = " If a rule declines the cases that lack it, declare that with --old-rule."
+                flag = "--old-score" if name == roles.old_score else "--features"
                 raise InputError(
-                    f"Feature {name!r} is missing for all {rows.sum():,} {side} cases, so it "
-                    "was recorded after the decision and gives it away. Remove it from "
-                    f"{'--old-score' if name == roles.old_score else '--features'}."
-                    + rule
-                    * (side == "refused")
+                    f"Feature {name!r} is missing for all {rows.sum():,} {side} cases. If it "
+                    "was recorded after the decision, it gives that away. Remove it from "
+                    f"{flag}.{rule if side == 'refused' else ''}"
                 )
