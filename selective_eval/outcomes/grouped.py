@@ -22,7 +22,7 @@ def numbered_groups(column: pd.Series) -> tuple[Ints, list[str]]:
 
 @dataclass(frozen=True, eq=False)
 class GroupedFit:
-    """An :class:`Imputer` that takes each group's outcomes from that group's own fit.
+    """Like an :class:`OutcomeModel`, but each group's outcomes come from that group's own fit.
 
     Attributes
     ----------

@@ -2,37 +2,20 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Protocol, Self
 
 import numpy as np
 
 from selective_eval.core import Floats
 from selective_eval.log.clusters import clusters, outcome_correlation
 from selective_eval.log.decision_log import DecisionLog
+from selective_eval.outcomes.grouped import GroupedFit
+from selective_eval.outcomes.model import OutcomeModel
 
 _NUMBERS_IN_A_BLOCK = 4_000_000
 
 
-class Imputer(Protocol):
-    """What questions ask of a fit. :class:`OutcomeModel` documents each member."""
-
-    @property
-    def method(self) -> str: ...
-    @property
-    def log(self) -> DecisionLog: ...
-    @property
-    def seed(self) -> int: ...
-    @property
-    def size(self) -> int: ...
-    @property
-    def assumed_rho(self) -> tuple[float, ...]: ...
-    @property
-    def rho_of_draws(self) -> Floats | None: ...
-    @property
-    def approximation(self) -> str: ...
-    def thinned(self, thin: int) -> Self: ...
-    def failure_probabilities(self) -> Iterator[Floats]: ...
-    def losses(self, outcomes: Floats, first: int, rng: np.random.Generator) -> Floats: ...
+# What questions are asked of.
+Imputer = OutcomeModel | GroupedFit
 
 
 def imputed_blocks(imputer: Imputer) -> Iterator[tuple[Floats, Floats]]:

@@ -10,6 +10,7 @@ import pandas as pd
 from selective_eval.core import Bools, Floats
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.outcomes.imputer import Imputer, imputed_blocks, summarise
+from selective_eval.outcomes.model import OutcomeModel
 from selective_eval.parallel.context import require_running
 from selective_eval.questions.population import (
     MOST_DRAWS_IN_A_BLOCK,
@@ -24,7 +25,7 @@ _FEWEST_AT_A_RHO, _MOST_AT_A_RHO = 50, 250
 _FEWEST_RESAMPLED, _DRAWS_FOR_A_SPREAD = 400, 200
 
 Measures = Mapping[str, Floats]
-AnyImputer = TypeVar("AnyImputer", bound=Imputer)
+AnyImputer = TypeVar("AnyImputer", OutcomeModel, Imputer)
 
 
 @dataclass(frozen=True, eq=False)

@@ -60,7 +60,8 @@ def _sections(findings: Findings) -> dict[str, Iterable[Block]]:
     if findings.headline and findings.log.roles.has_strategy:
         first["The old strategy and its overrides"] = refused.old_strategy(findings)
     if findings.by_age is not None:
-        first["How do failures build up with age?"] = timing.ages(findings)
+        events = "successes" if findings.log.roles.wanted else "failures"
+        first[f"How do {events} build up with age?"] = timing.ages(findings)
     sweep = {}
     if findings.has_sweep:
         sweep["What if the deciders knew more?"] = _each_policy(findings, assumptions.sweep)
