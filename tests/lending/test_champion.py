@@ -133,6 +133,15 @@ def test_the_first_page_has_what_a_committee_needs():
     assert "Cases (weighted)" in read(quick(book(600).assign(w=2), scores="good", weight="w"))[0]
 
 
+def test_the_first_page_gives_a_cutoff_that_wins_where_todays_volume_shows_nothing():
+    found = quick(book(), scores="old", **CUTOFF, gain=1, loss=8)
+    assert found.verdicts["old"].finding == "not-established"
+    first = read(found)[0]
+    assert "Do not adopt it at this volume" in first and "the recommended cut-off" in first
+    first = read(quick(book(), scores="old", **CUTOFF, gain=1, loss=2.5))[0]  # near today's
+    assert "on this evidence" in first and "the recommended cut-off" not in first
+
+
 def test_flags_and_a_spec_agree_and_the_report_can_be_asked_again(run_cli, tmp_path):
     table = book(1_000).assign(points=lambda t: 600 - 40 * t["old"], person=np.arange(1_000) // 2)
     table = table.assign(

@@ -269,6 +269,12 @@ def _actions(findings: Findings, verdict: Verdict) -> list[str]:
             actions.append("At this volume it is not shown to beat today's decisions.")
         actions += [recommended_cutoff(findings, verdict.policy), target(findings, verdict.policy)]
     if verdict.finding == "not-established" and verdict.baseline == DECIDERS:
+        chosen = findings.answer("cutoffs", policy=verdict.policy, subject="recommended")
+        wins_elsewhere = (
+            findings.kinds[verdict.policy] != "rule" and not chosen["keeps_today"].all()
+        )
+        if wins_elsewhere and not failed:
+            actions = [_ACTIONS["worse"], recommended_cutoff(findings, verdict.policy)]
         trial = findings.answer("trial_size", policy=verdict.policy, quantity="trial_cases")
         # The smallest trial that could tell the expected difference from none, or else the largest.
         enough = trial[trial["width"] <= abs((verdict.difference or (0,))[0])]
