@@ -40,15 +40,19 @@ def log_checks(stages: Stages) -> tuple[Check, ...]:
     """Every check that needs no model of the refused."""
     log, known = stages.log, stages.known
     gaps = (
-        *(check(log) for check in (_rows_left_out, check_repeated_ids, check_suspect_codes)),
-        *(check_always_refused(log), check_pending(log, known), check_not_taken_up(log)),
-        *(
-            check_follow_up(stages),
-            _missing_when_refused(log),
-            _few_clusters(log),
-            check_trial(log),
-        ),
-        *(check_proxy(stages), check_instrument(log), check_decision_drift(log)),
+        _rows_left_out(log),
+        check_repeated_ids(log),
+        check_suspect_codes(log),
+        check_always_refused(log),
+        check_pending(log, known),
+        check_not_taken_up(log),
+        check_follow_up(stages),
+        _missing_when_refused(log),
+        _few_clusters(log),
+        check_trial(log),
+        check_proxy(stages),
+        check_instrument(log),
+        check_decision_drift(log),
     )
     checks = {check.name: check for check in (*design_checks(log, known), *gaps) if check}
     spread, trial = checks["leniency-spread"], checks.get("trial")
