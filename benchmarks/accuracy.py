@@ -21,6 +21,7 @@ from selective_eval.core.outputs import write_csv
 from selective_eval.evaluate.settings import Analysis
 from selective_eval.fitting.plan import make_plan
 from selective_eval.methods.registry import METHODS, USUAL_METHODS
+from selective_eval.outcomes.stages import stages_for_checks
 from selective_eval.parallel.tasks import Task
 from selective_eval.parallel.workers import Workers
 from selective_eval.policy.ranking import acceptance_shares, failure_rates
@@ -40,7 +41,7 @@ def run_one(world: World, part: str) -> pd.DataFrame:
     """Run the headline with the methods that need no sampling, the other models, or the headline
     alone at the sampler's defaults."""
     log = se.DecisionLog(world.table, **world.roles)
-    plan = make_plan(log, Analysis())
+    plan = make_plan(stages_for_checks(log, {}), Analysis())
     headline = plan.headline
     methods = {
         "headline": [headline, *(name for name in USUAL_METHODS if not METHODS[name].imputes)],

@@ -1,7 +1,6 @@
-"""Coverage, width and verdicts for lenders with cut-offs, on real outcomes.
+"""Coverage, width and verdicts on a panel of real loan books, each under the others' priors.
 
-python -m benchmarks.lending run --data DIR     resumable; runs land in benchmarks/runs/
-python -m benchmarks.lending table              writes the results, and the docs' table and figure
+python -m benchmarks.lending --data DIR     resumable; runs land in benchmarks/runs/
 """
 
 import argparse
@@ -11,167 +10,132 @@ from pathlib import Path
 import pandas as pd
 
 import selective_eval as se
-from benchmarks.for_docs import COVERAGE, Panel, draw_dots, print_markdown, span
-from benchmarks.lending_worlds import WORLDS, Lender, lender
-from benchmarks.measure import RESULTS
+from benchmarks.accuracy import run_missing
+from benchmarks.credit_books import BOOKS
+from benchmarks.for_docs import print_markdown
+from benchmarks.lending_priors import priors_without
+from benchmarks.lending_worlds import (
+    BY_RULES_ALONE,
+    CHALLENGERS,
+    DECLARED,
+    STRATEGIES,
+    Lender,
+    in_sample,
+    lender,
+)
+from benchmarks.measure import RESULTS, RUNS, interval_score
 from selective_eval.core.outputs import write_csv
-from selective_eval.parallel.tasks import Task
 from selective_eval.parallel.workers import Workers
+from selective_eval.policy.in_sample import SIGNS, with_training_tested
+from selective_eval.policy.policies import Policy
 
-RUNS = Path(__file__).parent / "runs" / "lending"
-# Far fewer draws than the default. Fits that fall short of the convergence check are counted.
+# Far fewer draws than the default.
 SAMPLER = {"chains": 1, "tune": 100, "draws": 400}
-BETTER = ("better", "better-under-assumption")
-WAYS = {
-    "strategy": "Strategy declared",
-    "probability": "With its probability too",
-    "judgement": "Underwriters' judgement",
-    "nothing": "Strategy left out",
-}
+ROLES = {"decision": "accepted", "outcome": "failed"}
+SEEDS = 3
 
 
-def declarations(world: Lender) -> dict[str, dict]:
-    """What the user might declare. One who leaves out an automatic strategy takes rho to be 0."""
-    if not world.strategy:
-        return {"nothing": {}}
-    ways = {"nothing": {"rho": 0}, "strategy": world.strategy}
-    cutoff, table = world.strategy.get("old_cutoff"), world.table
-    if cutoff is not None and table["accepted"].eq(table["old_score"] <= cutoff).all():
-        ways["probability"] = world.strategy | {"old_probability": "old_probability"}
-    return ways
-
-
-def leading_method(table: pd.DataFrame, roles: dict) -> str:
-    """Where the declared strategy made every refusal, no hidden signal is sampled by default."""
-    if "old_rule" in roles:
-        passes = table[roles["old_rule"]] == 1
-    else:
-        passes = table["old_score"] <= roles["old_cutoff"] if "old_cutoff" in roles else True
-    return "cfbi-probit" if (passes & (table["accepted"] == 0)).any() else "extrapolation"
-
-
-def run_one(world: Lender, declared: dict) -> list[dict]:
-    """Evaluate all the challengers at once, and give a row for each."""
+def run_one(world: Lender, challenger: str, book: str, method: str) -> dict:
     result = se.evaluate(
         world.table,
-        decision="accepted",
-        outcome="failed",
+        **ROLES,
         features=world.features,
-        **declared,
-        scores=world.challengers,
+        **world.strategy,
+        scores=challenger,
         truth="true_failed",
-        methods=leading_method(world.table, declared),
+        methods=method,
+        priors={"extrapolation": priors_without(book)},
         rates=0.5,
         sampler=SAMPLER,
         progress=False,
     )
-    swaps = result.swaps().query("subject == 'swap-in'").set_index("policy")
-    truth = result.at_incumbent_rate.set_index("policy")["true_failure_rate"]
-    rows = []
-    for name, verdict in result.verdicts.items():
-        own = [c for c in result.checks if c.details.get("policy") in (None, name)]
-        statuses = {check.name: check.status for check in own}
-        rows.append(
-            {"challenger": name, **swaps.loc[name, ["estimate", "lower", "upper", "truth"]]}
-            | {"relative_failures": truth[name] / result.incumbent["failure_rate"]}
-            | {"finding": verdict.finding, "top_rho": result.sensitivity["rho"].max()}
-            | {key: statuses.get(key) for key in ("overlap", "in-sample", "convergence")}
-        )
-    return rows
+    swapped = result.swaps().set_index("subject").loc["swap-in"]
+    failures = result.at_incumbent_rate["true_failure_rate"].iloc[0]
+    statuses = {check.name: check.status for check in result.checks}
+    return {
+        "challenger": challenger,
+        **swapped[["estimate", "lower", "upper", "truth"]],
+        "truly_better": failures < result.incumbent["failure_rate"],
+        "found_better": result.verdicts[challenger].finding.startswith("better"),
+        "honest_flagged": statuses.get("in-sample") == "fail",
+    }
 
 
-def run_seed(name: str, seed: int, data: Path, path: Path) -> None:
-    world = lender(name, seed, data)
-    ways = declarations(world).items()
-    rows = [row | {"declared": way} for way, roles in ways for row in run_one(world, roles)]
-    write_csv(path, pd.DataFrame(rows).assign(world=name, seed=seed))
-
-
-def run(options: argparse.Namespace) -> None:
-    seeds = range(options.first_seed, options.first_seed + options.seeds)
-    paths = {(w, s): RUNS / f"{w}.{s}.csv" for s in seeds for w in options.world or WORLDS}
-    tasks = [
-        Task(partial(run_seed, *key, options.data, path), key)
-        for key, path in paths.items()
-        if not path.exists()
-    ]
-    Workers(options.cores, progress=True).run(tasks, "Lenders")
+def run_seed(book: str, strategy: str, seed: int, data: Path) -> pd.DataFrame:
+    """Outside the strategies that the priors were fitted to, the challengers take turns."""
+    world, names = lender(f"{book} {strategy}", seed, data), list(CHALLENGERS)
+    is_sampled = strategy not in (*BY_RULES_ALONE, "undeclared-cap")
+    method = "cfbi-probit" if is_sampled else "extrapolation"
+    turn = [names[seed % len(names)]]
+    rows = pd.DataFrame(
+        run_one(world, name, book, method)
+        for name in (names if strategy in BY_RULES_ALONE else turn)
+    )
+    if strategy == "cut-off":
+        log = se.DecisionLog(world.table, **ROLES, features=world.features, **world.strategy)
+        tested = (with_training_tested(log, Policy(n, in_sample(n, world))) for n in names)
+        rows["in_sample_flagged"] = [policy.training in SIGNS for policy in tested]
+    return rows.assign(book=book, strategy=strategy, seed=seed)
 
 
 def summarise(runs: pd.DataFrame) -> pd.Series:
-    """The worst case of a swap-in bad rate has width 1, so a width is also a share of that."""
-    honest = runs[~runs["challenger"].str.endswith("in-sample")]
-    covered = honest["truth"].between(honest["lower"], honest["upper"])
-    missed = ~runs["truth"].between(runs["lower"], runs["upper"])
-    unflagged = (runs["overlap"] == "pass") & (runs["in-sample"] == "pass")
-    better = runs["finding"].isin(BETTER)
-    no_better = better[runs["relative_failures"] >= 1]
-    informed = honest[honest["challenger"].str.endswith("+new")]
-    a_third = better[informed.index[informed["relative_failures"] <= 2 / 3]]
-    flagged = runs["in-sample"] == "fail"
+    """Of the swap-ins' bad rate. Coverage and width are over the ranges that were given."""
+    ranged, truly = runs.dropna(subset="lower"), runs["truly_better"]
     return pd.Series(
         {
-            "seeds": runs["seed"].nunique(),
-            "coverage": covered.mean(),
-            "coverage_error": covered.groupby(honest["seed"]).mean().sem(),
-            "bias": (honest["estimate"] - honest["truth"]).mean(),
-            "width": (honest["upper"] - honest["lower"]).mean(),
-            "silent_misses": (missed & unflagged).mean(),
-            "overlap_fails": (honest["overlap"] == "fail").mean(),
-            "wrongly_better": no_better.sum(),
-            "no_better": len(no_better),
-            "rightly_better": a_third.sum(),
-            "a_third_better": len(a_third),
-            "honest_flagged": flagged[informed.index].mean(),
-            "in_sample_flagged": flagged.drop(honest.index).mean(),
-            "unconverged": (runs["convergence"] == "fail").mean(),
+            "runs": len(runs),
+            "withheld": len(runs) - len(ranged),
+            "coverage": ranged["truth"].between(ranged["lower"], ranged["upper"]).mean(),
+            "above": (ranged["truth"] > ranged["upper"]).mean(),
+            "bias": (runs["estimate"] - runs["truth"]).mean(),
+            "width": (ranged["upper"] - ranged["lower"]).mean(),
+            "interval_score": interval_score(ranged).mean(),
+            "wrongly_better": runs["found_better"][~truly].sum(),
+            "no_better": (~truly).sum(),
+            "rightly_better": runs["found_better"][truly].sum(),
+            "truly_better": truly.sum(),
         }
     )
 
 
-def write_results(runs: pd.DataFrame) -> None:
-    groups = runs.groupby(["world", "declared"], sort=False)
-    table = pd.DataFrame({key: summarise(rows) for key, rows in groups}).T
-    table = table.rename_axis(["world", "declared"]).loc[list(WORLDS)].round(4).reset_index()
-    write_csv(RESULTS / "lending.csv", table)
-    shorten(table)
-    print((runs["in-sample"] == "fail").groupby(runs["challenger"]).mean().round(3))
+def by(runs: pd.DataFrame, *keys: str) -> pd.DataFrame:
+    return runs.groupby(list(keys), sort=False).apply(summarise, include_groups=False)
 
 
 def shorten(table: pd.DataFrame) -> None:
-    """Draw every world, and print a row for each way of declaring the old strategy."""
-    ways = table["declared"].mask(table["world"].str.endswith("judgement"), "judgement").map(WAYS)
-    panels = Panel("bias", "Bias, points", ideal=0), COVERAGE, Panel("width", "Width, points")
-    draw_dots("lending", table.assign(way=ways), "way", list(WAYS.values()), panels)
-    rows = []
-    for way in WAYS.values():
-        own = table[ways == way]
-        total = own.sum(numeric_only=True)
-        wrongly = f"{total.wrongly_better:.0f} of {total.no_better:.0f}"
-        rightly = f"{total.rightly_better:.0f} of {total.a_third_better:.0f}"
-        figures = span(own["coverage"], ".0%"), span(own["overlap_fails"], ".0%"), wrongly, rightly
-        rows.append([f"{way} ({len(own)})", *figures])
-    header = "Worlds", "Coverage", "`overlap` fails", "Better, wrongly", "Better, rightly"
-    print_markdown(header, rows)
+    rows = [
+        [
+            row.Index,
+            *(f"{share:.0%}" for share in (row.coverage, row.above)),
+            f"{100 * row.bias:+z.1f}",
+            *(f"{100 * points:.0f}" for points in (row.width, row.interval_score)),
+            f"{row.wrongly_better:.0f} of {row.no_better:.0f}",
+            f"{row.rightly_better:.0f} of {row.truly_better:.0f}",
+        ]
+        for row in table.itertuples()
+    ]
+    header = "Coverage", "Truth above", "Bias", "Width", "Interval score"
+    print_markdown(["", *header, "Better, wrongly", "Better, rightly"], rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("action", choices=["run", "table"])
-    parser.add_argument("--data", type=Path, help="the folder of public data sets")
-    parser.add_argument("--world", action="append", choices=WORLDS)
-    parser.add_argument("--seeds", type=int, default=30)
-    parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--cores", type=int)
-    options = parser.parse_args()
-    if options.action == "table":
-        seeds = range(options.first_seed, options.first_seed + options.seeds)
-        paths = [path for seed in seeds for path in sorted(RUNS.glob(f"*.{seed}.csv"))]
-        write_results(pd.concat(map(pd.read_csv, paths), ignore_index=True))
-    elif options.data is None:
-        raise SystemExit("--data is needed: the folder of public data sets.")
-    else:
-        run(options)
+    parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
+    data = parser.parse_args().data
+    calls = {
+        RUNS / "lending" / f"{book} {way}.{seed}.csv": partial(run_seed, book, way, seed, data)
+        for way in STRATEGIES
+        for seed in range(1 if way == "judgement" else SEEDS)
+        for book in (["lendingclub"] if way == "real-rule" else BOOKS)
+    }
+    run_missing(calls, Workers(progress=True))
+    runs = pd.concat(map(pd.read_csv, calls), ignore_index=True)
+    write_csv(RESULTS / "lending.csv", by(runs, "book", "strategy").round(4).reset_index())
+    panel = runs[runs["strategy"].isin(DECLARED)]
+    shorten(pd.concat([by(panel, "book"), by(panel.assign(book="All nine"), "book")]))
+    shorten(by(runs, "strategy"))
+    print(by(runs, "strategy")[["runs", "withheld"]].query("withheld > 0"))
+    print(runs.groupby("challenger")[["honest_flagged", "in_sample_flagged"]].mean())
 
 
 if __name__ == "__main__":

@@ -108,8 +108,8 @@ def sba(seed: int, data: Path, as_of: str = "2010-12-31") -> Book:
 @lru_cache(maxsize=3)
 def _scorecard(world: str, seed: int, data: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
     found = lender(world, seed, data)
-    table = found.table.assign(score=found.table["logistic+new"], boosted=found.table["boosted"])
-    return table, {"features": found.features, "scores": ["score", "boosted"], **found.strategy}
+    table = found.table.assign(score=found.table["logistic+new"])
+    return table, {"features": found.features, "scores": "score", **found.strategy}
 
 
 def _judges(seed: int) -> tuple[pd.DataFrame, dict[str, Any]]:

@@ -14,8 +14,8 @@ import pandas as pd
 import selective_eval as se
 from benchmarks import loan_book_worlds as worlds
 from benchmarks.for_docs import COVERAGE, Panel, draw_dots, print_markdown, span
-from benchmarks.lending import SAMPLER, leading_method
-from benchmarks.measure import RESULTS
+from benchmarks.lending import ROLES, SAMPLER
+from benchmarks.measure import RESULTS, interval_score
 from selective_eval.core.outputs import write_csv
 from selective_eval.evaluate.result import assessment_of
 from selective_eval.parallel.tasks import Task
@@ -43,11 +43,8 @@ WORLDS = {
     },
     "sba": worlds.sba,
 }
-# Multiples of --seeds, by the last word of a world's name. Two only show what happens off the
-# proxy's assumption. For young loans, 30 seeds cannot tell a coverage of 80% from one of 90%.
-SEED_MULTIPLES = dict.fromkeys(["random", "strongly-favoured"], 1 / 3) | dict.fromkeys(
-    ["even", "risky-earlier", "repaid-early", "issue-dates", "staggered"], 3
-)
+# Multiples of --seeds, by the first word of a world's name. The bureau's samplers are slow.
+SEED_MULTIPLES = {"bureau": 1 / 3, "sba": 1 / 3}
 YOUNG_BOOKS = {
     "ages taiwan cut-off even": "Taiwan, all fail at one pace",
     "ages taiwan cut-off risky-earlier": "Taiwan, risky loans fail earlier",
@@ -60,6 +57,13 @@ YOUNG_BOOKS = {
 }
 GIVEN = {"times": "Times", "period": "Times and --period", "pending": "--pending alone"}
 FIGURES = ["estimate", "lower", "upper", "truth"]
+
+
+def leading_method(table: pd.DataFrame, roles: dict) -> str:
+    """Where the declared strategy made every refusal, no hidden signal is sampled by default."""
+    named = ("old_rule", "old_score", "old_cutoff", "higher_is_safer")
+    log = se.DecisionLog(table, **ROLES, **{key: roles[key] for key in named if key in roles})
+    return "cfbi-probit" if (log.passed & ~log.accepted).any() else "extrapolation"
 
 
 def measures(result: se.Evaluation, table: pd.DataFrame) -> Iterator[dict]:
@@ -116,12 +120,13 @@ def summarise(runs: pd.DataFrame) -> pd.DataFrame:
         truth=100 * runs["truth"],
         bias=100 * (runs["estimate"] - runs["truth"]),
         width=100 * (runs["upper"] - runs["lower"]),
+        interval_score=100 * interval_score(runs),
         coverage=(~miss).astype(float).where(runs["lower"].notna()),
     )
     keys = ["world", "given", "measure"]
     by_seed = scored.fillna({"given": ""}).groupby([*keys, "seed"], sort=False).mean()
     groups = by_seed.groupby(keys, sort=False)
-    table = groups[["truth", "bias", "width", "coverage", "flagged"]].mean()
+    table = groups[["truth", "bias", "width", "interval_score", "coverage", "flagged"]].mean()
     errors = groups[["bias", "coverage"]].sem().add_suffix("_error")
     return table.join(errors).assign(seeds=groups.size()).round(3).reset_index()
 
@@ -162,7 +167,7 @@ def main() -> None:
     parser.add_argument("--cores", type=int)
     options = parser.parse_args()
     counts = {
-        world: round(options.seeds * SEED_MULTIPLES.get(world.split()[-1], 1))
+        world: round(options.seeds * SEED_MULTIPLES.get(world.split()[0], 1))
         for world in WORLDS
         if options.world in world
     }

@@ -9,9 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
 import psutil
 
-RESULTS = Path(__file__).parent / "results"
+RESULTS, RUNS = Path(__file__).parent / "results", Path(__file__).parent / "runs"
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,12 @@ class Cost:
     seconds: float
     gigabytes: float
     cpu_seconds: float
+
+
+def interval_score(ranges: pd.DataFrame) -> pd.Series:
+    """A 90% range's width, plus 20 times any miss of the ``truth``. Lower is better."""
+    below, above = ranges["lower"] - ranges["truth"], ranges["truth"] - ranges["upper"]
+    return ranges["upper"] - ranges["lower"] + 20 * (below.clip(0) + above.clip(0))
 
 
 def cost_of(*arguments: object, environment: Mapping[str, str] | None = None) -> Cost:

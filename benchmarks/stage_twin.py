@@ -88,9 +88,9 @@ def joint_model(fit: se.Fit, table: pd.DataFrame) -> pm.Model:
         given_proxy = p * pm.math.where(has_one, ratio, 1)
         share = pm.Normal("Lost share", 0.5, 1)
         pm.Normal("lost", share, pm.HalfNormal("spread", 1), observed=table["lost"].dropna() / 100)
-        pm.Deterministic(
-            "Bad rate of the open loans", ((p - so_far) / (1 - so_far))[is_open].mean()
-        )
+        drift = pm.Normal("drift", 0, fit.stages.ageing.priors["drift"]["sigma"])
+        later = pm.math.logit(((p - so_far) / (1 - so_far))[is_open]) + drift
+        pm.Deterministic("Bad rate of the open loans", pm.math.sigmoid(later).mean())
         pm.Deterministic("Bad rate of the declined", given_proxy[declined.values].mean())
         pm.Deterministic("Proxy's sensitivity", hits)
     return model

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from scipy.stats import norm
 
 from selective_eval.core import Floats, Ints
-from selective_eval.log.clusters import evidence_weights
+from selective_eval.log.clusters import signal_weights
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import design_of_rows
 from selective_eval.log.design import Design
@@ -132,7 +132,7 @@ def outcome_signs(known: KnownOutcomes) -> Ints:
 
 def likelihood_weights(log: DecisionLog) -> Floats:
     """A case that a rule declines shows nothing of the deciders, so it has no weight."""
-    return evidence_weights(log) * log.passed
+    return signal_weights(log) * log.passed
 
 
 def _runs(refused: Ints, failed: Ints) -> Ints:

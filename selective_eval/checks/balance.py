@@ -1,6 +1,7 @@
 """Whether the deciders of a stratum saw the same kinds of case."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pandas as pd
 from selective_eval.core import Check, group_means, quoted
 from selective_eval.core.records import FALSE_ALARM_RATE, chance_of, rounded
 from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.derived import with_roles
 from selective_eval.log.dispersion import DeciderComparison, Dispersion
 from selective_eval.log.periods import PERIOD
 from selective_eval.tables.frames import is_categorical
@@ -16,6 +18,8 @@ from selective_eval.tables.frames import is_categorical
 # of a negligible difference.
 NEGLIGIBLE_IMBALANCE = 0.05
 _MOST_LEVELS_TESTED = 20
+# Where a band routes cases, the deciders' shares of it spread by far more than this.
+_SPECIALISED = 0.3
 
 
 def check_balance(log: DecisionLog) -> Check:
@@ -25,6 +29,37 @@ def check_balance(log: DecisionLog) -> Check:
     beyond chance only. Columns declared to affect only the decision cannot bias an outcome, and
     are passed over.
     """
+    found = _within_strata(log)
+    bands = [name for name in log.roles.strata if _merely_bands_a_number(log, name)]
+    if found.status == "fail" or not bands or log.roles.random_assignment:
+        return found
+    strata = tuple(name for name in log.roles.strata if name not in bands)
+    if (unbanded := _within_strata(with_roles(log, strata=strata))).status != "fail":
+        return found
+    message = (
+        f"Deciders saw different cases, by {quoted(unbanded.details['offenders'])}. The strata "
+        f"{quoted(bands)} hide that, but are only bands of a number and do not route cases: every "
+        "decider sees them all. So something else does, and no range compares the deciders. If "
+        "cases were dealt at random within those bands by design, add --random-assignment."
+    )
+    return replace(unbanded, message=message)
+
+
+def _merely_bands_a_number(log: DecisionLog, name: str) -> bool:
+    """Whether a column of strata cuts a number into ranges in which no decider specialises."""
+    level, comparison = (
+        log.cases[name].cat.codes.to_numpy(),
+        DeciderComparison(with_roles(log, strata=())),
+    )
+    numbers = (log.cases[n] for n in log.known_before if not is_categorical(log.cases[n]))
+    for column in (column for column in numbers if column.nunique() > 2 * (level.max() + 1)):
+        ends = column.groupby(level).agg(["min", "max"]).sort_values(["min", "max"]).to_numpy()
+        if len(ends) > 1 and (ends[1:, 0] >= ends[:-1, 1]).all() and comparison.possible:
+            return max(comparison.dispersion(x).relative for x in _levels(level + 1)) < _SPECIALISED
+    return False
+
+
+def _within_strata(log: DecisionLog) -> Check:
     roles, comparison = log.roles, DeciderComparison(log)
     if not comparison.possible:
         return _not_testable("no two deciders can be compared within a stratum", "--decider")
@@ -54,7 +89,8 @@ def check_balance(log: DecisionLog) -> Check:
             "not recorded."
         )
         return Check("balance", "pass", message, details)
-    if traits := [name for name in offenders if _describes_the_decider(log, shown[name])]:
+    traits = [name for name in offenders if _describes_the_decider(log, shown[name])]
+    if traits and not roles.random_assignment:
         message = (
             f"{quoted(traits)} never varies within a decider's cases, so balance cannot hold for "
             "it. If it describes the decider, move it to --decision-only. If it is a place with "
@@ -68,8 +104,11 @@ def check_balance(log: DecisionLog) -> Check:
         f"({chance_of(worst.p_value)})."
     )
     remedy = "Add to --strata whatever routes cases to deciders, such as the place or the shift."
+    if roles.random_assignment:
+        meaning = "Assignment is declared to be random, so every figure takes that for chance."
+        return Check("balance", "warn", f"{found} {meaning}", details)
     if offenders:
-        meaning = "Assignment is not random, so no estimate that compares deciders can be trusted."
+        meaning = "Assignment is not random, so no range compares the deciders."
         return Check("balance", "fail", f"{found} {meaning} {remedy}", details)
     meaning = (
         f"That is beyond chance but slight (under {NEGLIGIBLE_IMBALANCE:g}), so distrust only a "

@@ -11,12 +11,13 @@ from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.known import KnownOutcomes
 from selective_eval.tables.frames import is_categorical
 
-LEAKING_SHARE = 0.7
+LEAKING_SHARE, _BEYOND_ANY_FEATURE = 0.7, 0.85
 _BINS = 50
 _CASES_PER_BIN = 20
 _FEWEST_OF_EACH_KIND = 10
 _SMALLEST_PURE_LEVEL = 0.05
 _EXPECTED_EXCEPTIONS = 25
+_CLEAR_BAND, _FEWEST_TO_SHOW_SIGHT, _SHOWS_SIGHT = 0.15, 1_000, 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,15 +35,18 @@ def check_leakage(log: DecisionLog, known: KnownOutcomes) -> Check:
     """Predict the decision and the outcome from each column alone.
 
     It fails when a column explains 70% of the variance of either, out of sample. It warns when a
-    common value of a column always goes with the same decision or the same outcome.
+    common value of a column always goes with the same decision or the same outcome, and when the
+    deciders evidently saw the column that explains the outcome.
     """
-    names = sorted(log.encoding.columns)  # A yes-or-no policy can leak the outcome too.
+    # A yes-or-no policy can leak the outcome too.
+    names = sorted(set(log.encoding.columns) - set(log.roles.known_beforehand))
     targets = _targets(log, known)
     if not names or not targets:
-        reason = "too few cases of each kind" if names else "no feature that varies"
+        reason = "too few cases of each kind" if names else "no undeclared feature that varies"
         return Check("leakage", "not-testable", f"No leak can be sought: the log has {reason}.")
     explained: dict[str, dict[str, float]] = {kind: {} for kind in targets}
     pure: dict[str, list[str]] = {kind: [] for kind in targets}
+    seen = []
     for name in names:
         value, band = _values_and_bands(log.cases[name])
         for kind, target in targets.items():
@@ -52,28 +56,58 @@ def check_leakage(log: DecisionLog, known: KnownOutcomes) -> Check:
             explained[kind][name] = rounded(_explained_share(band[target.rows], target))
             if _has_pure_value(value[target.rows], target):
                 pure[kind].append(name)
-    return _finding(explained, pure)
+        is_strong = LEAKING_SHARE <= explained.get("outcome", {}).get(name, 0) < _BEYOND_ANY_FEATURE
+        if is_strong and _deciders_saw(log, known, band):
+            seen.append(name)
+    return _finding(explained, pure, seen)
 
 
-def _finding(explained: dict[str, dict[str, float]], pure: dict[str, list[str]]) -> Check:
+def _deciders_saw(log: DecisionLog, known: KnownOutcomes, band: Ints) -> bool:
+    """Whether decisions follow a column even among the bands of it that turn out alike.
+
+    A copy of the outcome says nothing more there. Bands with one decision only are passed over, as
+    a column that is filled in after acceptance has such bands.
+    """
+    bad_rate = group_means(band, known.failed, log.weights * known.share, 0.5)
+    accepted = group_means(band, log.accepted, log.weights).round(9)
+    is_clear = (np.minimum(bad_rate, 1 - bad_rate) < _CLEAR_BAND) & (accepted > 0) & (accepted < 1)
+    rows = is_clear[band] & log.passed
+    if rows.sum() < _FEWEST_TO_SHOW_SIGHT:
+        return False
+    fails = (bad_rate > 0.5).astype(np.int64)[band[rows]]
+    decisions = _Target(rows, np.ones(rows.sum()), log.accepted[rows], log.weights[rows], fails)
+    return _gain(band[rows], fails, decisions) >= _SHOWS_SIGHT
+
+
+def _finding(
+    explained: dict[str, dict[str, float]], pure: dict[str, list[str]], seen: list[str]
+) -> Check:
     ranked = sorted(
         ((share, name, kind) for kind in explained for name, share in explained[kind].items()),
         key=lambda entry: -entry[0],
     )
-    leaks = [entry for entry in ranked if entry[0] >= LEAKING_SHARE]
+    strong = [entry for entry in ranked if entry[0] >= LEAKING_SHARE]
+    leaks = [entry for entry in strong if entry[1] not in seen or entry[2] == "decision"]
     offenders = list(dict.fromkeys(name for _, name, _ in leaks))
     details = {"offenders": offenders, "separating": pure, "explained": explained}
     found = "; ".join(
         f"{name!r} alone explains {share:.0%} of the variation in the {kind}"
-        for share, name, kind in leaks or ranked[:1]
+        for share, name, kind in leaks or strong or ranked[:1]
     )
     remedy = (
         "Remove from --features any column that was recorded after the decision. If it was known "
         "before and acted as a rule, keep it, and declare the rule with --old-score and "
-        "--old-cutoff, or with --old-rule. Leaving it out would only hide that."
+        "--old-cutoff, or with --old-rule. Leaving it out would only hide that. If it is only a "
+        "strong feature, name it in --known-beforehand."
     )
     if leaks:
         return Check("leakage", "fail", f"Column {found}. {remedy}", details)
+    if strong:
+        meaning = (
+            "But decisions follow it even among cases that turn out alike, so the deciders saw "
+            "it, and it is taken for a strong feature. If so, name it in --known-beforehand."
+        )
+        return Check("leakage", "warn", f"Column {found}. {meaning}", details)
     separating = [
         f"A common value of {quoted(names)} always goes with the same {kind}."
         for kind, names in pure.items()

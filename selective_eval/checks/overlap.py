@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
+from selective_eval.checks.cutoff import as_flags, cutoff_on
 from selective_eval.checks.trial import SMALLEST_TELLING_TRIAL
 from selective_eval.core import Bools, Check, Floats, Ints, group_means, quoted
 from selective_eval.core.records import Status, rounded
@@ -14,7 +15,6 @@ from selective_eval.core.regression import fit_slopes
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import fixed_sample
 from selective_eval.log.plain_terms import plain_terms, side_by_side
-from selective_eval.tables.frames import is_categorical
 
 # A kind of case has no like if it is accepted less than this many times as often as is usual.
 _RARELY = 0.15
@@ -87,18 +87,6 @@ class Support:
         pulls = {name: rounded((terms @ own).std()) for (name, terms), own in parts}
         strong = [name for name in pulls if pulls[name] >= 0.2 * max(pulls.values())]
         return sorted(strong, key=lambda name: -pulls[name])[:_MOST_COLUMNS_NAMED]
-
-    def cutoff_flags(self, name: str) -> str | None:
-        """The flags that declare a cut-off on one number, if such a cut-off fits the decisions."""
-        column = self.log.cases[name].iloc[self.rows]
-        if is_categorical(column) or column.isna().any() or column.nunique() <= 2:
-            return None
-        values, tie = np.unique(column, return_inverse=True)
-        surplus = np.cumsum(np.bincount(tie, self._accepted - self._accepted.mean()))
-        place = int(np.argmax(abs(surplus).round(6)))
-        if surplus[place] > 0:
-            return f"--old-score {name} --old-cutoff {values[place]:.10g}"
-        return f"--old-score {name} --higher-is-safer {name} --old-cutoff {values[place + 1]:.10g}"
 
     @cached_property
     def _matrix(self) -> Floats:
@@ -192,7 +180,8 @@ def _finding(
     remedy = _DECLARE
     if log.roles.has_strategy:
         remedy = "If a further rule declined them, include it in --old-rule."
-    elif len(names) == 1 and (flags := support.cutoff_flags(names[0])):
-        remedy = f"If that was a cut-off, add {flags}. Declare any other rule with --old-rule."
+    elif len(names) == 1 and (cutoff := cutoff_on(log, names[0], support.rows)):
+        remedy = f"If that was a cut-off, add {as_flags(cutoff)}. "
+        remedy += "Declare any other rule with --old-rule."
     message += f" They are set apart by {quoted(names)}{how}, so a model only guesses. {remedy}"
     return Check("overlap", status, message, details | {"columns": names})

@@ -9,12 +9,19 @@ from scipy.stats import mannwhitneyu
 
 from selective_eval.cfbi.fit import SignalFit
 from selective_eval.cfbi.sampling.diagnostics import Diagnostics
-from selective_eval.core import Check, Floats
+from selective_eval.core import Check
+from selective_eval.core.records import Status
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.known import KnownOutcomes
 from selective_eval.methods.registry import ROBUST_RANGE
+from selective_eval.outcomes.model import OutcomeModel
+from selective_eval.outcomes.stated import DEFAULT_MULTIPLE, STATED_MULTIPLE, StatedRisk
 from selective_eval.policy.in_sample import SIGNS
-from selective_eval.policy.information import INFORMATION_ALARM_RATE, information_p_value
+from selective_eval.policy.information import (
+    INFORMATION_ALARM_RATE,
+    information_p_value,
+    needs_no_model,
+)
 from selective_eval.policy.policies import Policy
 
 # As a share of the prior's range.
@@ -78,7 +85,7 @@ def check_rho_bound(fit: SignalFit) -> Check | None:
         return None
     meaning = (
         "Either the deciders knew the outcomes almost for certain, or the model explains something "
-        "else that way, such as a column missing from --strata. Trust only the bounds."
+        "else that way, such as a column missing from --strata. Compare it with the robust range."
         if abs(end) > _NEARLY_CERTAIN
         else "The prior sets the answer there, and not the data. Widen it."
     )
@@ -131,6 +138,28 @@ def _place(gap: dict) -> str:
     return f"for {gap['policy']!r} at {gap['acceptance_rate']:.0%} acceptance"
 
 
+def check_stated(stated: StatedRisk, fit: OutcomeModel, identified: bool) -> Check:
+    """Set the user's assumption beside the default's, and fail it if the log contradicts it."""
+    own, usual = (fit.draws[name].values.ravel() for name in (STATED_MULTIPLE, DEFAULT_MULTIPLE))
+    ranges = {"stated": stated.prior_range, "default": np.quantile(usual, [0.05, 0.95])}
+    ranges["used"] = np.quantile(own, [0.05, 0.95])
+    worded = {name: f"{low:.2f} to {high:.2f}" for name, (low, high) in ranges.items()}
+    found = (
+        f"By your assumption the refused fail {worded['stated']} times as often as like accepted "
+        f"cases, and by default {worded['default']} times."
+    )
+    status: Status = "pass"
+    if not stated.is_informed(identified):
+        meaning = "The log cannot choose, so the headline takes yours."
+    elif stated.agrees_with(usual):
+        meaning = f"The log speaks to that, so the headline joins the two, at {worded['used']}."
+    else:
+        status = "fail"
+        meaning = "The default rests on the log's evidence, which contradicts you. Check the range."
+    details = {name: ends.round(4).tolist() for name, ends in ranges.items()}
+    return Check("stated-assumption", status, f"{found} {meaning}", details)
+
+
 def check_training(policy: Policy) -> Check | None:
     """Fail a policy that looks trained on the log's own outcomes."""
     name, details = policy.name, {"policy": policy.name, "training": policy.training}
@@ -164,16 +193,20 @@ def check_direction(log: DecisionLog, policy: Policy) -> Check | None:
     return Check("score-direction", "warn", message, {"policy": policy.name, "auc": auc})
 
 
-def check_late_policy(log: DecisionLog, known: KnownOutcomes, name: str, risk: Floats) -> Check:
+def check_late_policy(log: DecisionLog, known: KnownOutcomes, policy: Policy) -> Check:
     """Fail a policy added after the fit, if it predicts decisions or outcomes beyond it."""
-    chance = information_p_value(log, known, risk)
+    name = policy.name
+    if needs_no_model(log, policy):
+        message = f"{name!r} was added after the fit, and accepts only cases with a known outcome."
+        return Check("score-information", "pass", message, {"policy": name})
+    chance = information_p_value(log, known, policy.values)
     details = {"policy": name, "p_value": chance}
     if chance >= INFORMATION_ALARM_RATE:
         message = f"{name!r} was added after the fit, and shows no information that the fit lacks."
         return Check("score-information", "pass", message, details)
     message = (
         f"{name!r} was added after the fit, and knows something that the models did not "
-        f"(p = {chance:.1g}), so their figures for it are biased. Refit: evaluate again with it "
+        f"(p = {chance:.1g}), so they can give it no range. Refit: evaluate again with it "
         "among the scores."
     )
     return Check("score-information", "fail", message, details)

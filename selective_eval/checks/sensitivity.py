@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from selective_eval.core import Floats
+from selective_eval.core import Floats, once_per_argument
 from selective_eval.log.decision_log import with_cases
 from selective_eval.log.derived import refused_by_choice
 from selective_eval.outcomes.model import OutcomeModel
@@ -42,6 +42,7 @@ def risk_ratios(fit: OutcomeModel) -> Floats:
     return refused / accepted
 
 
+@once_per_argument
 def risk_ratio_by_rho(sweep: OutcomeModel) -> pd.Series:
     """The mean risk ratio at each assumed correlation."""
     few = sweep.thinned(max(1, sweep.size // _DRAWS_FOR_A_RATIO))

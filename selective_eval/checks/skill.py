@@ -35,6 +35,20 @@ def skill_may_differ(log: DecisionLog) -> bool:
     return bool(usual < _WEAKEST_CORRELATION or (differs and beyond_chance))
 
 
+def saw_the_same_cases(log: DecisionLog) -> bool:
+    """Whether all the caseloads of a stratum have the same means, as in a crossed design."""
+    names = [n for n in (*log.known_before, log.roles.cluster) if n and n not in log.roles.strata]
+    names = [name for name in names if log.cases[name].nunique() > 2]
+    terms = side_by_side(len(log), *plain_terms(log, names, slice(None)).values())[:, 1:]
+    caseload = caseloads(log).of_case
+
+    def is_matched(values: Floats) -> bool:
+        own, usual = (group_means(by, values, log.weights)[by] for by in (caseload, log.stratum))
+        return np.allclose(own, usual)
+
+    return bool(names) and all(map(is_matched, terms.T))
+
+
 def beyond_any_skill(log: DecisionLog, known: KnownOutcomes) -> bool:
     """Whether one decider's bad rate is above the failure rate that a peer leaves room for.
 

@@ -11,7 +11,7 @@ from scipy.optimize import lsq_linear
 from scipy.special import chdtrc, ndtr
 
 from selective_eval.checks.leniency import check_leniency_spread
-from selective_eval.checks.skill import beyond_any_skill, skill_may_differ
+from selective_eval.checks.skill import beyond_any_skill, saw_the_same_cases, skill_may_differ
 from selective_eval.core import Bools, Check, Floats, Ints, group_means, ratio
 from selective_eval.core.records import chance_of, rounded
 from selective_eval.log.caseloads import caseloads
@@ -121,13 +121,22 @@ def check_leniency_slope(log: DecisionLog, known: KnownOutcomes) -> Check:
     else:
         message = "The deciders differ too little in leniency to show how outcomes change with it."
         return Check("leniency-slope", "not-testable", message, details | {"slope": None})
-    remedy = "Add to --strata whatever routes cases to them."
+    if log.roles.random_assignment or saw_the_same_cases(log):
+        why = (
+            "Assignment is declared random" if log.roles.random_assignment else "Their cases match"
+        )
+        meaning = f"{why}, so the deciders differ in skill, which cfbi-flexible allows for."
+        return Check("leniency-slope", "warn", f"{found} {meaning}", details)
+    remedy = (
+        "Add to --strata whatever routes cases to them. If cases were dealt at random by design, "
+        "say so with --random-assignment."
+    )
     if skill_may_differ(log) and not beyond_any_skill(log, known):
         meaning = "Unequal skill could explain that, and so could unlike cases."
         return Check("leniency-slope", "warn", f"{found} {meaning} {remedy}", details)
     meaning = (
-        "Unequal skill does not explain that. They saw different kinds of case, or affect outcomes "
-        "themselves, so distrust estimates that compare deciders."
+        "Either some are far less skilled than their use of the features shows, or they saw "
+        "different kinds of case, or they affect outcomes. So no range compares the deciders."
     )
     return Check("leniency-slope", "fail", f"{found} {meaning} {remedy}", details)
 

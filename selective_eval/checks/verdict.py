@@ -9,10 +9,13 @@ from selective_eval.core.records import Finding, Vocabulary, failed_for, unsettl
 from selective_eval.methods.registry import ROBUST_RANGE, SWEPT, WORST_CASE, Method
 
 ASSIGNMENT_CHECKS = ("balance", "leniency-slope")
-_FLATTERING_CHECKS = ("leakage", "in-sample", "few-clusters", "follow-up", "repeated-ids")
+_FLATTERING_CHECKS = (
+    *("leakage", "in-sample", "few-clusters"),
+    *("follow-up", "repeated-ids", "weights"),
+)
 _MODEL_CHECKS = (
     *("convergence", "range-agreement", "score-information", "overlap"),
-    *("pending-outcomes", "trial"),
+    *("pending-outcomes", "trial", "stated-assumption"),
 )
 BLOCKING_CHECKS = (*_FLATTERING_CHECKS, *ASSIGNMENT_CHECKS, *_MODEL_CHECKS)
 Ruling = tuple[Finding, str, str]
@@ -69,6 +72,17 @@ def rule_on(evidence: Evidence, checks: Sequence[Check]) -> Ruling:
         or _blocked(failed, _MODEL_CHECKS)
         or _from_model(evidence)
     )
+
+
+def among_many(alone: Ruling, strictly: Ruling, contenders: int) -> Ruling:
+    """Let "better" stand only if it also does with the margin for the best of many."""
+    if strictly[0].startswith("better"):
+        return strictly
+    reason = (
+        f"It would count as better if it had been tried alone. Among {contenders:,} comparisons, "
+        "one could lead by this much by chance. Try it alone on other cases."
+    )
+    return "not-established", alone[1], reason
 
 
 def _blocked(failed: list[str], relevant: tuple[str, ...]) -> Ruling | None:

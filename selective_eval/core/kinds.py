@@ -134,6 +134,18 @@ def numbers_between(low: float, high: float) -> Kind:
     return Kind(check, split_numbers, "A,B")
 
 
+def span(low: float, high: float) -> Kind:
+    """The two ends of a range, or one number for both, or nothing."""
+
+    def check(name: str, given: Any) -> tuple[float, ...]:
+        ends = sorted(numbers_between(low, high).check(name, given))
+        if len(ends) > 2:
+            raise InputError(f"{name} is {given!r}. Give the two ends of a range, or one number.")
+        return (*ends[:1], *ends[-1:])
+
+    return Kind(check, split_numbers, "A,B")
+
+
 def one_of(noun: str, known: Collection[str]) -> Kind:
     """One of some names."""
 

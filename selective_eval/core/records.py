@@ -1,7 +1,7 @@
 """The records in which checks, methods and the verdict give their findings."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ Caveat = Literal[
     "withdrawn",
     "open-cases",
     "outside",
+    "pooled",
 ]
 Finding = Literal["better", "worse", "better-under-assumption", "not-established"]
 # Of each check on a log's design.
@@ -111,6 +112,16 @@ class Verdict:
     future_lower: float | None = None
     future_upper: float | None = None
     assumed_risk_ratios: tuple[float, ...] | None = None
+
+    def without_ranges(self) -> "Verdict":
+        """Keep only the model's estimates."""
+        own, gap = (
+            (x[0], np.nan, np.nan) if x else x for x in (self.failure_rate, self.difference)
+        )
+        blank: dict[str, Any] = dict.fromkeys(
+            ("future_lower", "future_upper", "assumed_risk_ratios")
+        )
+        return replace(self, failure_rate=own, difference=gap, **blank)
 
     def __str__(self) -> str:
         against = "" if self.baseline == DECIDERS else f", against {self.baseline}"

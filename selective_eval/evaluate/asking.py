@@ -5,15 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from selective_eval.checks.overlap import check_log_overlap
 from selective_eval.checks.verdict import BLOCKING_CHECKS
 from selective_eval.core import notify, once_per_argument
 from selective_eval.core.arrays import Bools
-from selective_eval.core.records import failed_for
+from selective_eval.core.records import failed_for, failed_names
 from selective_eval.evaluate.assess import Assessment
 from selective_eval.evaluate.posing import standard_questions
-from selective_eval.methods.registry import METHODS
-from selective_eval.outcomes.grouped import GroupedFit
+from selective_eval.evaluate.withholding import Withheld, withheld
+from selective_eval.methods.registry import METHODS, MODELS, STATED
 from selective_eval.outcomes.imputer import Imputer
+from selective_eval.outcomes.model import OutcomeModel
 from selective_eval.parallel.workers import map_in_threads
 from selective_eval.policy.ranking import Ranking
 from selective_eval.questions.cutoffs import (
@@ -46,11 +48,9 @@ def ask(
     found: Assessment, questions: Sequence[Question], method: str | None, sweep: bool
 ) -> pd.DataFrame:
     """Answer under one model, or at each correlation of the sweep."""
-    fit = found.fitted.swept(method) if sweep else found.fitted.imputer(method)
     for note in dict.fromkeys(question.note for question in questions if question.note):
         notify(note)
-    by_group = found.fitted.by_group if method is None and not sweep else None
-    tables = [_tabulated(found, one, sweep) for one in _measured(questions, fit, by_group)]
+    tables = [_tabulated(found, one, sweep) for one in _measured(found, questions, method, sweep)]
     return pd.concat(map(_without_today, tables), ignore_index=True)
 
 
@@ -58,9 +58,20 @@ def ask_cutoffs(
     found: Assessment, questions: Sequence[Question], method: str | None, target: float | None
 ) -> pd.DataFrame:
     """Choose cut-offs from the profit under one model, and from its regret across the sweep."""
-    fit = found.fitted.imputer(method)
-    tables = [_cutoffs(found, *both, target) for both in _with_sweep(found, questions, fit)]
+    tables = [_cutoffs(found, *both, target) for both in _with_sweep(found, questions, method)]
     return pd.concat(tables, ignore_index=True)
+
+
+def as_sound(found: Assessment, fit: OutcomeModel, cases: pd.DataFrame) -> pd.DataFrame:
+    """A table with a row for each case, less any range that must be withheld."""
+    fitted = found.fitted
+    # Here every refused case counts, and not only those that some policy would accept.
+    overlap = [] if fitted.plan.identified else [check_log_overlap(fitted.support)]
+    why = withheld(fitted, [*found.checks, *overlap], fit.method, swept=fit is fitted.sweep)
+    if why is None:
+        return cases
+    notify(f"The cases' ranges are withheld, as {why.reason}.")
+    return why.applied_to(cases)
 
 
 @once_per_argument
@@ -71,7 +82,7 @@ def all_answers(found: Assessment) -> Answers:
         return Answers(pd.DataFrame(columns=ANSWER_COLUMNS))
     fit, target = fitted.imputer(None), fitted.study.analysis.target_bad_rate
     overall, swept, cutoffs, bias = [], [], [], ""
-    for own, by_sweep in _with_sweep(found, standard_questions(found), fit):
+    for own, by_sweep in _with_sweep(found, standard_questions(found), None):
         name = own.question.name
         overall.append(_tabulated(found, own, False).assign(question=name))
         if by_sweep:
@@ -84,28 +95,36 @@ def all_answers(found: Assessment) -> Answers:
 
 
 def _measured(
-    questions: Sequence[Question], fit: Imputer, by_group: GroupedFit | None = None
+    found: Assessment, questions: Sequence[Question], method: str | None, sweep: bool
 ) -> list[Measured]:
-    """Questions about groups that have fits of their own go to those."""
+    """Questions about a policy or about groups that have fits of their own go to those."""
     asked: dict[Imputer, list[Question]] = {}
     for question in questions:
-        is_about_them = by_group is not None and question.group == by_group.column
-        asked.setdefault(by_group if by_group and is_about_them else fit, []).append(question)
-    found = (measure_questions(own, thinned_for_answers(one)) for one, own in asked.items())
-    by_question = {one.question: one for measured in found for one in measured}
+        fitted = found.fitted.about(*question.policies)
+        fit: Imputer = fitted.swept(method) if sweep else fitted.imputer(method)
+        if (
+            not sweep
+            and not method
+            and fitted.by_group
+            and question.group == fitted.by_group.column
+        ):
+            fit = fitted.by_group
+        asked.setdefault(fit, []).append(question)
+    measured = (measure_questions(own, thinned_for_answers(fit)) for fit, own in asked.items())
+    by_question = {one.question: one for part in measured for one in part}
     return [by_question[question] for question in questions]
 
 
 def _with_sweep(
-    found: Assessment, questions: Sequence[Question], fit: Imputer
+    found: Assessment, questions: Sequence[Question], method: str | None
 ) -> list[tuple[Measured, Measured | None]]:
     fitted, sweep = found.fitted, found.fitted.sweep
 
-    def measure(one: Imputer) -> list[Measured]:
-        return _measured(questions, one, fitted.by_group if one is fit else None)
+    def measure(swept: bool) -> list[Measured]:
+        return _measured(found, questions, None if swept else method, swept)
 
-    fits = [fit] if sweep in (None, fit) else [fit, sweep]
-    by_fit = map_in_threads(measure, fits, fitted.study.cores)
+    kinds = [False] if sweep in (None, fitted.imputer(method)) else [False, True]
+    by_fit = map_in_threads(measure, kinds, fitted.study.cores)
     return [
         (own, swept if sweep else None) for own, swept in zip(by_fit[0], by_fit[-1], strict=True)
     ]
@@ -114,11 +133,11 @@ def _with_sweep(
 def _cutoffs(
     found: Assessment, own: Measured, swept: Measured | None, target: float | None
 ) -> pd.DataFrame:
-    table, extrapolated = _tabulated(found, own, False), own.fit.log.roles.corrects_models
-    chosen, scenarios = {}, None
+    table, is_stated = _tabulated(found, own, False), own.fit.method == STATED.name
+    extrapolated, chosen, scenarios = own.fit.log.roles.corrects_models or is_stated, {}, None
     if "profit" in own.draws:
         if swept or extrapolated:
-            scenarios = profit_by_scenario(swept or own, extrapolated)
+            scenarios = profit_by_scenario(own if is_stated else swept or own, extrapolated)
         assumed = bool(own.fit.assumed_rho) or extrapolated
         chosen = choose_cutoffs(table, scenarios, _trusted(found, own), assumed)
     if target is not None:
@@ -128,12 +147,13 @@ def _cutoffs(
 
 def _trusted(found: Assessment, profit: Measured) -> Bools:
     """The cut-offs that no failed check, and no lack of comparable cases, puts in doubt."""
-    fitted, cutoffs = found.fitted, profit.question.subjects
+    fitted, cutoffs = found.fitted.about(*profit.question.policies), profit.question.subjects
     fit = fitted.imputer(profit.fit.method)
     log, policy = fitted.study.log, fitted.study.chosen(cutoffs["policy"].iloc[0])[0]
     # Overlap is judged at each cut-off, and convergence for this fit alone.
     blocking = set(BLOCKING_CHECKS) - {"overlap", "convergence"}
     doubts = blocking.intersection(failed_for(found.checks, policy.name))
+    doubts |= {"overlap"}.intersection(failed_names(fitted.plan.checks))
     if doubts or not fit.converged or fitted.plan.leaves_unidentified(fit.method):
         return np.zeros(len(cutoffs), dtype=bool)
     ranking = Ranking(policy.risk, log.weights)
@@ -151,11 +171,16 @@ def _without_today(table: pd.DataFrame) -> pd.DataFrame:
 def _tabulated(found: Assessment, measured: Measured, by_rho: bool) -> pd.DataFrame:
     study, fit = found.fitted.study, measured.fit
     table = (measured.by_rho if by_rho else measured.overall)(study.analysis.level, study.truth)
-    failed = failed_for(found.checks, *table.filter(["policy", "baseline"]).head(1).to_numpy().flat)
+    policies = measured.question.policies
+    failed = failed_for(found.checks, *policies)
+    why = withheld(found.fitted.about(*policies), found.checks, fit.method, *policies, swept=by_rho)
+    if why or measured.question.note:
+        table = (why or Withheld(measured.question.note)).applied_to(table)
     notes = {
         measured.question.note: measured.question.note,
         f"failed checks: {', '.join(failed)}": failed,
-        "envelope over the sweep": measured.rho is not None and not by_rho,
+        why.note if why else "": why,
+        "envelope over the sweep": measured.rho is not None and not by_rho and fit.method in MODELS,
         "unidentified": found.fitted.plan.leaves_unidentified(fit.method),
         "assumes that nothing is hidden": METHODS[fit.method].nothing_hidden,
         fit.approximation: fit.approximation,

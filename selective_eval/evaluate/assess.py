@@ -1,6 +1,6 @@
 """From fits to findings: the curves, the checks and the verdicts. Nothing here samples."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,22 +8,20 @@ import pandas as pd
 import xarray as xr
 
 from selective_eval.cfbi.model import unstacked
-from selective_eval.checks import results
-from selective_eval.checks.overlap import check_overlap
-from selective_eval.checks.sensitivity import risk_ratio_by_rho
 from selective_eval.core.records import Check, Verdict
 from selective_eval.evaluate import curves
+from selective_eval.evaluate.checking import all_checks
 from selective_eval.evaluate.contests import SENSITIVITY_COLUMNS, Contest
 from selective_eval.evaluate.curves import Points
 from selective_eval.evaluate.fit import Fitted
 from selective_eval.evaluate.study import Study
-from selective_eval.methods.registry import MODELS
-from selective_eval.outcomes.kernel_signal import KernelFit
+from selective_eval.evaluate.withholding import withheld
+from selective_eval.methods.registry import SWEPT
 from selective_eval.outcomes.model import OutcomeModel
 from selective_eval.parallel.workers import map_in_threads
+from selective_eval.policy.policies import Policy
 from selective_eval.questions.comparison import contest
-from selective_eval.questions.pairing import Pairing
-from selective_eval.questions.question import Measured, measure_questions
+from selective_eval.questions.question import Measured, Question, measure_questions
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,85 +67,100 @@ class Assessment:
 
 
 def assess(fitted: Fitted) -> Assessment:
-    """Score the study's policies, streaming each fit's outcomes once."""
-    study = fitted.study
-    points = [Points(study, policy) for policy in study.policies]
-    pairs = [*map(study.pairing, study.policies), *study.challenges]
-    by_fit, contests = _measure(fitted, points, pairs)
-    tables = [
-        curves.estimates_table(fitted, one, {fit: by_fit[fit][place] for fit in by_fit})
-        for place, one in enumerate(points)
+    """Score each of the study's policies under the fits that answer for it."""
+    study, scores = fitted.study, dict[str, _Scored]()
+    for part in dict.fromkeys(fitted.parts.values()):
+        scores |= _scored(part, [p for p in study.policies if fitted.parts[p.name] is part])
+    scored = [scores[policy.name] for policy in study.policies]
+    # Those against the deciders come first, and then those against the champion.
+    contests = [
+        *(one.contests[0] for one in scored),
+        *(c for one in scored for c in one.contests[1:]),
     ]
-    estimates = pd.concat(tables, ignore_index=True)
-    checks = _checks(fitted, estimates, pairs)
-    ratios = risk_ratio_by_rho(fitted.sweep) if fitted.sweep else pd.Series()
-    sweeps = [one.sweep(ratios) for one in contests]
-    verdicts = [one.verdict(sweep, checks) for one, sweep in zip(contests, sweeps, strict=True)]
+    estimates = pd.concat([one.estimates for one in scored])
+    checks = all_checks(fitted, estimates, [one.pair for one in contests])
+    verdicts, sweeps = zip(*(_judged(one, checks) for one in contests), strict=True)
     return Assessment(
         fitted,
         checks,
-        {verdict.policy: verdict for verdict in verdicts[: len(points)]},
-        {verdict.policy: verdict for verdict in verdicts[len(points) :]},
-        estimates,
-        {name: _labelled(study, fit, by_fit[fit]) for name, fit in fitted.fits.items()},
+        {verdict.policy: verdict for verdict in verdicts[: len(scored)]},
+        {verdict.policy: verdict for verdict in verdicts[len(scored) :]},
+        pd.concat([x for one in scored for x in _curves(fitted, one, checks)], ignore_index=True),
+        {name: _labelled(study, fit, scored) for name, fit in fitted.fits.items()},
         pd.concat(sweeps, ignore_index=True)[list(SENSITIVITY_COLUMNS)],
     )
 
 
-def _measure(
-    fitted: Fitted, points: list[Points], pairs: list[Pairing]
-) -> tuple[dict[OutcomeModel, list[Measured]], list[Contest]]:
-    """Measure the curves on every fit, and the contests on the headline and the sweep."""
-    headline = fitted.imputer(None) if fitted.fits else None
-    on_curves, on_pairs = [one.question for one in points], [contest(pair) for pair in pairs]
+@dataclass(frozen=True, eq=False)
+class _Scored:
+    """One policy's estimates, their draws by method, and its contests."""
+
+    policy: Policy
+    estimates: pd.DataFrame
+    draws: Mapping[str, Measured]
+    contests: list[Contest]
+
+
+def _scored(fitted: Fitted, policies: list[Policy]) -> dict[str, _Scored]:
+    """Stream each fit's outcomes once. Only the headline and the sweep need the contests."""
+    study, headline = fitted.study, fitted.imputer(None) if fitted.fits else None
+    points = [Points(study, policy) for policy in policies]
+    on_curves = [one.question for one in points]  # Made here, or each thread could make its own.
+    challenges = [pair for pair in study.challenges if pair.own.policy in policies]
+    pairs = {contest(pair): pair for pair in (*map(study.pairing, policies), *challenges)}
     fits = list(dict.fromkeys([*fitted.fits.values(), *fitted.models]))
 
-    def measure(fit: OutcomeModel) -> list[Measured]:
+    def measure(fit: OutcomeModel) -> dict[Question, Measured]:
         leads = fit is headline or fit is fitted.sweep
-        return measure_questions(on_curves + on_pairs if leads else on_curves, fit)
+        questions = [*on_curves, *(pairs if leads else ())]
+        return {one.question: one for one in measure_questions(questions, fit)}
 
-    by_fit = dict(zip(fits, map_in_threads(measure, fits, fitted.study.cores), strict=True))
-
-    def under(fit: OutcomeModel | None, place: int) -> Measured | None:
-        return by_fit[fit][len(points) + place] if fit else None
-
+    by_fit = dict(zip(fits, map_in_threads(measure, fits, study.cores), strict=True))
     contests = [
-        Contest(fitted, pair, on_pairs[k], under(headline, k), under(fitted.sweep, k))
-        for k, pair in enumerate(pairs)
+        Contest(
+            fitted,
+            pair,
+            asked,
+            *(by_fit[fit][asked] if fit else None for fit in (headline, fitted.sweep)),
+        )
+        for asked, pair in pairs.items()
     ]
-    return {fit: found[: len(points)] for fit, found in by_fit.items()}, contests
+    scored = {}
+    for one in points:
+        draws = {name: by_fit[fit][one.question] for name, fit in fitted.fits.items()}
+        own = [found for found in contests if found.pair.own.policy is one.policy]
+        table = curves.estimates_table(fitted, one, draws)
+        scored[one.policy.name] = _Scored(one.policy, table, draws, own)
+    return scored
 
 
-def _labelled(study: Study, fit: OutcomeModel, measured: list[Measured]) -> xr.DataArray:
+def _judged(one: Contest, checks: tuple[Check, ...]) -> tuple[Verdict, pd.DataFrame]:
+    """A contest's verdict and its sweep, less any range that must be withheld."""
+    fitted, names, sweep = one.fitted, (one.pair.own.name, one.pair.theirs.name), one.sweep()
+    verdict = one.verdict(sweep, checks)
+    if fitted.sweep and (why := withheld(fitted, checks, SWEPT.name, *names, swept=True)):
+        sweep = why.applied_to(sweep)
+    if fitted.fits and withheld(fitted, checks, str(fitted.plan.headline), *names):
+        verdict = verdict.without_ranges()
+    return verdict, sweep
+
+
+def _curves(fitted: Fitted, one: _Scored, checks: tuple[Check, ...]) -> Iterator[pd.DataFrame]:
+    """Each method's rows, less any range that must be withheld."""
+    name = one.policy.name
+    for method, rows in one.estimates.groupby("method", sort=False):
+        why = withheld(fitted.parts[name], checks, str(method), name)
+        if why and rows["lower"].notna().any():
+            notes = (rows["note"] + "; " + why.note).str.strip("; ")
+            rows = why.applied_to(rows).assign(note=notes)
+        yield rows
+
+
+def _labelled(study: Study, fit: OutcomeModel, scored: list[_Scored]) -> xr.DataArray:
     rates, names = np.array(study.analysis.rates), np.array([one.name for one in study.policies])
-    draws = np.array([one.sampled["failure_rate"][: len(rates)] for one in measured])
-    return unstacked(np.moveaxis(draws, -1, 0), fit.draws, policy=names, acceptance_rate=rates)
-
-
-def _checks(fitted: Fitted, estimates: pd.DataFrame, pairs: list[Pairing]) -> tuple[Check, ...]:
-    log, policies, plan = fitted.study.log, fitted.study.policies, fitted.plan
-    rivals = [m for m in MODELS if m in fitted.fits and m != plan.headline and plan.identified]
-    kernel_fits = [x.signal for x in fitted.fits.values() if isinstance(x.signal, KernelFit)]
-    sides = [side for pair in pairs for side in (pair.own, pair.theirs)]
-    # A policy's picks at a looser cut-off include those at a tighter one.
-    loosest = [max((s for s in sides if s.policy is p), key=lambda s: s.rate) for p in policies]
-    return (
-        *plan.checks,
-        *(check_overlap(fitted.support, side.name, side.picks) for side in loosest),
-        *(check for policy in policies if (check := results.check_training(policy))),
-        results.check_convergence(fitted.runs, plan.headline),
-        *(
-            check
-            for fit in fitted.models
-            if (check := results.check_rho_bound(fit.require_sampled()))
-        ),
-        results.check_models_agree(estimates, plan.headline, rivals),
-        results.check_range_agrees(estimates, plan.headline, curves.assignment_holds(fitted)),
-        *(
-            results.check_late_policy(log, fitted.study.known, one.name, one.values)
-            for one in policies
-            if one.late
-        ),
-        *(check for policy in policies if (check := results.check_direction(log, policy))),
-        *(check for fit in kernel_fits for check in fit.gaussian.checks()),
+    draws = [one.draws[fit.method].sampled["failure_rate"][: len(rates)] for one in scored]
+    # On a very large log, the fits may have been thinned unequally.
+    draws = [one[:, np.arange(fit.size) % one.shape[1]] for one in draws]
+    return unstacked(
+        np.moveaxis(np.array(draws), -1, 0), fit.draws, policy=names, acceptance_rate=rates
     )

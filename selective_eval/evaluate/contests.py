@@ -2,12 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
-from selective_eval.checks.sensitivity import Assumption, crossing, swept_assumption
-from selective_eval.checks.verdict import Evidence, Range, rule_on
+from selective_eval.checks.sensitivity import (
+    Assumption,
+    crossing,
+    risk_ratio_by_rho,
+    swept_assumption,
+)
+from selective_eval.checks.verdict import Evidence, Range, among_many, rule_on
 from selective_eval.core.arrays import Floats
 from selective_eval.core.records import Check, Verdict
 from selective_eval.evaluate.curves import compares_deciders, direct_curve
@@ -38,9 +45,12 @@ class Contest:
     by_headline: Measured | None
     by_sweep: Measured | None
 
-    def sweep(self, ratios: pd.Series) -> pd.DataFrame:
+    def sweep(self) -> pd.DataFrame:
         """One row for each assumed correlation, with the sensitivity table's columns."""
-        rows = []
+        rows, ratios = (
+            [],
+            risk_ratio_by_rho(self.fitted.sweep) if self.fitted.sweep else pd.Series(),
+        )
         for rho, part in (self.by_sweep.at_each_rho() if self.by_sweep else {}).items():
             own, gap = (self._figures(part, name) for name in ("failure_rate", "difference"))
             rows.append(
@@ -54,8 +64,13 @@ class Contest:
 
     def verdict(self, sweep: pd.DataFrame, checks: Sequence[Check]) -> Verdict:
         """Rule on the evidence, and keep the figures behind the ruling."""
-        evidence = self._evidence(sweep)
-        verdict = Verdict(evidence.policy, *rule_on(evidence, checks), baseline=evidence.baseline)
+        evidence, contenders = self._evidence(sweep, 1), self.fitted.study.contenders
+        ruling = rule_on(evidence, checks)
+        if ruling[0].startswith("better") and contenders > 1:
+            ruling = among_many(
+                ruling, rule_on(self._evidence(sweep, contenders), checks), contenders
+            )
+        verdict = Verdict(evidence.policy, *ruling, baseline=evidence.baseline)
         if self.by_headline is None:
             return verdict
         own, gap = (
@@ -64,7 +79,7 @@ class Contest:
         )
         assumed = evidence.assumption
         rho, ratio = crossing(sweep, "to_win") or (None, None)
-        if self.fitted.study.log.roles.corrects_models:
+        if self.fitted.assumes_a_multiple:
             rho, ratio = None, assumed.break_even if assumed else None
         elif assumed and verdict.finding == "not-established":
             ratio = assumed.break_even
@@ -83,21 +98,23 @@ class Contest:
         figures = measured.figures(quantity, self.fitted.study.analysis.level)
         return {name: float(values[0]) for name, values in figures.items()}
 
-    def _evidence(self, sweep: pd.DataFrame) -> Evidence:
+    def _evidence(self, sweep: pd.DataFrame, contenders: int) -> Evidence:
+        """Among many ``contenders``, Bonferroni's rule raises the margins for chance."""
         fitted, log, by_model = self.fitted, self.fitted.study.log, None
+        (ends, usual), tail = self._worst_case, (1 - fitted.study.analysis.level) / 2
+        stretch = ndtri(tail / contenders) / ndtri(tail)
+        chance = stretch * usual
         fit = fitted.imputer(None) if fitted.fits else None
         if self.by_headline:
-            lose, win = (self._figures(self.by_headline, name) for name in ("to_lose", "to_win"))
-            by_model = lose["future_lower"], win["future_upper"]
+            by_model = self._by_model(self.by_headline, usual[1] * np.sqrt(stretch**2 - 1))
         assumption = self._multiples_of_swap_ins()
-        if fit and fit.assumed_rho and not log.roles.corrects_models:
+        if fit and fit.assumed_rho and not fitted.assumes_a_multiple:
             assumption = swept_assumption(sweep, "to_win")
-        worst_case, chance = self._worst_case()
         return Evidence(
             policy=self.pair.own.name,
             baseline=self.pair.theirs.name,
             equal_volume=self.pair.equal_volume,
-            worst_case=worst_case,
+            worst_case=(ends[0] - chance[0], ends[1] + chance[1]),
             robust_range=self._robust_range(chance),
             by_model=by_model,
             headline=METHODS[fit.method] if fit else None,
@@ -110,8 +127,18 @@ class Contest:
             instruments=fitted.instruments,
         )
 
-    def _worst_case(self) -> tuple[Range, Floats]:
-        """Set every unknown outcome for the policy and then against it, and allow for chance."""
+    def _by_model(self, measured: Measured, further: float) -> Range:
+        """The doubt about the refused is common to all contenders, so only chance adds to it."""
+        parts = [measured] if measured.rho is None else measured.at_each_rho().values()
+        wins = (self._figures(part, "to_win") for part in parts)
+        upper = max(
+            x["estimate"] + np.hypot(x["future_upper"] - x["estimate"], further) for x in wins
+        )
+        return self._figures(measured, "to_lose")["future_lower"], upper
+
+    @cached_property
+    def _worst_case(self) -> Floats:
+        """Set every unknown outcome for the policy and then against it: both ends, and margins."""
         log, analysis = self.fitted.study.log, self.fitted.study.analysis
         own, theirs = self.pair.own.picks, self.pair.theirs.picks
         # A failure that both accept harms the smaller book's bad rate more.
@@ -128,10 +155,7 @@ class Contest:
             end = self.question.measure(Population.of(log, outcomes))[name].item()
             return end, analysis.standard_errors * np.hypot(draws.std(), still_open)
 
-        ends, chance = np.transpose(
-            map_in_threads(end_and_margin, guesses, self.fitted.study.cores)
-        )
-        return (ends[0] - chance[0], ends[1] + chance[1]), chance
+        return np.transpose(map_in_threads(end_and_margin, guesses, self.fitted.study.cores))
 
     def _robust_range(self, chance: Floats) -> Range | None:
         own, log = self.pair.own, self.fitted.study.log
@@ -147,7 +171,7 @@ class Contest:
     def _multiples_of_swap_ins(self) -> Assumption | None:
         """Measure the swap-ins' failures in multiples of what the booked cases suggest."""
         log, measured = self.fitted.study.log, self.by_headline
-        if not log.roles.corrects_models or measured is None:
+        if not self.fitted.assumes_a_multiple or measured is None:
             return None
         suggested = float(
             (masses(log) * unseen_picks(self.pair)) @ self.fitted.stages.like_the_booked

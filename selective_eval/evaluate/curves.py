@@ -8,14 +8,12 @@ import numpy as np
 import pandas as pd
 
 from selective_eval.checks.leniency import lenient_rate
-from selective_eval.checks.verdict import ASSIGNMENT_CHECKS
 from selective_eval.core import quoted
 from selective_eval.core.arrays import Floats
-from selective_eval.core.records import Caveat, Curve, failed_names
+from selective_eval.core.records import Caveat, Curve
 from selective_eval.evaluate.fit import Fitted
 from selective_eval.evaluate.study import Study
-from selective_eval.methods.registry import METHODS, Method
-from selective_eval.outcomes.model import OutcomeModel
+from selective_eval.methods.registry import METHODS, STATED, Method
 from selective_eval.parallel.workers import map_in_threads
 from selective_eval.policy.policies import Policy
 from selective_eval.questions.comparison import failure_curve
@@ -60,12 +58,11 @@ class Points:
 
 def assignment_holds(fitted: Fitted) -> bool:
     """Whether there are deciders, and no sign that cases reached them other than at random."""
-    failed = set(failed_names(fitted.plan.checks))
-    return fitted.study.log.roles.decider is not None and not failed & set(ASSIGNMENT_CHECKS)
+    return fitted.study.log.roles.decider is not None and not fitted.plan.is_routed
 
 
 def estimates_table(
-    fitted: Fitted, points: Points, measured: Mapping[OutcomeModel, Measured]
+    fitted: Fitted, points: Points, measured: Mapping[str, Measured]
 ) -> pd.DataFrame:
     """One policy's row for each method and acceptance rate."""
     study, places = fitted.study, points.question.subjects
@@ -80,7 +77,7 @@ def estimates_table(
     tables = []
     for method in fitted.plan.methods:
         if method in fitted.fits:
-            found = measured[fitted.fits[method]].figures("failure_rate", study.analysis.level)
+            found = measured[method].figures("failure_rate", study.analysis.level)
             figures = list(found.values())
         else:
             figures = _direct_figures(fitted, METHODS[method], points)
@@ -136,7 +133,9 @@ def caveats(fitted: Fitted, name: str) -> dict[Caveat, str]:
         found["outside"] = "sampled elsewhere" + (
             f", with the terms {quoted(added)}" if added else ""
         )
-    if fit and fit.assumed_rho:
+    if fit and fit.sampled and fitted.plan.is_routed:
+        found["pooled"] = "does not tell the deciders apart"
+    if fit and fit.assumed_rho and method is not STATED:
         rhos = ", ".join(f"{rho:g}" for rho in fit.assumed_rho)
         found["swept"] = f"envelope over assumed rho = {rhos}"
     if fitted.plan.leaves_unidentified(name):

@@ -35,6 +35,9 @@ def in_current_layout(saved: Saved) -> Saved:
         **saved.metadata,
         "stages": {},
         "recomputed": "",
+        "segments": 1,
+        "own_models": [],
+        "own": {},
     }
     groups["policies"] = groups["policies"].assign(
         values=groups["policies"].get("values", groups["policies"]["risk"])
@@ -53,6 +56,7 @@ def _fit_in_layout(
     about: Mapping[str, Any], place: str, groups: dict[str, xr.Dataset]
 ) -> dict[str, Any]:
     about = {"folder": f"{place}/", "encoding": None, "of_stages": [], "stages": {}, **about}
+    about |= {"model": about["method"], "pooled": False}
     posterior, stats, rates = (
         f"{about['folder']}posterior",
         f"{about['folder']}sample_stats",
@@ -139,7 +143,7 @@ def model_for(method: str, posterior: xr.Dataset) -> Model:
 
 
 def _failure_given_z(draw: Draw, z: Floats, refused: Ints) -> Floats:
-    no_shift = draw.beyond_likelihood[0], np.zeros(1), np.zeros(1)
+    no_shift = draw.beyond_likelihood[0], *np.zeros((3, 1))
     return FLEXIBLE.failure_given_z(replace(draw, beyond_likelihood=no_shift), z, refused)
 
 

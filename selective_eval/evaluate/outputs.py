@@ -10,7 +10,7 @@ import pandas as pd
 
 from selective_eval.checks.hiding import multiples_if_hidden
 from selective_eval.core.outputs import to_json, write_csv, write_json, write_text
-from selective_eval.evaluate.asking import all_answers
+from selective_eval.evaluate.asking import all_answers, as_sound
 from selective_eval.evaluate.assess import Assessment
 from selective_eval.evaluate.curves import assignment_holds, caveats
 from selective_eval.evaluate.fit import Fitted
@@ -53,7 +53,7 @@ def write_readable(found: Assessment, folder: Path) -> None:
     write_text(folder / "report.html", report_page(found))
     for key, name in EXPORTS.items():
         if getattr(study.analysis, key):
-            write_csv(folder / name, with_a_key(_export(found.fitted, key), study.log.roles.id))
+            write_csv(folder / name, with_a_key(_export(found, key), study.log.roles.id))
 
 
 def with_a_key(cases: pd.DataFrame, key: str | None) -> pd.DataFrame:
@@ -67,8 +67,8 @@ def report_page(found: Assessment) -> str:
     from selective_eval.report.evaluation import evaluation_page
 
     findings = findings_of(found, answered=True)
-    if found.fitted.plan.headline in MODELS:
-        findings = replace(findings, predictive=predictive_table(found, None))
+    if findings.model in MODELS:
+        findings = replace(findings, predictive=predictive_table(found, findings.model))
     return evaluation_page(findings)
 
 
@@ -86,6 +86,7 @@ def findings_of(found: Assessment, *, answered: bool = False) -> Findings:
         caveats={method: caveats(fitted, method) for method in plan.methods},
         skipped=plan.skipped,
         headline=plan.headline,
+        model=plan.model,
         identified=plan.identified,
         fits=fitted.fits,
         models=fitted.models,
@@ -107,6 +108,7 @@ def findings_of(found: Assessment, *, answered: bool = False) -> Findings:
         deciders_failures=_deciders_failures(found),
         estimated_rho=_estimated_rho(fitted),
         instruments=fitted.instruments,
+        assumes_a_multiple=fitted.assumes_a_multiple,
         assignment_holds=assignment_holds(fitted),
         group_fits=list(fitted.group_fits),
         by_age=_by_age(study.log),
@@ -157,10 +159,10 @@ def summary_of(found: Assessment) -> dict[str, Any]:
     return json.loads(to_json(summary))
 
 
-def _export(fitted: Fitted, key: str) -> pd.DataFrame:
-    fit, analysis = fitted.imputer(None), fitted.study.analysis
+def _export(found: Assessment, key: str) -> pd.DataFrame:
+    fit, analysis = found.fitted.imputer(None), found.fitted.study.analysis
     if key == "imputations":
-        return imputed_cases(fit, analysis.imputations, analysis.level)
+        return as_sound(found, fit, imputed_cases(fit, analysis.imputations, analysis.level))
     return weighted_cases(fit)
 
 

@@ -16,13 +16,16 @@ from selective_eval.outcomes.model import OutcomeModel
 
 
 def with_outside_fit(fitted: Fitted, posterior: object, terms: Sequence[Term]) -> Fitted:
-    """Make it the headline. Where it assumes rho, it is the sweep as well."""
+    """Make it the headline. Where it assumes rho, it is the sweep as well.
+
+    It is a posterior of the joint model, so the joint fits then answer for every policy.
+    """
     # The other stages are drawn afresh beside it.
     of_stages = {name for fit in fitted.fits.values() for name in fit.draws.data_vars}
     traces, plan, study = read_traces(posterior, of_stages), fitted.plan, fitted.study
     model = model_of(traces[0], MODELS.values())
-    encoding = fitted.fits.get(model.name, study).log.encoding
-    log = with_terms(_like(study.log, study.log.cases, encoding), terms)
+    own = fitted.fits.get(model.name, study).log
+    log = with_terms(_like(own, study.log.cases, own.encoding), terms)
     signal = fit_from(model, log, study.known, traces, study.analysis.seed)
     fit = OutcomeModel.of(model.name, fitted.stages, signal, study.analysis.seed)
     if fit.assumed_rho and model is not SWEPT.model:
@@ -43,7 +46,7 @@ def with_outside_fit(fitted: Fitted, posterior: object, terms: Sequence[Term]) -
         headline=model.name,
         rhos=sweep.assumed_rho if sweep else (),
     )
-    return replace(fitted, study=study, plan=plan, fits=fits, sweep=sweep)
+    return replace(fitted, study=study, plan=plan, fits=fits, sweep=sweep, own={})
 
 
 def _like(log: DecisionLog, cases: pd.DataFrame, encoding: Encoding) -> DecisionLog:

@@ -86,11 +86,15 @@ def calibration_questions(study: Study, policy: str | None, groups: Any) -> list
     return _overall_or_by_group(study, policy, groups, calibration, calibration_by_group)
 
 
-def skill_questions(study: Study) -> list[Question]:
+def skill_questions(fitted: Fitted) -> list[Question]:
     """The deciders' skill and leniency."""
+    study = fitted.study
     if len(study.log.deciders) < 2:
         raise InputError("Skill is measured between deciders. Give their column with --decider.")
-    return [decider_skill(study.log, study.analysis.seed)]
+    note = "No range is given: deciders saw unlike cases, which can pass for skill."
+    return [
+        replace(decider_skill(study.log, study.analysis.seed), note=note * fitted.plan.is_routed)
+    ]
 
 
 def departure_questions(study: Study, policy: str | None) -> list[Question]:
@@ -185,7 +189,7 @@ def _about_people(fitted: Fitted) -> list[Question]:
         questions += disparity_questions(fitted, None, by_decider=False)
         questions += disparity_questions(fitted, None, by_decider=True) if has_deciders else []
     if has_deciders:
-        questions += [*skill_questions(study), *departure_questions(study, None)]
+        questions += [*skill_questions(fitted), *departure_questions(study, None)]
     return questions
 
 

@@ -385,7 +385,7 @@ class Evaluation:
         """How do a policy at ``rate`` and the deciders treat each group?
 
         ``groups`` are by default the log's. Any other is tested, and if it knows something that
-        the models did not, ``note`` says that the answer is biased.
+        the models did not, it gets no range, and ``note`` says so.
 
         Returns
         -------
@@ -422,7 +422,7 @@ class Evaluation:
             Each decider's partially pooled ``skill`` and ``leniency``. The subject ``"(all)"`` has
             their means, each one's ``_spread``, and its ``_share`` of the variation in failures.
         """
-        return asking.ask(self._found, posing.skill_questions(self._study), method, sweep)
+        return asking.ask(self._found, posing.skill_questions(self._found.fitted), method, sweep)
 
     def departures(
         self, policy: str | None = None, *, method: str | None = None, sweep: bool = False
@@ -484,7 +484,10 @@ class Evaluation:
             and ``upper``, and the 0/1 imputations ``failed_1``, ``failed_2`` and so on.
         """
         fitted, count = self._found.fitted, require_count("imputations", imputations, 1)
-        return imputed_cases(fitted.assuming(method, rho), count, self._study.analysis.level)
+        fit = fitted.assuming(method, rho)
+        return asking.as_sound(
+            self._found, fit, imputed_cases(fit, count, self._study.analysis.level)
+        )
 
     def training_set(self, *, method: str | None = None, rho: float | None = None) -> pd.DataFrame:
         """Give the cases as scorecard tools take them, with two rows for each unknown outcome.
@@ -518,7 +521,8 @@ class Evaluation:
         """
         chosen = Predicting(method, rho, id)
         fit, key = self._found.fitted.assuming(chosen.method, chosen.rho), id or self.log.roles.id
-        return predicted_cases(fit, table, key, self._study.analysis.level)
+        predicted = predicted_cases(fit, table, key, self._study.analysis.level)
+        return asking.as_sound(self._found, fit, predicted)
 
     def answers(self) -> pd.DataFrame:
         """Give ``answers.csv``: every answer in the report, and each across the sweep."""

@@ -14,23 +14,14 @@ from selective_eval.core.storage import Saved, dataset_to_frame, frame_to_datase
 from selective_eval.evaluate import migrations
 from selective_eval.evaluate.assess import Assessment
 from selective_eval.evaluate.fit import Fitted
-from selective_eval.evaluate.saved_fits import (
-    Groups,
-    restore_fit,
-    restore_stages,
-    store_fit,
-    store_stages,
-)
+from selective_eval.evaluate.saved_fits import Groups, restore_models, store_models
 from selective_eval.evaluate.settings import Analysis
 from selective_eval.evaluate.study import Study
 from selective_eval.fitting.plan import Plan
 from selective_eval.log.cases import Ledger
 from selective_eval.log.decision_log import DecisionLog, assemble_log
-from selective_eval.log.derived import part_of_log
 from selective_eval.log.encoding import Encoding
 from selective_eval.log.roles import Roles
-from selective_eval.outcomes.grouped import numbered_groups
-from selective_eval.outcomes.model import OutcomeModel
 from selective_eval.outcomes.stages import Stages
 from selective_eval.policy.policies import Policy
 
@@ -40,7 +31,7 @@ KIND = "evaluation"
 def save_assessment(found: Assessment, path: str | Path) -> Path:
     """Write the log, every stage's priors and draws, and the findings. Outcomes are drawn again."""
     fitted, study, plan = found.fitted, found.fitted.study, found.fitted.plan
-    log = study.log
+    log, others = study.log, list(dict.fromkeys(fitted.own.values()))
     per_case = {
         name: (("policy", "case"), np.array([getattr(one, name) for one in study.policies]))
         for name in ("risk", "values")
@@ -58,12 +49,9 @@ def save_assessment(found: Assessment, path: str | Path) -> Path:
     }
     for method, draws in found.failure_draws.items():
         groups[f"rates/{method}"] = xr.Dataset({"failure_rate": draws})
-    sweep = next((name for name, fit in fitted.fits.items() if fit is fitted.sweep), "sweep")
-    fits = {**fitted.fits, **({sweep: fitted.sweep} if fitted.sweep else {})}
     metadata = {
         "roles": asdict(log.roles),
         "ledger": asdict(log.ledger),
-        "encoding": log.encoding.to_dict(),
         "index_names": [None if name is None else str(name) for name in log.cases.index.names],
         "analysis": asdict(study.analysis),
         "methods": plan.methods,
@@ -79,18 +67,11 @@ def save_assessment(found: Assessment, path: str | Path) -> Path:
             {"name": one.name, "kind": one.kind, "training": one.training} for one in study.policies
         ],
         "late": [policy.name for policy in study.policies if policy.late],
-        "fits": {
-            name: store_fit(fit, f"fits/{name}", groups, log, leads=name == plan.headline)
-            for name, fit in fits.items()
-        },
-        "group_fits": {
-            name: store_fit(fit, f"group_fits/{place}", groups, log)
-            | {"stages": store_stages(fit.stages, f"group_fits/{place}/stages", groups)}
-            for place, (name, fit) in enumerate(fitted.group_fits.items())
-        },
-        "stages": store_stages(fitted.stages, "stages", groups),
+        "segments": study.segments,
         "recomputed": fitted.recomputed,
-        "sweep": sweep if fitted.sweep else None,
+        **store_models(fitted, "", groups),
+        "own_models": [store_models(one, f"own/{k}/", groups) for k, one in enumerate(others)],
+        "own": {name: others.index(one) for name, one in fitted.own.items()},
     }
     if fitted.fits:  # ArviZ looks for it at the top.
         groups["posterior"] = found.posterior(None)
@@ -114,26 +95,21 @@ def assessment_from_saved(given: Saved) -> Assessment:
 
 
 def _restore_fitted(saved: Saved) -> Fitted:
-    meta = saved.metadata
-    stages = restore_stages(meta["stages"], "stages", saved.groups, _restore_log(saved))
-    fits = {
-        n: restore_fit(about, f"fits/{n}", saved.groups, stages)
-        for n, about in meta["fits"].items()
-    }
-    sweep, study = fits.get(meta["sweep"]), _restore_study(saved, stages)
-    fits.pop("sweep", None)
+    meta, log = saved.metadata, _restore_log(saved)
     plan = Plan(
         checks=tuple(Check(**check) for check in meta["design_checks"]),
         methods=tuple(meta["methods"]),
         skipped=meta["skipped"],
         headline=meta["headline"],
         identified=meta["identified"],
-        rhos=sweep.assumed_rho if sweep else (),
+        rhos=(),
     )
-    group_fits = _group_fits(saved, study)
-    return Fitted(
-        stages, plan, fits, sweep, group_fits, meta["versions"], study, meta["recomputed"]
-    )
+    shared = saved.groups, log, plan, meta["versions"], meta["analysis"].get("disparity")
+    joint = restore_models(meta, "", *shared)
+    others = [restore_models(x, f"own/{k}/", *shared) for k, x in enumerate(meta["own_models"])]
+    own = {name: others[place] for name, place in meta["own"].items()}
+    study = _restore_study(saved, joint.stages)
+    return Fitted(**vars(joint), study=study, recomputed=meta["recomputed"], own=own)
 
 
 def _restore_study(saved: Saved, stages: Stages) -> Study:
@@ -145,7 +121,8 @@ def _restore_study(saved: Saved, stages: Stages) -> Study:
         )
     ]
     truth = per_case["truth"].values if "truth" in per_case else None
-    return Study(stages.log, stages.known, policies, Analysis(**meta["analysis"]), truth)
+    analysis = Analysis(**meta["analysis"])
+    return Study(stages.log, stages.known, policies, analysis, truth, meta["segments"])
 
 
 def _restore_log(saved: Saved) -> DecisionLog:
@@ -161,22 +138,11 @@ def _restore_log(saved: Saved) -> DecisionLog:
     )
 
 
-def _group_fits(saved: Saved, study: Study) -> dict[str, OutcomeModel]:
-    log, fits = study.log, {}
-    for place, (name, about) in enumerate(saved.metadata["group_fits"].items()):
-        group, names = numbered_groups(log.cases[study.analysis.disparity])
-        part = part_of_log(log, group == names.index(name), f"the group is {name}")
-        part = assemble_log(
-            part.roles, part.cases, part.ledger, Encoding.from_dict(about["encoding"])
-        )
-        stages = restore_stages(about["stages"], f"group_fits/{place}/stages", saved.groups, part)
-        fits[name] = restore_fit(about, f"group_fits/{place}", saved.groups, stages)
-    return fits
-
-
 def _verdicts(saved: Iterable[Mapping[str, Any]]) -> dict[str, Verdict]:
     return {one["policy"]: Verdict(**_with_tuples(one)) for one in saved}
 
 
 def _with_tuples(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}
+    """JSON holds the end of a withheld range as null."""
+    lists = {name: v for name, v in values.items() if isinstance(v, list)}
+    return {**values, **{n: tuple(np.nan if x is None else x for x in v) for n, v in lists.items()}}

@@ -1,7 +1,7 @@
 """The saved form of the stages and of each outcome model."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,66 @@ from selective_eval.cfbi.model import Request, draw_sizes
 from selective_eval.cfbi.priors import Priors
 from selective_eval.cfbi.sampling.diagnostics import Diagnostics
 from selective_eval.evaluate.migrations import model_for
+from selective_eval.fitting.models import Models
+from selective_eval.fitting.plan import Plan
 from selective_eval.kernel.refused import RefusedPosterior
-from selective_eval.log.decision_log import DecisionLog, assemble_log
+from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.derived import POOLED, part_of_log, with_encoding, with_roles
 from selective_eval.log.encoding import Encoding
+from selective_eval.outcomes.grouped import numbered_groups
 from selective_eval.outcomes.kernel_signal import KernelFit
 from selective_eval.outcomes.model import OutcomeModel
 from selective_eval.outcomes.stages import STAGES, Stages
 
 Groups = dict[str, xr.Dataset]
+
+
+def store_models(models: Models, folder: str, groups: Groups) -> dict[str, Any]:
+    """Add one set of fits to ``groups``, and return the rest of it. The joint set has no folder."""
+    log, leader = models.stages.log, None if folder else models.plan.headline
+    sweep = next((name for name, fit in models.fits.items() if fit is models.sweep), "sweep")
+    fits = {**models.fits, **({sweep: models.sweep} if models.sweep else {})}
+    return {
+        "encoding": log.encoding.to_dict(),
+        "stages": store_stages(models.stages, f"{folder}stages", groups),
+        "fits": {
+            name: store_fit(fit, f"{folder}fits/{name}", groups, log, leads=name == leader)
+            for name, fit in fits.items()
+        },
+        "group_fits": {
+            name: store_fit(fit, f"{folder}group_fits/{place}", groups, log)
+            | {"stages": store_stages(fit.stages, f"{folder}group_fits/{place}/stages", groups)}
+            for place, (name, fit) in enumerate(models.group_fits.items())
+        },
+        "sweep": sweep if models.sweep else None,
+    }
+
+
+def restore_models(
+    about: Mapping[str, Any],
+    folder: str,
+    groups: Mapping[str, xr.Dataset],
+    log: DecisionLog,
+    plan: Plan,
+    versions: Mapping[str, str],
+    disparity: str | None,
+) -> Models:
+    """Undo :func:`store_models`."""
+    log = with_encoding(log, Encoding.from_dict(about["encoding"]))
+    stages = restore_stages(about["stages"], f"{folder}stages", groups, log)
+    fits = {
+        n: restore_fit(x, f"{folder}fits/{n}", groups, stages) for n, x in about["fits"].items()
+    }
+    sweep, group_fits = fits.get(about["sweep"]), {}
+    fits.pop("sweep", None)
+    for count, (name, own) in enumerate(about["group_fits"].items()):
+        (group, names), place = numbered_groups(log.cases[disparity]), f"{folder}group_fits/{count}"
+        part = part_of_log(log, group == names.index(name), f"the group is {name}")
+        part = with_encoding(part, Encoding.from_dict(own["encoding"]))
+        of_part = restore_stages(own["stages"], f"{place}/stages", groups, part)
+        group_fits[name] = restore_fit(own, place, groups, of_part)
+    plan = replace(plan, rhos=sweep.assumed_rho if sweep else ())
+    return Models(stages, plan, fits, sweep, group_fits, versions)
 
 
 def store_stages(stages: Stages, place: str, groups: Groups) -> dict[str, dict[str, str]]:
@@ -59,6 +111,8 @@ def store_fit(
     is_usual = len(fit.log) == len(log) and fit.log.encoding == log.encoding
     return about | {
         "encoding": None if is_usual else fit.log.encoding.to_dict(),
+        "model": request.model.name,
+        "pooled": fit.log.roles.decider != log.roles.decider,
         "priors": request.priors.to_dict(),
         "diagnostics": {run: asdict(d) for run, d in fit.diagnostics.items()},
         "approximation": fit.approximation,
@@ -92,9 +146,11 @@ def _restore_signal(
 ) -> SignalFit:
     log, approximation = stages.log, about["approximation"]
     if about["encoding"]:
-        log = assemble_log(log.roles, log.cases, log.ledger, Encoding.from_dict(about["encoding"]))
+        log = with_encoding(log, Encoding.from_dict(about["encoding"]))
+    if about["pooled"]:
+        log = with_roles(log, **POOLED)
     rhos = tuple(posterior["rho"].values.tolist()) if "rho" in posterior.dims else ()
-    model, priors = model_for(about["method"], posterior), Priors.parse(about["priors"])
+    model, priors = model_for(about["model"], posterior), Priors.parse(about["priors"])
     request = Request(model, priors, rhos, bool(approximation), about["literal"])
     diagnostics = {run: _diagnostics(values) for run, values in about["diagnostics"].items()}
     return SignalFit(

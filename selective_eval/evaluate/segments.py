@@ -230,4 +230,4 @@ def _studies(
     if not studies:
         name, reason = next(iter(skipped.items()))
         raise InputError(f"No segment of {by!r} can be evaluated. In {name!r}: {reason}")
-    return studies, skipped
+    return {name: replace(one, segments=len(studies)) for name, one in studies.items()}, skipped

@@ -110,7 +110,8 @@ class Analysis(Modelling):
 
         super().__post_init__()
         imputes = not self.methods or any(METHODS[name].imputes for name in self.methods)
-        asked = "gain", "operating_rate", "target_bad_rate", "target_width"
+        asked: tuple[str, ...] = "gain", "operating_rate", "target_bad_rate", "target_width"
+        asked += "refused_multiple", "base_rate"
         for name in (*asked, "imputations", "training_set", "estimate_rho", "disparity"):
             if getattr(self, name) and not imputes:
                 raise InputError(f"{flag(name)} needs a model. Add --method {SWEPT.name}.")

@@ -14,7 +14,7 @@ from selective_eval.log.known import KnownOutcomes
 from selective_eval.log.outcomes import like_the_outcome
 from selective_eval.outcomes.stages import known_outcomes
 from selective_eval.parallel.tasks import fingerprint
-from selective_eval.policy.in_sample import with_training_tested
+from selective_eval.policy.in_sample import SIGNS, with_training_tested
 from selective_eval.policy.policies import (
     Policy,
     by_name,
@@ -37,6 +37,8 @@ class Study:
         The weights of the log's outcomes. After the fit, they are those that it used.
     truth
         In a simulation, whether each case would have failed. No estimate reads it.
+    segments
+        How many segments are evaluated side by side.
     """
 
     log: DecisionLog
@@ -44,6 +46,7 @@ class Study:
     policies: list[Policy]
     analysis: Analysis
     truth: Bools | None
+    segments: int = 1
 
     @classmethod
     def of(
@@ -61,6 +64,9 @@ class Study:
         if not isinstance(table, DecisionLog):
             roles = roles_for(roles, candidates)
         log = with_amounts_kept(as_log(table, roles), analysis.gain, analysis.loss)
+        policies = [*by_name(candidates.scores), *by_name(candidates.rules)]
+        for name in set(log.roles.known_beforehand) - {*log.cases, *policies}:
+            raise unknown_name("feature or score", name, [*log.roles.modelled, *policies])
         for notice in log.ledger.notices:
             notify(notice, progress)
         truth = None if candidates.truth is None else _true_outcomes(log, candidates.truth)
@@ -71,6 +77,12 @@ class Study:
     def champion(self) -> Policy | None:
         """The policy that the others must beat, if one is named."""
         return None if self.analysis.champion is None else self.chosen(self.analysis.champion)[0]
+
+    @property
+    def contenders(self) -> int:
+        """How many chances there are to find some policy better."""
+        able = [p for p in self.policies if p is not self.champion and p.training not in SIGNS]
+        return max(len(able), 1) * self.segments
 
     @property
     def cores(self) -> int | None:
@@ -104,7 +116,7 @@ class Study:
         """A hash of everything that the evaluation depends on."""
         log, policies = self.log, [vars(policy) for policy in self.policies]
         analysis = replace(self.analysis, sampler=replace(self.analysis.sampler, cores=None))
-        settings = repr((log.roles, asdict(log.ledger), analysis))
+        settings = repr((log.roles, asdict(log.ledger), analysis, self.segments))
         return fingerprint(log.cases, settings, policies, self.truth)
 
     def part(self, rows: Bools, description: str) -> "Study":

@@ -12,14 +12,21 @@ from selective_eval.cfbi.sampling.diagnostics import Diagnostics
 from selective_eval.cfbi.sampling.machine_code import load_or_compile
 from selective_eval.checks.leniency import check_leniency_spread
 from selective_eval.core import Bools, InputError, notify, unknown_name
-from selective_eval.fitting.plan import Plan, make_plan
+from selective_eval.fitting.plan import Plan
 from selective_eval.fitting.settings import Modelling
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.derived import part_of_log, refused_by_choice, with_columns
-from selective_eval.methods.registry import METHODS, MODELS, SWEPT
+from selective_eval.log.derived import (
+    POOLED,
+    part_of_log,
+    refused_by_choice,
+    with_columns,
+    with_roles,
+)
+from selective_eval.methods.registry import METHODS, MODELS, STATED, SWEPT
 from selective_eval.outcomes.grouped import numbered_groups
 from selective_eval.outcomes.model import OutcomeModel
 from selective_eval.outcomes.stages import Stages, fit_stages
+from selective_eval.outcomes.stated import StatedRisk
 from selective_eval.parallel.workers import Workers
 
 _FEWEST_CASES_FOR_A_FIT = 300
@@ -50,9 +57,8 @@ class Models:
     @property
     def models(self) -> list[OutcomeModel]:
         """The fits whose hidden signal was sampled, the sweep included, each once."""
-        return [
-            fit for fit in dict.fromkeys([*self.fits.values(), self.sweep]) if fit and fit.sampled
-        ]
+        every = dict.fromkeys([*self.fits.values(), self.sweep])
+        return [fit for fit in every if fit and fit.method in MODELS]
 
     @property
     def priors(self) -> dict[str, Priors]:
@@ -97,21 +103,21 @@ class Models:
         return self.sweep
 
 
-def fit_outcome_models(log: DecisionLog, settings: Modelling, workers: Workers) -> Models:
-    """Fit the stages, check the design, and do all the sampling that follows from it."""
-    stages = fit_stages(log, settings.priors)
-    plan = make_plan(stages, settings)
-    for name, reason in plan.skipped.items():
-        notify(f"Skipped: {name}. {reason}", workers.progress)
+def fit_outcome_models(stages: Stages, plan: Plan, settings: Modelling, workers: Workers) -> Models:
+    """Do all the sampling that a plan calls for."""
+    log = stages.log
+    # An assumption that the log contradicts is refused before any sampling.
+    stated = StatedRisk.of(stages, settings.refused_multiple, settings.base_rate)
     fits, sweep = _sample_models(stages, plan, settings, workers)
     layout = settings.sampler.chains, settings.sampler.draws
     for method in (METHODS[name] for name in plan.methods if name not in MODELS):
-        if method.imputes:
+        if method.imputes and method is not STATED:
             notify(f"Fitting {method.name}.", workers.progress)
             signal = method.fit(log, stages.known, settings.seed, layout) if method.fit else None
             fits[method.name] = OutcomeModel.of(method.name, stages, signal, settings.seed, layout)
     versions = {"python": platform.python_version(), **{n: version(n) for n in _LIBRARIES}}
-    plan = replace(plan, headline=_converged(plan, fits))
+    if stated:
+        fits[STATED.name] = stated.applied_to(fits[str(plan.model)], STATED.name, plan.identified)
     return Models(stages, plan, fits, sweep, _fit_groups(log, plan, settings, workers), versions)
 
 
@@ -130,9 +136,8 @@ def _fit_groups(
                 fit_stages(part, settings.priors),
                 _request(str(plan.headline), settings),
             )
-            (fits[name],) = _sampled(
-                stages, [request], settings, settings.seed + place + 1, workers
-            )
+            own = replace(settings, seed=settings.seed + place + 1)
+            (fits[name],) = _sampled(stages, plan, [request], own, workers)
     return fits
 
 
@@ -147,12 +152,6 @@ def _on_its_own(log: DecisionLog, rows: Bools, name: str) -> DecisionLog | None:
         return None
     scores = [term.name for term in log.encoding.numeric if term.by_rank]
     return with_columns(part, {name: part.cases[name].to_numpy() for name in scores}, as_terms=True)
-
-
-def _converged(plan: Plan, fits: Mapping[str, OutcomeModel]) -> str | None:
-    """The planned headline, or the next model of the hidden signal if that alone converged."""
-    able = [name for name in MODELS if name in fits and not plan.leaves_unidentified(name)]
-    return next((name for name in able if fits[name].converged), plan.headline)
 
 
 def compile_for_workers(methods: Sequence[str], workers: Workers) -> None:
@@ -175,20 +174,19 @@ def _sample_models(
     if not wanted:
         notify("No model is sampled, so the cluster is not used.", bool(workers.scheduler))
         return {}, None
-    fits = dict(
-        zip(wanted, _sampled(stages, wanted, settings, settings.seed, workers), strict=True)
-    )
+    fits = dict(zip(wanted, _sampled(stages, plan, wanted, settings, workers), strict=True))
     return {name: fits[one] for name, one in requests.items()}, fits[sweep] if plan.rhos else None
 
 
 def _sampled(
-    stages: Stages, requests: Sequence[Request], settings: Modelling, seed: int, workers: Workers
+    stages: Stages, plan: Plan, requests: Sequence[Request], settings: Modelling, workers: Workers
 ) -> list[OutcomeModel]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
         from selective_eval.cfbi.sampling.fitting import fit_models
 
-    signals = fit_models(stages.log, stages.known, requests, settings.sampler, seed, workers)
+    log, seed = with_roles(stages.log, **POOLED) if plan.is_routed else stages.log, settings.seed
+    signals = fit_models(log, stages.known, requests, settings.sampler, seed, workers)
     return [OutcomeModel.of(one.request.model.name, stages, one, seed) for one in signals]
 
 

@@ -6,18 +6,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from selective_eval.checks.design import log_checks
-from selective_eval.checks.hiding import top_of_the_sweep
 from selective_eval.checks.instrument import INSTRUMENT
 from selective_eval.checks.trial import SMALLEST_TELLING_TRIAL
+from selective_eval.checks.verdict import ASSIGNMENT_CHECKS
 from selective_eval.core import Check, InputError, quoted
+from selective_eval.core.records import failed_names
 from selective_eval.fitting.settings import Modelling
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import refused_by_choice
 from selective_eval.log.encoding import MAX_TERMS, varies
-from selective_eval.methods.registry import METHODS, MODELS, STAGES_ALONE, SWEPT
+from selective_eval.methods.registry import METHODS, MODELS, STAGES_ALONE, STATED, SWEPT
 from selective_eval.outcomes.stages import Stages
 
 LARGE_LOG = 20_000
+# Each score that knows more than the features has a fit of its own.
+_MANY_FITS = 4
+# Experts, such as umpires, reach the top, and no feature can show that deciders are not experts.
 _EXPLORED_RANGE = (0.0, 0.9)
 _NOTHING_HIDDEN = "Rules made every refusal, so no decider acted on anything hidden."
 _TOO_MANY_STRATA = f"It takes up to {MAX_TERMS:,} terms, and the strata make more. Merge some."
@@ -46,24 +50,36 @@ class Plan:
     identified: bool
     rhos: tuple[float, ...]
 
+    @property
+    def model(self) -> str | None:
+        """The headline, or the model beneath it where the user states an assumption."""
+        is_stated = self.headline == STATED.name
+        return _leading_model(self.methods, self.identified) if is_stated else self.headline
+
+    @property
+    def is_routed(self) -> bool:
+        """Whether cases may have reached deciders other than at random. Models then pool them."""
+        return _is_routed(self.checks)
+
     def leaves_unidentified(self, method: str) -> bool:
         """Whether a method's figures on this log only echo its priors."""
         return METHODS[method].needs_identification and not self.identified
 
 
-def make_plan(stages: Stages, settings: Modelling) -> Plan:
-    """Apply the defaults, and account for every option that nothing will use."""
+def make_plan(stages: Stages, settings: Modelling, fits: int = 1) -> Plan:
+    """Apply the defaults for so many ``fits``, and account for every option that goes unused."""
     log, checks = stages.log, log_checks(stages)
     statuses = {check.name: check.status for check in checks}
     deciders_differ = statuses["leniency-spread"] in ("pass", "warn")
-    deciders_differ &= bool(refused_by_choice(log).any())
+    deciders_differ &= bool(refused_by_choice(log).any()) and not _is_routed(checks)
     tried = (refused_by_choice(log) & log.labelled).sum()
     tells = tried >= SMALLEST_TELLING_TRIAL and statuses["trial"] != "fail"
     identified = deciders_differ or bool(tells)
     if settings.estimate_rho:
         checks, identified = _with_instrument(checks, identified)
-    skipped = {} if settings.methods else _skipped_by_default(log, deciders_differ)
-    methods = _methods(log, settings.methods, skipped)
+    slow = _why_slow(log, fits)
+    skipped = {} if settings.methods else _skipped_by_default(log, deciders_differ, slow)
+    methods = _methods(log, settings, skipped)
     dense = [name for name in methods if METHODS[name].needs_few_terms]
     dense += ["--literal"] if settings.sampler.literal else []
     if dense and not log.encoding.fits_a_matrix:
@@ -73,25 +89,33 @@ def make_plan(stages: Stages, settings: Modelling) -> Plan:
         skipped |= {"sensitivity sweep": f"{_NOTHING_HIDDEN} --rho has no effect."} if rhos else {}
         rhos = ()
     elif not rhos and not identified and SWEPT.name in methods:
-        top = 0.0 if by_rules_alone else top_of_the_sweep(stages)
-        rhos = tuple(np.unique(np.linspace(0, top, 4).round(2)).tolist())
-    elif not rhos and not settings.methods and len(log) <= LARGE_LOG:
+        rhos = (0.0,) if by_rules_alone else _spread_out(_EXPLORED_RANGE)
+    elif not rhos and not settings.methods and not slow:
         rhos = _spread_out(_EXPLORED_RANGE)
     elif not rhos and not settings.methods:
-        skipped["sensitivity sweep"] = _too_large("--rho 0,0.9")
+        skipped["sensitivity sweep"] = f"{slow} Ask for it with --rho 0,0.9."
     _require_feasible(settings, methods, identified)
     _require_groups(log, settings.disparity)
     skipped |= _unused_settings(stages, settings, methods, bool(rhos))
     if log.roles.groups and not any(METHODS[name].imputes for name in methods):
         skipped["comparison of groups"] = f"--group needs a model. Add --method {SWEPT.name}."
-    headline = _headline(methods, identified)
+    headline = STATED.name if STATED.name in methods else _leading_model(methods, identified)
     return Plan(checks, methods, skipped, headline, identified, rhos)
 
 
-def _methods(
-    log: DecisionLog, named: tuple[str, ...], skipped: Mapping[str, str]
-) -> tuple[str, ...]:
+def _leading_model(methods: tuple[str, ...], identified: bool) -> str | None:
+    if SWEPT.name in methods and not identified:
+        return SWEPT.name
+    return next((name for name in methods if METHODS[name].imputes and name != STATED.name), None)
+
+
+def _is_routed(checks: tuple[Check, ...]) -> bool:
+    return bool(set(failed_names(checks)) & set(ASSIGNMENT_CHECKS))
+
+
+def _methods(log: DecisionLog, settings: Modelling, skipped: Mapping[str, str]) -> tuple[str, ...]:
     """Those named, or else all that suit the log, in the registry's order."""
+    named = settings.methods
     unfit = {
         name: "outcomes seen elsewhere. Give --proxy"
         for name, method in METHODS.items()
@@ -99,6 +123,12 @@ def _methods(
     }
     if refused_by_choice(log).any():
         unfit[STAGES_ALONE.name] = f"a log in which rules made every refusal. Choose {SWEPT.name}"
+    if not (settings.refused_multiple or settings.base_rate):
+        unfit[STATED.name] = "--refused-multiple or --base-rate"
+    elif named and not _leading_model(named, True):
+        raise InputError(f"Your assumption needs a model beside it. Add --method {SWEPT.name}.")
+    elif named:
+        named += (STATED.name,)
     for name in unfit.keys() & named:
         raise InputError(f"The method {name} needs {unfit[name]}.")
     return tuple(
@@ -132,30 +162,26 @@ def _require_groups(log: DecisionLog, column: str | None) -> None:
         raise InputError(f"Every case is in the same group of {column!r}. Leave out --disparity.")
 
 
-def _headline(methods: tuple[str, ...], identified: bool) -> str | None:
-    if SWEPT.name in methods and not identified:
-        return SWEPT.name
-    return next((name for name in methods if METHODS[name].imputes), None)
-
-
-def _skipped_by_default(log: DecisionLog, deciders_differ: bool) -> dict[str, str]:
+def _skipped_by_default(log: DecisionLog, deciders_differ: bool, slow: str) -> dict[str, str]:
     skipped = {}
     for name, method in METHODS.items():
         if method.needs_decider and log.roles.decider is None:
             skipped[name] = "It needs a decider column."
         elif method.needs_leniency_spread and not deciders_differ:
-            skipped[name] = "It needs deciders who differ clearly in leniency."
+            skipped[name] = "It needs deciders who get like cases, and differ clearly in leniency."
         elif (method.model or method.fit) and not refused_by_choice(log).any():
             skipped[name] = f"{_NOTHING_HIDDEN} Ask for it with --method {name}."
         elif method.needs_few_terms and not log.encoding.fits_a_matrix:
             skipped[name] = _TOO_MANY_STRATA
-        elif not method.cheap and len(log) > LARGE_LOG:
-            skipped[name] = _too_large(f"--method {name}")
+        elif not method.cheap and slow and (method.imputes or len(log) > LARGE_LOG):
+            skipped[name] = f"{slow} Ask for it with --method {name}."
     return skipped
 
 
-def _too_large(remedy: str) -> str:
-    return f"It is slow on logs of over {LARGE_LOG:,} cases. Ask for it with {remedy}."
+def _why_slow(log: DecisionLog, fits: int) -> str:
+    if len(log) > LARGE_LOG:
+        return f"It is slow on logs of over {LARGE_LOG:,} cases."
+    return f"It is slow where the scores need over {_MANY_FITS} fits." * (fits > _MANY_FITS)
 
 
 def _spread_out(rho: tuple[float, ...]) -> tuple[float, ...]:

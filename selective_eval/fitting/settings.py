@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from math import inf
 from typing import Any
 
 from selective_eval.cfbi.sampling.settings import Sampler
@@ -56,8 +57,16 @@ class Modelling(CurveSettings):
     rho: tuple[float, ...] = option(
         Kind(_correlations, kinds.split_numbers, "A,B"),
         "Hidden correlations to sweep: the two ends of a range, or any other number of values. "
-        "Where the log cannot estimate it, from 0 to a top that the features' strength sets.",
+        "By default 0,0.9.",
         (),
+    )
+    refused_multiple: tuple[float, ...] = option(
+        kinds.span(0, inf),
+        "Your own 90% range for how many times as often the refused fail as like accepted cases.",
+        (),
+    )
+    base_rate: tuple[float, ...] = option(
+        kinds.span(0, 1), "Your own 90% range for the share of all cases that would fail.", ()
     )
     sampler: Sampler = option(
         Kind(_sampler),

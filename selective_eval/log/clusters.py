@@ -5,6 +5,7 @@ import pandas as pd
 
 from selective_eval.core import Floats, Ints, once_per_argument
 from selective_eval.core.arrays import at_effective_size
+from selective_eval.log.caseloads import caseloads
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import shuffled_positions
 
@@ -24,8 +25,7 @@ def design_effect(log: DecisionLog) -> float:
     """How many times the variance of the bad rate exceeds that of independent cases."""
     if log.roles.cluster is None:
         return 1.0
-    residuals = _residuals(log)
-    return max(1.0, (np.bincount(clusters(log), residuals) ** 2).sum() / (residuals @ residuals))
+    return _inflation(log, _residuals(log))
 
 
 @once_per_argument
@@ -41,6 +41,24 @@ def outcome_correlation(log: DecisionLog) -> float:
 def evidence_weights(log: DecisionLog) -> Floats:
     """Scale sampling weights to the effective number of cases, so they claim no extra evidence."""
     return at_effective_size(log.weights) / design_effect(log)
+
+
+def signal_weights(log: DecisionLog) -> Floats:
+    """The same for the hidden signal, which is learnt by comparing deciders.
+
+    Where several judge one case, that comparison loses nothing. So the design effect is the
+    geometric mean of the bad rate's, and that of its slope on leniency.
+    """
+    if log.roles.cluster is None:
+        return evidence_weights(log)
+    effects = caseloads(log).decider_effects[log.decider]
+    effects = (effects - np.average(effects, weights=log.weights * log.labelled)).round(12)
+    of_slope = _inflation(log, _residuals(log) * effects) if effects.any() else design_effect(log)
+    return evidence_weights(log) * np.sqrt(design_effect(log) / of_slope)
+
+
+def _inflation(log: DecisionLog, scores: Floats) -> float:
+    return max(1.0, (np.bincount(clusters(log), scores) ** 2).sum() / (scores @ scores))
 
 
 def _residuals(log: DecisionLog) -> Floats:

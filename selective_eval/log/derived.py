@@ -1,17 +1,29 @@
 """What several parts of the package work out from a log: its terms, a shuffle, and other logs."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from selective_eval.core import Bools, Floats, Ints, once_per_argument
 from selective_eval.log.cases import Ledger, some_cases
-from selective_eval.log.decision_log import DecisionLog, assemble_log, user_table
+from selective_eval.log.decision_log import (
+    DecisionLog,
+    Status,
+    assemble_log,
+    numbers_in,
+    user_table,
+)
 from selective_eval.log.design import Design
 from selective_eval.log.encoding import Encoding
+from selective_eval.log.entry import UNFOLLOWED
 from selective_eval.log.strategy import barred_by_rule
 from selective_eval.tables.frames import is_categorical
+
+# The roles under which a model cannot tell the deciders apart.
+POOLED = {"decider": None, "random_assignment": False}
 
 
 def deciders_rate(log: DecisionLog) -> float:
@@ -24,9 +36,25 @@ def refused_by_choice(log: DecisionLog) -> Bools:
     return log.passed & ~log.accepted
 
 
+def unfollowed(log: DecisionLog) -> Bools:
+    """The accepted cases that were not watched from their start."""
+    return numbers_in(log, UNFOLLOWED) == 1
+
+
+def pending_untimed(log: DecisionLog) -> Bools:
+    """The cases that began and were watched, but have neither an outcome nor an age."""
+    return (log.status == Status.OPEN) & ~log.censored & ~unfollowed(log)
+
+
 def knocked_out(log: DecisionLog) -> Bools:
     """The cases that no policy may accept."""
     return barred_by_rule(log.cases, log.roles)
+
+
+@once_per_argument
+def heavy_rows(log: DecisionLog) -> Bools:
+    """The rows whose sampling weight is far above the usual, and over 2% of the total."""
+    return log.weights > max(0.02 * log.weights.sum(), 10 * np.median(log.weights))
 
 
 def exposures(log: DecisionLog) -> Floats:
@@ -94,6 +122,17 @@ def with_columns(log: DecisionLog, columns: Mapping[str, Floats], *, as_terms: b
     cases = log.cases.assign(**columns)
     encoding = Encoding.learn(cases, log.roles, tuple(columns)) if as_terms else log.encoding
     return assemble_log(log.roles, cases, log.ledger, encoding, user_table(log))
+
+
+def with_encoding(log: DecisionLog, encoding: Encoding) -> DecisionLog:
+    """The same cases, under other terms."""
+    return assemble_log(log.roles, log.cases, log.ledger, encoding, user_table(log))
+
+
+def with_roles(log: DecisionLog, **changes: Any) -> DecisionLog:
+    """The same cases and terms, under roles that need no other column."""
+    roles = replace(log.roles, **changes)
+    return assemble_log(roles, log.cases, log.ledger, log.encoding, user_table(log))
 
 
 def part_of_log(log: DecisionLog, rows: Bools, description: str) -> DecisionLog:

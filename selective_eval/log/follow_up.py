@@ -30,7 +30,7 @@ def by_the_horizon(
     """
     event = 1 - outcome if roles.wanted else outcome
     if roles.duration:
-        age = _ages_from_durations(table[roles.duration], roles)
+        age = ages_from_durations(table[roles.duration], roles)
         require_filled(age[event == 1], f"Give the time of every {roles.event}.")
     else:
         age, event = _ages_from_dates(table, event, roles, notices)
@@ -63,11 +63,11 @@ def proxy_ages(table: pd.DataFrame, has_proxy: np.ndarray, roles: Roles) -> pd.S
     if roles.as_of and (holds_dates(column) or not holds_numbers(column)):
         start, as_of = as_dates(column), pd.Series(pd.Timestamp(roles.as_of), column.index)
         _require_in_order(start, as_of, "--as-of", "Correct those dates.")
-        age = _share_of_horizon(start, as_of, str(roles.horizon)).rename(column.name)
+        age = share_of_horizon(start, as_of, str(roles.horizon)).rename(column.name)
     elif holds_dates(column):
         raise InputError(f"{column.name!r} holds dates, and there is no --as-of. Give the times.")
     else:
-        age = _ages_from_durations(column, roles)
+        age = ages_from_durations(column, roles)
     require_filled(age[has_proxy], f"Give it for every case that has a {roles.proxy!r}.")
     return age.clip(upper=1)
 
@@ -92,7 +92,8 @@ def horizon_in_units(roles: Roles) -> tuple[float, str]:
     return float(roles.horizon[:-1]), units[roles.horizon[-1]]
 
 
-def _ages_from_durations(column: pd.Series, roles: Roles) -> pd.Series:
+def ages_from_durations(column: pd.Series, roles: Roles) -> pd.Series:
+    """Times in the horizon's units, as shares of it."""
     if holds_dates(column):
         raise InputError(f"The duration {column.name!r} holds dates. Give it as --start or --end.")
     duration = as_numbers(column)
@@ -114,10 +115,10 @@ def _ages_from_dates(
     _require_in_order(start, end, f"the end {roles.end!r}", "Correct those dates.")
     if roles.as_of is None:
         require_filled(end[start.notna()], "If those cases are still open, give --as-of.")
-        return _share_of_horizon(start, end, str(roles.horizon)), event
+        return share_of_horizon(start, end, str(roles.horizon)), event
     as_of = pd.Series(pd.Timestamp(roles.as_of), start.index)
     _require_in_order(start, as_of, "--as-of", "Give a later date, or leave those cases out.")
-    age = _share_of_horizon(start, end.where(end <= as_of, as_of), str(roles.horizon))
+    age = share_of_horizon(start, end.where(end <= as_of, as_of), str(roles.horizon))
     ended = (end < as_of) | ((end == as_of) & (event == 1))
     if (reopened := event.notna() & ~ended & (age < 1)).any():
         notices.append(
@@ -136,7 +137,8 @@ def _require_in_order(start: pd.Series, later: pd.Series, name: str, remedy: str
         )
 
 
-def _share_of_horizon(start: pd.Series, last: pd.Series, horizon: str) -> pd.Series:
+def share_of_horizon(start: pd.Series, last: pd.Series, horizon: str) -> pd.Series:
+    """The time between two dates, as a share of the horizon."""
     count, unit = int(horizon[:-1]), horizon[-1]
     if unit in _DAYS:
         return (last - start).dt.days / (count * _DAYS[unit])

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from selective_eval.core import Bools, Floats, InputError, quoted
+from selective_eval.log.entry import UNFOLLOWED, late_entrants
 from selective_eval.log.follow_up import (
     AGE,
     PROXY_AGE,
@@ -101,15 +102,20 @@ def read_outcomes(
     began = seen & ~never_began
     rows = table[began]
     outcome = pd.Series(_as_outcomes(failure_codes(rows[roles.outcome], roles)), rows.index)
-    known = {}
+    known, late = {}, np.zeros(len(rows), dtype=bool)
     if roles.horizon is not None:
         outcome, known[AGE] = by_the_horizon(rows, outcome, roles, notices)
+        had_event = (outcome == (not roles.wanted)).to_numpy()
+        late = late_entrants(rows, had_event, known[AGE], roles, notices)
     if roles.start:
         known[VINTAGE] = calendar_periods(as_dates(rows[roles.start]))
     if roles.loss_amount:
         known[roles.loss_amount] = _losses(rows, outcome, roles, notices)
-    _require_both_outcomes(outcome, roles)
     known[roles.outcome] = outcome
+    if late.any():
+        known = {name: x if name == VINTAGE else x.mask(late) for name, x in known.items()}
+        known[UNFOLLOWED] = pd.Series(late, rows.index, dtype=float)
+    _require_both_outcomes(known[roles.outcome], roles)
     places = np.where(began, np.cumsum(began) - 1, -1)
     columns = {name: part.array.take(places, allow_fill=True) for name, part in known.items()}
     if roles.not_taken_up:

@@ -39,19 +39,13 @@ def _date(name: str, value: Any) -> str:
         raise InputError(f"{name} is {value!r}. Give a date, such as 2025-06-30.") from None
 
 
-def _odds_ratios(name: str, given: Any) -> tuple[float, ...]:
-    ratios = sorted(kinds.numbers_between(0, inf).check(name, given))
-    if len(ratios) not in (1, 2):
-        raise InputError(f"{name} is {given!r}. Give one odds ratio, or two such as 1,4.")
-    return ratios[0], ratios[-1]
-
-
 _ACCURACY = replace(kinds.SHARE, check=kinds.require_rate)
 # Each of these, and the roles that mean nothing without it.
 _NEEDS = {
-    "horizon": ("duration", "start", "end", "as_of", "proxy_age"),
+    "horizon": ("duration", "start", "end", "as_of", "entry", "proxy_age"),
     "proxy": ("proxy_age", "proxy_sensitivity", "proxy_specificity", "proxy_selection"),
     "exposure": ("loss_amount",),
+    "decider": ("random_assignment",),
 }
 
 
@@ -69,6 +63,12 @@ class Roles(Options):
     )
     strata: tuple[str, ...] = option(
         COLUMNS, "Columns, such as the court, within which cases reach deciders at random.", ()
+    )
+    random_assignment: bool = option(
+        SWITCH, "Cases were dealt to deciders at random by design, whatever the checks find.", False
+    )
+    known_beforehand: tuple[str, ...] = option(
+        COLUMNS, "Features or scores that predate the decision, and so cannot be leaks.", ()
     )
     weight: str | None = option(COLUMN, "How many cases each sampled row stands for.", None)
     count: str | None = option(COLUMN, "In a table of counts, the cases in each row.", None)
@@ -92,6 +92,9 @@ class Roles(Options):
     as_of: str | None = option(
         Kind(_date, last_text, "DATE"), "The date up to which outcomes are known.", None
     )
+    entry: str | None = option(
+        COLUMN, "The date or age from which the log would have shown each case's failure.", None
+    )
     wanted: str | None = option(
         Kind(_event, last_text, "EVENT"),
         "Names a wanted event, such as 'weapon found'. Its absence, or 0, is then the failure.",
@@ -114,9 +117,9 @@ class Roles(Options):
         _ACCURACY, "The share of successes that the proxy shows. By default it is learnt.", None
     )
     proxy_selection: tuple[float, ...] | None = option(
-        Kind(_odds_ratios, kinds.split_numbers, "A,B"),
+        kinds.span(0, inf),
         "The odds of failing of refused cases with no proxy, over those of similar ones with a "
-        "proxy: a 90% range. By default 1,4.",
+        "proxy: a 90% range. By default 0.6,12.",
         None,
     )
     exposure: str | None = option(COLUMN, "The amount lent, or asked for if refused.", None)
@@ -235,7 +238,7 @@ class Roles(Options):
 
     def _require_companions(self) -> None:
         for needed, names in _NEEDS.items():
-            given = [name for name in names if getattr(self, name) is not None]
+            given = [name for name in names if getattr(self, name)]
             if given and getattr(self, needed) is None:
                 raise InputError(f"{flag(given[0])} needs {flag(needed)}. Give that too.")
         if self.horizon is None:
@@ -265,6 +268,7 @@ class Roles(Options):
         uses.update({self.decision, *self.hindsight} & others)
         uses.update({*shared, *self.categorical} & {self.exposure, self.start})
         uses.update({self.outcome} & {self.old_rule})
+        uses.update({self.decision, *self.hindsight} & set(self.known_beforehand))
         uses.update(name for name in as_tuple(self.count) if name in numbers)
         uses.update({*shared, *self.categorical} & {self.old_score})
         for name, count in uses.items():

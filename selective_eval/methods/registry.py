@@ -82,6 +82,11 @@ STAGES_ALONE = Method(
     "extrapolation",
     "Rules made every refusal, so nothing is hidden. A regression describes the booked cases.",
 )
+STATED = Method(
+    "stated",
+    "The refused cases fail as often as --refused-multiple or --base-rate says. The next model "
+    "says which of them do.",
+)
 SWEPT = Method(
     PROBIT.name,
     f"{_RANDOM}. All deciders see one hidden signal, which is bell-shaped.",
@@ -112,6 +117,7 @@ LABELLED_ONLY = Method(
 
 # Results list methods in this order, and the first that imputes is the headline.
 _IN_ORDER = (
+    STATED,
     Method(
         FLEXIBLE.name,
         f"{_RANDOM}. Deciders of differing skill see one hidden signal, of a shape that is learnt "
@@ -190,7 +196,9 @@ _IN_ORDER = (
 )
 METHODS = {method.name: method for method in _IN_ORDER}
 # Those that any log can run.
-USUAL_METHODS = tuple(x.name for x in _IN_ORDER if not x.needs_proxy and x is not STAGES_ALONE)
+USUAL_METHODS = tuple(
+    x.name for x in _IN_ORDER if not x.needs_proxy and x not in (STAGES_ALONE, STATED)
+)
 MODELS = {method.name: method.model for method in _IN_ORDER if method.model}
 
 
@@ -201,7 +209,7 @@ def default_priors(model: str = "cfbi-probit") -> Priors:
     ----------
     model
         ``"cfbi"``, ``"cfbi-probit"`` or ``"cfbi-flexible"``; or ``"extrapolation"``, ``"ageing"``,
-        ``"proxy"`` or ``"losses"``.
+        ``"missing"``, ``"proxy"`` or ``"losses"``.
 
     Returns
     -------
@@ -215,7 +223,7 @@ def default_priors(model: str = "cfbi-probit") -> Priors:
     >>> se.default_priors("cfbi-probit")["rho"]
     Uniform(lower=-1, upper=1)
     >>> se.default_priors("extrapolation").to_dict()["step"]
-    'Normal(mu=0.05, sigma=0.3)'
+    'Normal(mu=0.1, sigma=0.2)'
     """
     defaults = {name: one.priors for name, one in MODELS.items()}
     defaults |= {name: stage.defaults for name, stage in STAGES.items()}

@@ -9,6 +9,8 @@ other outcomes that come after its age. With no early closures b is 1, and a is 
 The stage acts twice. Before the other stages are fitted, it gives them a weight with the same score
 as that likelihood: 1 - q / p on no event, or (q - p) / (1 - p) on the event where q exceeds p.
 Afterwards it adds to each draw of p the doubt that those weights leave out, and turns p into q.
+It also adds what only it models: a random walk over the vintages, and a drift of the open cases
+from the older ones that no outcome can show yet.
 ``docs/loan-books.md`` has the measurements.
 """
 
@@ -17,6 +19,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy.special import expit, logit
 
@@ -26,10 +29,12 @@ from selective_eval.core import Floats, Ints, group_means
 from selective_eval.core.regression import Slopes
 from selective_eval.log.caseloads import caseloads
 from selective_eval.log.clusters import evidence_weights
-from selective_eval.log.decision_log import DecisionLog, with_cases
+from selective_eval.log.decision_log import DecisionLog, numbers_in, with_cases
+from selective_eval.log.derived import exposures
 from selective_eval.log.histories import Histories
 from selective_eval.log.known import KnownOutcomes
-from selective_eval.log.plain_terms import labelled_terms
+from selective_eval.log.periods import VINTAGE
+from selective_eval.log.plain_terms import labelled_terms, normal_scores
 from selective_eval.outcomes.censoring import CensoredRegression, equivalent_outcomes
 from selective_eval.outcomes.life_table import KINDS, LifeTable, closed_early, span_edges
 from selective_eval.outcomes.stage import Addition, Stage, Terms, Variables, matrix, normal_priors
@@ -44,8 +49,12 @@ _HAZARD = {
 }
 _PRIORS = {f"{kind}_{name}": prior for kind in KINDS for name, prior in _HAZARD.items()}
 _PRIORS |= {"intercept": "Normal(mu=0, sigma=3)", "slope": "Normal(mu=0, sigma=0.5)"}
-# The draws of what is added to the other stages' log-odds, in the terms of those last two.
-_ADJUSTMENTS = ("level_adjustment", "slope_adjustment")
+# A vintage's step is for a year, and shrinks with the square root of a shorter time.
+_PRIORS |= {"vintage": "Normal(mu=0, sigma=0.6)"}
+# Large loans can fail later than others of like risk, which the life table does not know.
+_PRIORS |= {"drift": "Normal(mu=0, sigma=0.2)", "drift_by_size": "Normal(mu=0, sigma=0.4)"}
+# The draws of what is added to the other stages' log-odds, by the regression's terms.
+_ADJUSTMENTS = {"intercept": "level_adjustment", "slope": "slope_adjustment", "vintage": "vintage"}
 _BANDS, _ROUNDS = 6, 2
 _DRAWS_FOR_AN_ERROR = 100
 
@@ -78,11 +87,13 @@ class Ageing(Stage):
         """Fit the timing within bands of risk, and the risk given the timing, in turn."""
         cases = Histories.of(log, evidence_weights(log))
         unused = [] if closed_early(cases).any() else [f"closure_{name}" for name in _HAZARD]
+        unused += [] if _has_vintages(log) else ["vintage"]
+        unused += [] if log.roles.exposure else ["drift_by_size"]
         priors, edges = cls.defaults.overridden(stated).without(*unused), span_edges(cases)
         terms = _terms(log, with_cases(log, log.cases[~np.isnan(log.age)]))
         regression = CensoredRegression(cases, matrix(terms), *normal_priors(terms, priors))
         level = logit(cases.incidence(np.ones(1)).clip(0.001, 0.999))
-        slopes = np.append(level, np.zeros(terms["slope"].shape[1]))
+        slopes = np.append(level, np.zeros(regression.columns.shape[1] - 1))
         for round_ in range(_ROUNDS + 1):
             log_odds = _log_odds(regression.columns, slopes)
             cuts = _cuts(log_odds, cases.weights)
@@ -97,17 +108,9 @@ class Ageing(Stage):
             )
             if round_ < _ROUNDS:
                 slopes = regression.mode(slopes, *np.vstack(still_open(hazards.mean[None])))
-        covariance = regression.joint_covariance(slopes, hazards, still_open)
-        return cls(
-            log,
-            priors,
-            slopes,
-            cuts,
-            edges,
-            table.risks,
-            np.append(hazards.mean, 0 * slopes),
-            covariance,
-        )
+        shared = 1 + terms["slope"].shape[1]
+        error = regression.with_error(slopes, hazards, still_open, shared)
+        return cls(log, priors, slopes, cuts, edges, table.risks, error.mean, error.covariance)
 
     @cached_property
     def known(self) -> KnownOutcomes:
@@ -121,6 +124,7 @@ class Ageing(Stage):
 
         def given_open(values: Floats) -> Floats:
             hazards, adjustments = np.split(values, [-len(self.slopes)])
+            adjustments = adjustments - self.mean[-len(self.slopes) :]  # The slopes have that part.
             events, others = np.vstack(self._table.yet_to_come(hazards[None], band, cases.age))
             return expit(log_odds + columns @ adjustments + np.log(events / others))
 
@@ -131,25 +135,29 @@ class Ageing(Stage):
             _DRAWS_FOR_AN_ERROR, np.random.default_rng(0)
         )
         totals = [cases.weights @ given_open(values) for values in draws]
+        drift = self.priors["drift"]["sigma"] * (1 - np.average(after, weights=after))
         return replace(
             known,
             failed=failed,
             unknown=known.unknown & ~rows,
-            timing_error=float(np.std(totals) / np.mean(totals)),
+            timing_error=float(np.hypot(np.std(totals) / np.mean(totals), drift)),
         )
 
     def draw(self, like: xr.Dataset, rng: np.random.Generator) -> Variables:
         """Draw the life table, and the adjustments to the log-odds of the event."""
-        regression = _terms(self.log, with_cases(self.log, self.log.cases.head(1))).values()
-        terms = {**self._hazard_terms, **dict(zip(_ADJUSTMENTS, regression, strict=True))}
-        return self.named(
-            terms, Slopes(self.mean, self.covariance).draw(draw_count(like), rng), like
-        )
+        count, first = draw_count(like), with_cases(self.log, self.log.cases.head(1))
+        regression, drifts = _terms(self.log, first), self._drifts(first)
+        terms = {**self._hazard_terms, **{_ADJUSTMENTS[n]: x for n, x in regression.items()}}
+        values = Slopes(self.mean, self.covariance).draw(count, rng)
+        unfitted = rng.normal(*normal_priors(drifts, self.priors), (count, len(drifts)))
+        return self.named(terms | drifts, np.c_[values, unfitted], like)
 
     def additions(self, cases: DecisionLog, draws: xr.Dataset) -> list[Addition]:
-        """The adjustments, and for the censored cases the step from p to q."""
-        slopes = self._direction * self.coefficients(draws, _ADJUSTMENTS)
-        columns, shares = matrix(_terms(self.log, cases)).T, self.still_open(cases, draws)
+        """The adjustments, and for the censored cases the drift and the step from p to q."""
+        terms = {_ADJUSTMENTS[name]: x for name, x in _terms(self.log, cases).items()}
+        terms |= self._drifts(cases)
+        slopes = self._direction * self.coefficients(draws, terms)
+        columns, shares = matrix(terms).T, self.still_open(cases, draws)
         return [
             (slice(None), lambda block: slopes[block] @ columns),
             (cases.censored, lambda block: np.log(np.divide(*shares(block)))),
@@ -167,6 +175,13 @@ class Ageing(Stage):
         """G: the share of the events of cases like each that have come by its age."""
         hazards = self.mean[None, : -len(self.slopes)]
         return 1 - self._table.yet_to_come(hazards, self._bands(cases), ages)[0][0]
+
+    def _drifts(self, cases: DecisionLog) -> dict[str, Floats]:
+        terms = {"drift": cases.censored.astype(float)}
+        if "drift_by_size" in self.priors:
+            sizes = normal_scores(numbers_in(cases, cases.roles.exposure), exposures(self.log))
+            terms["drift_by_size"] = sizes * cases.censored
+        return terms
 
     def _bands(self, cases: DecisionLog) -> Ints:
         return np.searchsorted(self.cuts, _log_odds(matrix(_terms(self.log, cases)), self.slopes))
@@ -188,11 +203,28 @@ class Ageing(Stage):
 def _terms(log: DecisionLog, cases: DecisionLog) -> Terms:
     """The models' columns, and the ways in which a case's acceptance can speak of its risk."""
     # Times four, a gap in acceptance rates is about one in log-odds. A new case has no decider.
-    has_deciders = log.roles.decider in cases.cases
+    has_deciders = cases.roles.decider in cases.cases
     leniency = 4 * caseloads(log).decider_effects[cases.decider] if has_deciders else 0.0
     picked = {"(leniency)": leniency, "(refused)": ~cases.accepted, "(declined)": ~cases.passed}
     slopes = labelled_terms(log, log.encoding.columns, cases.cases).assign(**picked)
-    return {"intercept": np.ones(len(cases)), "slope": slopes}
+    terms: Terms = {"intercept": np.ones(len(cases)), "slope": slopes}
+    return {**terms, "vintage": _vintage_steps(log, cases)} if _has_vintages(log) else terms
+
+
+def _has_vintages(log: DecisionLog) -> bool:
+    return VINTAGE in log.cases and log.cases[VINTAGE].nunique() > 1
+
+
+def _vintage_steps(log: DecisionLog, cases: DecisionLog) -> pd.DataFrame:
+    """A column for each step. A refused case has the average vintage, a new one the latest."""
+    own, labels = log.cases[VINTAGE].cat.codes.to_numpy(), log.cases[VINTAGE].cat.categories
+    codes = cases.cases[VINTAGE].cat.codes if VINTAGE in cases.cases else [len(labels)] * len(cases)
+    codes, steps = np.array(codes)[:, None], np.arange(1, len(labels))
+    usual = np.average(own[:, None] >= steps, axis=0, weights=log.weights * (own >= 0))
+    years = np.diff([pd.Period(label).start_time.toordinal() for label in labels]) / 365
+    return pd.DataFrame(
+        ((codes >= steps) - usual) * (codes >= 0) * np.sqrt(years), columns=labels[1:]
+    )
 
 
 def _log_odds(columns: Floats, slopes: Floats) -> Floats:

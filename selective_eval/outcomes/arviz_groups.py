@@ -12,7 +12,7 @@ from selective_eval.cfbi.data import decision_signs
 from selective_eval.cfbi.model import unstacked
 from selective_eval.cfbi.priors import scipy_twin
 from selective_eval.core import Bools, Floats
-from selective_eval.log.clusters import evidence_weights
+from selective_eval.log.clusters import signal_weights
 from selective_eval.log.decision_log import DecisionLog, with_cases
 from selective_eval.log.follow_up import AGE
 from selective_eval.outcomes.model import OutcomeModel
@@ -70,9 +70,7 @@ def _log_likelihood(model: OutcomeModel) -> tuple[Floats, Floats, Floats]:
         if_fails, if_not = ageing.still_open(log, model.draws)(slice(None))
         outcome[:, log.censored] = if_not + (if_fails - if_not) * chances[:, log.censored]
     decision = np.array(list(_log_chance_of(model, decision_signs(log))))
-    decision, outcome = (
-        evidence_weights(log) * x for x in (decision, np.log(outcome.clip(1e-300)))
-    )
+    decision, outcome = (signal_weights(log) * x for x in (decision, np.log(outcome.clip(1e-300))))
     return decision + outcome, decision, outcome
 
 
@@ -102,7 +100,9 @@ def _replicates(model: OutcomeModel) -> tuple[np.ndarray, np.ndarray, np.ndarray
 def _from_the_start(model: OutcomeModel, accepted: Bools) -> Iterator[Floats]:
     """Each case's chance of failing given a decision, before anything was learnt of it."""
     log: DecisionLog = model.log
-    cases = log.cases.assign(**{log.roles.decision: 1.0 * accepted})
+    # Any outcome will do. A blank would be read as pending, which says something of the risk.
+    outcomes = np.where(accepted, 0, np.nan)
+    cases = log.cases.assign(**{log.roles.decision: 1.0 * accepted, log.roles.outcome: outcomes})
     return model.failure_chances(
         with_cases(log, cases.drop(columns=[AGE, log.roles.proxy], errors="ignore"))
     )

@@ -19,8 +19,6 @@ from selective_eval.outcomes.stage import Terms, log_odds_of
 
 VAGUE_SD = 3.0
 _TAIL_SHARE = 0.15
-# A number whose correlation with the old score is below this was not taken into account by it.
-_UNRELATED = 0.2
 _FURTHEST = 3.0
 
 
@@ -47,17 +45,21 @@ class BookedTerms:
 
     def __init__(self, log: DecisionLog, rule_slopes: Floats) -> None:
         self._log, self._rule_slopes = log, rule_slopes
-        features = labelled_terms(log, case_columns(log), log.cases)
+        # A cap on a feature is no scorecard, so that feature keeps the slopes of its tails.
+        capped = {log.roles.old_score}.intersection(log.roles.features)
+        self._columns = [*case_columns(log), *map(str, capped)]
+        features = labelled_terms(log, self._columns, log.cases)
         values, passed = features.to_numpy(), features.to_numpy()[log.passed]
         self._is_number = ~_are_marks(values)
         self._range = passed.min(axis=0), passed.max(axis=0)
         self._tails = np.quantile(
             passed[:, self._is_number], [_TAIL_SHARE, 1 - _TAIL_SHARE], axis=0
         )
-        self._own_risk = self._old_risk(log.cases, features)
+        self._own_risk = self._raw_risk(log.cases)
         old = standardised(self._own_risk)
         self._edge = np.quantile(old[log.passed], 0.995 if log.roles.old_cutoff is None else 1)
-        self._is_unrelated = abs(values[:, self._is_number].T @ old / len(log)) <= _UNRELATED
+        # A rule's likeness is made of the features. As a term it would only loosen their priors.
+        self._has_score = bool(log.roles.old_score or log.roles.old_probability)
         known = side_by_side(len(log), values, old)
         products = known.T @ known, known.T @ policy_ranks(log, log.cases).to_numpy()
         self._policy_slopes = np.linalg.lstsq(*products, 1e-10)[0]
@@ -65,15 +67,15 @@ class BookedTerms:
     def of(self, cases: DecisionLog) -> Terms:
         """Each policy enters by its residuals: what it knows beyond the features and old score."""
         log = self._log
-        features = labelled_terms(log, case_columns(log), cases.cases)
-        old = standardised(self._old_risk(cases.cases, features), self._own_risk)
+        features = labelled_terms(log, self._columns, cases.cases)
+        old = self.old_risk(cases)
         explained = side_by_side(len(cases), features.to_numpy(), old) @ self._policy_slopes
         numbers, (low, high) = features.loc[:, self._is_number], self._tails
         # Few booked cases lie in the tails where the declined crowd, so each has its own slope.
         tails = (numbers - high).add_suffix(": high"), (low - numbers).add_suffix(": low")
         return {
             "intercept": np.ones(len(cases)),
-            "old_score": old,
+            **({"old_score": old} if self._has_score else {}),
             "policy": policy_ranks(log, cases.cases) - explained,
             "number": numbers,
             "category": features.loc[:, ~self._is_number],
@@ -81,19 +83,15 @@ class BookedTerms:
             "override": cases.accepted & ~cases.passed,
         }
 
-    def by_old_score(self, cases: DecisionLog, terms: Terms) -> tuple[Floats, Floats]:
-        """The matrix and offset of a model in which the old score is right about what it saw."""
-        unrelated = np.asarray(terms["number"])[:, self._is_unrelated]
-        columns = np.column_stack([terms["intercept"], terms["policy"], unrelated])
-        if claim := self._log.roles.old_probability:
-            return columns, _log_odds(cases.cases[claim].to_numpy(float))
-        return np.column_stack([columns, terms["old_score"]]), np.zeros(len(cases))
+    def old_risk(self, cases: DecisionLog) -> Floats:
+        """The old score, or what stands in for it, standardised."""
+        return standardised(self._raw_risk(cases.cases), self._own_risk)
 
-    def distance(self, terms: Terms) -> tuple[Floats, Bools]:
+    def distance(self, cases: DecisionLog, terms: Terms) -> tuple[Floats, Bools]:
         """Each case's distance past the old strategy, and whether no distance explains that."""
-        beyond = np.maximum(np.asarray(terms["old_score"]) - self._edge, 0)
+        beyond = np.maximum(self.old_risk(cases) - self._edge, 0)
         if self._log.roles.old_cutoff is not None:
-            return beyond, np.zeros(len(beyond), dtype=bool)
+            return beyond.clip(max=_FURTHEST), np.zeros(len(beyond), dtype=bool)
 
         def outside(name: str, columns: Bools) -> Floats:
             return _beyond(np.asarray(terms[name]), *(ends[columns] for ends in self._range))
@@ -101,7 +99,7 @@ class BookedTerms:
         distance = np.maximum(beyond, outside("number", self._is_number)).clip(max=_FURTHEST)
         return distance, (outside("category", ~self._is_number) > 0) | (distance == 0)
 
-    def _old_risk(self, cases: pd.DataFrame, features: pd.DataFrame) -> Floats:
+    def _raw_risk(self, cases: pd.DataFrame) -> Floats:
         roles = self._log.roles
         if roles.old_score is not None:
             risk, own = old_risk(cases, roles), self._log.cases[roles.old_score]
@@ -109,7 +107,19 @@ class BookedTerms:
             return np.copysign(1, risk) * _log_odds(abs(risk)) if is_probability else risk
         if roles.old_probability is not None:
             return _log_odds(cases[roles.old_probability].to_numpy(float))
-        return features.to_numpy() @ self._rule_slopes if roles.old_rule else np.zeros(len(cases))
+        if roles.old_rule is None:
+            return np.zeros(len(cases))
+        features = labelled_terms(self._log, case_columns(self._log), cases)
+        return features.to_numpy() @ self._rule_slopes
+
+
+def claimed(cases: DecisionLog, terms: Terms) -> tuple[Floats, Floats]:
+    """The matrix and offset of a model that keeps the old probability's slope, not its level."""
+    columns, name = (
+        np.column_stack([terms["intercept"], terms["policy"]]),
+        cases.roles.old_probability,
+    )
+    return columns, _log_odds(cases.cases[name].to_numpy(float)) if name else np.zeros(len(cases))
 
 
 def _are_marks(features: Floats) -> Bools:

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from selective_eval.core import Bools, Floats
-from selective_eval.core.regression import Slopes
+from selective_eval.core.regression import Slopes, fit_slopes
 from selective_eval.log.histories import Histories
 
 _NUDGE = 1e-4
@@ -46,30 +46,36 @@ class CensoredRegression:
 
         return minimize(loss, start, jac=True, hess=hessian, method="trust-exact", tol=1e-7).x
 
-    def joint_covariance(
-        self, slopes: Floats, hazards: Slopes, left: Callable[[Floats], list[Floats]]
-    ) -> Floats:
-        """That of the hazards, and of the error in slopes that are fitted to equivalent outcomes.
+    def with_error(
+        self, slopes: Floats, hazards: Slopes, left: Callable[[Floats], list[Floats]], shared: int
+    ) -> Slopes:
+        """The hazards, followed by the error in slopes that are fitted to equivalent outcomes.
 
-        Such a fit takes the timing as known. It is also too sure where events are common, since
-        its weights have the censored cases' score but more than their information.
+        Such a fit has only the first ``shared`` columns, and takes the timing as known. It is also
+        too sure, since its weights have the censored cases' score but more than their information.
         """
 
         def after(coefficients: Floats) -> Floats:
             return self._chances(slopes, *np.vstack(left(coefficients[None])))[1]
 
         before, usual = expit(self.columns @ slopes), after(hazards.mean)
-        share = np.where(self.cases.is_open, equivalent_outcomes(before, usual)[0], 1)
+        share, is_event = equivalent_outcomes(before, usual)
+        share, first = np.where(self.cases.is_open, share, 1), slice(shared)
+        priors, rest = (self.prior_sd[first], self.prior_mean[first]), (0, len(slopes) - shared)
+        claimed = fit_slopes(self.columns[:, first], is_event, share * self.cases.weights, *priors)
         exact = np.linalg.inv(self._observed_precision(before, usual))
-        claimed = np.linalg.inv(self._precision(share * before * (1 - before)))
+        conditional = np.linalg.inv(self._precision(share * before * (1 - before))[first, first])
         nudged = hazards.mean + _NUDGE * np.eye(len(hazards.mean))
         scores = np.array(
             [(self.cases.weights * (after(x) - usual)) @ self.columns for x in nudged]
         )
         loadings = np.vstack([np.eye(len(nudged)), exact @ scores.T / _NUDGE])
         covariance = loadings @ hazards.covariance @ loadings.T
-        covariance[len(nudged) :, len(nudged) :] += exact - claimed + 1e-9 * np.eye(len(slopes))
-        return covariance
+        covariance[len(nudged) :, len(nudged) :] += (
+            exact - np.pad(conditional, rest) + 1e-9 * np.eye(len(slopes))
+        )
+        error = slopes - np.pad(claimed.mean, rest) if rest[1] else 0 * slopes
+        return Slopes(np.append(hazards.mean, error), covariance)
 
     def _chances(
         self, slopes: Floats, events_left: Floats, others_left: Floats

@@ -1,8 +1,8 @@
 """``extrapolation``: outcomes for the cases that a rule declines, which no booked case is like.
 
     log-odds of failing = the booked cases' regression + [declined] × shift
-    shift = trust × excess_old_risk + step + bend × distance + unexplained + knockout
-            + backtest_error × error + after_overrides × overridden + screening
+    shift = step + flattening × excess_risk + bend × distance + unexplained + knockout
+            + trust × claim_gap + after_overrides × overridden + screening
 
 Only a trial or a proxy can inform the shift, so its priors make the range. ``screening`` comes from
 the hidden signal: the booked got past a decider, and the declined never met one. With no model of
@@ -27,36 +27,32 @@ from selective_eval.log.decision_log import DecisionLog, with_cases
 from selective_eval.log.derived import fixed_sample, knocked_out, refused_by_choice
 from selective_eval.log.known import KnownOutcomes
 from selective_eval.log.strategy import passed_by_strategy
-from selective_eval.outcomes.booked import VAGUE_SD, BookedTerms, rule_slopes
+from selective_eval.outcomes.booked import VAGUE_SD, BookedTerms, claimed, rule_slopes
 from selective_eval.outcomes.stage import Addition, Stage, Terms, Variables, matrix, regress
 
 _BOOKED = {
     "intercept": "Normal(mu=0, sigma=3)",
-    "old_score": "Normal(mu=0, sigma=3)",
+    "old_score": "Normal(mu=0, sigma=1)",
     "policy": "Normal(mu=0, sigma=3)",
     "number": "Normal(mu=0, sigma=0.25)",
     "category": "Normal(mu=0, sigma=0.6)",
     "tail": "Normal(mu=0, sigma=0.5)",
     "override": "Normal(mu=0, sigma=1)",
 }
+# From ``python -m benchmarks.lending_priors``, but for ``knockout``: no policy may take such cases.
 _SHIFT = {
-    "trust": "Normal(mu=0.3, sigma=0.45)",
-    "step": "Normal(mu=0.05, sigma=0.3)",
-    "bend": "Normal(mu=0.15, sigma=0.6)",
-    "unexplained": "Normal(mu=0.7, sigma=1.3)",
+    "step": "Normal(mu=0.1, sigma=0.2)",
+    "flattening": "Normal(mu=-0.28, sigma=0.2)",
+    "bend": "Normal(mu=0, sigma=0.2)",
+    "unexplained": "Normal(mu=1.42, sigma=1.16)",
     "knockout": "Normal(mu=0, sigma=1)",
-    "backtest_error": "Normal(mu=0.5, sigma=0.33)",
+    "trust": "Normal(mu=0.13, sigma=0.2)",
     # Overrides take the best of the declined, which leaves the rest worse.
-    "after_overrides": "Normal(mu=0.25, sigma=0.1)",
-}
-_WITH_OLD_PROBABILITY = {
-    "trust": "Normal(mu=0.45, sigma=0.5)",
-    "step": "Normal(mu=0, sigma=0.3)",
-    "bend": "Normal(mu=0, sigma=0.25)",
+    "after_overrides": "Normal(mu=0.07, sigma=0.2)",
 }
 # The fit holds the screening at 0, and each draw is then conditioned on the hidden signal's value.
 _HELD = Priors.parse({"screening": "Normal(mu=0, sigma=0.001)"})
-_FULLY_OVERRIDDEN, _BACKTEST_SHARE = 1 / 16, 0.3
+_FULLY_OVERRIDDEN, _BACKTEST_SHARE, _RISKIEST = 1 / 16, 0.3, 0.95
 _JUDGED_CASES, _PASSED_CASES = 300, 2_000
 
 
@@ -80,8 +76,10 @@ class Extrapolation(Stage):
 
     Attributes
     ----------
-    rule_slopes, old_score_slopes, booked_slopes
+    rule_slopes, claim_slopes, booked_slopes
         Of the three regressions from which the shift's terms are made.
+    riskiest
+        The log-odds that only one booked case in twenty exceeds.
     backtest
         The fields of :class:`RaisedCutoff`.
     least_shift
@@ -91,8 +89,9 @@ class Extrapolation(Stage):
     name = "extrapolation"
     defaults = Priors.parse(_BOOKED | _SHIFT, keep_families=True)
     rule_slopes: Floats
-    old_score_slopes: Floats
+    claim_slopes: Floats
     booked_slopes: Floats
+    riskiest: float
     backtest: Floats
     least_shift: float
     mean: Floats
@@ -103,8 +102,10 @@ class Extrapolation(Stage):
         cls, log: DecisionLog, known: KnownOutcomes, stated: Mapping[str, str]
     ) -> "Extrapolation":
         """Fit the booked cases, and then the shift, of which only a trial says anything."""
-        usual = cls.defaults.overridden(_WITH_OLD_PROBABILITY if log.roles.old_probability else {})
-        priors, rule = usual.overridden(stated).without(*_without_a_term(log)), rule_slopes(log)
+        priors, rule = (
+            cls.defaults.overridden(stated).without(*_without_a_term(log)),
+            rule_slopes(log),
+        )
         scales = BookedTerms(log, rule)
         terms, weights = (
             scales.of(log),
@@ -112,13 +113,14 @@ class Extrapolation(Stage):
         )
         booked = regress(terms, priors, known.failed, weights * log.accepted)
         rows = log.passed & (weights > 0)
-        columns, offset = (part[rows] for part in scales.by_old_score(log, terms))
-        by_old_score = fit_slopes(columns, known.failed[rows], weights[rows], VAGUE_SD, 0, offset)
-        backtest = _backtest(log, known, terms, priors, weights * log.passed)
+        columns, claim = (part[rows] for part in claimed(log, terms))
+        levelled = fit_slopes(columns, known.failed[rows], weights[rows], VAGUE_SD, 0, claim)
+        log_odds = (matrix(terms) @ booked.mean)[rows]
+        riskiest = np.quantile(log_odds, _RISKIEST, weights=weights[rows], method="inverted_cdf")
+        backtest = _backtest(known, terms, priors, weights * log.passed, scales.old_risk(log))
         least = booked.mean[-1] - 2 * np.sqrt(booked.covariance[-1, -1])
-        stage = cls(
-            log, priors, rule, by_old_score.mean, booked.mean, backtest, least, *[np.zeros(0)] * 2
-        )
+        slopes, not_yet = (rule, levelled.mean, booked.mean), np.zeros(0)
+        stage = cls(log, priors, *slopes, riskiest, backtest, least, not_yet, not_yet)
         both = {**terms, **stage._shift_terms(log, terms)}
         found = regress(both, Priors(priors.entries + _HELD.entries), known.failed, weights)
         return replace(stage, mean=found.mean, covariance=found.covariance)
@@ -195,21 +197,18 @@ class Extrapolation(Stage):
         return BookedTerms(self.log, self.rule_slopes)
 
     def _shift_terms(self, cases: DecisionLog, terms: Terms) -> Terms:
-        log, raised = self.log, self.raised_cutoff
+        log = self.log
         by_strategy = ~passed_by_strategy(cases.cases, log.roles)
-        columns, offset = self._scales.by_old_score(cases, terms)
-        excess_old_risk = (
-            columns @ self.old_score_slopes + offset - matrix(terms) @ self.booked_slopes
-        )
-        distance, is_unexplained = self._scales.distance(terms)
+        log_odds, (columns, claim) = matrix(terms) @ self.booked_slopes, claimed(cases, terms)
+        distance, is_unexplained = self._scales.distance(cases, terms)
         overridden = np.average(log.accepted[~log.passed], weights=log.weights[~log.passed])
         shift: dict[str, Floats | Bools | float] = {
-            "trust": np.maximum(excess_old_risk, 0) * by_strategy,
             "step": by_strategy,
+            "flattening": np.maximum(log_odds - self.riskiest, 0) * by_strategy,
             "bend": distance * by_strategy,
             "unexplained": is_unexplained & by_strategy,
             "knockout": knocked_out(cases),
-            "backtest_error": (logit(raised.observed) - logit(raised.predicted)) * by_strategy,
+            "trust": (columns @ self.claim_slopes + claim - log_odds) * by_strategy,
             "after_overrides": min(overridden / _FULLY_OVERRIDDEN, 1),
         }
         declined = 1.0 * (~cases.accepted & ~cases.passed)
@@ -223,19 +222,20 @@ def _some(log: DecisionLog, rows: Bools, most: int) -> DecisionLog:
 
 
 def _without_a_term(log: DecisionLog) -> list[str]:
-    """The shift's coefficients that would multiply nothing, whatever the case."""
+    """The coefficients that would multiply nothing, whatever the case."""
     roles = log.roles
-    used = dict.fromkeys(("trust", "step", "bend", "backtest_error"), roles.has_strategy)
+    used = dict.fromkeys(("step", "flattening", "bend"), roles.has_strategy)
     used |= {"unexplained": bool(roles.old_rule), "knockout": bool(roles.knockout)}
+    used["trust"] = bool(roles.old_probability)
     used["after_overrides"] = bool((log.accepted & ~log.passed).any())
-    return [name for name in _SHIFT if not used[name]]
+    used["old_score"] = bool(roles.old_score or roles.old_probability)
+    return [name for name in used if not used[name]]
 
 
 def _backtest(
-    log: DecisionLog, known: KnownOutcomes, terms: Terms, priors: Priors, booked: Floats
+    known: KnownOutcomes, terms: Terms, priors: Priors, booked: Floats, old: Floats
 ) -> Floats:
     """Hide the outcomes of the riskiest booked cases, and predict them from the rest."""
-    old = np.asarray(terms["old_score"])
     hidden = (booked > 0) & (old >= np.quantile(old[booked > 0], 1 - _BACKTEST_SHARE))
     if not (booked * ~hidden).any():  # Nothing ranks the booked cases, so there is no test.
         return np.array([0, 0.5, 0.5])

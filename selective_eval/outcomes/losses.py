@@ -4,7 +4,8 @@
                  + size × the exposure's normal score + age × the age at failure + residual
 
 A failure of unknown loss borrows the age and the residual of a known one. No shape is assumed, as
-real shares pile up near none and near all.
+real shares pile up near none and near all. Its loss is then multiplied by exp(drift), since no
+known loss can show whether later or refused cases lose as much.
 """
 
 from collections.abc import Mapping
@@ -34,6 +35,7 @@ _PRIORS = {
     "age": "Normal(mu=0, sigma=1)",
 }
 _TERMS = dict.fromkeys(_PRIORS, np.zeros(0))
+_PRIORS |= {"drift": "Normal(mu=0, sigma=0.15)"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,23 +83,25 @@ class Losses(Stage):
 
     def draw(self, like: xr.Dataset, rng: np.random.Generator) -> Variables:
         """Draw the coefficients."""
-        return self.named(
-            _TERMS, Slopes(self.mean, self.covariance).draw(draw_count(like), rng), like
-        )
+        count, prior = draw_count(like), self.priors["drift"]
+        slopes = Slopes(self.mean, self.covariance).draw(count, rng)
+        values = np.c_[slopes, rng.normal(prior["mu"], prior["sigma"], count)]
+        return self.named(dict.fromkeys(_PRIORS, np.zeros(0)), values, like)
 
     def lost(self, outcomes: Floats, coefficients: Floats, rng: np.random.Generator) -> Floats:
         """The amount that each case loses, with the shape of ``outcomes``: (cases, draws)."""
         log, running = self.log, np.append(0.0, np.cumsum(self.weights))
         exposure, known = exposures(log), numbers_in(log, log.roles.loss_amount)
         losses, unknown = outcomes * np.nan_to_num(known)[:, None], np.flatnonzero(np.isnan(known))
-        for draw, (fails, slopes) in enumerate(
+        for draw, (fails, (*slopes, drift)) in enumerate(
             zip(outcomes[unknown].T == 1, coefficients, strict=True)
         ):
             rows = unknown[fails]
             wanted = rng.uniform(running[self._earliest[rows]], running[-1])
             donor = np.searchsorted(running, wanted, "right").clip(max=len(self.weights)) - 1
             terms = np.c_[self.terms[rows, :-1], self.terms[self.donors[donor], -1]]
-            losses[rows, draw] = exposure[rows] * (terms @ slopes + self.residuals[donor])
+            shares = np.exp(drift) * (terms @ slopes + self.residuals[donor])
+            losses[rows, draw] = exposure[rows] * shares
         return losses
 
     @cached_property

@@ -1,7 +1,7 @@
 """The outcome model: a hidden signal and the other stages, composed in one place.
 
     log-odds of failing = the hidden signal's, or for a case outside it the extrapolation's
-                          + ageing's + the proxy's
+                          + ageing's + the proxy's + the missing outcomes'
 
 :meth:`OutcomeModel.log_odds` is that sum. The log's own cases, new cases, abduction and the
 pointwise likelihood all go through it.
@@ -22,8 +22,9 @@ from selective_eval.cfbi.model import draw_count, draw_sizes, stacked
 from selective_eval.cfbi.priors import Prior
 from selective_eval.cfbi.sampling.diagnostics import Diagnostics
 from selective_eval.core import Floats, InputError, once_per_argument, require_count
-from selective_eval.log.decision_log import DecisionLog, with_cases
+from selective_eval.log.decision_log import DecisionLog, Status, with_cases
 from selective_eval.log.derived import exposures
+from selective_eval.log.entry import UNFOLLOWED
 from selective_eval.log.strategy import left_to_deciders
 from selective_eval.outcomes.kernel_signal import KernelFit
 from selective_eval.outcomes.proxy import informing
@@ -31,6 +32,8 @@ from selective_eval.outcomes.stage import Addition, Variables, log_odds_of
 from selective_eval.outcomes.stages import Stages
 
 Signal = SignalFit | KernelFit
+# The draws by which a stated assumption multiplies the refused cases' chances.
+STATED_SCALE = "stated_scale"
 _NUMBERS_IN_A_BLOCK, _FEWEST_IN_A_BLOCK = 200_000, 8
 
 
@@ -65,13 +68,15 @@ class OutcomeModel:
         sizes = draw_sizes(signal.posterior) if signal else {"chain": layout[0], "draw": layout[1]}
         labels = {dim: signal.posterior[dim] if signal else range(n) for dim, n in sizes.items()}
         like, drawn = xr.Dataset(coords=labels), Variables()
-        rngs = [np.random.default_rng([seed, stream]) for stream in (3, 6, 7, 10)]
+        rngs = [np.random.default_rng([seed, stream]) for stream in (3, 6, 7, 10, 11)]
         if stages.extrapolation:
             drawn |= stages.extrapolation.draw(
                 like, signal if isinstance(signal, SignalFit) else None, rngs[0]
             )
         if stages.ageing:
             drawn |= stages.ageing.draw(like, rngs[1])
+        if stages.missing:
+            drawn |= stages.missing.draw(like, rngs[4])
         if stages.proxy:
             drawn |= _with_proxies(cls(method, stages, signal, like.assign(drawn), seed), rngs[2])
         if stages.losses:
@@ -177,6 +182,8 @@ class OutcomeModel:
             additions += stages.ageing.additions(cases, self.draws)
         if stages.proxy:
             additions.append(stages.proxy.addition(cases, stages.maturity(cases), self.draws))
+        if stages.missing:
+            additions.append(stages.missing.addition(cases, self.draws))
         by_signal = by_signal or self._by_signal(cases)
         step = max(_FEWEST_IN_A_BLOCK, _NUMBERS_IN_A_BLOCK // max(len(cases), 1))
         for start in range(0, self.size, step):
@@ -185,12 +192,16 @@ class OutcomeModel:
             log_odds[:, modelled] = log_odds_of(np.array(list(islice(by_signal, count))))
             for rows, added in additions:
                 log_odds[:, rows] += added(slice(start, start + count))
+            if STATED_SCALE in self.draws:
+                scales = stacked(self.draws, STATED_SCALE)[start : start + count]
+                refused = cases.status >= Status.JUDGED
+                log_odds[:, refused] = log_odds_of(scales * expit(log_odds[:, refused]))
             yield log_odds
 
     def failure_chances(self, cases: DecisionLog) -> Iterator[Floats]:
         """The same as probabilities, draw by draw."""
-        if self.stages.in_use.keys() <= {"losses"}:  # Nothing is added, so spare the round trip.
-            return self._by_signal(cases)
+        if self.stages.in_use.keys() <= {"losses"} and STATED_SCALE not in self.draws:
+            return self._by_signal(cases)  # Nothing is added, so spare the round trip.
         return chain.from_iterable(map(expit, self.log_odds(cases)))
 
     def failure_probabilities(self) -> Iterator[Floats]:
@@ -202,7 +213,7 @@ class OutcomeModel:
         roles, count = self.log.roles, len(cases)
         passed = left_to_deciders(cases, roles)
         decided = [
-            cases.assign(**{roles.decision: 1.0 * x, roles.outcome: np.nan})
+            cases.assign(**{roles.decision: 1.0 * x, roles.outcome: np.nan, UNFOLLOWED: 1.0})
             for x in (passed, False)
         ]
         by_decision: Iterator[Floats] = repeat(np.zeros((3, 0)))

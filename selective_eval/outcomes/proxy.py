@@ -34,8 +34,8 @@ _PRIORS = {
     # These two say how far the proxies may move a draw. With few proxies they add no spread.
     "level": "Normal(mu=0, sigma=1)",
     "slope": "Normal(mu=0, sigma=0.2)",
-    # The odds of failing of a refused case with no proxy, over a like one's with one: 1 to 4.
-    "selection": "LogNormal(mu=0.6931, sigma=0.4214)",
+    # The odds of failing of a refused case with no proxy, over a like one's with one: 0.6 to 12.
+    "selection": "LogNormal(mu=0.987, sigma=0.9106)",
     "sensitivity": "Beta(alpha=0.5, beta=0.5)",
     "specificity": "Beta(alpha=0.5, beta=0.5)",
     # In log-odds, how far each of those may differ between accepted and refused cases.

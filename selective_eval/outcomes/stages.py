@@ -14,11 +14,14 @@ from selective_eval.log.known import KnownOutcomes
 from selective_eval.outcomes.ageing import Ageing
 from selective_eval.outcomes.extrapolation import Extrapolation
 from selective_eval.outcomes.losses import Losses
+from selective_eval.outcomes.missing import Missing
 from selective_eval.outcomes.proxy import Proxy
 from selective_eval.outcomes.stage import Stage
 from selective_eval.policy.logistic import failure_chances
 
-STAGES: dict[str, type[Stage]] = {one.name: one for one in (Extrapolation, Ageing, Proxy, Losses)}
+STAGES: dict[str, type[Stage]] = {
+    one.name: one for one in (Extrapolation, Ageing, Missing, Proxy, Losses)
+}
 StatedPriors = Mapping[str, Mapping[str, str]]
 
 
@@ -30,6 +33,7 @@ class Stages:
     known: KnownOutcomes
     extrapolation: Extrapolation | None = None
     ageing: Ageing | None = None
+    missing: Missing | None = None
     proxy: Proxy | None = None
     losses: Losses | None = None
 
@@ -78,6 +82,8 @@ def fit_stages(log: DecisionLog, priors: StatedPriors, only: Collection[str] = S
     known, found = stages.known, dict[str, Any]()
     if "extrapolation" in only and not log.passed.all():
         found["extrapolation"] = Extrapolation.fit(log, known, stated["extrapolation"])
+    if "missing" in only:
+        found["missing"] = Missing.fit(log, stated["missing"])
     if "proxy" in only and roles.proxy:
         found["proxy"] = Proxy.fit(log, known, stages.own_maturity, stated["proxy"])
     if "losses" in only and roles.loss_amount:

@@ -14,8 +14,8 @@ from scipy.special import logit, ndtr
 from scipy.stats import rankdata
 
 from selective_eval.core import Bools, Floats, ratio
-from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.derived import exposures, full_design, linear_design, with_columns
+from selective_eval.log.decision_log import DecisionLog, numbers_in
+from selective_eval.log.derived import full_design, linear_design, with_columns
 from selective_eval.log.known import KnownOutcomes
 from selective_eval.log.plain_terms import normal_scores
 from selective_eval.policy.in_sample import SIGNS
@@ -27,21 +27,30 @@ _UNEXPLAINED_SHARE = 1e-4
 INFORMATION_ALARM_RATE = 0.01
 
 
-def with_policies_as_terms(log: DecisionLog, policies: Sequence[Policy]) -> DecisionLog:
-    """Add to the log's terms each policy that the terms so far do not already determine."""
+def with_policies_as_terms(
+    log: DecisionLog, policies: Sequence[Policy], amounts: Sequence[str] = ()
+) -> DecisionLog:
+    """Add to the log's terms each policy that the terms so far do not already determine.
+
+    The exposure and other ``amounts`` weigh the outcomes as a policy does, so they are added too.
+    """
     added: dict[str, Floats] = {}
-    # Amounts weigh the outcomes as a policy does, so the models must know them too.
-    amounts = [Policy(log.roles.exposure, exposures(log))] if log.roles.exposure else []
+    columns = dict.fromkeys(name for name in (log.roles.exposure, *amounts) if name)
     widened = log
-    for policy in (*policies, *amounts):
+    for policy in (*policies, *(Policy(name, numbers_in(log, name)) for name in columns)):
         # A score that has seen the outcomes would teach the models its own false confidence.
-        if policy.kind == "default" or policy.training in SIGNS:
+        if policy.kind == "default" or policy.training in SIGNS or needs_no_model(log, policy):
             continue
         if not policy.scored.all() or not is_determined(widened, policy.values):
             # The user's own values, so that new rows can supply the same column.
-            added[_term_name(log, policy)] = policy.as_given(policy.values)
+            added[term_name(log, policy)] = policy.as_given(policy.values)
             widened = with_columns(log, added, as_terms=True)
     return widened
+
+
+def needs_no_model(log: DecisionLog, policy: Policy) -> bool:
+    """Whether it is a rule that accepts only cases whose outcome is known."""
+    return policy.kind == "rule" and bool((policy.risk[~log.labelled] > 0).all())
 
 
 def is_determined(log: DecisionLog, risk: Floats) -> bool:
@@ -72,7 +81,8 @@ def information_p_value(log: DecisionLog, known: KnownOutcomes, values: Floats) 
     return min(1.0, 2 * min(_score_test(log, normal, *test) for test in tests))
 
 
-def _term_name(log: DecisionLog, policy: Policy) -> str:
+def term_name(log: DecisionLog, policy: Policy) -> str:
+    """The column that holds a policy, if it is a term."""
     if policy.name not in log.cases:
         return policy.name
     same = log.cases[policy.name].equals(pd.Series(policy.as_given(policy.values), log.cases.index))

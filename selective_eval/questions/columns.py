@@ -40,8 +40,8 @@ def read_stakes(log: DecisionLog, known: KnownOutcomes, gain: Any, loss: Any) ->
     given = {"gain": gain, "loss": loss}
     amounts = {role: read_amount(log, role, x) for role, x in given.items() if x is not None}
     notes = [
-        f"Biased: the {role} knows something that the models did not. Refit with it among the "
-        "features, unless it was set after the outcome."
+        f"No range is given: the {role} knows something that the models did not. Evaluate again "
+        f"with its column as --{role}, unless it was set after the outcome."
         for role, values in amounts.items()
         if np.ptp(values) and _adds_information(log, known, [values])
     ]
@@ -86,8 +86,8 @@ def read_group(log: DecisionLog, known: KnownOutcomes, given: Any) -> tuple[pd.S
     if not _adds_information(log, known, [(column.cat.codes == k).to_numpy(float) for k in tested]):
         return column, ""
     return column, (
-        f"Biased: the group {column.name!r} knows something that the models did not. Refit with "
-        "it in --group."
+        f"No range is given: the group {column.name!r} knows something that the models did not. "
+        "Evaluate again with it in --group."
     )
 
 

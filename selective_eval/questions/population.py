@@ -5,16 +5,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 from selective_eval.core import Floats, Ints
 from selective_eval.core.arrays import cases_per_row, ratio
 from selective_eval.log.clusters import clusters
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.derived import shuffled_positions
+from selective_eval.log.derived import heavy_rows, shuffled_positions
 
 _NUMBERS_IN_A_BLOCK = 4_000_000
 # Measures are bound by memory, so narrow blocks that stay in the processor's cache are quickest.
 MOST_DRAWS_IN_A_BLOCK = 50
+_MANY_CLUSTERS, _PRIOR_CASES = 100, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +69,8 @@ class Resampler:
     def new_cases(self, cases: Population) -> Population:
         """The Bayesian bootstrap (Rubin 1981), with one weight for all of a person's cases."""
         person = clusters(self._log)
-        factors = self._for_new.standard_exponential((person.max() + 1, cases.outcomes.shape[1]))
+        size = person.max() + 1, cases.outcomes.shape[1]
+        factors = self._for_new.standard_gamma(_bootstrap_shape(size[0]), size)
         return self._reweighted(cases, factors.take(person, axis=0))
 
     def unsampled_rows(self, cases: Population) -> Population:
@@ -83,7 +86,25 @@ class Resampler:
     def _reweighted(self, cases: Population, factors: Floats) -> Population:
         factors *= self._log.weights[:, None]
         factors /= np.einsum("cd->d", factors)  # Quicker than sum, with so few columns.
-        return replace(cases, mass=factors)
+        return replace(cases, mass=factors, outcomes=self._with_heavy_rates(cases.outcomes))
+
+    def _with_heavy_rates(self, outcomes: Floats) -> Floats:
+        """A heavy row shows one outcome among many, so their rate gets a beta posterior."""
+        log, heavy = self._log, heavy_rows(self._log)
+        if not heavy.any():
+            return outcomes
+        usual, outcomes = log.failed[log.labelled].mean(), outcomes.copy()
+        failures = outcomes[heavy] + _PRIOR_CASES * usual
+        outcomes[heavy] = self._for_rows.beta(failures, 1 + _PRIOR_CASES - failures)
+        return outcomes
+
+
+def _bootstrap_shape(clusters: int) -> float:
+    """1 is the usual. With few clusters, less spreads a mean as far as Student's t would."""
+    if clusters > _MANY_CLUSTERS:
+        return 1.0
+    freedom = max(clusters - 1, 4)
+    return float((freedom * (ndtri(0.95) / stdtrit(freedom, 0.95)) ** 2 - 1) / (freedom + 1))
 
 
 def masses(log: DecisionLog) -> Floats:

@@ -12,6 +12,7 @@ from selective_eval.log.decision_log import DecisionLog
 from selective_eval.outcomes.imputer import Imputer, imputed_blocks, summarise
 from selective_eval.outcomes.model import OutcomeModel
 from selective_eval.parallel.context import require_running
+from selective_eval.questions.few_failures import Tally, tallies
 from selective_eval.questions.population import (
     MOST_DRAWS_IN_A_BLOCK,
     Population,
@@ -41,7 +42,7 @@ class Question:
     accepted_only
         The same quantities on the accepted cases alone, where that is worth comparing.
     note
-        Why the answer may be biased, if it may.
+        Why it can have no range, if it cannot.
     in_money
         Whether it reads the cases' losses, which take time to draw.
     group
@@ -63,6 +64,11 @@ class Question:
     bounds: Measures = field(default_factory=dict)
     infer: Callable[[Measures], Measures] | None = None
 
+    @property
+    def policies(self) -> list[str]:
+        """The names of its policy and its baseline, where it has them."""
+        return self.subjects.filter(["policy", "baseline"]).head(1).to_numpy().ravel().tolist()
+
 
 @dataclass(frozen=True, eq=False)
 class Measured:
@@ -76,6 +82,8 @@ class Measured:
         On the cases that those rows stand for. The same, unless their weights differ.
     future
         On new cases from the same source. On a large log, only for the first draws.
+    tallies
+        For the quantities that may rest on few failures or successes.
     """
 
     question: Question
@@ -84,14 +92,19 @@ class Measured:
     sampled: Measures
     future: Measures
     rho: Floats | None
+    tallies: Mapping[str, Tally]
 
     def figures(self, quantity: str, level: float) -> dict[str, Floats]:
         """The mean and both intervals. Over assumed correlations, each is the envelope."""
         future, rho = self.future[quantity].T, self.rho
         _, lower, upper = summarise(self.sampled[quantity].T, level, rho)
         _, low, high = summarise(future, level, None if rho is None else rho[: len(future)])
+        estimate = self.draws[quantity].mean(axis=1)
+        if tally := self.tallies.get(quantity):
+            least, most = tally.exact_range(estimate, level)
+            low, high = np.fmin(low, least), np.fmax(high, most)
         columns = {
-            "estimate": self.draws[quantity].mean(axis=1),
+            "estimate": estimate,
             "lower": lower,
             "upper": upper,
             # Monte Carlo error must not make new cases look surer than the log's own.
@@ -131,7 +144,9 @@ class Measured:
         for value in np.unique(self.rho):
             kinds = (kept(m, self.rho == value) for m in (self.draws, self.sampled, self.future))
             draws, sampled, future = kinds
-            parts[float(value)] = Measured(self.question, self.fit, draws, sampled, future, None)
+            parts[float(value)] = replace(
+                self, draws=draws, sampled=sampled, future=future, rho=None
+            )
         return parts
 
     def by_rho(self, level: float, truth: Bools | None) -> pd.DataFrame:
@@ -152,14 +167,14 @@ class Answers:
     ----------
     table
         The contents of ``answers.csv``.
-    profit_bias
-        Why the profit may be biased, if it may.
+    profit_note
+        Why the profit has no range, if it has none.
     draws
         How many of the headline's draws were used.
     """
 
     table: pd.DataFrame
-    profit_bias: str = ""
+    profit_note: str = ""
     draws: int = 0
 
 
@@ -205,7 +220,8 @@ def thinned_for_answers(fit: AnyImputer, least: int = 0) -> AnyImputer:
 def _measured(question: Question, fit: Imputer, kinds: Sequence[Measures]) -> Measured:
     # An inference allows for chance itself, and resampling would count that twice.
     own, sampled, future = [question.infer(kinds[0])] * 3 if question.infer else kinds
-    return Measured(question, fit, own, sampled, future, fit.rho_of_draws)
+    few = tallies(question.measure, fit.log, future)
+    return Measured(question, fit, own, sampled, future, fit.rho_of_draws, few)
 
 
 def _completed(fit: Imputer, in_money: bool) -> Iterator[Population]:

@@ -39,7 +39,7 @@ def evaluation_page(findings: Findings) -> str:
         "evaluation.html",
         definitions=opening.definitions(findings),
         unconverged=[run for run, d in findings.runs.items() if not d.converged],
-        advice=convergence_advice(findings.runs, findings.headline),
+        advice=convergence_advice(findings.runs, findings.model),
         opening=opening.opening(findings),
         books=list(opening.books_table(findings)),
         swaps=list(opening.swaps_table(findings)),
@@ -86,7 +86,7 @@ def _sections(findings: Findings) -> dict[str, Iterable[Block]]:
 
 def _has_priors(findings: Findings) -> bool:
     return findings.headline is not None and bool(
-        findings.priors.get(findings.headline) or findings.stages.in_use
+        findings.priors.get(str(findings.model)) or findings.stages.in_use
     )
 
 
@@ -156,13 +156,14 @@ def _reading_guide(findings: Findings) -> Iterator[Block]:
         how = caveats.get("approximate") or caveats.get("outside")
         approximate = f" ({how})" if how else ""
         unhidden = ", which assumes that nothing is hidden" if "nothing-hidden" in caveats else ""
+        scaled = ", and scaled to your own assumption" * (headline != findings.model)
         swept = (
             "It spans all the swept assumptions, and the figure before it is only their average."
         )
         yield aside(
-            f"Unknown outcomes are estimated by the model {headline}{approximate}{unhidden}. A "
-            f"figure in brackets is its {words.range} for new cases from the same source, if the "
-            "model is right.",
+            f"Unknown outcomes are estimated by the model {findings.model}{approximate}{unhidden}"
+            f"{scaled}. A figure in brackets is its {words.range} for new cases from the same "
+            "source, if the model is right.",
             swept if "swept" in caveats and findings.has_sweep else "",
             f"The {words.rate} counts {words.events} among accepted cases only.",
             "answers.csv also has ranges for the log's own cases.",
@@ -171,8 +172,8 @@ def _reading_guide(findings: Findings) -> Iterator[Block]:
             yield caution(f"This log leaves {headline} unidentified: its figures echo its priors.")
         if findings.doubts():
             yield caution(
-                "A check failed, so the model's figures below may be wrong by more than their "
-                "ranges show. They do not overrule the verdict."
+                "A check failed, so the model's figures below are in doubt, and any range that it "
+                "spoils is withheld. They do not overrule the verdict."
             )
     if len(findings.policies) > _MOST_POLICIES_IN_DETAIL:
         yield aside(

@@ -9,6 +9,7 @@ import pandas as pd
 
 from selective_eval.cfbi.priors import Priors
 from selective_eval.cfbi.sampling.diagnostics import Diagnostics
+from selective_eval.checks.verdict import ASSIGNMENT_CHECKS
 from selective_eval.core import Check, InputError, Verdict, unknown_name
 from selective_eval.core.records import Caveat, Vocabulary, failed_for
 from selective_eval.log.decision_log import DecisionLog
@@ -38,6 +39,8 @@ class Findings:
         Each policy's kind, by name; and the policies that were added after the fit.
     caveats
         For each method that ran, what qualifies its figures.
+    model
+        The headline, or the model beneath it where the user states an assumption.
     models, runs
         The hidden-confounder fits, the sweep included; and each sampler run's diagnostics.
     deciders_failures
@@ -51,6 +54,8 @@ class Findings:
     instruments, assignment_holds
         The columns that alone identify the hidden correlation; and whether there are deciders, with
         no sign that cases reached them other than at random.
+    assumes_a_multiple
+        Whether more than a hidden signal sets the refused cases' risk.
     group_fits
         The groups that have a fit of their own.
     answers, predictive
@@ -67,6 +72,7 @@ class Findings:
     caveats: Mapping[str, Mapping[Caveat, str]]
     skipped: Mapping[str, str]
     headline: str | None
+    model: str | None
     identified: bool
     fits: Mapping[str, OutcomeModel]
     models: Sequence[OutcomeModel]
@@ -89,6 +95,7 @@ class Findings:
     estimated_rho: Sequence[float] | None
     instruments: Sequence[str]
     assignment_holds: bool
+    assumes_a_multiple: bool
     group_fits: Sequence[str]
     by_age: pd.DataFrame | None = None
     answers: Answers | None = None
@@ -144,10 +151,15 @@ class Findings:
         """The failed checks that bear on a verdict's figures, or on any policy's."""
         policies = (verdict.policy, verdict.baseline) if verdict else self.policies
         failed = set(failed_for(self.checks, *policies))
-        # A swept headline allows for too little spread in leniency, and rules alone need none.
-        fit = self.fits.get(str(self.headline))
+        # A swept headline does not compare the deciders, and rules alone need no comparison.
+        fit = self.fits.get(str(self.model))
         swept = fit is self.sweep or (fit is not None and fit.signal is None)
-        return failed - {"leniency-spread"} if swept else failed
+        allowed_for = {"leniency-spread", *(ASSIGNMENT_CHECKS if self._is_pooled else ())}
+        return failed - allowed_for if swept else failed
+
+    @property
+    def _is_pooled(self) -> bool:
+        return "pooled" in self.caveats.get(str(self.model), ())
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,11 @@ def figures(row: Any) -> tuple[float, float, float]:
     return row.estimate, row.lower, row.upper
 
 
+def at_most(rows: Any) -> Any:
+    """The upper ends of some ranges, or the estimates where those are withheld."""
+    return np.fmax(rows["upper"], rows["estimate"])
+
+
 def per_thousand(*values: float, sign: bool = False) -> str:
     """Write a share of all cases, with its interval if one is given, as a count in 1,000."""
     return number(*(1000 * value for value in values), sign=sign)

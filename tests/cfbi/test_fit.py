@@ -130,10 +130,9 @@ def test_an_unseen_decider_is_drawn_from_the_population(fit):
     rows = pd.DataFrame({"x": [0.0, 0.0], "decider": ["D1", "newcomer"]})
     with pytest.raises(InputError, match=r"'newcomer'.*new_deciders=True"):
         fit.predict(rows)
-    # The doubt about the unreached falls on the refused alone, and so depends on who decides.
-    fit = with_draws(
-        fit, fit.posterior.assign(unreached_shift=0 * fit.posterior["failure_intercept"])
-    )
+    # Two kinds of doubt fall on the refused alone, and so depend on who decides.
+    none = 0 * fit.posterior["failure_intercept"]
+    fit = with_draws(fit, fit.posterior.assign(unreached_shift=none, expert_shift=none))
     predicted = fit.predict(rows, new_deciders=True)
     known, new = predicted["refusal"].std(DRAWS)
     assert new > 2 * known

@@ -110,7 +110,7 @@ def test_a_cutoff_for_a_target_bad_rate():
         assert rows.loc[name, column] <= 0.05
         looser = curve["acceptance_rate"] > rows.loc[name, "acceptance_rate"]
         assert (curve.loc[looser, column] > 0.05).all()
-    no_amounts = quick(book(600), scores="good").cutoffs(target_bad_rate=0.1)
+    no_amounts = quick(book(600), scores="good", **CUTOFF).cutoffs(target_bad_rate=0.1)
     assert no_amounts["subject"].tolist() == ["target", "target-assured", "today"]
 
 

@@ -5,12 +5,15 @@ import pytest
 from scipy.optimize import minimize
 
 import selective_eval as se
-from selective_eval.checks.hiding import multiples_if_hidden, top_of_the_sweep
+from selective_eval.checks.hiding import multiples_if_hidden
 from selective_eval.core.regression import fit_slopes
 from selective_eval.outcomes.stages import Stages
 from selective_eval.policy.logistic import logistic_probabilities
 from tests.lending.books import CUTOFF, ROLES, book, check_named, decided, lender, quick
 from tests.questions.worlds import cell
+
+# These books bend further than the real ones to which the default priors are fitted.
+STEEP = {"priors": {"extrapolation": {"bend": "Normal(mu=0.15, sigma=0.6)"}}}
 
 
 def swap_ins(evaluation):
@@ -22,9 +25,16 @@ def statuses(table, **roles):
 
 
 def test_the_range_holds_a_bend_that_the_booked_loans_do_not_show():
-    rows = [swap_ins(quick(book(seed=seed), scores="noise", **CUTOFF)) for seed in range(6)]
+    rows = [swap_ins(quick(book(seed=s), scores="noise", **CUTOFF, **STEEP)) for s in range(6)]
     assert sum(row["lower"] <= row["truth"] <= row["upper"] for row in rows) >= 5
     assert np.mean([row["upper"] - row["lower"] for row in rows]) < 0.45
+
+
+def test_the_default_range_is_narrower_and_holds_where_risk_goes_straight_on():
+    rows = [swap_ins(quick(book(seed=s, bend=0), scores="noise", **CUTOFF)) for s in range(6)]
+    assert sum(row["lower"] <= row["truth"] <= row["upper"] for row in rows) >= 5
+    vague = swap_ins(quick(book(bend=0), scores="noise", **CUTOFF, **STEEP))
+    assert rows[0]["upper"] - rows[0]["lower"] < vague["upper"] - vague["lower"]
 
 
 def test_only_a_challenger_that_knows_more_is_better():
@@ -59,7 +69,7 @@ def test_overrides_never_speak_for_the_other_declined_but_a_trial_does():
     table = book(6_000)
     declined = table["ok"] == 0
     best = declined & (table["good"] < table["good"][declined].quantile(0.08))
-    picked = swap_ins(quick(decided(table, ~declined | best), scores="noise", **CUTOFF))
+    picked = swap_ins(quick(decided(table, ~declined | best), scores="noise", **CUTOFF, **STEEP))
     assert table["truth"][best].mean() < 0.1 < picked["lower"] < picked["truth"] < picked["upper"]
     trial = declined & (np.arange(len(table)) % 3 == 0)
     tried = decided(table, ~declined | trial).assign(t=trial)
@@ -210,8 +220,6 @@ def test_hiding_a_feature_matches_a_refit_without_it_and_sets_the_sweep():
         refused_risk(["a", "b", "good"]) / refused_risk(["a", "b"]), rel=0.1
     )
     assert found["a"] == pytest.approx(1, abs=0.03)
-    usual = top_of_the_sweep(Stages.of(se.DecisionLog(table, **ROLES)))
-    assert top_of_the_sweep(Stages.of(log)) > usual == 0.5
 
 
 def test_the_raised_cutoff_shows_a_bend_inside_the_book():

@@ -188,11 +188,12 @@ def test_a_book_with_hardly_a_mature_loan_fails_follow_up():
     assert check_of(loans(2_000), "follow-up", **TIMED)["status"] == "pass"
 
 
-def test_a_vintage_that_has_worsened_asks_for_periods():
+def test_a_vintage_that_has_worsened_is_followed():
     table = loans(6_000).assign(opened=lambda t: np.where(t.index % 2, "2024-01-01", "2024-02-01"))
-    assert check_of(table, "follow-up", **TIMED, start="opened")["status"] == "pass"
+    steady = evaluated(table, **TIMED, start="opened").posterior["ageing_vintage"]
     table.loc[(table["bad"] == 1) & (table.index % 4 == 1), "opened"] = "2024-02-01"
-    assert "Give --period" in check_of(table, "follow-up", **TIMED, start="opened")["message"]
+    worse = evaluated(table, **TIMED, start="opened").posterior["ageing_vintage"]
+    assert steady.quantile(0.01) < 0 < min(steady.quantile(0.99), worse.quantile(0.01))
 
 
 def test_offers_that_were_not_taken_up_are_counted_apart():

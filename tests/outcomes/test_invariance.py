@@ -29,7 +29,8 @@ def assert_alike(first, second):
     """Within a quarter of the range, which is what drawing again can move a figure."""
     first, second = figures(first), figures(second)
     room = np.maximum(*(one["upper"] - one["lower"] for one in (first, second))) / 4 + 1e-6
-    assert (abs(first["estimate"] - second["estimate"]) <= room).all()
+    assert first["lower"].isna().equals(second["lower"].isna())
+    assert (abs(first["estimate"] - second["estimate"]) <= room)[room.notna()].all()
 
 
 @few

@@ -63,7 +63,8 @@ def test_each_case_has_one_status():
 
 @pytest.mark.parametrize("stage", STAGES)
 def test_a_stage_is_in_the_posterior_the_summary_the_file_and_the_report(stage, tmp_path):
-    found, defaults = pure(), se.default_priors(stage).to_dict()
+    on = PURE | {"not-taken-up"}
+    found, defaults = evaluated(book(*on), on), se.default_priors(stage).to_dict()
     names = {name for name in found.to_arviz().posterior.data_vars if name.startswith(stage)}
     assert names and names <= set(
         az.from_netcdf(found.save(tmp_path / "saved.nc")).posterior.data_vars
@@ -71,7 +72,9 @@ def test_a_stage_is_in_the_posterior_the_summary_the_file_and_the_report(stage, 
     assert found.summary()["priors"][stage].items() <= defaults.items()
     page = read(found)[1]
     assert f"Priors of {stage}" in page and any(name in page for name in names)
-    xr.testing.assert_equal(pure(priors={stage: defaults}).posterior, found.posterior)
+    xr.testing.assert_equal(
+        evaluated(book(*on), on, priors={stage: defaults}).posterior, found.posterior
+    )
 
 
 @pytest.mark.parametrize(
@@ -114,7 +117,9 @@ def test_a_spec_replaces_a_stages_prior(tmp_path):
 
 
 def test_the_report_tells_what_the_data_moved_from_what_they_did_not():
-    plain, with_proxy = (read(one)[1] for one in (evaluated(book("cut-off"), {"cut-off"}), pure()))
+    vague = {"priors": {"extrapolation": {"bend": "Normal(mu=0.15, sigma=0.6)"}}}
+    found = evaluated(book("cut-off"), {"cut-off"}, **vague), pure(**vague)
+    plain, with_proxy = (read(one)[1] for one in found)
     assert "extrapolation_bend its prior" in plain and "extrapolation_intercept the data" in plain
     assert (
         "extrapolation_bend its prior" not in with_proxy

@@ -59,6 +59,7 @@ def test_a_wanted_event_has_a_time_and_its_absence_has_none():
 @pytest.mark.parametrize("roles", [(), ("wanted",)])
 @pytest.mark.parametrize("options", [{}, {"proxy_age": None}])
 def test_a_young_proxy_has_had_less_time_to_show_an_event(roles, options):
+    options = options | {"proxy_selection": (1, 4)}  # The simulator's is in the middle of that.
     runs = (pure("horizon", "proxy", *roles, seed=s, **options) for s in range(1_000, 1_006))
     assert abs(np.mean([error("swap-in", *run) for run in runs])) < 0.025
 
@@ -145,7 +146,9 @@ def test_a_pending_override_is_like_the_other_overrides():
         decided(table, (table["ok"] == 1) | overridden),
         overridden & (table.index % 5 == 0),
     )
-    found = quick(table.assign(bad=table["bad"].mask(pending)), scores="old", **CUTOFF).impute()
+    alike = {"missing": dict.fromkeys(["pending", "known_first"], "Normal(mu=0, sigma=0.01)")}
+    table = table.assign(bad=table["bad"].mask(pending))
+    found = quick(table, scores="old", **CUTOFF, priors=alike).impute()
     others = table.loc[overridden & ~pending, "truth"].mean()
     assert found.loc[pending, "failure_probability"].mean() == pytest.approx(others, abs=0.03)
 

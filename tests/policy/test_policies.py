@@ -10,7 +10,7 @@ from selective_eval.checks.results import check_direction, check_late_policy
 from selective_eval.log.known import KnownOutcomes
 from selective_eval.outcomes.imputer import summarise
 from selective_eval.policy.information import with_policies_as_terms
-from selective_eval.policy.policies import default_policy, read_policies
+from selective_eval.policy.policies import Policy, default_policy, read_policies
 from selective_eval.policy.ranking import acceptance_shares
 
 
@@ -104,12 +104,16 @@ def test_only_scores_that_may_know_more_become_terms(table, log):
 
 def test_a_late_score_fails_only_if_it_knows_more(table, log):
     informed = check_late_policy(
-        log, KnownOutcomes.observed(log), "s", (table["x"] + 0.5 * table["true_z"]).to_numpy()
+        log,
+        KnownOutcomes.observed(log),
+        Policy("s", (table["x"] + 0.5 * table["true_z"]).to_numpy()),
     )
     assert informed.status == "fail"
     noises = np.random.default_rng(77).normal(size=(30, 2_000))
     alarms = [
-        check_late_policy(log, KnownOutcomes.observed(log), "s", table["x"].to_numpy() + n).status
+        check_late_policy(
+            log, KnownOutcomes.observed(log), Policy("s", table["x"].to_numpy() + n)
+        ).status
         for n in noises
     ]
     assert alarms.count("fail") <= 2

@@ -71,9 +71,11 @@ def test_a_large_log_is_thinned_without_losing_a_correlation(monkeypatch):
 def test_a_late_group_or_amount_is_flagged_only_if_it_knows_more():
     hidden = probit_table()["hidden"]
     assert "Biased" not in judged().fairness("score", groups="coin")["note"][0]
-    assert "Refit with it in --group" in judged().fairness("score", groups=hidden > 0)["note"][0]
+    assert "again with it in --group" in judged().fairness("score", groups=hidden > 0)["note"][0]
     assert "Biased" not in judged().cutoffs("score")["note"][0]
-    assert "Biased: the loss" in judged().cutoffs("score", loss=np.exp(hidden))["note"][0]
+    assert (
+        "No range is given: the loss" in judged().cutoffs("score", loss=np.exp(hidden))["note"][0]
+    )
 
 
 def test_series_are_matched_by_index():

@@ -30,7 +30,7 @@ def cases():
 @pytest.fixture(scope="module")
 def found(cases, evaluated):
     roles = {"features": "x", "groups": "group", "truth": "true_failed"}
-    return evaluated(cases, **roles, disparity="group", rates=0.5)
+    return evaluated(cases, **roles, random_assignment=True, disparity="group", rates=0.5)
 
 
 def only(rows, **equal):

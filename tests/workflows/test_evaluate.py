@@ -29,7 +29,7 @@ def test_every_method_runs_by_default_in_the_contracted_columns(evaluation):
     curve = evaluation.curve
     contract = ["policy", "method", "acceptance_rate", "failure_rate", "lower", "upper"]
     assert list(curve.columns[:6]) == contract
-    assert set(curve["method"]) == set(METHODS) - {"proxy-range", "extrapolation"}
+    assert set(curve["method"]) == set(METHODS) - {"proxy-range", "extrapolation", "stated"}
     assert evaluation.headline == "cfbi-flexible"
     assert np.isnan(rows_of(evaluation, "contraction").loc[1.0, "failure_rate"])
     np.testing.assert_allclose(curve["bad_rate"], curve["failure_rate"] / curve["acceptance_rate"])
@@ -105,7 +105,7 @@ def test_a_score_that_knows_more_enters_the_model_and_is_judged_rightly(roles):
 def test_with_no_decider_the_correlation_is_assumed_and_the_interval_is_an_envelope(table, roles):
     result = evaluate(table, **roles | {"decider": None}, methods=["cfbi-probit", "cfbi"], **QUICK)
     sweep, at_rate = result.sensitivity, result.at_incumbent_rate.set_index("method")
-    assert list(sweep["rho"]) == [0, 0.17, 0.33, 0.5]
+    assert list(sweep["rho"]) == [0, 0.3, 0.6, 0.9]
     assert sweep["risk_ratio"].iloc[0] == pytest.approx(1)
     assert sweep["risk_ratio"].is_monotonic_increasing
     envelope = at_rate.loc["cfbi-probit", ["lower", "upper"]].tolist()
@@ -255,7 +255,9 @@ def test_a_subsample_is_named_and_saved_and_agrees_with_the_whole_log(roles, mon
     assert "took a weighted subsample" in quick.report(tmp_path / "page.html").read_text("utf-8")
 
 
-def test_the_answers_come_from_a_model_that_converged(table, roles, monkeypatch, tmp_path):
+def test_a_headline_that_did_not_converge_leaves_only_the_ranges_that_need_no_model(
+    table, roles, monkeypatch, tmp_path
+):
     judge = Diagnostics.of
 
     def failing_the_flexible(posterior, stats):
@@ -263,22 +265,13 @@ def test_the_answers_come_from_a_model_that_converged(table, roles, monkeypatch,
 
     monkeypatch.setattr(Diagnostics, "of", failing_the_flexible)
     monkeypatch.setattr(Run, "deserves_another_try", False)
-    methods = ["cfbi-flexible", "cfbi-probit"]
-    result = evaluate(table, **roles, methods=methods, sampler={"chains": 2}, progress=False)
-    said = "come from cfbi-probit, which did converge"
-    assert result.headline == load(result.save(tmp_path / "saved.nc")).headline == "cfbi-probit"
-    assert (result.swaps()["method"] == "cfbi-probit").all()
-    assert said in result.report(tmp_path / "page.html").read_text("utf-8")
-
-
-@pytest.mark.parametrize(("hidden_noise", "warned"), [(0, True), (1, False)])
-def test_a_correlation_at_its_bound_is_flagged(roles, hidden_noise, warned):
-    (x, z, noise), decider = np.random.default_rng(0).normal(size=(3, 3_000)), np.arange(3_000) % 10
-    accepted = x + z < np.linspace(-1, 2, 10)[decider]
-    failed = np.where(accepted, x + z + hidden_noise * noise > 0, np.nan)
-    table = pd.DataFrame({"x": x, "decider": decider, "accepted": accepted, "failed": failed})
-    result = evaluate(table, **roles, scores="x", methods="cfbi-probit", **QUICK)
-    assert any(check.name == "rho-bound" for check in result.checks) == warned
+    methods = ["cfbi-flexible", "cfbi-probit", "robust-range"]
+    result = evaluate(table, **roles, methods=methods, progress=False)
+    assert result.headline == load(result.save(tmp_path / "saved.nc")).headline == "cfbi-flexible"
+    ends = result.at_incumbent_rate.set_index("method")["upper"]
+    assert np.isnan(ends["cfbi-flexible"]) and ends["robust-range"] > 0
+    assert result.swaps().set_index("subject")["upper"].isna()["swap-in"]
+    assert "ranges are withheld" in result.report(tmp_path / "page.html").read_text("utf-8")
 
 
 def test_thousands_of_strata_are_pooled_and_only_dense_methods_refuse_them():

@@ -44,6 +44,7 @@ _PRIORS = {
     # Strict deciders who guess would excuse any rho, so that side gets the least room.
     "skill_trend": "Normal(mu=-0.04, sigma=0.1)",
     "unreached_shift": "Normal(mu=0, sigma=1.25)",
+    "expert_excess": "HalfNormal(sigma=0.15)",
 }
 # The bulk of the hidden signal spans this many logits of refusal. With the logistic noise, that
 # makes one probit unit.
@@ -64,6 +65,7 @@ _SKILL_INFORMATION = 0.3
 _ATTENTION_CAP, _CAP_WIDTH = 1.015, 0.05
 # Deciders who differ by much less than this are all taken to be near the best.
 _SMALL_SPREAD = 0.2
+_NEAR_THE_BOUND, _BOUND_WIDTH = 0.93, 0.01
 # A trial of this many refused cases reaches those whom nobody accepts.
 _TELLING_TRIAL = 50
 
@@ -102,6 +104,9 @@ def _build(model: "Builder") -> None:
     ]
     model.observe(equations, pt.concatenate(shape))
     _beyond_reach(model, strictness, attention, typical)
+    # Near its bound rho cannot rise to offset the lapses and lumps, each of which lowers the risk.
+    near_bound = pt.sigmoid((rho - _NEAR_THE_BOUND) / _BOUND_WIDTH)
+    pm.Deterministic("expert_shift", failure_unit * model.variable("expert_excess") * near_bound)
 
 
 def _failure_intercept(model: "Builder", slopes: Tensor) -> Tensor:
@@ -226,18 +231,24 @@ def _refusal_given_z(draw: Draw, z: Floats) -> Floats:
 
 def _unreached(draw: Draw) -> tuple[Floats, float]:
     """Each case's predictor of refusal before a very lenient decider, and the shift beyond them."""
-    intercepts, lenient, shift = draw.beyond_likelihood
+    intercepts, lenient, shift, _ = draw.beyond_likelihood
     return draw.a + (lenient - intercepts)[draw.decider], shift.item()
 
 
+def _expert_shift(draw: Draw) -> float:
+    return draw.beyond_likelihood[-1].sum()
+
+
 def _failure_if_refused(draw: Draw) -> Floats:
-    return failure_if_refused((draw.a, draw.b, draw.decider), draw.shape, *_unreached(draw))
+    b = draw.b + _expert_shift(draw)
+    return failure_if_refused((draw.a, b, draw.decider), draw.shape, *_unreached(draw))
 
 
 def _failure_given_z(draw: Draw, z: Floats, refused: Ints) -> Floats:
     (nodes, u, v, _, floor, _), (lenient, shift) = _classes(draw.shape), _unreached(draw)
     unreached = (refused > 0) & (lenient + np.interp(z, nodes, u) > 0)
-    return floor + (1 - floor) * expit(draw.b + np.interp(z, nodes, v) + shift * unreached)
+    shifts = shift * unreached + _expert_shift(draw) * (refused > 0)
+    return floor + (1 - floor) * expit(draw.b + np.interp(z, nodes, v) + shifts)
 
 
 def _new_deciders(
@@ -262,7 +273,7 @@ FLEXIBLE = Model(
     refusal_given_z=_refusal_given_z,
     failure_given_z=_failure_given_z,
     failure_if_refused=_failure_if_refused,
-    beyond_likelihood=("refusal_intercept", "lenient_intercept", "unreached_shift"),
+    beyond_likelihood=("refusal_intercept", "lenient_intercept", "unreached_shift", "expert_shift"),
     new_deciders=_new_deciders,
     refusal_intercepts=("refusal_intercept", "lenient_intercept"),
     about_several_deciders=("decider_scale", "skill_scale", "skill_trend"),

@@ -96,7 +96,8 @@ def leading_methods(findings: Findings) -> list[str]:
         for name in ran
         if METHODS[name].bounds and not {*findings.caveats[name]} - {"open-cases"}
     ]
-    return [findings.headline, *standing[:1], *(m for m in ran if m == LABELLED_ONLY.name)]
+    models = dict.fromkeys([findings.headline, str(findings.model)])
+    return [*models, *standing[:1], *(m for m in ran if m == LABELLED_ONLY.name)]
 
 
 def method_name(findings: Findings, method: str) -> str:

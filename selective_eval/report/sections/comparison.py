@@ -8,7 +8,15 @@ import pandas as pd
 from selective_eval.core import DECIDERS
 from selective_eval.report.charts import answers as charts
 from selective_eval.report.findings import Findings, difference_row, rows_of
-from selective_eval.report.numbers import figures, if_known, per_thousand, percent, ranged, whole
+from selective_eval.report.numbers import (
+    at_most,
+    figures,
+    if_known,
+    per_thousand,
+    percent,
+    ranged,
+    whole,
+)
 from selective_eval.report.page import Block, aside, chart, heading, table, text
 from selective_eval.report.words import Words, capitalised, named
 
@@ -118,11 +126,11 @@ def trial(findings: Findings, policy: str) -> Iterator[Block]:
             "Difference known to within, per 1,000": [
                 f"±{per_thousand(width / 2)}" for width in sizes["width"]
             ],
-            "Cases to accept": np.ceil(sizes["upper"]).map(whole),
-            f"Expected to {words.bad}": rows_of(rows, quantity="trial_failures")["upper"].map(
+            "Cases to accept": np.ceil(at_most(sizes)).map(whole),
+            f"Expected to {words.bad}": at_most(rows_of(rows, quantity="trial_failures")).map(
                 whole
             ),
-            "Or, drawn from all refused cases": np.ceil(untargeted["upper"]).map(whole),
+            "Or, drawn from all refused cases": np.ceil(at_most(untargeted)).map(whole),
         }
     )
     yield aside(

@@ -9,10 +9,10 @@ import pandas as pd
 from selective_eval.core import quoted
 from selective_eval.core.records import DECIDERS, Check, Verdict, Vocabulary
 from selective_eval.log.roles import FILE_OF_ORIGIN
-from selective_eval.methods.registry import METHODS, ROBUST_RANGE, WORST_CASE
+from selective_eval.methods.registry import METHODS, ROBUST_RANGE, STATED, WORST_CASE
 from selective_eval.report.charts import curves, evidence
 from selective_eval.report.findings import Findings, difference_row, rows_of
-from selective_eval.report.numbers import figures, per_thousand, percent, ranged, whole
+from selective_eval.report.numbers import at_most, figures, per_thousand, percent, ranged, whole
 from selective_eval.report.page import Block, chart, table
 from selective_eval.report.sections.profit import recommended_cutoff, target
 from selective_eval.report.sections.timing import within_horizon
@@ -42,7 +42,7 @@ _GISTS = {
 
 _AHEAD = ("better", "better-under-assumption")
 _TO_MEND = {"leakage", "score-information", "in-sample", "overlap", "few-clusters", "repeated-ids"}
-_TO_MEND |= {"pending-outcomes", "follow-up", "trial"}
+_TO_MEND |= {"pending-outcomes", "follow-up", "trial", "weights", "stated-assumption"}
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,8 @@ def main_chart(findings: Findings) -> Block:
     words = findings.words
     if leans_on_a_multiple(findings.lead):
         return chart(evidence.evidence(findings), evidence.caption(findings))
-    shaded = f"The band is the model's {words.range}." if findings.headline else ""
+    has_band = findings.headline and not _withheld(findings, findings.lead)
+    shaded = f"The band is the model's {words.range}." if has_band else ""
     drawn = curves.leading_methods(findings) if len(findings.policies) == 1 else []
     keys = (f"{named(m)} {METHODS[m].caption}." for m in drawn if METHODS[m].caption)
     return chart(curves.curve(findings), f"{words.count}.", words.better, shaded, *keys)
@@ -191,7 +192,26 @@ def _the_number(findings: Findings, verdict: Verdict) -> list[str]:
         f"{percent(*figures(own))}.",
         f"That is a change of {change} {words.events} per 1,000 cases.",
         words.better,
+        _beside_the_default(findings, verdict),
+        _withheld(findings, verdict),
     ]
+
+
+def _beside_the_default(findings: Findings, verdict: Verdict) -> str:
+    if findings.headline != STATED.name:
+        return ""
+    rows = rows_of(findings.at_deciders_rate, policy=verdict.policy, method=findings.model)
+    row = findings.words.curve(rows).iloc[0]
+    rate = percent(*np.divide(figures(row), row["acceptance_rate"]))
+    return (
+        f"Those figures take your own assumption. By default, its {findings.words.rate} is {rate}."
+    )
+
+
+def _withheld(findings: Findings, verdict: Verdict) -> str:
+    if verdict.future_lower is not None or not np.isnan(verdict.difference or 0).any():
+        return ""
+    return "The model's ranges are withheld, as they would rest on an assumption that has failed."
 
 
 def _without_a_model(findings: Findings, verdict: Verdict) -> list[str]:
@@ -238,6 +258,8 @@ def _limits(findings: Findings, verdict: Verdict) -> Iterator[str]:
             "The log names no deciders, so what they knew beyond it (the hidden confounding) "
             "cannot be learnt from the data, only assumed."
         )
+    elif not findings.assignment_holds and not findings.identified:
+        yield "Deciders saw unlike cases, so what they knew beyond the log is assumed, not learnt."
     elif not findings.identified:
         yield (
             "The deciders differ too little in leniency to show what they knew beyond the log, "
@@ -252,7 +274,9 @@ def _bounds(findings: Findings, verdict: Verdict) -> Iterator[str]:
     rows = rows_of(findings.at_deciders_rate, policy=verdict.policy, method=method.name)
     assumes_nothing = method is WORST_CASE and not findings.caveats.get(method.name)
     how = "no assumption at all" if assumes_nothing else "no model of the refused"
-    for span in ranged(words.curve(rows), per_thousand) if findings.headline else ():
+    for span in (
+        ranged(words.curve(rows.dropna(subset="lower")), per_thousand) if findings.headline else ()
+    ):
         yield f"With {how}, it has {span} {words.events} per 1,000 cases."
 
 
@@ -286,7 +310,7 @@ def _trial(row: pd.Series, words: Words) -> str:
     if not row["rows"]:
         return ""
     return (
-        f"To find out, accept at random {np.ceil(row['upper']):,.0f} {words.own.refused} cases "
+        f"To find out, accept at random {np.ceil(at_most(row)):,.0f} {words.own.refused} cases "
         "that it would take, where that is lawful and safe. They would give the difference to "
         f"within ±{per_thousand(row['width'] / 2)} per 1,000."
     )

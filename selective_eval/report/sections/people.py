@@ -117,8 +117,8 @@ def caseloads(findings: Findings, policy: str) -> Iterator[Block]:
     yield text(
         f"On each decider's own caseload, and accepting as many, {named(policy)} comes out ahead "
         f"of {wins:,} and behind {losses:,} of the {len(changes):,} deciders with at least "
-        f"{FEWEST_ROWS_SHOWN} cases. For the other {len(changes) - wins - losses:,}, the range "
-        "includes no change. Small caseloads are mostly luck, so this is no ranking of people."
+        f"{FEWEST_ROWS_SHOWN} cases. For the other {len(changes) - wins - losses:,}, no "
+        "difference is shown. Small caseloads are mostly luck, so this is no ranking of people."
     )
     caption = f"What the policy would change on each decider's caseload. {words.better}"
     yield chart(charts.caseloads(findings, policy), caption)

@@ -17,6 +17,7 @@ _MEANINGS = {
     "extrapolation": "The booked cases' regression, and what is added to the log-odds of the cases "
     "that a rule declines.",
     "ageing": "When cases fail or close, in log-odds for each span of age.",
+    "missing": "What is added to the log-odds of accepted cases with no outcome and no age.",
     "proxy": "How the proxy errs, who has one, and how far it corrects the refused cases.",
     "losses": "The share of its exposure that a failure loses.",
 }
@@ -26,7 +27,7 @@ _MUCH_NARROWER, _HARDLY_NARROWER, _HARDLY_SHIFTED = 0.5, 0.85, 0.1
 
 def priors(findings: Findings) -> Iterator[Block]:
     """The headline's hidden signal, and then each other stage."""
-    fit, level = findings.fits[str(findings.headline)], findings.words.level
+    fit, level = findings.fits[str(findings.model)], findings.words.level
     posterior = fit.posterior
     if fit.sampled and (stated := charts.scalars_with_priors(fit.sampled)):
         yield heading("The hidden signal")

@@ -66,8 +66,8 @@ def cutoff(findings: Findings, policy: str) -> Iterator[Block]:
     """The chosen cut-offs beside today's decisions, and the whole curve."""
     words = findings.words
     chosen, curve = (findings.answer(name, policy=policy) for name in ("cutoffs", "profit"))
-    if findings.answers and findings.answers.profit_bias:
-        yield caution(findings.answers.profit_bias)
+    if findings.answers and findings.answers.profit_note:
+        yield caution(findings.answers.profit_note)
     yield text(recommended_cutoff(findings, policy), target(findings, policy))
     first = rows_of(chosen, quantity="bad_rate")
     regret = if_known("Most forgone", first, "regret", per_thousand)
@@ -96,11 +96,9 @@ def recommended_cutoff(findings: Findings, policy: str) -> str:
     stakes = f"If a good outcome earns {gain} and a bad one costs {loss},"
     if extra["keeps_today"].iloc[0]:
         return f"{stakes} no cut-off of {named(policy)} is shown to earn more than today."
-    is_biased = findings.answers and findings.answers.profit_bias
-    bias = " That figure is biased: see the cut-off's section." if is_biased else ""
     return (
         f"{stakes} the recommended cut-off is {_where(findings, extra.iloc[0])}. It changes "
-        f"today's profit by {ranged(extra, per_thousand, sign=True)[0]} per 1,000 cases.{bias}"
+        f"today's profit by {ranged(extra, per_thousand, sign=True)[0]} per 1,000 cases."
     )
 
 

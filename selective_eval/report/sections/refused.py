@@ -23,7 +23,9 @@ def evidence(findings: Findings) -> Iterator[Block]:
     """Each policy's assumed range and break-even, beside what the log shows of such ratios."""
     assumed = [one for one in findings.verdicts.values() if one.assumed_risk_ratios]
     roles = findings.log.roles
-    whose = "refused cases that it alone accepts" if roles.corrects_models else "refused cases"
+    whose = (
+        "refused cases that it alone accepts" if findings.assumes_a_multiple else "refused cases"
+    )
     yield text(
         f"A policy's figures turn on how many times as likely the {whose} are to "
         f"{findings.words.bad} as similar accepted cases suggest.",
@@ -44,7 +46,7 @@ def evidence(findings: Findings) -> Iterator[Block]:
         yield text(
             f"As a test, the outcomes of the riskiest {raised.cases:,} accepted cases were hidden "
             f"and predicted from the rest. The model said that {percent(raised.predicted)} would "
-            f"{findings.words.bad}, and {percent(raised.observed)} did. The range allows for it."
+            f"{findings.words.bad}, and {percent(raised.observed)} did."
         )
     if len(known := yardsticks(findings, _MOST_FEATURES_LISTED)):
         yield table({"Evidence from this log": known.index, "Multiple": known.map(_times)})

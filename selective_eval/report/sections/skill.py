@@ -17,7 +17,7 @@ def skill(findings: Findings) -> Iterator[Block]:
     every = findings.answer("skill")
     overall = {r.quantity: figures(r) for r in rows_of(every, subject=ALL_DECIDERS).itertuples()}
     if not findings.assignment_holds:
-        yield caution("Deciders saw unlike cases, so what looks like skill here may be that.")
+        yield caution("Deciders saw unlike cases, which can pass for skill, so no range is given.")
     if not findings.identified:
         yield caution(_ASSUMED, "The level of skill follows from the assumption.")
     yield text(

@@ -1,0 +1,77 @@
+"""Ranges for a share that rests on few failures, or few successes.
+
+The bootstrap reweights only what was seen, so it is sure that a set with no failure never has one.
+There the exact binomial range of Clopper and Pearson (1934) is used, if it is wider.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import betaincinv
+
+from selective_eval.core import Floats
+from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.derived import exposures, shuffled_positions
+from selective_eval.questions.population import MOST_DRAWS_IN_A_BLOCK, Population
+
+# The quantities that are a weighted sum of outcomes.
+_SUMS = {"bad_rate", "baseline_bad_rate", "failure_rate", "baseline_failure_rate"}
+_SUMS |= {"accepted_against", "refused_against", "loss_rate", "total_loss"}
+_FEW, _TOSSES = 5, 100
+Measure = Callable[[Population], Mapping[str, Floats]]
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """For each subject, a quantity's value if every case failed, and its effective cases."""
+
+    if_all_fail: Floats
+    cases: Floats
+
+    def exact_range(self, estimate: Floats, level: float) -> tuple[Floats, Floats]:
+        """NaN where failures and successes are both plentiful."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            failures = (self.cases * estimate / self.if_all_fail).clip(0, self.cases).round(9)
+            successes, tail = (self.cases - failures).round(9), (1 - level) / 2
+            lower = np.where(failures > 0, betaincinv(failures, successes + 1, tail), 0)
+            upper = np.where(successes > 0, betaincinv(failures + 1, successes, 1 - tail), 1)
+        scale = np.where(np.minimum(failures, successes) < _FEW, self.if_all_fail, np.nan)
+        return scale * lower, scale * upper
+
+
+def tallies(measure: Measure, log: DecisionLog, future: Mapping[str, Floats]) -> dict[str, Tally]:
+    """Count the cases behind each sum, by how it varies when coins decide their outcomes."""
+    names = [name for name in future if name in _SUMS]
+    if not names:
+        return {}
+    tops = measure(_with_outcomes(log, np.ones(len(log))))
+    names = [name for name in names if _may_be_few(future[name], tops[name][:, 0])]
+    if not names:
+        return {}
+    rng, shape = np.random.default_rng(0), (len(log), MOST_DRAWS_IN_A_BLOCK)
+    blocks = [
+        measure(
+            _with_outcomes(log, rng.integers(2, size=shape, dtype=bool)[shuffled_positions(log)])
+        )
+        for _ in range(_TOSSES // MOST_DRAWS_IN_A_BLOCK)
+    ]
+    found = {}
+    for name in names:
+        gaps = np.hstack([2 * block[name] - tops[name] for block in blocks])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            found[name] = Tally(tops[name][:, 0], tops[name][:, 0] ** 2 / (gaps**2).mean(axis=1))
+    return found
+
+
+def _may_be_few(draws: Floats, top: Floats) -> bool:
+    """A count of k varies by about its square root."""
+    room = np.minimum(draws.mean(axis=1), top - draws.mean(axis=1))
+    return bool(((top > 0) & (room**2 <= 2 * _FEW * draws.var(axis=1) + 1e-18)).any())
+
+
+def _with_outcomes(log: DecisionLog, outcomes: np.ndarray) -> Population:
+    cases = Population.of(log, outcomes)
+    return replace(
+        cases, lost=cases.outcomes * exposures(log)[:, None] if log.roles.exposure else None
+    )
