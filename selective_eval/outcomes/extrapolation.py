@@ -139,6 +139,12 @@ class Extrapolation(Stage):
         """Each case's chance of failing, if the booked cases' pattern simply carried on."""
         return expit(matrix(self._scales.of(cases)) @ self.mean[: len(self.booked_slopes)])
 
+    def error_of_total(self, cases: DecisionLog) -> float:
+        """The standard error of the failures that :meth:`like_the_booked` gives some cases."""
+        chances, booked = self.like_the_booked(cases), slice(len(self.booked_slopes))
+        gradient = (cases.weights * chances * (1 - chances)) @ matrix(self._scales.of(cases))
+        return float(np.sqrt(gradient @ self.covariance[booked, booked] @ gradient))
+
     def draw(
         self, like: xr.Dataset, signal: SignalFit | None, rng: np.random.Generator
     ) -> Variables:

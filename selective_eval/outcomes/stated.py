@@ -102,13 +102,21 @@ class StatedRisk:
         failures = log.weights @ (others * (log.status < Status.JUDGED)) + self._failures
         return (failures / log.weights.sum()).clip(1e-9, 1 - 1e-9)
 
+    @cached_property
+    def _error(self) -> float:
+        """The relative error of what like accepted cases suggest, which is only an estimate."""
+        log, stage, (weights, chances) = self.stages.log, self.stages.extrapolation, self._refused
+        of_level = (self.stages.known.expected.sum() + 1) ** -0.5
+        if stage is None:
+            return float(of_level)
+        declined = with_cases(log, log.cases[log.status == Status.DECLINED])
+        return float(max(of_level, stage.error_of_total(declined) / (weights @ chances)))
+
     def _log_prior(self) -> Floats:
         """Log-normal in the multiple, and logit-normal in the base rate."""
-        # The accepted cases' own bad rate is known only so well.
-        doubt = (self.stages.known.expected.sum() + 1) ** -0.5
         density, log_odds = np.zeros(len(_MULTIPLES)), logit(self._base_rates)
         if self.multiple:
-            density += _normal(np.log(_MULTIPLES), np.log(self.multiple), doubt)
+            density += _normal(np.log(_MULTIPLES), np.log(self.multiple), self._error)
         if self.base_rate:
             density += _normal(log_odds, logit(self.base_rate), _LEAST_SD)
         if not self.multiple:
