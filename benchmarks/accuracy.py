@@ -16,6 +16,7 @@ import pandas as pd
 
 import selective_eval as se
 from benchmarks.accuracy_tables import FEW_SEEDS, write_results
+from benchmarks.measure import RUNS
 from benchmarks.worlds import NEEDS_PUBLIC_DATA, WORLDS, World
 from selective_eval.core.outputs import write_csv
 from selective_eval.evaluate.settings import Analysis
@@ -26,7 +27,7 @@ from selective_eval.parallel.tasks import Task
 from selective_eval.parallel.workers import Workers
 from selective_eval.policy.ranking import acceptance_shares, failure_rates
 
-RUNS = Path(__file__).parent / "runs" / "accuracy"
+FOLDER = RUNS / "accuracy"
 RATES = np.arange(1, 10) / 10
 # Far fewer draws than the default, which adds a little noise to the ends of each interval.
 SAMPLER = {"chains": 1, "tune": 50, "draws": 200}
@@ -92,7 +93,7 @@ def run(options: argparse.Namespace) -> None:
     if options.data is None and set(names) & set(NEEDS_PUBLIC_DATA):
         raise SystemExit(f"--data is needed for the worlds {', '.join(NEEDS_PUBLIC_DATA)}.")
     calls = {
-        RUNS / f"{name}.{seed}.{part}.csv": partial(run_seed, name, seed, part, options.data)
+        FOLDER / f"{name}.{seed}.{part}.csv": partial(run_seed, name, seed, part, options.data)
         for part in options.part or PARTS
         for seed in range(PARTS[part])
         for name in names
@@ -123,7 +124,7 @@ def main() -> None:
     if options.action == "run":
         run(options)
     else:
-        write_results(pd.concat(map(pd.read_csv, sorted(RUNS.glob("*.csv"))), ignore_index=True))
+        write_results(pd.concat(map(pd.read_csv, sorted(FOLDER.glob("*.csv"))), ignore_index=True))
 
 
 if __name__ == "__main__":

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 import selective_eval as se
-from benchmarks.accuracy import RUNS, run_missing
+from benchmarks.accuracy import run_missing
 from benchmarks.judge_worlds import COURTS, true_impact, true_skills
-from benchmarks.measure import RESULTS
+from benchmarks.measure import RESULTS, RUNS
 from selective_eval.core.outputs import write_csv
 from selective_eval.parallel.workers import Workers
 
@@ -98,7 +98,7 @@ def main() -> None:
         name, table = "judges_recidivism.csv", recidivism(options.data)
     else:
         # No two runs share a seed, so that the worlds' figures are independent.
-        folder, worlds = RUNS.with_name("judges"), list(COURTS) * options.seeds
+        folder, worlds = RUNS / "judges", list(COURTS) * options.seeds
         calls = {folder / f"{k}.csv": partial(run_seed, world, k) for k, world in enumerate(worlds)}
         run_missing(calls, Workers(progress=True))
         name, table = "judges.csv", summarise(pd.concat(map(pd.read_csv, calls), ignore_index=True))

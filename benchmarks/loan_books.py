@@ -15,14 +15,13 @@ import selective_eval as se
 from benchmarks import loan_book_worlds as worlds
 from benchmarks.for_docs import COVERAGE, Panel, draw_dots, print_markdown, span
 from benchmarks.lending import ROLES, SAMPLER
-from benchmarks.measure import RESULTS, interval_score
+from benchmarks.measure import RESULTS, RUNS, interval_score
 from selective_eval.core.outputs import write_csv
 from selective_eval.evaluate.result import assessment_of
 from selective_eval.parallel.tasks import Task
 from selective_eval.parallel.workers import Workers
 from selective_eval.questions.sums import picks
 
-RUNS = Path(__file__).parent / "runs" / "loan_books"
 WORLDS = {
     **{
         f"ages {world} {timing}": partial(worlds.aged, world, timing)
@@ -172,7 +171,7 @@ def main() -> None:
         if options.world in world
     }
     paths = {
-        (world, seed): RUNS / f"{world}.{seed}.csv"
+        (world, seed): RUNS / "loan_books" / f"{world}.{seed}.csv"
         for world, count in counts.items()
         for seed in range(options.first_seed, options.first_seed + count)
     }

@@ -11,12 +11,11 @@ import numpy as np
 import pandas as pd
 
 import selective_eval as se
-from benchmarks.measure import RESULTS
+from benchmarks.measure import RESULTS, RUNS
 from selective_eval.core.outputs import write_csv
 from selective_eval.parallel.tasks import Task
 from selective_eval.parallel.workers import Workers
 
-RUNS = Path(__file__).parent / "runs" / "new_cases"
 ROWS, DECIDERS, RATE, RHO = 2_000, 10, 0.6, 0.4
 CASES_A_PERSON, GOOD_ACCOUNTS_KEPT = 4, 0.25
 DESIGNS = {
@@ -104,7 +103,11 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=200)
     parser.add_argument("--cores", type=int)
     options = parser.parse_args()
-    paths = {(d, seed): RUNS / f"{d}.{seed}.csv" for seed in range(options.seeds) for d in DESIGNS}
+    paths = {
+        (d, seed): RUNS / "new_cases" / f"{d}.{seed}.csv"
+        for seed in range(options.seeds)
+        for d in DESIGNS
+    }
     future = plainly(source(3_000_000, np.random.default_rng(0)))
     wanted = {key: path for key, path in paths.items() if not path.exists()}
     tasks = [Task(partial(run_seed, *key, future, path), key) for key, path in wanted.items()]

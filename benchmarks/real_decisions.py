@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.accuracy import RUNS, run_missing, run_one
+from benchmarks.accuracy import run_missing, run_one
 from benchmarks.for_docs import COVERAGE, FIGURES, Panel, draw_dots, print_markdown
-from benchmarks.measure import RESULTS
+from benchmarks.measure import RESULTS, RUNS
 from benchmarks.worlds import World
 from selective_eval.core.outputs import write_csv
 from selective_eval.evaluate.backtest import accuracy
@@ -122,7 +122,7 @@ def draw(runs: pd.DataFrame):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
-    folder, data = RUNS.with_name("real_decisions"), parser.parse_args().data
+    folder, data = RUNS / "real_decisions", parser.parse_args().data
     calls = {
         folder / f"{study}.{place}.{k}.csv": partial(run_resample, study, choice, k, data)
         for k in range(1 + RESAMPLES)

@@ -18,14 +18,13 @@ import pandas as pd
 
 import selective_eval as se
 from benchmarks.for_docs import print_markdown
-from benchmarks.measure import RESULTS
+from benchmarks.measure import RESULTS, RUNS
 from benchmarks.role_worlds import ROLES, World, headline, with_implied, world
 from selective_eval.core.outputs import write_csv
 from selective_eval.parallel.tasks import Task
 from selective_eval.parallel.workers import Workers
 from selective_eval.policy.ranking import acceptance_shares
 
-RUNS = Path(__file__).parent / "runs" / "role_pairs"
 PAIRS = list(combinations(ROLES, 2))
 SAMPLER = {"chains": 1, "draws": 300}
 FIGURES = ["estimate", "lower", "upper"]
@@ -133,7 +132,7 @@ def main() -> None:
     parser.add_argument("--cores", type=int)
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.rounds * len(PAIRS))
-    paths = {seed: RUNS / f"{seed}.csv" for seed in seeds}
+    paths = {seed: RUNS / "role_pairs" / f"{seed}.csv" for seed in seeds}
     if options.action == "table":
         tabulate(
             scored(

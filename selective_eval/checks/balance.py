@@ -30,8 +30,9 @@ def check_balance(log: DecisionLog) -> Check:
     are passed over.
     """
     found = _within_strata(log)
-    bands = [name for name in log.roles.strata if _merely_bands_a_number(log, name)]
-    if found.status == "fail" or not bands or log.roles.random_assignment:
+    if found.status == "fail" or log.roles.random_assignment:
+        return found
+    if not (bands := [name for name in log.roles.strata if _merely_bands_a_number(log, name)]):
         return found
     strata = tuple(name for name in log.roles.strata if name not in bands)
     if (unbanded := _within_strata(with_roles(log, strata=strata))).status != "fail":

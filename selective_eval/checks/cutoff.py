@@ -9,8 +9,8 @@ from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import fixed_sample
 from selective_eval.tables.frames import is_categorical
 
-# Beyond a cut-off, cases are accepted at most this many times as often as just inside it.
-_RARELY = 0.15
+# A kind of case has no like if it is accepted less than this many times as often as is usual.
+RARELY = 0.15
 # The cases on each side that show the jump, and the least share of the refused that it explains.
 _NEAREST_SHARE, _FEWEST_NEAR, _LEAST_EXPLAINED = 0.02, 30, 0.15
 _DENSER_IN_A_HEAP = 10
@@ -74,7 +74,7 @@ def _is_sharp(past: Floats, accepted: Bools) -> bool:
     outside = accepted[(past > 0) & (past <= ordered[first + near - 1])].mean()
     return bool(
         inside >= accepted.mean() / 2
-        and max(outside, accepted[past > 0].mean()) <= _RARELY * inside
+        and max(outside, accepted[past > 0].mean()) <= RARELY * inside
         and (past > 0).sum() >= _LEAST_EXPLAINED * (~accepted).sum()
     )
 

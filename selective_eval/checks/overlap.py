@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
-from selective_eval.checks.cutoff import as_flags, cutoff_on
+from selective_eval.checks.cutoff import RARELY, as_flags, cutoff_on
 from selective_eval.checks.trial import SMALLEST_TELLING_TRIAL
 from selective_eval.core import Bools, Check, Floats, Ints, group_means, quoted
 from selective_eval.core.records import Status, rounded
@@ -16,8 +16,6 @@ from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import fixed_sample
 from selective_eval.log.plain_terms import plain_terms, side_by_side
 
-# A kind of case has no like if it is accepted less than this many times as often as is usual.
-_RARELY = 0.15
 _WARNING_SHARE, _FAILING_SHARE = 0.15, 0.3
 _MOST = 0.6
 _FEWEST_CASES, _SMALLEST_KIND = 5, 20
@@ -119,7 +117,7 @@ class Support:
         matrix = matrix.round(6)
         leaf = tree.fit(matrix, self._accepted).apply(matrix)
         rates = group_means(leaf, self._accepted, self._weights)[leaf]
-        return ~self._accepted & (rates < _RARELY * self._accepted @ self._weights / len(leaf))
+        return ~self._accepted & (rates < RARELY * self._accepted @ self._weights / len(leaf))
 
 
 def find_support(log: DecisionLog, identified: bool = False) -> Support:

@@ -149,21 +149,30 @@ def _screened(study: Study) -> tuple[Study, list[Policy], list[Check]]:
     log, policies, cutoff = study.log, study.policies, evident_cutoff(study.log)
     if not cutoff and len(policies) == 1:
         return study, policies, []
-    leakage = check_leakage(_with_terms(study, policies), study.known)
-    offenders = set(leakage.details.get("offenders", ()))
-    own = {p.name: term_name(log, p) for p in policies if p.name not in log.roles.modelled}
-    leaking = [name for name, term in own.items() if term in offenders]
-    of_the_log, checks = offenders - set(own.values()), []
-    if leaking and not of_the_log:
-        leakage = replace(leakage, details=leakage.details | {"failed_for": leaking})
+    leakage, leaking, is_in_the_log = _leakage(study)
+    checks = []
     # Columns that go with the cut-off's seem to leak the decision too, until it is declared.
-    if cutoff and check_leakage(with_roles(log, **cutoff), study.known).status != "fail":
-        explained = {"failed_for": leaking} if leaking else {"allowed_for": True}
-        leakage = replace(leakage, details=leakage.details | explained)
-        study, checks = (
-            replace(study, log=with_roles(log, **cutoff)),
-            [check_evident_cutoff(cutoff)],
+    if (
+        cutoff
+        and check_leakage(declared := with_roles(log, **cutoff), study.known).status != "fail"
+    ):
+        study, checks = replace(study, log=declared), [check_evident_cutoff(cutoff)]
+        is_in_the_log = False
+    if leakage.details.get("offenders"):
+        blame = {"failed_for": leaking} if leaking else {"allowed_for": True}
+        checks.insert(
+            0, replace(leakage, details=leakage.details | ({} if is_in_the_log else blame))
         )
     sound = [policy for policy in policies if policy.name not in leaking]
     has_a_challenger = any(policy is not study.champion for policy in sound)
-    return study, sound if has_a_challenger else policies, [leakage] * bool(offenders) + checks
+    return study, sound if has_a_challenger else policies, checks
+
+
+def _leakage(study: Study) -> tuple[Check, list[str], bool]:
+    """The check on all the terms, the policies that it names, and whether it names a feature."""
+    log = study.log
+    leakage = check_leakage(_with_terms(study, study.policies), study.known)
+    offenders = set(leakage.details.get("offenders", ()))
+    own = {p.name: term_name(log, p) for p in study.policies if p.name not in log.roles.modelled}
+    leaking = [name for name, term in own.items() if term in offenders]
+    return leakage, leaking, bool(offenders - set(own.values()))

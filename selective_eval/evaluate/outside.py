@@ -10,7 +10,6 @@ from selective_eval.cfbi.outside import fit_from, model_of, read_traces
 from selective_eval.core import InputError
 from selective_eval.evaluate.fit import Fitted
 from selective_eval.log.decision_log import DecisionLog, assemble_log, user_table
-from selective_eval.log.encoding import Encoding
 from selective_eval.methods.registry import METHODS, MODELS, SWEPT
 from selective_eval.outcomes.model import OutcomeModel
 
@@ -25,7 +24,7 @@ def with_outside_fit(fitted: Fitted, posterior: object, terms: Sequence[Term]) -
     traces, plan, study = read_traces(posterior, of_stages), fitted.plan, fitted.study
     model = model_of(traces[0], MODELS.values())
     own = fitted.fits.get(model.name, study).log
-    log = with_terms(_like(own, study.log.cases, own.encoding), terms)
+    log = with_terms(_on_cases(own, study.log.cases), terms)
     signal = fit_from(model, log, study.known, traces, study.analysis.seed)
     fit = OutcomeModel.of(model.name, fitted.stages, signal, study.analysis.seed)
     if fit.assumed_rho and model is not SWEPT.model:
@@ -37,7 +36,7 @@ def with_outside_fit(fitted: Fitted, posterior: object, terms: Sequence[Term]) -
             "would assume, and give the list of traces."
         )
     # The cases are saved once, so the study's hold every fit's added terms.
-    study = replace(study, log=_like(study.log, log.cases, study.log.encoding))
+    study = replace(study, log=_on_cases(study.log, log.cases))
     sweep, fits = fit if fit.assumed_rho else fitted.sweep, {**fitted.fits, model.name: fit}
     plan = replace(
         plan,
@@ -49,5 +48,5 @@ def with_outside_fit(fitted: Fitted, posterior: object, terms: Sequence[Term]) -
     return replace(fitted, study=study, plan=plan, fits=fits, sweep=sweep, own={})
 
 
-def _like(log: DecisionLog, cases: pd.DataFrame, encoding: Encoding) -> DecisionLog:
-    return assemble_log(log.roles, cases, log.ledger, encoding, user_table(log))
+def _on_cases(log: DecisionLog, cases: pd.DataFrame) -> DecisionLog:
+    return assemble_log(log.roles, cases, log.ledger, log.encoding, user_table(log))

@@ -9,18 +9,24 @@ import pandas as pd
 from selective_eval.core import Bools, InputError
 from selective_eval.log.follow_up import ages_from_durations, share_of_horizon
 from selective_eval.log.roles import Roles
-from selective_eval.tables.frames import as_dates
+from selective_eval.tables.frames import as_dates, require_filled
 
 # The column that marks the accepted cases whose lack of an outcome says nothing of their risk.
 UNFOLLOWED = "(unfollowed)"
 # With this many expected before the first, their absence is no chance.
 _MISSING_FAILURES, _FEWEST_AFTER = 12, 5
+_WATCHED_THROUGHOUT = {
+    False: "For a case that was watched from its start, give that date.",
+    True: "For a case that was watched from its start, give 0.",
+}
 
 
 def late_entrants(
     rows: pd.DataFrame, failed: Bools, age: pd.Series, roles: Roles, notices: list[str]
 ) -> Bools:
     """Those that ``--entry`` names, or else those from before failures evidently begin."""
+    if roles.entry:
+        require_filled(rows[roles.entry], _WATCHED_THROUGHOUT[bool(roles.duration)])
     if roles.entry and roles.duration:
         late = (ages_from_durations(rows[roles.entry], roles) > 0).to_numpy()
     elif roles.entry:

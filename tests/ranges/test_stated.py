@@ -88,3 +88,16 @@ def test_the_scale_meets_its_total_where_chances_are_capped():
     for share in (0.1, 0.5, 0.9):
         scale = _scale_for(chances, weights, share * weights.sum())
         assert np.average(np.minimum(scale * chances, 1), weights=weights) == pytest.approx(share)
+
+
+def test_a_flag_and_a_spec_key_give_the_answer_of_the_keyword(run_cli, tmp_path):
+    book(bend=0).to_csv(log := tmp_path / "book.csv", index=False)
+    roles = "--decision ok --outcome bad --features a,b --old-score old --old-cutoff 0.5"
+    asked = *roles.split(), "--score", "noise", "--rates", "1", "--known-beforehand", "a"
+    run_cli("evaluate", log, *asked, "--refused-multiple", "2,3", "--out", tmp_path / "flag")
+    (spec := tmp_path / "spec.toml").write_text("[evaluate]\nrefused_multiple = [2, 3]\n")
+    run_cli("evaluate", log, *asked, "--spec", spec, "--out", tmp_path / "spec")
+    expected = base_rate(evaluated(refused_multiple=(2, 3)), "stated")
+    for name in ("flag", "spec"):
+        found = base_rate(se.load(tmp_path / name / "evaluation.nc"), "stated")
+        assert found == pytest.approx(expected, abs=1e-6)

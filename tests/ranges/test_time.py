@@ -69,3 +69,15 @@ def test_the_range_allows_that_failures_are_known_first(label):
     assert result.incumbent["bad_rate"] > truth(table) + 0.03
     assert row["lower"] < truth(table) < row["upper"]
     assert "missing" in result.summary()["priors"]
+
+
+def test_a_blank_entry_is_refused_and_the_command_line_takes_a_filled_one(whole, run_cli, tmp_path):
+    late = whole["start"] < EXTRACT
+    table = whole.assign(entry=whole["start"].mask(late, EXTRACT))
+    with pytest.raises(se.InputError, match=r"'entry' is missing.*give that date"):
+        today(table.assign(entry=table["entry"].where(late)), **DATED, entry="entry")
+    table.to_csv(tmp_path / "book.csv", index=False)
+    flags = [part for key, x in DATED.items() for part in (f"--{key.replace('_', '-')}", x)]
+    roles = "--decision", "ok", "--outcome", "bad", "--features", "x", "--entry", "entry"
+    found = run_cli("check", tmp_path / "book.csv", *roles, *flags)
+    assert f"{(late & (table['ok'] == 1)).sum():,}" in found.stdout
