@@ -22,8 +22,9 @@ from selective_eval.kernel import KernelSettings
 from selective_eval.methods.off_policy import OFF_POLICY_METHODS
 from selective_eval.ope.checks import run_checks
 from selective_eval.ope.preparing import prepare
+from selective_eval.ope.record import posteriors
 from selective_eval.ope.run import estimate
-from selective_eval.ope.settings import BanditRoles
+from selective_eval.ope.settings import BanditRoles, OpeSettings
 
 LEVEL, SEEDS = 0.9, 30
 # Tuning a kernel on 64 columns is slow, so the methods that need it get only the first seeds.
@@ -41,7 +42,7 @@ def run(folder, name, logger, seed):
     stated = prepare(
         log, world.target, None, replace(roles, propensity="chance"), KernelSettings(), []
     )
-    withheld = replace(stated, roles=roles, ratios=None)
+    withheld = replace(stated, roles=roles)
     save_for_peers(EXCHANGE / f"{name}-{logger}-{seed}.npz", stated, withheld)
     rows = []
     for source, study in {"true": stated, "estimated": withheld}.items():
@@ -50,11 +51,11 @@ def run(folder, name, logger, seed):
             own: estimate(study, OFF_POLICY_METHODS[own], False) for own in ["bayes-dr", *others]
         }
         # Only the checks that bear on the headline count as a warning about it.
-        checks = run_checks(study, {"bayes-dr": found["bayes-dr"]})
+        checks = run_checks(study, {"bayes-dr": found["bayes-dr"]}, OpeSettings())
         warned = any(check.status in ("warn", "fail") for check in checks)
         cell = {"set": name, "logger": logger, "propensities": source, "seed": seed}
-        for method, own in found.items():
-            ends = np.clip([own.mean, *own.interval(LEVEL)], 0, 1).T
+        for method in found:
+            ends = posteriors(study, found)[method].ends(LEVEL).clip(0, 1)
             rows += [
                 {**cell, "method": method, "policy": policy, "truth": world.truth[policy]}
                 | {"value": value, "lower": lower, "upper": upper, "warned": warned}

@@ -1,4 +1,4 @@
-"""Every chart of the report, as a function of an :class:`Evaluation`.
+"""Every chart of the reports, as a function of an :class:`Evaluation` or an :class:`OpeResult`.
 
 Each returns a matplotlib figure, which a notebook shows and ``savefig`` saves. None touches
 pyplot's global state. Where a chart shows one policy, ``policy`` is by default the first.
@@ -11,7 +11,9 @@ from matplotlib.figure import Figure
 from selective_eval.core.messages import InputError
 from selective_eval.evaluate.outputs import findings_of, predictive_table
 from selective_eval.evaluate.result import Evaluation, assessment_of
+from selective_eval.ope.result import OpeResult, ope_findings
 from selective_eval.report.charts import answers, curves, diagnostics, people, timing
+from selective_eval.report.charts import ope as ope_charts
 from selective_eval.report.charts.evidence import evidence as evidence_chart
 from selective_eval.report.findings import Findings
 
@@ -23,6 +25,10 @@ __all__ = [
     "evidence",
     "fairness",
     "ladder",
+    "ope_distributions",
+    "ope_outcomes",
+    "ope_values",
+    "ope_witnesses",
     "periods",
     "predictive",
     "priors",
@@ -225,6 +231,60 @@ def predictive(evaluation: Evaluation, method: str | None = None) -> Figure:
     """
     rows, words = predictive_table(assessment_of(evaluation), method), _findings(evaluation).words
     return diagnostics.predictive(diagnostics.worded_predictive(rows, words), words)
+
+
+def ope_values(result: OpeResult) -> Figure:
+    """Plot each policy's value and interval, by method.
+
+    Examples
+    --------
+    >>> import pandas as pd, selective_eval as se
+    >>> log = pd.DataFrame({"offer": ["a", "b"] * 20, "paid": range(40)})
+    >>> result = se.ope(log, context=(), action="offer", reward="paid", target=lambda rows: "b")
+    >>> se.plots.ope_values(result).savefig("values.png")
+    """
+    return ope_charts.values(ope_findings(result))
+
+
+def ope_distributions(result: OpeResult) -> Figure:
+    """Plot the reward's mean embedding and cumulative distribution under each policy.
+
+    Examples
+    --------
+    >>> import pandas as pd, selective_eval as se
+    >>> log = pd.DataFrame({"offer": ["a", "b"] * 20, "paid": range(40)})
+    >>> result = se.ope(log, context=(), action="offer", reward="paid", target=lambda rows: "b")
+    >>> se.plots.ope_distributions(result).savefig("distributions.png")
+    """
+    return ope_charts.distributions(ope_findings(result))
+
+
+def ope_witnesses(result: OpeResult) -> Figure:
+    """Plot where two policies' distributions of the reward differ.
+
+    Examples
+    --------
+    >>> import pandas as pd, selective_eval as se
+    >>> log = pd.DataFrame({"offer": ["a", "b"] * 20, "paid": range(40)})
+    >>> result = se.ope(log, context=(), action="offer", reward="paid", target=lambda rows: "b")
+    >>> se.plots.ope_witnesses(result).savefig("witnesses.png")
+    """
+    return ope_charts.witnesses(ope_findings(result))
+
+
+def ope_outcomes(result: OpeResult) -> Figure:
+    """Plot the ultimate outcome's cumulative distribution under each policy.
+
+    Examples
+    --------
+    >>> import pandas as pd, selective_eval as se
+    >>> log = pd.DataFrame({"offer": ["a", "b"] * 20, "paid": range(40)})
+    >>> roles = dict(context=(), action="offer", reward="paid", outcome="kept")
+    >>> later = log.assign(kept=log["paid"] // 3)
+    >>> result = se.ope(log, **roles, target=lambda rows: "b", outcomes=later)
+    >>> se.plots.ope_outcomes(result).savefig("outcomes.png")
+    """
+    return ope_charts.outcomes(ope_findings(result))
 
 
 def _findings(evaluation: Evaluation, answered: bool = False) -> Findings:

@@ -15,20 +15,19 @@ from selective_eval.checks.follow_up import check_follow_up, check_not_taken_up,
 from selective_eval.checks.instrument import check_instrument
 from selective_eval.checks.leakage import check_leakage
 from selective_eval.checks.leniency import check_leniency_spread
+from selective_eval.checks.sampling import check_clusters, check_weights
 from selective_eval.checks.slope import check_leniency_slope
 from selective_eval.checks.trial import check_proxy, check_trial
 from selective_eval.checks.verdict import ASSIGNMENT_CHECKS
 from selective_eval.core import Check
-from selective_eval.core.arrays import at_effective_size
-from selective_eval.core.records import failed_names, rounded
+from selective_eval.core.records import failed_names
 from selective_eval.log.clusters import clusters
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.derived import heavy_rows, knocked_out
+from selective_eval.log.derived import knocked_out
 from selective_eval.log.known import KnownOutcomes
 from selective_eval.outcomes.stages import Stages
 
 _LARGE_SHARE_LEFT_OUT = 0.05
-_FEWEST_CLUSTERS = _FEWEST_EFFECTIVE_CASES = 30
 
 
 def design_checks(log: DecisionLog, known: KnownOutcomes) -> list[Check]:
@@ -49,8 +48,8 @@ def log_checks(stages: Stages) -> tuple[Check, ...]:
         check_not_taken_up(log),
         check_follow_up(log, known),
         _missing_when_refused(log),
-        _few_clusters(log),
-        _heavy_weights(log),
+        check_clusters(log.roles.cluster, clusters(log)) if log.roles.cluster else None,
+        check_weights(log.roles.weight, log.weights),
         check_trial(log),
         check_proxy(stages),
         check_instrument(log),
@@ -89,28 +88,3 @@ def _missing_when_refused(log: DecisionLog) -> Check | None:
         "risk, and it may have been left by the refusal itself. Fill it in or drop the feature."
     )
     return Check("missing-when-refused", "warn", message, counts)
-
-
-def _few_clusters(log: DecisionLog) -> Check | None:
-    if log.roles.cluster is None or (count := int(clusters(log).max()) + 1) >= _FEWEST_CLUSTERS:
-        return None
-    message = (
-        f"Column {log.roles.cluster!r} has only {count} values, which say little about new "
-        "ones. Give --cluster the column that names each person."
-    )
-    return Check("few-clusters", "fail" if count < 10 else "warn", message, {"clusters": count})
-
-
-def _heavy_weights(log: DecisionLog) -> Check | None:
-    if not heavy_rows(log).any():
-        return None
-    effective, share = at_effective_size(log.weights).sum(), log.weights.max() / log.weights.sum()
-    is_too_few = effective < _FEWEST_EFFECTIVE_CASES
-    message = (
-        f"The heaviest row of {log.roles.weight!r} weighs {log.weights.max():,.6g}, which is "
-        f"{share:.0%} of all the weight, so the {len(log):,} rows are worth {effective:,.0f}. "
-        f"{'That is too few for any range' if is_too_few else 'The ranges allow for that'}. Check "
-        "that such a weight is no code for a missing value."
-    )
-    details = {"effective_cases": rounded(effective), "heaviest_share": rounded(share)}
-    return Check("weights", "fail" if is_too_few else "warn", message, details)

@@ -173,9 +173,12 @@ def backtest(out: Path | None, design: Given, running: Given, quiet: bool, **giv
     "--target",
     type=PATH,
     required=True,
-    help="Rows of contexts and actions, and perhaps `policy` and `probability`.",
+    metavar="FILE|COLS",
+    help="A file of contexts with actions or their probabilities, or such columns of the log.",
 )
-@click.option("--outcomes", type=PATH, help="Second data set, with the reward and the outcome.")
+@click.option(
+    "--outcomes", type=PATH, help="Second data set, with the reward, the outcome and any contexts."
+)
 @out_folder
 @flags("roles", options_of(BanditRoles), required=True)
 @flags("asked", options_of(OpeSettings))

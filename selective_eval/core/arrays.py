@@ -47,6 +47,16 @@ def effective_counts(group: Ints, weights: Floats) -> Floats:
     return ratio(np.bincount(group, weights) ** 2, np.bincount(group, weights**2))
 
 
+def are_heavy(weights: Floats) -> Bools:
+    """Mark the sampling weights that are far above the usual, and over 2% of the total."""
+    return weights > max(0.02 * weights.sum(), 10 * np.median(weights))
+
+
+def variance_inflation(clusters: Ints, scores: Floats) -> float:
+    """How many times the variance of a sum of centred scores exceeds that of independent ones."""
+    return max(1.0, (np.bincount(clusters, scores) ** 2).sum() / max(scores @ scores, 1e-300))
+
+
 def sampling_variance(weights: Floats, squared_influence: Floats) -> float:
     """The variance that keeping only a sample of the rows adds to a mean over all cases."""
     counts = cases_per_row(weights)

@@ -9,6 +9,7 @@ upwards, and likewise with 1 - τ downwards. ρ is the quantile loss and Q the c
 The true Q minimises that loss, so a rough one only widens the bound.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +19,7 @@ from scipy.special import ndtri
 
 from selective_eval.core import Floats, Ints
 from selective_eval.kernel.first_stage import is_event
+from selective_eval.kernel.sample import Sample
 
 # Beyond this, the bounds rest on quantiles that few logs can estimate.
 STRONGEST = 20.0
@@ -34,6 +36,7 @@ class Leeway:
     values: Floats
     predictions: Floats
     places: Ints
+    sample: Sample
 
     def at(self, odds_ratio: float) -> tuple[Floats, Floats]:
         """Return each row's term in the downward and in the upward bound."""
@@ -42,11 +45,12 @@ class Leeway:
 
     def _losses(self, share: float) -> Floats:
         deviations, bands, ordered = self._banded
-        gaps = deviations - np.array([own[int(share * len(own))] for own in ordered])[bands]
+        quantiles = [own[np.searchsorted(below, share, "right")] for own, below in ordered]
+        gaps = deviations - np.array(quantiles)[bands]
         return gaps * (share - (gaps < 0))
 
     @cached_property
-    def _banded(self) -> tuple[Floats, Ints, list[Floats]]:
+    def _banded(self) -> tuple[Floats, Ints, list[tuple[Floats, Floats]]]:
         """Quantiles are taken within bands of the prediction. Those of an event are 0 or 1."""
         count = int(np.clip(len(self.values) // _ROWS_A_BAND, 1, _MOST_BANDS))
         # Holding a row out moves its prediction away from its value. Sorting on such small moves
@@ -57,26 +61,35 @@ class Leeway:
         cuts = np.quantile(rounded, np.arange(1, count) / count)
         bands = np.unique(np.searchsorted(cuts, rounded), return_inverse=True)[1]
         deviations = self.values if is_event(self.values) else self.values - self.predictions
-        return deviations, bands, [np.sort(deviations[bands == b]) for b in range(bands.max() + 1)]
+        order, ordered = np.argsort(deviations), []
+        for rows in (order[bands[order] == band] for band in range(bands.max() + 1)):
+            below = np.cumsum(self.sample.weights[rows])
+            ordered.append((deviations[rows], below / below[-1]))
+        return deviations, bands, ordered
 
 
 @dataclass(frozen=True)
 class Difference:
-    """A difference in value, with each row's net weight in it and the exposed part of that."""
+    """A difference in value, with each row's net weight in it and the exposed part of that.
+
+    ``interval`` gives the ends of its posterior interval at any level.
+    """
 
     mean: float
-    sd: float
+    interval: Callable[[float], tuple[float, float]]
     weights: Floats
     exposure: Floats
     leeway: Leeway
 
     def bounds(self, odds_ratio: float, level: float) -> tuple[float, float, float, float]:
         """Return the lowest and highest estimate, and the ends of an interval around both."""
-        down, up = self.leeway.at(odds_ratio)
+        (down, up), (lower, upper) = self.leeway.at(odds_ratio), self.interval(level)
         helps, reach = self.exposure > 0, ndtri((1 + level) / 2)
         lowest, low_sd = self._moved(-np.where(helps, down, up))
         highest, high_sd = self._moved(np.where(helps, up, down))
-        return lowest, highest, lowest - reach * low_sd, highest + reach * high_sd
+        below = np.hypot(self.mean - lower, reach * low_sd)
+        above = np.hypot(upper - self.mean, reach * high_sd)
+        return lowest, highest, lowest - below, highest + above
 
     def break_even(self, level: float) -> float | None:
         """Return the odds ratio at which the interval reaches zero, or None if over `STRONGEST`."""
@@ -90,9 +103,10 @@ class Difference:
         return None if clearance(STRONGEST) > 0 else brentq(clearance, 1, STRONGEST, rtol=1e-4)
 
     def _moved(self, terms: Floats) -> tuple[float, float]:
-        """Add the weighted terms to the mean, and their own sampling error to the variance."""
-        moves = np.abs(self.exposure) * terms
-        noise = moves - moves.mean()
+        """Add the weighted terms to the mean. Also return the sd that their sampling error adds."""
+        moves, sample = np.abs(self.exposure) * terms, self.leeway.sample
         errors = self.weights * (self.leeway.values - self.leeway.predictions)
-        added = max(float(noise @ (noise + 2 * errors)), 0.0)
-        return self.mean + float(moves.sum()), float(np.sqrt(self.sd**2 + added))
+        noise, errors = sample.totals(moves - sample.shares * moves.sum()), sample.totals(errors)
+        return self.mean + float(moves.sum()), float(
+            np.sqrt(np.maximum(noise @ (noise + 2 * errors), 0))
+        )

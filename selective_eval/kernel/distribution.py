@@ -7,14 +7,13 @@ import numpy as np
 from scipy.special import ndtri
 
 from selective_eval.core import Floats
-from selective_eval.kernel.first_stage import FirstStage, Smoothed
+from selective_eval.kernel.first_stage import FirstStage, Smoothed, is_event
 from selective_eval.kernel.gaussian import Gaussian
 from selective_eval.kernel.kernels import RBF
+from selective_eval.kernel.posterior import FEW_VALUES, UNIT, Posterior, edges_of
 
 _GRID_POINTS = 41
 _BAND_DRAWS = 4000
-# With this few values, the logged ones are taken to be all that the reward can take.
-_FEW_VALUES = 20
 _ROWS_A_STEP = 5
 
 
@@ -58,9 +57,10 @@ def cdf(stage: FirstStage, rewards: Floats, grid: Floats, policies: int, level: 
     """Return the CDF and its pointwise band, as (policy, grid, [value, lower, upper])."""
     below = (rewards[:, None] <= grid).astype(float)
     posteriors = each_policy(stage, stage.smooth(below), policies)
-    curves = np.array([np.c_[(each.mean, *each.interval(level))] for each in posteriors])
+    curves = np.array([Posterior(each, UNIT).ends(level) for each in posteriors])
+    curves[:, grid >= edges_of(rewards)[1]] = 1.0
     # Weights can be negative. Sorting restores a CDF and never takes it further from the truth.
-    return np.sort(np.clip(curves, 0.0, 1.0), axis=1)
+    return np.sort(curves, axis=1)
 
 
 def kernel_features(stage: FirstStage, rewards: Floats, grid: Floats, length: float) -> Smoothed:
@@ -96,9 +96,10 @@ def witness(stage: FirstStage, features: Smoothed, contrast: Floats, level: floa
 
 def means(stage: FirstStage, values: Floats, policies: int, level: float) -> Ranges:
     """Return the mean of each column of ``values``."""
-    smoothed, each = stage.smooth(values), np.eye(policies)
+    smoothed, each = stage.smooth(values), np.eye(len(stage.targets.sizes), policies)
     found = [stage.expect(smoothed, each, np.full(policies, k)) for k in range(values.shape[1])]
-    ends = np.stack([np.c_[(own.mean, *own.interval(level))] for own in found], axis=1)
+    edges = [UNIT if is_event(column) else edges_of(column) for column in values.T]
+    ends = np.stack([Posterior(*own).ends(level) for own in zip(found, edges, strict=True)], axis=1)
     return Ranges(ends, np.array([own.covariance for own in found]))
 
 
@@ -120,7 +121,7 @@ def quantiles(
         np.array([_invert(values, curve, own) for curve, own in zip(curves, end, strict=True)])
         for end in ends
     ]
-    if len(values) > _FEW_VALUES:
+    if len(values) > FEW_VALUES:
         found[0][ends[0] <= 0], found[1][ends[1] >= 1] = np.nan, np.nan
         points[np.isnan(found).all(axis=0)] = np.nan
     covariances = _across(below, policies)[: len(shares)]
@@ -144,8 +145,7 @@ def tail_means(
     excess = _own_function(stage, np.maximum(signs * (rewards[:, None] - cuts), 0.0) / unit, 2)
     ends = cuts[:, None] + signs[:, None] * _skewed_interval(excess, level) * unit / tail
     table = np.c_[ends[:, 0], np.sort(ends[:, 1:], axis=1)].reshape(policies, 2, 3)
-    table = np.clip(table, values[0], values[-1]) if len(values) <= _FEW_VALUES else table
-    return Ranges(table, _across(excess, policies))
+    return Ranges(np.clip(table, *edges_of(rewards)), _across(excess, policies))
 
 
 def _skewed_interval(excess: Gaussian, level: float) -> Floats:

@@ -17,7 +17,7 @@ from selective_eval.kernel.literal import Literal, require_small
 from selective_eval.kernel.nuclear import NuclearDominant
 from selective_eval.kernel.regression import fit_regression
 from selective_eval.kernel.settings import KernelSettings
-from selective_eval.kernel.targets import Targets
+from selective_eval.kernel.targets import Cases, Targets
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +96,7 @@ class MeanEmbedding:
     def conditional(self, inputs: ArrayLike, at: ArrayLike) -> Gaussian:
         """Return BayesCME (Proposition 1), ordered by input row and then by reward point ``at``."""
         rows = as_points(inputs, "inputs")
-        return self._embedding([(row[None], None) for row in rows], as_points(at))
+        return self._embedding([Cases.of(row[None]) for row in rows], as_points(at))
 
     def counterfactual(
         self, targets: ArrayLike, at: ArrayLike, weights: ArrayLike | None = None
@@ -137,7 +137,7 @@ class MeanEmbedding:
         link = fusion.Link(model, observed, logged, nuclear, calibrate=False)
         return proposition(stage, link)
 
-    def _first_stage(self, policies: list[tuple[Floats, Floats | None]]) -> FirstStage:
+    def _first_stage(self, policies: list[Cases]) -> FirstStage:
         inputs = as_points(self.inputs)
         targets = Targets.of(policies, 0)
         if targets.points.shape[1] != inputs.shape[1]:
@@ -157,7 +157,7 @@ class MeanEmbedding:
         weights, explained = stage.average.weights, prior - stage.average.covariance
         return Literal(as_points(self.rewards), self.reward_kernel, weights, prior, explained)
 
-    def _embedding(self, policies: list[tuple[Floats, Floats | None]], at: Floats) -> Gaussian:
+    def _embedding(self, policies: list[Cases], at: Floats) -> Gaussian:
         stage = self._first_stage(policies)
         if self.literal:
             return self._literal(stage).embedding(at)
@@ -184,9 +184,9 @@ def _paired(left: ArrayLike, right: ArrayLike, *names: str) -> tuple[Floats, Flo
     return first, second
 
 
-def _policy(targets: ArrayLike, weights: ArrayLike | None) -> tuple[Floats, Floats | None]:
+def _policy(targets: ArrayLike, weights: ArrayLike | None) -> Cases:
     given = np.ones(len(as_points(targets, "targets"))) if weights is None else weights
     rows, masses = _paired(targets, given, "targets", "weights")
     if masses.min() < 0 or not masses.any():
         raise InputError("The targets' weights must be zero or more, and not all zero.")
-    return rows, masses[:, 0]
+    return Cases.of(rows, masses[:, 0])

@@ -16,6 +16,7 @@ from selective_eval.kernel.likelihood import best_kernel
 from selective_eval.kernel.nuclear import NuclearDominant
 from selective_eval.kernel.pivots import pivoted_basis, spread_sample
 from selective_eval.kernel.regression import Regression, fit_regression
+from selective_eval.kernel.sample import Sample
 from selective_eval.kernel.settings import KernelSettings
 from selective_eval.kernel.targets import Targets
 
@@ -42,27 +43,48 @@ def embedding_responses(rewards: Floats, kernel: Kernel) -> Floats:
 
 
 @dataclass(frozen=True)
+class SecondData:
+    """The data set that links rewards to the ultimate outcome.
+
+    Attributes
+    ----------
+    contexts, columns
+        Those of the log's contexts that it has too, and their positions among the log's inputs.
+    context_kernel
+        On those contexts, where they follow the rewards.
+    """
+
+    rewards: Floats
+    outcomes: Floats
+    sample: Sample
+    contexts: Floats
+    columns: list[int]
+    context_kernel: Kernel | None
+
+
+@dataclass(frozen=True)
 class KernelProblem:
     """The data of one evaluation. Each model is fitted when it is first needed.
 
     Attributes
     ----------
-    inputs, rewards, targets
+    inputs, rewards, sample, targets
         The log, and the policies to value.
     start, free
         The kernel on inputs before tuning, and which of its parameters to tune.
     second
-        The second data set's rewards and outcomes, if there is one.
+        The second data set, if there is one.
     fitted, first_stages
         The regressions fitted so far, by name, and the first stages among them.
     """
 
     inputs: Floats
     rewards: Floats
+    sample: Sample
     targets: Targets
     start: Kernel
     free: Bools
-    second: tuple[Floats, Floats] | None = None
+    second: SecondData | None = None
     settings: KernelSettings = field(default_factory=KernelSettings)
     fitted: dict[str, Regression] = field(default_factory=dict)
     first_stages: list[FirstStage] = field(default_factory=list)
@@ -85,14 +107,14 @@ class KernelProblem:
         Many lengthscales can fit a few rewards by chance. A row's held-out residual is then too
         small, and so is any correction that is built on it.
         """
-        if len(self.inputs) >= _ROWS_A_PARAMETER * self.free.sum():
+        if self.sample.evidence.sum() >= _ROWS_A_PARAMETER * self.free.sum():
             return self.embedding
         return self._first_stage("untuned embedding", self._responses, np.zeros_like(self.free))
 
     @cached_property
     def scalar_stage(self) -> FirstStage:
         """The first stage, tuned for the predicted outcome alone."""
-        return self._first_stage("predicted outcome", self.link.at_rewards[:, None], self.free)
+        return self._first_stage("predicted outcome", self.valued[:, None], self.free)
 
     @cached_property
     def link(self) -> Link:
@@ -104,10 +126,43 @@ class KernelProblem:
         """The link with the nuclear-dominant prior."""
         return self._second_stage("nuclear link", nuclear_prior=True)
 
+    @cached_property
+    def context_link(self) -> Link | None:
+        """The link from the rewards and the contexts together, if the second data set has any."""
+        if (second := self.second) is None or second.context_kernel is None:
+            return None
+        width, given = second.rewards.shape[1], self.settings.reward_lengthscale
+        start = RBF(self._link_lengthscales.tolist(), range(width)) * second.context_kernel
+        free = np.arange(len(parameters_of(start))) >= (width if given else 0)
+        points = np.c_[second.rewards, second.contexts]
+        logged = np.c_[self.rewards, self.inputs[:, second.columns]]
+        data = points, second.outcomes, logged, second.sample
+        self.fitted["context link"] = self._tuned(start, free, *data, self.settings.outcome_ridge)
+        return Link(self.fitted["context link"], second.outcomes, logged, None, calibrate=True)
+
+    @property
+    def full_link(self) -> Link:
+        """The link that uses all that the second data set has."""
+        return self.context_link or self.link
+
+    def outcome_regression(self) -> Regression:
+        """The link refitted for the outcome's whole distribution, which varies faster."""
+        link = self.full_link
+        model, logs = link.regression, parameters_of(link.regression.kernel)
+        lengths = np.log(self._link_lengthscales)
+        logs[: len(lengths)] = np.minimum(logs[: len(lengths)], lengths)
+        responses = embedding_responses(
+            link.outcomes, RBF(median_distances(link.outcomes).tolist())
+        )
+        data = model.points, responses, link.rewards, model.sample
+        return self._tuned(
+            with_parameters(model.kernel, logs), np.zeros(len(logs), bool), *data, None
+        )
+
     @property
     def valued(self) -> Floats:
         """What a policy's value is the mean of: the reward, or the outcome that it predicts."""
-        return self.rewards[:, 0] if self.second is None else self.link.at_rewards
+        return self.rewards[:, 0] if self.second is None else self.full_link.at_rewards
 
     @cached_property
     def known_link_value(self) -> Gaussian:
@@ -121,7 +176,7 @@ class KernelProblem:
         return embedding_responses(self.rewards, RBF(self.reward_lengthscales))
 
     def _first_stage(self, name: str, responses: Floats, free: Bools) -> FirstStage:
-        data = self.inputs, responses, self.targets.points
+        data = self.inputs, responses, self.targets.points, self.sample
         self.fitted[name] = self._tuned(self.start, free, *data, self.settings.ridge)
         self.first_stages.append(
             FirstStage(self.fitted[name], self.targets, self.settings.sampling_error)
@@ -130,12 +185,11 @@ class KernelProblem:
 
     def _second_stage(self, name: str, nuclear_prior: bool) -> Link:
         assert self.second is not None
-        rewards, outcomes = self.second
+        rewards, outcomes = self.second.rewards, self.second.outcomes
         given, columns = self.settings.reward_lengthscale, rewards.shape[1]
-        lengths = np.full(columns, given) if given else median_distances(rewards)
-        nuclear = NuclearDominant(lengths.tolist(), *self._measure(rewards))
+        nuclear = NuclearDominant(self._link_lengthscales.tolist(), *self._measure(rewards))
         start = nuclear if nuclear_prior else nuclear.base
-        data = rewards, outcomes, self.rewards
+        data = rewards, outcomes, self.rewards, self.second.sample
         model = self._tuned(start, np.full(columns, not given), *data, self.settings.outcome_ridge)
         self.fitted[name] = model
         if isinstance(model.kernel, NuclearDominant):
@@ -143,6 +197,12 @@ class KernelProblem:
         else:
             nuclear = with_parameters(nuclear, parameters_of(model.kernel))
         return Link(model, outcomes, self.rewards, nuclear, self.settings.calibrate)
+
+    @cached_property
+    def _link_lengthscales(self) -> Floats:
+        assert self.second is not None
+        rewards, given = self.second.rewards, self.settings.reward_lengthscale
+        return np.full(rewards.shape[1], given) if given else median_distances(rewards)
 
     def _measure(self, second_rewards: Floats) -> tuple[Floats, Floats]:
         """Match the moments of an even mixture of both data sets, so the prior covers both."""
@@ -162,11 +222,12 @@ class KernelProblem:
         points: Floats,
         responses: Floats,
         targets: Floats,
+        sample: Sample,
         ridge: float | None,
     ) -> Regression:
         settings = self.settings
         kernel, guess = best_kernel(
-            start, points, responses, free=free, centre=settings.centre, ridge=ridge
+            start, points, responses, free=free, centre=settings.centre, ridge=ridge, sample=sample
         )
         return fit_regression(
             kernel,
@@ -178,4 +239,5 @@ class KernelProblem:
             solver=settings.solver,
             max_rank=settings.max_rank,
             ridge_guess=guess,
+            sample=sample,
         )

@@ -22,11 +22,13 @@ class Smoothed:
     """Functions of the logged rewards (a column each), regressed on the inputs.
 
     ``scale`` is their most likely covariance scale. It takes the place of the nuclear-dominant
-    kernel, which fixes that scale in the paper.
+    kernel, which fixes that scale in the paper. ``held_out`` are the residuals of fits that saw
+    neither the row nor its cluster.
     """
 
     values: Floats
     residuals: Floats
+    held_out: Floats
     at_targets: Floats
     scale: Floats
 
@@ -61,20 +63,23 @@ class FirstStage:
         return self.known[key]
 
     def _regress(self, values: Floats) -> Smoothed:
-        model, count = self.regression, len(values)
+        model, sample, count = self.regression, self.regression.sample, len(values)
         points, positions = self._distinct_points
         fitted = model.predict(values, points)
         residuals = values - fitted[positions[:count]]
-        squares = (values - model.centre * values.mean(axis=0)).T @ residuals
+        centred = values - model.centre * sample.shares @ values
+        squares = centred.T @ (sample.evidence[:, None] * residuals)
         # An event that was seldom or never logged is not thereby impossible: add one case.
         squares += np.diag(is_event(values))
         # Two degrees of freedom fewer give the variance of Student's t.
-        scale = (squares + squares.T) / 2 / model.ridge / max(count - model.centre - 2, 1)
-        return Smoothed(values, residuals, fitted[positions[count:]], scale)
+        freedom = max(sample.evidence.sum() - model.centre - 2, 1)
+        scale = (squares + squares.T) / 2 / model.ridge / freedom
+        at_targets = fitted[positions[count:]]
+        return Smoothed(values, residuals, model.held_out(residuals), at_targets, scale)
 
     def held_out(self, values: Floats) -> Floats:
-        """Return one function's residuals, with each row left out of its own prediction."""
-        return self.smooth(values[:, None]).residuals[:, 0] / self.regression.unfitted
+        """Return one function's residuals, with each row's cluster left out of its prediction."""
+        return self.smooth(values[:, None]).held_out[:, 0]
 
     def by_policy(self, values: Floats) -> Gaussian:
         """Return the joint posterior of one function's mean under every policy."""
@@ -99,15 +104,15 @@ class FirstStage:
     def _from_log(self, smoothed: Smoothed, contrasts: Floats, functions: Ints) -> Floats:
         scale, weights = smoothed.scale[np.ix_(functions, functions)], self.average.weights
         extra = self._extra_noise(
-            weights @ contrasts, smoothed.residuals[:, functions], np.diag(scale)
+            weights @ contrasts, smoothed.held_out[:, functions], np.diag(scale)
         )
         return scale * (contrasts.T @ self.average.covariance @ contrasts) + extra
 
-    def _extra_noise(self, weights: Floats, residuals: Floats, scales: Floats) -> Floats:
-        """Top up to the sandwich variance where a policy leans on unusually noisy rows."""
-        errors = weights * residuals / np.sqrt(self.regression.unfitted)[:, None]
-        sandwich = errors.T @ errors
-        modelled = self.regression.ridge * scales * np.sum(weights**2, axis=0)
+    def _extra_noise(self, weights: Floats, held_out: Floats, scales: Floats) -> Floats:
+        """Top up to the sandwich variance where a policy leans on noisy or correlated rows."""
+        model = self.regression
+        sandwich = model.sample.sandwich(weights * held_out * np.sqrt(model.unfitted)[:, None])
+        modelled = scales * np.diag(model.noise(weights, weights))
         observed = np.maximum(np.diag(sandwich), 1e-300)
         shortfall = np.sqrt(np.clip(observed - modelled, 0.0, observed) / observed)
         return sandwich * np.outer(shortfall, shortfall)

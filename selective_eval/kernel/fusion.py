@@ -8,11 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from selective_eval.core import Floats
-from selective_eval.kernel.first_stage import FirstStage
+from selective_eval.core import Floats, Ints
+from selective_eval.kernel.first_stage import FirstStage, Smoothed
 from selective_eval.kernel.gaussian import Gaussian
 from selective_eval.kernel.nuclear import NuclearDominant
-from selective_eval.kernel.regression import Regression
+from selective_eval.kernel.pivots import spread_sample
+from selective_eval.kernel.regression import Average, Regression
 from selective_eval.kernel.targets import Targets
 
 _NODES = 64
@@ -20,16 +21,16 @@ _NODES = 64
 
 @dataclass(frozen=True)
 class Link:
-    """The posterior of ``f``, to be read at the logged ``rewards``.
+    """The posterior of ``f``, to be read at the logged ``rewards``, and any contexts beside them.
 
-    ``nuclear`` dominates the regression's kernel, or is that kernel. With ``calibrate`` off,
-    every variance has the paper's fixed scale.
+    ``nuclear`` dominates the regression's kernel, or is that kernel. A link that reads contexts has
+    none. With ``calibrate`` off, every variance has the paper's fixed scale.
     """
 
     regression: Regression
     outcomes: Floats
     rewards: Floats
-    nuclear: NuclearDominant
+    nuclear: NuclearDominant | None
     calibrate: bool
 
     @cached_property
@@ -52,6 +53,7 @@ class Link:
     def integrated_variance(self) -> float:
         """Integrate the posterior variance of ``f`` under the measure, for a nuclear prior."""
         root = self.regression.explained_root()
+        assert self.nuclear is not None
         return max(self.nuclear.trace() - float(np.vdot(root, self._products() @ root)), 0.0)
 
     def relative_doubt(self) -> float:
@@ -60,8 +62,9 @@ class Link:
         A fitted constant passes through the first stage unchanged, so then only the variation
         of ``f`` about its own mean counts. That is integrated by quadrature.
         """
-        nodes, model = self.nuclear.nodes(_NODES), self.regression
-        deviations = np.eye(_NODES) - model.centre / _NODES
+        logged, model = self.rewards[spread_sample(len(self.rewards), _NODES)], self.regression
+        nodes = logged if self.nuclear is None else self.nuclear.nodes(_NODES)
+        deviations = np.eye(len(nodes)) - model.centre / len(nodes)
         scale = self._reading(np.ones((len(self.rewards), 1))).smooth(self.outcomes).scale.item()
         doubt = scale * np.trace(model.average(nodes, deviations).covariance)
         variation = np.sum((deviations @ model.predict(self.outcomes, nodes)) ** 2)
@@ -69,15 +72,54 @@ class Link:
 
     def _products(self) -> Floats:
         """Integrate the product of the kernels at each two anchors under the measure."""
+        assert self.nuclear is not None
         anchors = self.regression.anchors
         is_nuclear = self.regression.kernel is self.nuclear
         return self.nuclear.convolved(anchors) if is_nuclear else self.nuclear(anchors)
 
     def _reading(self, weights: Floats) -> FirstStage:
-        count = weights.shape[1]
-        contexts = np.arange(len(weights))
-        targets = Targets(self.rewards, weights, contexts, np.ones(count), np.zeros(count, bool))
-        return FirstStage(self.regression, targets, sampling_error=False)
+        return FirstStage(self.regression, at_logged_rows(self.rewards, weights), False)
+
+
+def at_logged_rows(points: Floats, weights: Floats) -> Targets:
+    """Make the first stage's weights on the logged rows the targets of the second."""
+    unused = np.full(weights.shape[1], np.inf)
+    return Targets(points, weights, np.arange(len(weights)), unused, unused)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BothStages(FirstStage):
+    """Averages any function of the outcome by policy, with the ``first`` stage's error added."""
+
+    first: FirstStage
+    second: FirstStage
+
+    @classmethod
+    def of(cls, first: FirstStage, second: FirstStage) -> "BothStages":
+        """Join a first stage to a second whose targets are `at_logged_rows`."""
+        return cls(second.regression, second.targets, False, first=first, second=second)
+
+    @cached_property
+    def average(self) -> Average:
+        """Each policy's weights on the second data set's rows."""
+        return self.second.average
+
+    def smooth(self, values: Floats) -> "_Linked":
+        """Regress each column on the link's inputs, and what that predicts on the log's."""
+        own = self.second.smooth(values)
+        return _Linked(**vars(own), in_log=self.first.smooth(own.at_targets))
+
+    def expect(self, smoothed: Smoothed, contrasts: Floats, functions: Ints) -> Gaussian:
+        """As for one stage."""
+        assert isinstance(smoothed, _Linked)
+        own = self.second.expect(smoothed, contrasts, functions)
+        earlier = self.first.expect(smoothed.in_log, contrasts, functions)
+        return Gaussian(own.mean, {**earlier.sources, "outcomes": own.covariance})
+
+
+@dataclass(frozen=True)
+class _Linked(Smoothed):
+    in_log: Smoothed
 
 
 def bayes_rcfme(embedding: FirstStage, link: Link) -> Gaussian:

@@ -12,7 +12,7 @@ from scipy.optimize import minimize, minimize_scalar
 
 from selective_eval.core import Bools, Floats
 from selective_eval.kernel.kernels import Kernel, gradient_of, parameters_of, with_parameters
-from selective_eval.kernel.pivots import spread_sample
+from selective_eval.kernel.sample import Sample
 
 # As multiples of the kernel's variance. Below the first, rounding rivals the posterior variance.
 _LOG_RIDGES = (np.log(1e-6), np.log(1e6))
@@ -60,6 +60,7 @@ def best_kernel(
     free: Bools,
     centre: bool,
     ridge: float | None = None,
+    sample: Sample | None = None,
 ) -> tuple[Kernel, float]:
     """Tune the ``free`` hyperparameters of ``start``, whose values also centre their priors.
 
@@ -69,7 +70,7 @@ def best_kernel(
     """
     if not np.ptp(responses, axis=0).any() or (ridge and not free.any()):
         return start, ridge or 0.0
-    rows = spread_sample(len(points), _BLOCK_ROWS * _BLOCKS)
+    rows = (sample or Sample(np.ones(len(points)))).independent_rows(_BLOCK_ROWS * _BLOCKS)
     groups = np.array_split(rows, -(-len(rows) // _BLOCK_ROWS))
     prior = parameters_of(start)
     variance = float(np.mean(start.diagonal(points[rows])))
@@ -111,7 +112,7 @@ def _deviance(
     """Return -2 log likelihood, and its gradient in the kernel's parameters and the log ridge."""
     fits = [_precision(kernel(points) + ridge * np.eye(len(points)), centre) for points, _ in data]
     solved = [fit[0] @ responses for fit, (_, responses) in zip(fits, data, strict=True)]
-    squares = 1e-12 + sum(np.vdot(a, z) for a, (_, z) in zip(solved, data, strict=True))
+    squares = 1e-12 + abs(sum(np.vdot(a, z) for a, (_, z) in zip(solved, data, strict=True)))
     freedom = sum(len(points) - centre for points, _ in data)
     slope = np.zeros(len(parameters_of(kernel)) + 1)
     for (points, _), (precision, _), weights in zip(data, fits, solved, strict=True):

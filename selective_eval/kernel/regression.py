@@ -1,7 +1,8 @@
 """Gaussian-process regression, exact or of low rank. Both stages of every estimator use it.
 
-A response is ``N(mean, scale * (K + ridge * I))``, and covariances here are for a scale of 1. An
-unknown constant mean amounts to centring the kernel's features on the training points.
+A response is ``N(mean, scale * (K + ridge / evidence))``, and covariances here are for a scale of
+1. A row's evidence is 1 unless it is weighted or clustered. An unknown constant mean amounts to
+centring the kernel's features on the training points.
 """
 
 from abc import ABC, abstractmethod
@@ -9,12 +10,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import pinvh, solve_triangular
 
-from selective_eval.core import Floats, InputError
+from selective_eval.core import Floats, InputError, Ints
 from selective_eval.kernel.kernels import Kernel, blocks
 from selective_eval.kernel.likelihood import best_ridge
 from selective_eval.kernel.pivots import Basis, distinct_rows, missed_variance, pivoted_basis
+from selective_eval.kernel.sample import Sample
 
 _DENSE_ROWS = 1500
 _DENSE_TARGETS = 8000
@@ -51,6 +53,7 @@ class Regression(ABC):
 
     kernel: Kernel
     points: Floats
+    sample: Sample
     ridge: float
     centre: bool
     anchors: Floats
@@ -79,20 +82,35 @@ class Regression(ABC):
         """One less the leverage. A residual over this is what leaving its row out would give."""
         return np.maximum(1 - self.leverage, 1e-6)
 
-    def residuals(self, responses: Floats) -> Floats:
-        """Return each column less its fitted values. This map is its own transpose."""
-        return responses - self.predict(responses, self.points)
+    @abstractmethod
+    def _without_each_fold(self, residuals: Floats) -> Floats: ...
+
+    def held_out(self, residuals: Floats) -> Floats:
+        """Turn residuals into those of a fit without the row, or without its cluster's fold."""
+        if self.sample.clusters is None:
+            return residuals / self.unfitted[:, None]
+        return self._without_each_fold(residuals)
+
+    def on_responses(self, on_residuals: Floats) -> Floats:
+        """Return the weights on the responses that equal these weights on their residuals."""
+        evidence = self.sample.evidence[:, None]
+        return on_residuals - evidence * self.predict(on_residuals / evidence, self.points)
+
+    def noise(self, left: Floats, right: Floats) -> Floats:
+        """Return the covariance that noise gives two sets of weighted sums of the responses."""
+        return self.ridge * left.T @ (right / self.sample.evidence[:, None])
 
     def predict(self, responses: Floats, at: Floats) -> Floats:
         """Return the posterior mean of each column of ``responses``."""
         coefficients = self.coefficients(responses)
-        constant = self.centre * (responses.mean(axis=0) - self.anchor_means @ coefficients)
+        constant = self.centre * (self.sample.shares @ responses - self.anchor_means @ coefficients)
         return self.kernel.apply(at, self.anchors, coefficients) + constant
 
     def _constant_terms(self, shares: Floats) -> tuple[Floats, Floats]:
         """Return the weight and the covariance that estimating the constant adds."""
         totals = self.centre * shares.sum(axis=0)
-        return totals / len(self.points), self.ridge / len(self.points) * np.outer(totals, totals)
+        variance = self.ridge / self.sample.evidence.sum()
+        return np.outer(self.sample.shares, totals), variance * np.outer(totals, totals)
 
 
 class Dense(Regression):
@@ -108,7 +126,8 @@ class Dense(Regression):
         totals = self.centre * shares.sum(axis=0)
         cross = self.kernel.apply(self.points, targets, shares)
         prior = shares.T @ self.kernel.apply(targets, targets, shares)
-        overlap = np.outer(cross.mean(axis=0) - self.anchor_means.mean() * totals / 2, totals)
+        logged = self.sample.shares
+        overlap = np.outer(logged @ cross - logged @ self.anchor_means * totals / 2, totals)
         whitened = self.root.T @ (cross - np.outer(self.anchor_means, totals))
         even, constant = self._constant_terms(shares)
         covariance = prior - overlap - overlap.T - whitened.T @ whitened + constant
@@ -116,7 +135,19 @@ class Dense(Regression):
 
     @cached_property
     def leverage(self) -> Floats:
-        return 1 - self.ridge * np.sum(self.root**2, axis=1)
+        return 1 - self.ridge * np.sum(self.root**2, axis=1) / self.sample.evidence
+
+    def _without_each_fold(self, residuals: Floats) -> Floats:
+        found = self.sample.evidence[:, None] * residuals / self.ridge
+        for rows, inverse in self._folds:
+            found[rows] = inverse @ found[rows]
+        return found
+
+    @cached_property
+    def _folds(self) -> list[tuple[Ints, Floats]]:
+        """Each fold's rows, and the inverse of their block of the precision."""
+        folds = (rows for _, rows in self.sample.folds())
+        return [(rows, pinvh(self.root[rows] @ self.root[rows].T)) for rows in folds]
 
 
 @dataclass(frozen=True)
@@ -126,8 +157,9 @@ class LowRank(Regression):
     basis: Basis
 
     def coefficients(self, responses: Floats) -> Floats:
-        centred = responses - self.centre * responses.mean(axis=0)
-        moments = self.basis.whiten(self.kernel.apply(self.anchors, self.points, centred))
+        centred = responses - self.centre * self.sample.shares @ responses
+        weighted = self.sample.evidence[:, None] * centred
+        moments = self.basis.whiten(self.kernel.apply(self.anchors, self.points, weighted))
         return self._on_anchors(self.root @ (self.root.T @ moments))
 
     def explained_root(self) -> Floats:
@@ -142,7 +174,8 @@ class LowRank(Regression):
         coefficients = self._on_anchors(self.root @ whitened)
         even, constant = self._constant_terms(shares)
         weights = self.kernel.apply(self.points, self.anchors, coefficients)
-        weights += even - self.centre * self.anchor_means @ coefficients
+        weights -= self.centre * self.anchor_means @ coefficients
+        weights = self.sample.evidence[:, None] * weights + even
         kept = self.ridge * whitened.T @ whitened + constant
         missed, bound = self._missed(targets, shares, weights, np.diag(kept))
         return Average(weights, kept + missed, np.diag(kept) + bound)
@@ -176,7 +209,38 @@ class LowRank(Regression):
             kept[rows] = np.sum(features**2, axis=1)
             leverage[rows] = np.sum(((features - mean) @ self.root) ** 2, axis=1)
         residuals = np.abs(self.kernel.diagonal(self.points) - kept)
-        return leverage + self.centre / len(self.points), residuals
+        return self.sample.evidence * leverage + self.centre * self.sample.shares, residuals
+
+    def _without_each_fold(self, residuals: Floats) -> Floats:
+        """With a hat matrix of ``Z Z' W``, add ``Z (I - Z' W Z)⁻¹ Z' W e`` within each fold."""
+        found, (loadings, offsets) = residuals.copy(), self._hat_factor
+        for rows, inverse in self._folds:
+            points, weighted = self.points[rows], self.sample.evidence[rows, None] * residuals[rows]
+            moments = loadings.T @ self.kernel.apply(self.anchors, points, weighted)
+            change = inverse @ (moments + np.outer(offsets, weighted.sum(axis=0)))
+            found[rows] += self.kernel.apply(points, self.anchors, loadings @ change)
+            found[rows] += offsets @ change
+        return found
+
+    @cached_property
+    def _hat_factor(self) -> tuple[Floats, Floats]:
+        """``Z`` is the kernel at the anchors times the first, plus the second."""
+        loadings = np.c_[self._on_anchors(self.root), np.zeros(len(self.anchors))]
+        offsets = -self.anchor_means @ loadings
+        offsets[-1] = self.sample.evidence.sum() ** -0.5
+        return loadings, self.centre * offsets
+
+    @cached_property
+    def _folds(self) -> list[tuple[Ints, Floats]]:
+        (loadings, offsets), found = self._hat_factor, []
+        for _, rows in self.sample.folds():
+            unfitted = np.eye(len(offsets))
+            for part in (rows[own] for own in blocks(len(rows), len(offsets))):
+                factor = self.kernel(self.points[part], self.anchors) @ loadings + offsets
+                factor *= np.sqrt(self.sample.evidence[part, None])
+                unfitted -= factor.T @ factor
+            found.append((rows, pinvh(unfitted)))
+        return found
 
     def _on_anchors(self, on_features: Floats) -> Floats:
         return solve_triangular(self.basis.factor, on_features, lower=True, trans="T")
@@ -193,16 +257,19 @@ def fit_regression(
     solver: str = "auto",
     max_rank: int = 1000,
     ridge_guess: float = 0.0,
+    sample: Sample | None = None,
 ) -> Regression:
     """Factorise the model for use at ``targets``. With no ``ridge``, the responses choose it.
 
     ``ridge_guess`` only tells the low-rank solver how fine a basis is worth having.
     """
-    responses = responses - centre * responses.mean(axis=0)
+    sample = sample or Sample(np.ones(len(points)))
+    shares, roots = sample.shares, np.sqrt(sample.evidence)[:, None]
+    responses = roots * (responses - centre * shares @ responses)
 
     def root_of(values: Floats, vectors: Floats, loadings: Floats) -> tuple[float, Floats]:
         variance = float(np.mean(kernel.diagonal(points)))
-        total, freedom = float(np.sum(responses**2)), len(points) - centre
+        total, freedom = float(np.sum(responses**2)), max(sample.evidence.sum() - centre, 1)
         chosen = ridge or best_ridge(values, loadings, total, freedom, variance)[0]
         return chosen, vectors / np.sqrt(values + chosen)
 
@@ -214,21 +281,24 @@ def fit_regression(
     small = len(points) <= _DENSE_ROWS and len(targets) <= _DENSE_TARGETS
     if solver == "dense" or (solver == "auto" and small):
         gram = kernel(points)
-        means = gram.mean(axis=0)
-        values, vectors = _spectrum(gram - centre * (means + means[:, None] - means.mean()))
+        means = shares @ gram
+        gram -= centre * (means + means[:, None] - shares @ means)
+        values, vectors = _spectrum(roots * gram * roots.T)
         loadings = values * np.sum((vectors.T @ responses) ** 2, axis=1)
-        chosen, root = root_of(values, vectors - centre * vectors.mean(axis=0), loadings)
-        return Dense(kernel, points, chosen, centre, points, means, root)
+        vectors = roots * vectors
+        vectors -= centre * np.outer(shares, vectors.sum(axis=0))
+        chosen, root = root_of(values, vectors, loadings)
+        return Dense(kernel, points, sample, chosen, centre, points, means, root)
 
     # An average's variance is at least ridge / rows, and the basis need only be small beside that.
     # Few rows make a finer basis cheap.
     tolerance = float(np.clip(0.2 * ridge_guess / len(points), 1e-11, 1e-11 * len(points)))
     basis = pivoted_basis(kernel, points, targets, max_rank, tolerance)
-    means = kernel.apply(basis.pivots, points, np.full(len(points), 1 / len(points)))
-    gram, moments = _moments(basis, points, responses, centre * basis.whiten(means))
+    means = kernel.apply(basis.pivots, points, shares)
+    gram, moments = _moments(basis, points, roots, responses, centre * basis.whiten(means))
     values, vectors = _spectrum(gram)
     chosen, root = root_of(values, vectors, np.sum((vectors.T @ moments) ** 2, axis=1))
-    return LowRank(kernel, points, chosen, centre, basis.pivots, means, root, basis)
+    return LowRank(kernel, points, sample, chosen, centre, basis.pivots, means, root, basis)
 
 
 def _spectrum(gram: Floats) -> tuple[Floats, Floats]:
@@ -237,12 +307,12 @@ def _spectrum(gram: Floats) -> tuple[Floats, Floats]:
 
 
 def _moments(
-    basis: Basis, points: Floats, responses: Floats, mean: Floats
+    basis: Basis, points: Floats, roots: Floats, responses: Floats, mean: Floats
 ) -> tuple[Floats, Floats]:
     rank = len(basis.pivots)
     gram, moments = np.zeros((rank, rank)), np.zeros((rank, responses.shape[1]))
     for rows in blocks(len(points), rank):
-        features = basis.features(points[rows]) - mean
+        features = roots[rows] * (basis.features(points[rows]) - mean)
         gram += features.T @ features
         moments += features.T @ responses[rows]
     return gram, moments

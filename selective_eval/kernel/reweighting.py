@@ -6,6 +6,7 @@ import numpy as np
 
 from selective_eval.core import Bools, Floats
 from selective_eval.kernel.first_stage import FirstStage
+from selective_eval.kernel.sample import Sample
 from selective_eval.kernel.targets import Targets
 from selective_eval.kernel.weighting import chance_gaps, do_not_average_one
 
@@ -44,18 +45,19 @@ class Reweighting:
     unreached: Floats
 
 
-def by_balancing(stage: FirstStage) -> Reweighting:
+def by_balancing(stage: FirstStage, as_logged: Bools | bool = False) -> Reweighting:
     """Match each target's embedding more closely than the regression's shrunken weights do.
 
     The same kernel is fitted again to the imbalance that is left, which is Tukey's twicing.
+    Policies that act ``as_logged`` take nothing for granted about the logger's reasons.
     """
     plain = stage.average.weights
-    weights = plain + stage.regression.residuals(plain)
+    weights = plain + stage.regression.on_responses(plain)
     is_new, nothing = ~stage.targets.same_as_last, np.zeros(plain.shape[1])
     return Reweighting(
         weights,
         on_residuals=plain,
-        exposure=weights * is_new,
+        exposure=weights * (is_new > as_logged),
         balanced=np.ones_like(is_new),
         learnt=is_new,
         on_kernel=is_new,
@@ -64,7 +66,7 @@ def by_balancing(stage: FirstStage) -> Reweighting:
     )
 
 
-def needs_learning(ratios: Floats, targets: Targets) -> Bools:
+def needs_learning(ratios: Floats, targets: Targets, sample: Sample) -> Bools:
     """Say which policies' importance ratios cannot be read off the target's rows.
 
     Either its contexts are not in the log, or it was made from the logged actions. One that copies
@@ -72,32 +74,40 @@ def needs_learning(ratios: Floats, targets: Targets) -> Bools:
     """
     means, contexts = ratios.mean(axis=0), targets.context_shares
     is_subset = ~np.all(np.isclose(contexts, contexts[:, -1:], atol=0), axis=0)
-    is_off = do_not_average_one(ratios)
+    is_off = do_not_average_one(ratios, sample)
     return (~(means > 0) | (is_off & (is_subset | (means > 1)))) & ~targets.same_as_last
 
 
 def by_propensity(
-    stage: FirstStage, ratios: Floats, propensities: Floats, estimated: bool, learnt: Bools
+    stage: FirstStage,
+    ratios: Floats,
+    propensities: Floats,
+    estimated: bool,
+    learnt: Bools,
+    as_logged: Bools | bool = False,
 ) -> Reweighting:
     """Scale each policy's importance ``ratios`` to sum to 1. With none, it keeps the kernel's.
 
     The propensities may be ``estimated``, and some policies' ratios ``learnt`` from their rows.
+    Those of a policy that acts ``as_logged`` need no propensity.
     """
     model, targets = stage.regression, stage.targets
     is_new, totals = ~targets.same_as_last, ratios.sum(axis=0)
     used = is_new & (totals > 0)
     weights = np.where(used, ratios / np.maximum(totals, 1e-300), stage.average.weights)
     # A row's pull on the prediction for its own case is taken out, as cross-fitting would.
-    own_pull = targets.own_shares(model.points) * model.leverage[:, None]
+    own_pull = targets.own_shares(model.points, model.sample.weights) * model.leverage[:, None]
     shortfalls = np.maximum(1 - totals / len(ratios), 0.0) * is_new
     never_logged = ~np.isin(targets.points[:, -1], model.points[:, -1]) @ targets.shares
-    unreached = np.maximum(shortfalls * (shortfalls > chance_gaps(ratios)), never_logged)
+    unreached = np.maximum(
+        shortfalls * (shortfalls > chance_gaps(ratios, model.sample)), never_logged
+    )
     return Reweighting(
         weights,
         on_residuals=(weights - own_pull) / model.unfitted[:, None] * used,
-        exposure=weights * (1 - np.outer(propensities, used)) * is_new,
+        exposure=weights * (1 - np.outer(propensities, used)) * (is_new > as_logged),
         balanced=~used,
-        learnt=used & (learnt | estimated),
+        learnt=used & (learnt | np.greater(estimated, as_logged)),
         on_kernel=learnt | (unreached > 0),
         shortfalls=shortfalls,
         unreached=unreached,

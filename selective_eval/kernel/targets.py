@@ -1,14 +1,57 @@
 """Target policies as weights on one set of points, and the error from their being samples."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from selective_eval.core import Bools, Floats, Ints
 from selective_eval.kernel.pivots import distinct_rows
+
+
+class Cases(NamedTuple):
+    """One policy's rows of context columns, followed by any action column.
+
+    Attributes
+    ----------
+    masses
+        Each row's probability times its case's weight.
+    size
+        The effective number of cases.
+    draws
+        How many independent draws gave the actions. It is infinite if they are listed with their
+        probabilities.
+    clusters
+        Labels the rows whose cases were sampled together.
+    """
+
+    rows: Floats
+    masses: Floats
+    size: float
+    draws: float
+    clusters: Ints | None
+
+    @classmethod
+    def of(
+        cls,
+        rows: Floats,
+        chances: Floats | None = None,
+        weights: Floats | None = None,
+        clusters: Ints | None = None,
+    ) -> "Cases":
+        """Count the cases as Kish does. With no ``chances``, each row's action was drawn."""
+        weights = np.ones(len(rows)) if weights is None else weights
+        masses = weights if chances is None else weights * chances
+        size = float(masses.sum() ** 2 / (masses @ weights))
+        return cls(rows, masses, size, size if chances is None else np.inf, clusters)
+
+    def taken(self, rows: Ints) -> "Cases":
+        """Keep some rows, and the same size."""
+        clusters = None if self.clusters is None else self.clusters[rows]
+        return self._replace(rows=self.rows[rows], masses=self.masses[rows], clusters=clusters)
 
 
 @dataclass(frozen=True)
@@ -18,37 +61,40 @@ class Targets:
     Attributes
     ----------
     points
-        Distinct rows of context columns followed by any action column.
+        The distinct rows of all the policies.
     shares
         A column for each policy, summing to 1: the paper's ``1 / L``.
     contexts
         Numbers each point's context, from 0.
-    sizes
-        The number of cases behind each policy.
-    sampled
-        Whether each policy's actions were drawn, rather than listed with their probabilities.
+    sizes, draws
+        Each policy's, as in `Cases`.
+    clustered
+        For each policy that has clusters, their shares in each context.
     """
 
     points: Floats
     shares: Floats
     contexts: Ints
     sizes: Floats
-    sampled: Bools
+    draws: Floats
+    clustered: Mapping[int, csr_array] = field(default_factory=dict)
 
     @classmethod
-    def of(
-        cls, policies: Sequence[tuple[Floats, Floats | None]], context_columns: int
-    ) -> "Targets":
-        """Merge policies, each given as its rows and their probabilities (None if sampled)."""
-        points, positions = distinct_rows(np.vstack([rows for rows, _ in policies]))
-        pieces = np.split(positions, np.cumsum([len(rows) for rows, _ in policies])[:-1])
-        masses = np.empty((len(points), len(policies)))
-        for column, (own, (_, probabilities)) in enumerate(zip(pieces, policies, strict=True)):
-            masses[:, column] = np.bincount(own, probabilities, len(points))
-        sizes = masses.sum(axis=0)
-        masses /= sizes
-        sampled = np.array([probabilities is None for _, probabilities in policies])
-        return cls(points, masses, distinct_rows(points[:, :context_columns])[1], sizes, sampled)
+    def of(cls, cases: Sequence[Cases], context_columns: int) -> "Targets":
+        """Merge policies."""
+        points, positions = distinct_rows(np.vstack([own.rows for own in cases]))
+        pieces = np.split(positions, np.cumsum([len(own.rows) for own in cases])[:-1])
+        contexts = distinct_rows(points[:, :context_columns])[1]
+        shares, clustered = np.empty((len(points), len(cases))), {}
+        for column, (places, own) in enumerate(zip(pieces, cases, strict=True)):
+            masses = own.masses / own.masses.sum()
+            shares[:, column] = np.bincount(places, masses, len(points))
+            if own.clusters is not None:
+                clusters = np.unique(own.clusters, return_inverse=True)[1]
+                shape = clusters.max() + 1, contexts.max() + 1
+                clustered[column] = csr_array((masses, (clusters, contexts[places])), shape)
+        sizes, draws = np.array([(own.size, own.draws) for own in cases]).T
+        return cls(points, shares, contexts, sizes, draws, clustered)
 
     def sampling_covariance(self, values: Floats, contrasts: Floats, functions: Ints) -> Floats:
         """Return the covariance of ``contrasts[:, j]`` of the means of ``values[:, functions[j]]``.
@@ -67,7 +113,7 @@ class Targets:
                     errors_of(policy, values)[:, functions] * contrasts[policy]
                     for policy in used[sample_of[used] == sample]
                 )
-                covariance += np.transpose(errors) @ errors / max(self.sizes[sample] - 1, 1)
+                covariance += np.transpose(errors) @ errors
         return covariance
 
     @cached_property
@@ -84,10 +130,11 @@ class Targets:
         """Find each logged row among the points, which must include it."""
         return distinct_rows(np.vstack([self.points, logged]))[1][len(self.points) :]
 
-    def own_shares(self, logged: Floats) -> Floats:
+    def own_shares(self, logged: Floats, weights: Floats) -> Floats:
         """Return each policy's share of each logged row's case, with the action that it had."""
         places = self.places(logged)
-        return self.shares[places] / np.bincount(self.contexts[places])[self.contexts[places], None]
+        contexts = self.contexts[places]
+        return self.shares[places] * (weights / np.bincount(contexts, weights)[contexts])[:, None]
 
     def drawn(self, policy: int, most: int) -> Floats:
         """Draw a point for each of a policy's cases, or for ``most`` of them, with a fixed seed."""
@@ -103,11 +150,11 @@ class Targets:
 
     @cached_property
     def _same_contexts(self) -> Ints:
-        return _first_equal(self.context_shares * self.sizes)
+        return first_equal(np.vstack([self.context_shares, self.sizes]))
 
     @cached_property
     def _same_rows(self) -> Ints:
-        return _first_equal(self.shares * self.sizes * np.where(self.sampled, 1, -1))
+        return first_equal(np.vstack([self.shares, 1 / self.draws]))
 
     def _context_means(self, policy: int, values: Floats) -> Floats:
         totals = self._summing @ (self.shares[:, [policy]] * values)
@@ -115,17 +162,25 @@ class Targets:
 
     def _between_contexts(self, policy: int, values: Floats) -> Floats:
         deviations = self._context_means(policy, values) - self.shares[:, policy] @ values
-        return np.sqrt(self.context_shares[:, [policy]]) * deviations
+        alike = np.flatnonzero(self._same_contexts == self._same_contexts[policy]).tolist()
+        for clusters in (self.clustered[other] for other in alike if other in self.clustered):
+            count = clusters.shape[0]
+            return clusters @ deviations * np.sqrt(count / max(count - 3, 1))
+        freedom = max(self.sizes[policy] - 1, 1)
+        return np.sqrt(self.context_shares[:, [policy]] / freedom) * deviations
 
     def _within_contexts(self, policy: int, values: Floats) -> Floats:
-        if not self.sampled[policy]:
+        if np.isinf(self.draws[policy]):
             return np.zeros((1, values.shape[1]))
         rows = np.flatnonzero(self.shares[:, policy])
         deviations = values[rows] - self._context_means(policy, values)[self.contexts[rows]]
-        return np.sqrt(self.shares[rows, policy])[:, None] * deviations
+        return (
+            np.sqrt(self.shares[rows, policy] / max(self.draws[policy] - 1, 1))[:, None]
+            * deviations
+        )
 
 
-def _first_equal(columns: Floats) -> Ints:
+def first_equal(columns: Floats) -> Ints:
     """Label each column by the first one that equals it."""
     firsts: list[int] = []
     for position, column in enumerate(columns.T):

@@ -146,12 +146,7 @@ def _complete_rows(table: pd.DataFrame, roles: Roles, ledger: Ledger) -> np.ndar
         _leave_out(ledger, f"{column.name!r} is missing", missing.sum())
         complete &= ~missing.to_numpy()
     if roles.weight:
-        weights = frames.as_quantities(table[roles.weight])
-        if (weights < 0).any():
-            raise InputError(
-                f"The weight {roles.weight!r} is negative ({weights.min():g}) in "
-                f"{rows_where(weights < 0)}. Give the number of cases that each row stands for."
-            )
+        weights = frames.as_weights(table[roles.weight])
         ledger.notices += [] if roles.count else notice_of_counts(weights.dropna())
         weightless = (weights == 0).to_numpy() & complete
         _leave_out(ledger, f"the weight {roles.weight!r} is zero", weightless.sum())

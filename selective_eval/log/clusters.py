@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from selective_eval.core import Floats, Ints, once_per_argument
-from selective_eval.core.arrays import at_effective_size
+from selective_eval.core.arrays import at_effective_size, variance_inflation
 from selective_eval.log.caseloads import caseloads
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import shuffled_positions
@@ -25,7 +25,7 @@ def design_effect(log: DecisionLog) -> float:
     """How many times the variance of the bad rate exceeds that of independent cases."""
     if log.roles.cluster is None:
         return 1.0
-    return _inflation(log, _residuals(log))
+    return variance_inflation(clusters(log), _residuals(log))
 
 
 @once_per_argument
@@ -53,12 +53,12 @@ def signal_weights(log: DecisionLog) -> Floats:
         return evidence_weights(log)
     effects = caseloads(log).decider_effects[log.decider]
     effects = (effects - np.average(effects, weights=log.weights * log.labelled)).round(12)
-    of_slope = _inflation(log, _residuals(log) * effects) if effects.any() else design_effect(log)
+    of_slope = (
+        variance_inflation(clusters(log), _residuals(log) * effects)
+        if effects.any()
+        else design_effect(log)
+    )
     return evidence_weights(log) * np.sqrt(design_effect(log) / of_slope)
-
-
-def _inflation(log: DecisionLog, scores: Floats) -> float:
-    return max(1.0, (np.bincount(clusters(log), scores) ** 2).sum() / (scores @ scores))
 
 
 def _residuals(log: DecisionLog) -> Floats:

@@ -51,12 +51,6 @@ def knocked_out(log: DecisionLog) -> Bools:
     return barred_by_rule(log.cases, log.roles)
 
 
-@once_per_argument
-def heavy_rows(log: DecisionLog) -> Bools:
-    """The rows whose sampling weight is far above the usual, and over 2% of the total."""
-    return log.weights > max(0.02 * log.weights.sum(), 10 * np.median(log.weights))
-
-
 def exposures(log: DecisionLog) -> Floats:
     """Each case's amount at stake."""
     return log.cases[log.roles.exposure].to_numpy(float)

@@ -23,6 +23,10 @@ class OffPolicyMethod:
         Whether it needs the second data set, and whether it runs by default beside one.
     cross_checked
         Whether a check sets it against a doubly robust estimate, if it is the first such.
+    leaves_out
+        The uncertainty that it ignores, where there is a second data set.
+    reads_context
+        Whether its link uses the second data set's contexts. The paper's use the reward alone.
     """
 
     name: str
@@ -33,12 +37,14 @@ class OffPolicyMethod:
     needs_outcomes: bool = False
     default_with_outcomes: bool = True
     cross_checked: bool = False
+    leaves_out: str = ""
+    reads_context: bool = True
 
 
 def _with_every_doubt(problem: KernelProblem, stage: FirstStage) -> Gaussian:
     if problem.second is None:
         return stage.by_policy(problem.rewards)
-    return fusion.bayes_cfmp(stage, problem.nuclear_link)
+    return fusion.bayes_cfmp(stage, problem.context_link or problem.nuclear_link)
 
 
 DEBIASED = OffPolicyMethod(
@@ -53,7 +59,8 @@ DOUBLY_ROBUST = OffPolicyMethod(
     by_weighting=weighting.doubly_robust,
 )
 
-# The first that runs is the headline. A method's place here also seeds its draws.
+_OF_THE_LINK = "the link's uncertainty"
+# The first that runs is the headline.
 _IN_ORDER = (
     DEBIASED,
     OffPolicyMethod(
@@ -62,11 +69,12 @@ _IN_ORDER = (
         lambda problem: fusion.bayes_cfmp(problem.embedding, problem.nuclear_link),
         needs_outcomes=True,
         cross_checked=True,
+        reads_context=False,
     ),
     OffPolicyMethod(
         "two-stage",
         "is two ordinary Gaussian processes, and counts both data sets.",
-        lambda problem: fusion.two_stage(problem.scalar_stage, problem.link),
+        lambda problem: fusion.two_stage(problem.scalar_stage, problem.full_link),
         needs_outcomes=True,
     ),
     OffPolicyMethod(
@@ -75,23 +83,30 @@ _IN_ORDER = (
         lambda problem: problem.known_link_value,
         default_with_outcomes=False,
         cross_checked=True,
+        leaves_out=_OF_THE_LINK,
+        reads_context=False,
     ),
     OffPolicyMethod(
         "bayes-rcfme",
         "ignores the second data set's uncertainty, so its interval can be too narrow.",
         lambda problem: problem.known_link_value,
         needs_outcomes=True,
+        leaves_out=_OF_THE_LINK,
+        reads_context=False,
     ),
     OffPolicyMethod(
         "cfmp",
         "ignores the log's uncertainty, so its interval can be too narrow.",
         lambda problem: fusion.cfmp(problem.embedding, problem.link),
         needs_outcomes=True,
+        leaves_out="the log's uncertainty",
+        reads_context=False,
     ),
     OffPolicyMethod(
         "cfme",
         "is the plug-in estimate, with no interval.",
         lambda problem: replace(problem.known_link_value, sources={}),
+        reads_context=False,
     ),
     OffPolicyMethod(
         "ips",

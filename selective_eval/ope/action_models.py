@@ -1,109 +1,169 @@
 """Cross-fitted models of who gets which action: the logger's propensities, and a target's."""
 
 import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.ensemble import ExtraTreesClassifier
 
-from selective_eval.core import Floats, Ints
-from selective_eval.kernel.pivots import spread_sample
+from selective_eval.core import Floats, Ints, once_per_argument, ratio
+from selective_eval.kernel.sample import Sample
 from selective_eval.ope.exploring import ExploringLogit
 from selective_eval.ope.features import Features
-from selective_eval.ope.folds import FOLDS, MOST_FOR_TREES, TREES, explained, folds, in_blocks
+from selective_eval.ope.folds import MOST_FOR_TREES, TREES, explained, in_blocks
 
 _MOST_FOR_SLOPES = 40_000
 # Policies often take a model's best action, and sometimes explore. High powers imitate the first.
 _POWERS = (1, 3, 9)
 
 
-def estimate_propensities(features: Features, model: Any) -> Floats:
-    """Return each logged action's held-out probability, by ``model`` or by a mixture of ours."""
-    contexts, actions = features.points[:, :-1], features.points[:, -1].astype(int)
-    if model is None:
-        chances = _action_chances(features, features.points, len(actions))
-    else:
-        chances = _own_chances(model, features, contexts, actions)
-    return _floored(chances, actions)
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """The likeliest mixture of several cross-fitted classifiers, and of constant rates.
 
-
-def target_masses(features: Features, cases: Floats) -> Floats:
-    """Say how much of a target each logged row stands for.
-
-    That is the density ratio of the contexts, times the target's chance of the row's action. Both
-    are learnt from ``cases``, a sample of the target's points.
+    Rare ``labels`` share one of the ``classes``, which they divide by their frequencies.
     """
-    both, count = np.vstack([cases, features.points]), len(cases)
-    is_logged = 1 * (np.arange(len(both)) >= count)
-    logged = _floored(_chances(features, both[:, :-1], is_logged, len(both)), is_logged)[count:]
-    shift = (1 - logged) / logged * len(logged) / count
-    return shift * _action_chances(features, both, count)[count:]
 
+    features: Features
+    contexts: Floats
+    labels: Ints
+    classes: Ints
+    sample: Sample
 
-def _floored(chances: Floats, labels: Ints) -> Floats:
-    """Mix in a little of each label's frequency, so that no surprise takes all the weight."""
-    share = 0.5 / np.sqrt(len(labels))
-    return (1 - share) * chances + share * np.bincount(labels)[labels] / len(labels)
+    @cached_property
+    def held_out(self) -> Floats:
+        """The probability of each row's own label, by models that never saw its cluster."""
+        return self._likelihoods @ self._proportions * self._within[self.labels]
 
+    def table(self, contexts: Floats) -> Floats:
+        """Return the probability of each label in other contexts. The folds take turns."""
+        found, turns = np.zeros((len(contexts), len(self._rates))), len(self._models)
+        for turn, models in enumerate(self._models[: len(contexts)]):
+            parts = self._parts(models, contexts[turn::turns])
+            found[turn::turns] = sum(map(np.multiply, self._proportions, parts))
+        class_of = np.zeros(len(self._within), int)
+        class_of[self.labels] = self.classes
+        return found[:, class_of] * self._within
 
-def _action_chances(features: Features, points: Floats, known: int) -> Floats:
-    """Rare actions share one class, which they divide by their frequencies."""
-    actions, groups = points[:, -1].astype(int), features.common_or_other(points[:, -1])
-    counts = np.bincount(actions[:known], minlength=actions.max() + 1)
-    within = np.where(groups < 0, counts[actions] / max(np.sum(groups[:known] < 0), 1), 1.0)
-    return within * _chances(features, points[:, :-1], groups + 1, known)
+    @cached_property
+    def _rates(self) -> Floats:
+        return np.bincount(self.classes, self.sample.shares).astype(float)
 
+    @cached_property
+    def _within(self) -> Floats:
+        return np.bincount(self.labels, self.sample.shares / self._rates[self.classes]).astype(
+            float
+        )
 
-def _chances(features: Features, contexts: Floats, labels: Ints, known: int) -> Floats:
-    """Return each label's probability under the likeliest mixture of several classifiers.
+    @cached_property
+    def _models(self) -> list[list[Any]]:
+        """For each fold, three logits and a forest."""
+        return [self._fitted(train) for train, _ in self.sample.folds()]
 
-    The first ``known`` rows are learnt from, each held out of its own prediction.
-    """
-    counts = np.bincount(labels[:known], minlength=labels.max() + 1)
-    columns = [counts[labels] / known, (counts[labels] > 0) / np.count_nonzero(counts)]
-    if contexts.shape[1]:
+    def _fitted(self, train: Ints) -> list[Any]:
+        if not self.contexts.shape[1]:
+            return []
         forest = ExtraTreesClassifier(
             TREES, min_samples_leaf=5, max_features=0.5, max_leaf_nodes=500, random_state=0
         )
         models = [(ExploringLogit(penalty), _MOST_FOR_SLOPES) for penalty in (1, 10, 100)]
-        for model, most in [*models, (forest, MOST_FOR_TREES)]:
-            columns += list(_held_out(model, most, features, contexts, labels, known))
-    likelihoods = np.transpose(columns)
-    return likelihoods @ _proportions(likelihoods[spread_sample(known, _MOST_FOR_SLOPES)])
-
-
-def _held_out(
-    model: Any, most: int, features: Features, contexts: Floats, labels: Ints, known: int
-) -> Floats:
-    """Return one model's probabilities of the labels, with a row for each of the powers."""
-    chances = np.zeros((len(_POWERS), len(labels)))
-    for fold, (train, held_out) in enumerate(folds(known)):
-        if len(np.unique(labels[train[:most]])) < 2:
-            continue
+        train = train[:_MOST_FOR_SLOPES]
+        inputs, classes = self.features.standardised(self.contexts[train]), self.classes[train]
         with warnings.catch_warnings():
             # Few rows and many actions look like a regression problem to scikit-learn.
             warnings.filterwarnings("ignore", "The number of unique classes")
-            model.fit(features.standardised(contexts[train[:most]]), labels[train[:most]])
-        for rows in in_blocks(np.r_[held_out, np.arange(known + fold, len(labels), FOLDS)]):
-            table = model.predict_proba(features.standardised(contexts[rows]))
-            taken = labels[rows, None] == model.classes_
-            chances[:, rows] = [np.sum(table**k * taken, 1) / np.sum(table**k, 1) for k in _POWERS]
-    return chances
+            return [
+                own.fit(inputs[:most], classes[:most])
+                for own, most in [*models, (forest, MOST_FOR_TREES)]
+            ]
+
+    def _parts(self, models: list[Any], contexts: Floats) -> Iterator[Floats]:
+        """Yield each part's table of probabilities by class."""
+        shape, inputs = (len(contexts), len(self._rates)), self.features.standardised(contexts)
+        yield np.broadcast_to(self._rates, shape)
+        yield np.broadcast_to((self._rates > 0) / np.count_nonzero(self._rates), shape)
+        for model in models:
+            table = np.zeros(shape)
+            table[:, model.classes_] = model.predict_proba(inputs)
+            yield from (ratio(table**k, np.sum(table**k, axis=1, keepdims=True)) for k in _POWERS)
+
+    @cached_property
+    def _likelihoods(self) -> Floats:
+        found = np.zeros((len(self.labels), 2 + len(_POWERS) * len(self._models[0])))
+        for models, (_, held_out) in zip(self._models, self.sample.folds(), strict=True):
+            for rows in in_blocks(held_out):
+                own = np.arange(len(rows)), self.classes[rows]
+                found[rows] = np.transpose(
+                    [x[own] for x in self._parts(models, self.contexts[rows])]
+                )
+        return found
+
+    @cached_property
+    def _proportions(self) -> Floats:
+        """By EM."""
+        likelihoods = self._likelihoods[self.sample.representative[:_MOST_FOR_SLOPES]]
+        shares = np.ones(likelihoods.shape[1])
+        for _ in range(200):
+            shares *= (1 / (likelihoods @ shares)) @ likelihoods / len(likelihoods)
+        return shares
 
 
-def _proportions(likelihoods: Floats) -> Floats:
-    """Find the likeliest proportions of a mixture of the columns, by EM."""
-    shares = np.ones(likelihoods.shape[1])
-    for _ in range(200):
-        shares *= (1 / (likelihoods @ shares)) @ likelihoods / len(likelihoods)
-    return shares
+@once_per_argument
+def logging_policy(features: Features) -> Mixture:
+    """Model the logged actions."""
+    # The cache lets go of its key only if what it keeps does not refer to it.
+    return _of_actions(replace(features), features.points, features.sample)
 
 
-def _own_chances(model: Any, features: Features, contexts: Floats, actions: Ints) -> Floats:
+def estimate_propensities(features: Features, model: Any) -> Floats:
+    """Return each logged action's held-out probability, by ``model`` or by a mixture of ours."""
+    actions = features.points[:, -1].astype(int)
+    chances = logging_policy(features).held_out if model is None else _own_chances(model, features)
+    return _floored(chances, actions, features.sample)
+
+
+def context_ratios(features: Features, cases: Floats) -> Floats:
+    """Learn the density of the contexts among some ``cases``, over that among the logged rows."""
+    count, logged = len(cases), features.sample
+    is_logged = 1 * (np.arange(count + len(features.points)) >= count)
+    clusters = None if logged.clusters is None else np.r_[np.arange(count), count + logged.clusters]
+    both = Sample(np.r_[np.ones(count), logged.shares * len(logged.shares)], clusters)
+    contexts = np.vstack([cases, features.points])[:, :-1]
+    chances = Mixture(features, contexts, is_logged, is_logged, both).held_out
+    chances = _floored(chances, is_logged, both)[count:]
+    return (1 - chances) / chances * len(chances) / count
+
+
+def target_chances(features: Features, cases: Floats) -> Floats:
+    """Learn, from a target's ``cases``, its probability of each logged row's action."""
+    model, found = _of_actions(features, cases, Sample(np.ones(len(cases)))), []
+    for points in (features.points[rows] for rows in in_blocks(np.arange(len(features.points)))):
+        table = model.table(points[:, :-1])
+        found.append(np.sum(table * (points[:, -1:] == np.arange(table.shape[1])), axis=1))
+    return np.concatenate(found)
+
+
+def _of_actions(features: Features, points: Floats, sample: Sample) -> Mixture:
+    actions = points[:, -1]
+    classes = features.action_classes(actions)
+    return Mixture(features, points[:, :-1], actions.astype(int), classes, sample)
+
+
+def _floored(chances: Floats, labels: Ints, sample: Sample) -> Floats:
+    """Mix in a little of each label's frequency, so that no surprise takes all the weight."""
+    share = 0.5 / np.sqrt(len(labels))
+    return (1 - share) * chances + share * np.bincount(labels, sample.shares)[labels]
+
+
+def _own_chances(model: Any, features: Features) -> Floats:
+    contexts, actions = features.points[:, :-1], features.points[:, -1].astype(int)
     chances = np.zeros(len(actions))
     with explained("propensity_model", features):
-        for train, held_out in folds(len(actions)):
+        for train, held_out in features.sample.folds():
             fitted = clone(model).fit(features.table(contexts[train]), actions[train])
             for rows in in_blocks(held_out):
                 table = np.asarray_chkfinite(fitted.predict_proba(features.table(contexts[rows])))

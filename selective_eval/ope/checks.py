@@ -4,14 +4,18 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from selective_eval.core import Check, Floats, quoted
+from selective_eval.checks.sampling import check_clusters, check_weights
+from selective_eval.core import LOGGED, Check, Floats, quoted
 from selective_eval.kernel.gaussian import Gaussian
 from selective_eval.kernel.pivots import distinct_rows
 from selective_eval.kernel.regression import LowRank
 from selective_eval.kernel.support import FAILING_SHARE, WARNING_SHARE, robust_spread, share_outside
 from selective_eval.kernel.weighting import do_not_average_one, effective_sizes
 from selective_eval.methods.off_policy import DEBIASED, DOUBLY_ROBUST, OFF_POLICY_METHODS
+from selective_eval.ope.in_sample import check_in_sample
 from selective_eval.ope.overlap import check_overlap
+from selective_eval.ope.repeats import check_repeats
+from selective_eval.ope.settings import OpeSettings
 from selective_eval.ope.study import BanditStudy
 
 _MOST_DUMMIES = 30
@@ -19,9 +23,19 @@ _LOOSE_BOUND = 1.25
 _FEW_CASES = 50
 
 
-def run_checks(study: BanditStudy, estimates: Mapping[str, Gaussian]) -> tuple[Check, ...]:
+def run_checks(
+    study: BanditStudy, estimates: Mapping[str, Gaussian], asked: OpeSettings
+) -> tuple[Check, ...]:
     """Run every check that applies."""
+    roles, sample, has_verdicts = study.roles, study.problem.sample, DEBIASED.name in estimates
     found = (
+        _same_cases(study, asked.baseline or LOGGED),
+        check_repeats(study),
+        None if sample.clusters is None else check_clusters(str(roles.cluster), sample.clusters),
+        check_weights(roles.weight, sample.weights),
+        check_in_sample(study, estimates[DEBIASED.name], asked.out_of_sample)
+        if has_verdicts
+        else None,
         _support(study),
         _actions_logged(study),
         _reward_range(study),
@@ -30,20 +44,37 @@ def run_checks(study: BanditStudy, estimates: Mapping[str, Gaussian]) -> tuple[C
         _low_rank(study),
         _weights(study),
         study.propensity_check,
-        check_overlap(study) if DEBIASED.name in estimates else None,
+        check_overlap(study) if has_verdicts else None,
         _agreement(study, estimates),
         _assumptions(study),
     )
     return tuple(check for check in found if check is not None)
 
 
+def _same_cases(study: BanditStudy, baseline: str) -> Check | None:
+    roster = study.roster
+    if apart := [name for name in study.policies if not roster.alike(name, baseline)]:
+        message = (
+            f"{quoted(apart)} and the baseline {baseline!r} are given on different cases, so a "
+            "difference would compare the cases. Give the baseline's actions for theirs too."
+        )
+        return Check("same-cases", "fail", message, {"failed_for": apart})
+    if not (others := [name for name in study.policies if roster.cases(name)]):
+        return None
+    message = (
+        f"The cases of {quoted(others)} differ from the log's. So the baseline is valued on those "
+        "same cases, and every difference is between two policies for one population."
+    )
+    return Check("same-cases", "pass", message, {"policies": others})
+
+
 def _by_share(
     name: str, study: BanditStudy, shares: Floats, limit: float, subject: str, consequence: str
 ) -> Check:
-    by_policy = dict(zip(study.policies, shares.tolist(), strict=True))
+    by_policy = dict(zip(study.policies, shares.tolist(), strict=False))
     flagged = sorted((p for p in by_policy if by_policy[p] > limit), key=lambda p: -by_policy[p])
     if not flagged:
-        message = f"{subject}: at most {shares.max():.0%} under any policy."
+        message = f"{subject}: at most {max(by_policy.values()):.0%} under any policy."
         return Check(name, "pass", message, {"shares": by_policy})
     listed = ", ".join(f"{_percent(by_policy[policy])} under {policy!r}" for policy in flagged[:5])
     more = f", and some under {len(flagged) - 5} more policies" if len(flagged) > 5 else ""
@@ -69,7 +100,7 @@ def _support(study: BanditStudy) -> Check:
     outside = unseen @ targets.shares[:, :-1]
     for action in np.unique(logged_actions):
         cases, candidates = logged[logged_actions == action], (actions == action) & ~unseen
-        for policy, shares in enumerate(targets.shares.T[:-1]):
+        for policy, shares in enumerate(targets.shares.T[: len(study.policies)]):
             rows = candidates & (shares > 0)
             if rows.any():
                 outside[policy] += shares[rows].sum() * share_outside(
@@ -113,7 +144,7 @@ def _reward_range(study: BanditStudy) -> Check | None:
     problem = study.problem
     if problem.second is None:
         return None
-    low, high = problem.second[0].min(axis=0), problem.second[0].max(axis=0)
+    low, high = problem.second.rewards.min(axis=0), problem.second.rewards.max(axis=0)
     outside = np.any((problem.rewards < low) | (problem.rewards > high), axis=1)
     shares = np.clip(outside @ problem.embedding.average.weights[:, :-1], 0.0, 1.0)
     ranges = "; ".join(f"{a:.4g} to {b:.4g}" for a, b in zip(low, high, strict=True))
@@ -147,7 +178,7 @@ def _sample_size(study: BanditStudy) -> Check:
     problem = study.problem
     samples = {"logged rows": problem.rewards[:, 0]}
     if problem.second is not None:
-        samples["rows of the second data set"] = problem.second[1][:, 0]
+        samples["rows of the second data set"] = problem.second.outcomes[:, 0]
     # A rare event carries only as much information as there are events.
     counts = {
         name: int(len(values) - np.unique(values, return_counts=True)[1].max() + 1)
@@ -193,15 +224,16 @@ def _weights(study: BanditStudy) -> Check | None:
     if study.ratios is None:
         message = "Weighting was skipped: sampled continuous actions give no target density."
         return Check("importance-weights", "not-testable", message)
-    ratios, names = study.ratios[:, :-1], np.array(study.policies)
-    sizes, means = effective_sizes(ratios), ratios.mean(axis=0)
+    names, sample = np.array(study.policies), study.problem.sample
+    ratios = study.ratios[:, : len(names)]
+    sizes, means = effective_sizes(ratios, sample), ratios.mean(axis=0)
     findings = {
         "The weighting methods cannot value {}, whose contexts are not all in the log. Give the "
         "policy at the logged contexts, or as a table with no context columns.": np.isnan(means),
         f"The effective sample size is below {_FEW_CASES} for {{}}, so the weighting methods are "
         "unreliable.": sizes < _FEW_CASES,
         "The weights of {} do not average 1: the propensities are wrong, or the logging policy "
-        "seldom or never takes those actions.": do_not_average_one(ratios),
+        "seldom or never takes those actions.": do_not_average_one(ratios, sample),
     }
     problems = [text.format(quoted(names[hit])) for text, hit in findings.items() if hit.any()]
     details = {
@@ -221,7 +253,7 @@ def _agreement(study: BanditStudy, estimates: Mapping[str, Gaussian]) -> Check |
     if kernel is None or robust is None:
         return None
     ours, theirs = estimates[kernel], estimates[robust]
-    gaps = (np.abs(ours.mean - theirs.mean) / np.maximum(ours.sd, theirs.sd))[:-1]
+    gaps = (np.abs(ours.mean - theirs.mean) / np.maximum(ours.sd, theirs.sd))[: len(study.policies)]
     if np.isnan(gaps).all():
         return None
     apart = np.array(study.policies)[gaps > 2.5]
@@ -240,8 +272,17 @@ def _assumptions(study: BanditStudy) -> Check:
         "action and the reward. If something was hidden, they can be confidently wrong."
     )
     if study.problem.second is not None:
-        message += (
-            " They also assume that the action affects the outcome only through the reward, by "
-            "the same link as in the second data set."
-        )
+        message += f" They also assume that {link_assumption(study)}, as in the second data set."
     return Check("nothing-hidden", "not-testable", message)
+
+
+def link_assumption(study: BanditStudy) -> str:
+    """Say what must reach the outcome through the reward alone."""
+    assert study.problem.second is not None
+    used = [study.inputs[at].name for at in study.problem.second.columns]
+    unused = [name for name in study.roles.context if name not in used]
+    causes = ["the action"] * study.features.has_action
+    causes += [f"the context ({quoted(unused)})"] * bool(unused)
+    verb = "affect" if len(causes) > 1 else "affects"
+    subject = " and ".join(causes) or "being in the target"
+    return f"{subject} {verb} {study.roles.outcome!r} only through the reward"

@@ -42,9 +42,13 @@ def require_debiased(
 ) -> None:
     """Refuse options of the debiased method that would go unused."""
     has_model = asked.reward_model is not None or asked.propensity_model is not None
-    if named and DEBIASED not in named and (has_model or asked.lower_is_better):
+    if (
+        named
+        and DEBIASED not in named
+        and (has_model or asked.lower_is_better or asked.out_of_sample)
+    ):
         raise InputError(
-            "--lower-is-better, reward_model and propensity_model apply only to "
+            "--lower-is-better, --out-of-sample, reward_model and propensity_model apply only to "
             f"{DEBIASED.name!r}. Add that method, or leave them out."
         )
     if roles.propensity and asked.propensity_model is not None:

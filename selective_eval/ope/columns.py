@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from selective_eval.core import Floats, InputError, quoted
-from selective_eval.ope.settings import ACTION_KINDS
+from selective_eval.core import Floats, InputError, Ints, quoted
+from selective_eval.ope.settings import ACTION_KINDS, BanditRoles
 from selective_eval.tables import frames
 from selective_eval.tables.frames import as_categories, is_categorical, rows_where
 from selective_eval.tables.suspects import describe_codes, suspect_codes
@@ -65,6 +65,32 @@ def numbers(column: pd.Series, table: str) -> Floats:
                 f"Column {column.name!r} is missing in {rows_where(values.isna())}. Fill it in."
             )
     return values.to_numpy()
+
+
+def with_weight(
+    frame: pd.DataFrame, name: str | None, table: str, notices: list[str]
+) -> pd.DataFrame:
+    """Leave out the rows whose weight is zero, if there are weights."""
+    if name not in frame.columns:
+        return frame
+    with _in_the(table):
+        weightless = frames.as_weights(frame[name]).to_numpy() == 0
+    if weightless.all():
+        raise InputError(f"The weight {name!r} is 0 throughout the {table}. Check that column.")
+    if weightless.any():
+        notices.append(f"Left out {weightless.sum():,} rows of the {table}: {name!r} is zero.")
+    return frame.loc[~weightless]
+
+
+def design_of(frame: pd.DataFrame, roles: BanditRoles, table: str) -> tuple[Floats, Ints | None]:
+    """Read the weights and the clusters. Without those columns, each row is one lone case."""
+    weights = numbers(frame[roles.weight], table) if roles.weight in frame else np.ones(len(frame))
+    return weights, label_codes(frame[roles.cluster]) if roles.cluster in frame else None
+
+
+def label_codes(column: pd.Series) -> Ints:
+    """Number a column's labels in their own order. A blank is -1."""
+    return as_categories(column, merge_case=False).cat.codes.to_numpy(np.int64)
 
 
 def policy_names(column: pd.Series) -> np.ndarray:

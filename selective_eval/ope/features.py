@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from selective_eval.core import Floats, Ints
+from selective_eval.kernel.sample import Sample
 from selective_eval.ope.columns import Input
 
 _MOST_LEVELS = 50
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Features:
     """The columns and the logged points. Adding ``origin`` restores the user's numbers.
 
@@ -23,6 +24,24 @@ class Features:
     inputs: Sequence[Input]
     points: Floats
     origin: Floats
+    sample: Sample
+    has_action: bool
+
+    @property
+    def context_columns(self) -> int:
+        """How many columns come before any action."""
+        return len(self.inputs) - self.has_action
+
+    @property
+    def is_discrete(self) -> bool:
+        """Whether there are actions, and they are codes."""
+        return self.has_action and self.inputs[-1].levels is not None
+
+    def action_classes(self, actions: Floats) -> Ints:
+        """Number the common codes from 1, with 0 for the rest; or number the fifths of amounts."""
+        if self.is_discrete:
+            return self.common_or_other(actions) + 1
+        return np.searchsorted(np.quantile(self.points[:, -1], [0.2, 0.4, 0.6, 0.8]), actions)
 
     def table(self, points: Floats) -> pd.DataFrame:
         """Return numbers under their own names, and a 0/1 ``name=level`` for common categories."""

@@ -3,21 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
-
 from selective_eval.core import InputError, Ints, quoted
-from selective_eval.kernel.pivots import spread_sample
 from selective_eval.ope.features import Features
 
-FOLDS, TREES, MOST_FOR_TREES = 5, 25, 10_000
+TREES, MOST_FOR_TREES = 25, 10_000
 _BLOCK_ROWS = 50_000
-
-
-def folds(count: int) -> Iterator[tuple[Ints, Ints]]:
-    """Yield rows to train on, in random order, and rows to hold out."""
-    order = spread_sample(count, count)
-    for fold in range(FOLDS):
-        yield np.delete(order, np.s_[fold::FOLDS]), order[fold::FOLDS]
 
 
 def in_blocks(rows: Ints) -> list[Ints]:

@@ -3,27 +3,29 @@
 import numpy as np
 
 from selective_eval.core import Check, quoted
-from selective_eval.kernel.support import FAILING_SHARE, WARNING_SHARE
+from selective_eval.kernel.support import WARNING_SHARE
 from selective_eval.kernel.weighting import effective_sizes
 from selective_eval.ope.study import BanditStudy
 
-_FEW_CASES = 30
+_FEW_CASES, _FAILING_SHARE = 30, 0.3
 
 
 def check_overlap(study: BanditStudy) -> Check:
-    """Warn of few effective cases or of a part out of reach, and fail if that is over half."""
+    """Warn of few effective cases or of a part out of reach, and fail if that is over 30%."""
     found, names = study.debiased.reweighting, np.array(study.policies)
-    sizes, unreached = effective_sizes(found.weights)[:-1], found.unreached[:-1]
+    sizes = effective_sizes(found.weights, study.problem.sample)[: len(names)]
+    unreached = np.maximum(found.unreached, study.gaps.sum(axis=0))[: len(names)]
     details = {
         "effective_sample_size": dict(zip(study.policies, sizes.tolist(), strict=True)),
         "shares": dict(zip(study.policies, unreached.tolist(), strict=True)),
-        "failed_for": names[unreached > FAILING_SHARE].tolist(),
+        "failed_for": names[unreached > _FAILING_SHARE].tolist(),
     }
     problems = []
     if (far := unreached > WARNING_SHARE).any():
         problems.append(
             f"Under {quoted(names[far])}, up to {unreached.max():.0%} of cases get an action that "
-            "the log seldom or never gave to cases like them. There the value is an extrapolation."
+            "the log seldom or never gave to cases like them. There the value is a guess, and "
+            "the interval is wider for it."
         )
     if (thin := sizes < min(_FEW_CASES, len(found.weights) / 4)).any():
         problems.append(

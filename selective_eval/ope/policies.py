@@ -1,22 +1,22 @@
-"""Read target policies given as sampled rows, as a table of probabilities, or as a callable."""
+"""Read target policies: tables, functions, arrays, and columns of the log."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from selective_eval.core import LOGGED, Floats, InputError, quoted
-from selective_eval.kernel.pivots import distinct_rows
-from selective_eval.ope.columns import Input, complete_rows, numbers, policy_names
+from selective_eval.core import LOGGED, Floats, InputError, quoted, unknown_name
+from selective_eval.ope.by_action import array_by_action, columns_by_action
+from selective_eval.ope.columns import complete_rows, numbers, policy_names, with_weight
+from selective_eval.ope.settings import BanditRoles
+from selective_eval.tables.frames import as_categories, holds_dates, holds_numbers
 
-TargetPolicy: TypeAlias = pd.DataFrame | Callable[[pd.DataFrame], Any]
+Function: TypeAlias = Callable[[pd.DataFrame], Any]
+TargetPolicy: TypeAlias = pd.DataFrame | pd.Series | np.ndarray | Function | str | Sequence[str]
 Target: TypeAlias = TargetPolicy | Mapping[str, TargetPolicy]
-# Ignoring one of these would silently turn a table of probabilities into a uniform policy.
-MISNAMED_PROBABILITY = ("prob", "probs", "proba", "probabilities", "action_prob", "target_prob")
-_ROUNDING = 0.02
-_MOST_ROWS = 20_000_000
+ROUNDING = 0.02
 
 
 @dataclass(frozen=True)
@@ -26,17 +26,20 @@ class PolicyTable:
     name: str
     rows: pd.DataFrame
     probabilities: Floats | None
+    function: Function | None = None
 
 
 @dataclass(frozen=True)
 class PolicyReader:
-    """Turns whatever the user gave as the target into one table for each policy."""
+    """Turns whatever the user gave as the target into one table for each policy.
+
+    ``log`` has the rows in use, and ``kept`` their positions among the ``given`` rows.
+    """
 
     log: pd.DataFrame
-    context: Sequence[str]
-    action: str | None
-    logged_contexts: bool
-    drop_incomplete: bool
+    kept: np.ndarray
+    given: pd.Index
+    roles: BanditRoles
     notices: list[str]
 
     def read(self, target: Target) -> list[PolicyTable]:
@@ -53,118 +56,174 @@ class PolicyReader:
             )
         return tables
 
+    def called(self, name: str, function: Function, cases: pd.DataFrame) -> PolicyTable:
+        """Ask a function for its actions in some cases."""
+        answer = function(cases[list(self.roles.context)].copy())
+        if isinstance(answer, Mapping):
+            parts = {key: _aligned(name, part, cases.index) for key, part in answer.items()}
+            answer = pd.DataFrame(parts, index=cases.index)
+        answer = _aligned(name, answer, cases.index)
+        if np.shape(answer)[:1] not in ((), (len(cases),)):
+            raise InputError(
+                f"The policy {name!r} returned shape {np.shape(answer)} for {len(cases):,} "
+                "contexts. Return an action for each, or their probabilities by action."
+            )
+        return replace(self._answered(name, answer, cases), function=function)
+
     def _tables(self, name: object, policy: TargetPolicy) -> list[PolicyTable]:
         own_name = "target" if name is None else str(name)
+        if isinstance(policy, pd.DataFrame):
+            return self._from_table(name, policy.rename(columns=str))
+        if self.roles.action is None:
+            raise InputError("Such a target chooses actions. Name the action column too.")
         if callable(policy):
-            return [self._called(own_name, policy)]
-        policy = complete_rows(policy, [], "target", False, self.notices)
-        present = [column for column in self.context if column in policy.columns]
-        is_lookup = self.action is not None and (self.logged_contexts or not present)
-        roles = [*(present if is_lookup else self.context), *filter(None, [self.action])]
-        extras = policy.drop(columns=[*self.context, self.action], errors="ignore").columns
-        _refuse_misnamed(extras)
-        needed = [*roles, "policy"] if "policy" in extras else roles
-        frame = complete_rows(policy, needed, "target", self.drop_incomplete, self.notices)
-        groups = {own_name: frame}
-        if "policy" in extras:
-            prefix = "" if name is None else f"{name}: "
-            split = dict(iter(frame.groupby(policy_names(frame["policy"]))))
-            groups = {prefix + key: split[key] for key in _in_order(list(split))}
-        return [
-            PolicyTable(key, rows[roles], _probabilities(rows, "probability" in extras))
-            for key, rows in groups.items()
-        ]
+            return [self.called(own_name, policy, self.log)]
+        if isinstance(policy, str):
+            return self._from_columns(name, [policy])
+        if isinstance(policy, list | tuple) and len(policy) != len(self.given):
+            return self._from_columns(name, list(policy))
+        return [self._answered(own_name, self._of_kept_rows(own_name, policy), self.log)]
 
-    def _called(self, name: str, policy: Callable[[pd.DataFrame], Any]) -> PolicyTable:
-        if self.action is None:
-            raise InputError("A callable target chooses actions. Name the action column too.")
-        contexts = self.log[list(self.context)]
-        answer = policy(contexts.copy())
-        if isinstance(answer, Mapping):
-            parts = {key: _aligned(name, part, contexts.index) for key, part in answer.items()}
-            answer = pd.DataFrame(parts, index=contexts.index)
-        answer = _aligned(name, answer, contexts.index)
-        shape = np.shape(answer)
-        is_table = isinstance(answer, pd.DataFrame)
-        if shape[:1] not in ((), (len(contexts),)) or (len(shape) > 1 and not is_table):
+    def _of_kept_rows(self, name: str, answer: Any) -> Any:
+        if np.shape(answer)[:1] != (len(self.given),):
             raise InputError(
-                f"The policy {name!r} returned shape {shape} for {len(contexts):,} contexts. "
-                "Return an action for each, or a DataFrame of probabilities by action."
+                f"The policy {name!r} has shape {np.shape(answer)}, and the log has "
+                f"{len(self.given):,} rows. Give one row for each, or give the contexts too."
             )
-        if not is_table:
-            rows = contexts.assign(**{self.action: np.asarray(answer) if shape else answer})
-            table = f"actions of {name!r}"
-            return PolicyTable(name, complete_rows(rows, [self.action], table, False, []), None)
-        rows = pd.concat([contexts.assign(**{self.action: action}) for action in answer.columns])
-        listed = pd.Series(answer.to_numpy().ravel(order="F"), name="probability")
-        return PolicyTable(name, rows, _checked(listed))
+        answer = _aligned(name, answer, self.given)
+        return answer.iloc[self.kept] if hasattr(answer, "iloc") else np.asarray(answer)[self.kept]
 
+    def _answered(self, name: str, answer: Any, cases: pd.DataFrame) -> PolicyTable:
+        """Take an action for each case, or a row of probabilities."""
+        action, shape = str(self.roles.action), np.shape(answer)
+        known = cases[
+            [
+                own
+                for own in dict.fromkeys([*self.roles.context, *self.roles.design])
+                if own in cases
+            ]
+        ]
+        if len(shape) < 2:
+            rows = known.assign(**{action: np.asarray(answer) if shape else answer})
+            rows = complete_rows(rows, [action], f"actions of {name!r}", False, [])
+            self._refuse_chances_as_actions(name, rows[action])
+            return PolicyTable(name, rows, None)
+        if not isinstance(answer, pd.DataFrame):
+            answer = array_by_action(
+                name, np.asarray(answer), cases, self.log[action], self.notices
+            )
+        rows = pd.concat([known.assign(**{action: label}) for label in answer.columns])
+        chances = np.array([_checked(column) for _, column in answer.items()])
+        if (wrong := abs(chances.sum(axis=0) - 1) > ROUNDING).any():
+            raise InputError(
+                f"The probabilities of {quoted(answer.columns)} in policy {name!r} sum to "
+                f"{chances.sum(axis=0)[wrong][0]:.4g} in row {wrong.argmax() + 1}. Give one for "
+                "each action, and let them sum to 1."
+            )
+        return PolicyTable(name, rows, chances.ravel())
 
-def encode_policy(
-    table: PolicyTable,
-    inputs: Sequence[Input],
-    logged_contexts: Floats,
-    over_log: bool,
-    notices: list[str],
-) -> tuple[Floats, Floats | None]:
-    """Return a policy's encoded rows and their masses, which sum to the number of cases."""
-    given = [position for position, own in enumerate(inputs) if own.name in table.rows.columns]
-    rows = np.column_stack(
-        [inputs[at].encode(table.rows[inputs[at].name], "target") for at in given]
-    )
-    keys = [position for position in given if position < logged_contexts.shape[1]]
-    masses = table.probabilities
-    if masses is not None:
-        masses = _whole_cases(table, distinct_rows(rows[:, : len(keys)])[1], masses, notices)
-        rows, masses = rows[masses > 0], masses[masses > 0]
-    if not over_log and len(given) == len(inputs):
-        return rows, masses
-    notices.append(f"The policy {table.name!r} was applied to the logged contexts.")
-    return _over_log(table.name, rows, masses, logged_contexts, keys)
+    def _refuse_chances_as_actions(self, name: str, actions: pd.Series) -> None:
+        logged = self.log[self.roles.action]
+        is_share = actions.dtype.kind == "f" and actions.between(0, 1).all()
+        if (
+            is_share
+            and actions.nunique() > 1
+            and (actions % 1 > 0).any()
+            and not self.roles.action_kind
+        ):
+            labels = as_categories(logged).cat.categories
+            if not holds_numbers(logged) or labels.str.fullmatch(r"-?\d+").all():
+                raise InputError(
+                    f"The policy {name!r} has values such as {actions.iloc[0]:.3g}, which look "
+                    "like probabilities and not actions. Give a column of them for each action, "
+                    f"such as 'p_{labels[0]}'. If they are amounts, pass --action-kind continuous."
+                )
 
-
-def _whole_cases(table: PolicyTable, contexts: np.ndarray, masses: Floats, notices: list) -> Floats:
-    """Check that each context's probabilities sum to 1 for every case that has it."""
-    totals = np.bincount(contexts, masses)
-    cases = np.maximum(np.round(totals), 1.0)
-    errors = np.abs(totals / cases - 1)
-    if errors.max() > _ROUNDING:
-        first = table.rows.iloc[int(np.argmax(contexts == errors.argmax())), :-1]
-        where = ", ".join(f"{name}={value}" for name, value in first.items()) or "every context"
-        raise InputError(
-            f"The probabilities of policy {table.name!r} sum to {totals[errors.argmax()]:.4g} for "
-            f"{where}. List each case's actions with probabilities that sum to 1."
+    def _from_columns(self, name: object, columns: list[Any]) -> list[PolicyTable]:
+        """Each column of the log holds a policy's actions, or together they hold probabilities."""
+        for column in columns:
+            if column not in self.log.columns:
+                raise InputError(f"The target: {unknown_name('column', column, self.log.columns)}")
+        labels = columns_by_action(columns, self.log[self.roles.action])
+        if len(labels) == len(columns):
+            answer = self.log[columns].rename(columns=labels)
+            return [self._answered("target" if name is None else str(name), answer, self.log)]
+        names = (
+            [name]
+            if name is not None and len(columns) == 1
+            else [_within(name, c) for c in columns]
         )
-    if errors.max() > 1e-3:
-        notices.append(f"The probabilities of {table.name!r} were rescaled to sum to 1.")
-    return masses * (cases / totals)[contexts]
+        pairs = zip(map(str, names), columns, strict=True)
+        return [self._answered(own, self.log[column], self.log) for own, column in pairs]
+
+    def _from_table(self, name: object, table: pd.DataFrame) -> list[PolicyTable]:
+        roles, action = self.roles, self.roles.action
+        present = [column for column in roles.context if column in table.columns]
+        is_lookup = action is not None and (roles.logged_contexts or not present)
+        read = [*(present if is_lookup else roles.context)]
+        read += [own for own in roles.design if own in table.columns and own not in read]
+        others = [
+            own for own in table.columns if own not in (*read, action, "policy", "probability")
+        ]
+        wide = columns_by_action(others, self.log[action]) if action else {}
+        wide = {own: label for own, label in wide.items() if holds_numbers(table[own])}
+        if wide and action in table.columns:
+            raise InputError(
+                f"The target has both {action!r} and a column for each action ({quoted(wide)}). "
+                "Keep whichever holds the new policy, and drop the other."
+            )
+        self._refuse_unread(table, [own for own in others if own not in wide], present)
+        read += [action] if action and not wide else []
+        needed = [*read, "policy"] if "policy" in table.columns else read
+        table = complete_rows(table, needed, "target", roles.drop_incomplete, self.notices)
+        table = with_weight(table, roles.weight, "target", self.notices)
+        groups = {"target" if name is None else str(name): table}
+        if "policy" in table.columns:
+            split = dict(iter(table.groupby(policy_names(table["policy"]))))
+            groups = {_within(name, key): split[key] for key in _in_order(list(split))}
+        if not wide:
+            return [PolicyTable(key, own[read], _probabilities(own)) for key, own in groups.items()]
+        return [self._from_wide(key, own, wide, bool(present)) for key, own in groups.items()]
+
+    def _from_wide(
+        self, name: str, table: pd.DataFrame, wide: dict, has_contexts: bool
+    ) -> PolicyTable:
+        """With no contexts, one row is the rule for all, and otherwise the rows are the log's."""
+        answer = table[list(wide)].rename(columns=wide)
+        if has_contexts or len(table) == 1:
+            return self._answered(name, answer, table)
+        return self._answered(name, self._of_kept_rows(name, answer), self.log)
+
+    def _refuse_unread(self, table: pd.DataFrame, unread: list[str], context: list[str]) -> None:
+        """Ignoring a column of probabilities would silently value the uniform policy."""
+        for name in unread:
+            column, meant = table[name], name.strip().casefold()
+            if meant == "policy" and "policy" not in table.columns:
+                raise InputError(
+                    f"The target has a column {name!r}. Rename it 'policy' or drop it."
+                )
+            is_index = not meant or meant.startswith("unnamed: ")
+            if is_index or column.isna().all() or holds_dates(column) or not holds_numbers(column):
+                continue
+            if name not in self.log.columns or _sums_to_one(table, column, context):
+                raise InputError(
+                    f"The target has a column of numbers, {name!r}, that nothing reads. Rename it "
+                    "'probability' if it holds the chance of each row's action. Otherwise name it "
+                    "in --context or --weight, or drop it."
+                )
 
 
-def _over_log(
-    name: str, rows: Floats, masses: Floats | None, logged: Floats, keys: list[int]
-) -> tuple[Floats, Floats]:
-    """Look up every logged context in the policy, by the context columns that it has."""
-    contexts, positions = distinct_rows(logged)
-    matched = distinct_rows(np.vstack([contexts[:, keys], rows[:, :-1]]))[1]
-    cases = pd.DataFrame({"key": matched[: len(contexts)], "cases": np.bincount(positions)})
-    rule = pd.DataFrame({"key": matched[len(contexts) :], "action": rows[:, -1]})
-    rule["mass"] = 1.0 if masses is None else masses
-    rule = rule.groupby(["key", "action"], as_index=False).sum()
-    rule["mass"] /= rule.groupby("key")["mass"].transform("sum")
-    options = cases["key"].map(rule["key"].value_counts())
-    if options.isna().any():
-        raise InputError(
-            f"The policy {name!r} gives no action for {cases['cases'][options.isna()].sum():,} "
-            "logged rows. Add their contexts to it, or leave out --logged-contexts."
-        )
-    if options.sum() > _MOST_ROWS:
-        raise InputError(
-            f"Applying {name!r} to the logged contexts needs {options.sum():,} rows. Give the "
-            "context columns in the target, with one drawn action for each case."
-        )
-    joined = cases.reset_index(names="context").merge(rule, on="key")
-    points = np.c_[contexts[joined["context"]], joined["action"]]
-    return points, (joined["cases"] * joined["mass"]).to_numpy()
+def _sums_to_one(table: pd.DataFrame, column: pd.Series, context: list[str]) -> bool:
+    """Whether a column that shares its name with one of the log's lists probabilities here."""
+    if "probability" in table.columns or column.dtype.kind != "f" or not column.between(0, 1).all():
+        return False
+    keys = [table[name] for name in (*context, "policy") if name in table.columns]
+    totals = column.groupby(keys or np.zeros(len(table)), observed=True).sum()
+    return bool((column % 1 > 0).any() and np.allclose(totals, totals.round().clip(1), ROUNDING))
+
+
+def _within(name: object, part: str) -> str:
+    return part if name is None else f"{name}: {part}"
 
 
 def _aligned(name: str, answer: Any, index: pd.Index) -> Any:
@@ -184,19 +243,10 @@ def _aligned(name: str, answer: Any, index: pd.Index) -> Any:
     return answer.loc[index] if has_labels else answer.set_axis(index)
 
 
-def _refuse_misnamed(extras: pd.Index) -> None:
-    for column in extras:
-        folded = str(column).strip().casefold()
-        meant = "probability" if folded in MISNAMED_PROBABILITY else folded
-        if meant in ("policy", "probability") and meant not in extras:
-            raise InputError(f"The target has a column {column!r}. Rename it {meant!r} or drop it.")
-
-
-def _probabilities(rows: pd.DataFrame, has_column: bool) -> Floats | None:
+def _probabilities(rows: pd.DataFrame) -> Floats | None:
     """Let a policy that leaves the column blank be sampled rows among tables of probabilities."""
-    return (
-        _checked(rows["probability"]) if has_column and rows["probability"].notna().any() else None
-    )
+    has_some = "probability" in rows.columns and rows["probability"].notna().any()
+    return _checked(rows["probability"]) if has_some else None
 
 
 def _checked(column: pd.Series) -> Floats:
@@ -204,7 +254,7 @@ def _checked(column: pd.Series) -> Floats:
     outside = (values < 0) | (values > 1 + 1e-9)
     if outside.any():
         raise InputError(
-            f"Column 'probability' of the target has {quoted(np.unique(values[outside]), 4)}. "
+            f"Column {column.name!r} of the target has {quoted(np.unique(values[outside]), 4)}. "
             "Give probabilities from 0 to 1."
         )
     return values

@@ -11,8 +11,10 @@ import pandas as pd
 from scipy.special import ndtr
 
 from selective_eval.core import Bools, Check, Floats
+from selective_eval.core.arrays import variance_inflation
 from selective_eval.core.records import chance_of, rounded
 from selective_eval.ope.columns import Input
+from selective_eval.ope.features import Features
 
 _ALARM_RATE = 0.001
 _NEGLIGIBLE_EXCESS = 0.05
@@ -20,19 +22,22 @@ _FEWEST_ROWS = 20
 _MOST_LEVELS = 30
 
 
-def check_propensities(
-    name: str, propensities: Floats, inputs: Sequence[Input], points: Floats
-) -> Check:
+def check_propensities(name: str, propensities: Floats, features: Features) -> Check:
     """Fail if an action was taken far more often, in some contexts, than its propensities say."""
+    inputs, points, sample = features.inputs, features.points, features.sample
     actions, levels, weights = points[:, -1].astype(int), inputs[-1].levels or (), 1 / propensities
     # A few huge weights would drown the rest. Capping them can only lower the average.
     caps = pd.Series(weights).groupby(actions).transform("quantile", 0.9)
     weights = np.minimum(weights, caps.to_numpy())
     tests = []
     for place, rows in _sets_of_contexts(inputs, points):
-        own, taken, size = weights[rows], actions[rows], rows.sum()
-        totals, variances = np.bincount(taken, own), np.bincount(taken, own * (own - 1))
+        own, taken, counts = weights[rows], actions[rows], sample.weights[rows]
+        totals, size = np.bincount(taken, counts * own), counts.sum()
+        variances = np.bincount(taken, counts**2 * own * (own - 1))
         for action in np.flatnonzero((np.bincount(taken) >= _FEWEST_ROWS) & (variances > 0)):
+            if sample.clusters is not None:
+                errors = counts * (own * (taken == action) - totals[action] / size)
+                variances[action] *= variance_inflation(sample.clusters[rows], errors)
             score = (totals[action] - size) / np.sqrt(variances[action])
             tests.append((score, totals[action] / size, levels[action], place))
     if not tests:

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
+from functools import cached_property
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -11,21 +12,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import ndtr, ndtri
 
 from selective_eval.core import LOGGED, Check, InputError, arviz_seam, unknown_name
 from selective_eval.core.folder import publishing
 from selective_eval.core.outputs import to_json, write_csv, write_json, write_text
 from selective_eval.core.storage import Saved, dataset_to_frame, frame_to_dataset, write_saved
+from selective_eval.methods.off_policy import OFF_POLICY_METHODS
+from selective_eval.ope.differences import Differences
+from selective_eval.ope.roster import Roster
 from selective_eval.ope.verdicts import SENSITIVITY_COLUMNS, OpeVerdict
+from selective_eval.report.findings import OpeFindings
 
 KIND = "ope"
 SAVED, READABLE = "ope.nc", ("report.html", "values.csv", "summary.json")
 OUTPUTS = (*READABLE, SAVED)
 _TABLES = ("values", "variances", "statistics", "cdf", "embedding", "witness", "comparisons")
+_ENDS = ("value", "lower", "upper")
 # These may be absent from a saved result, and are then empty.
 _OPTIONAL_TABLES = {
-    "effects": ["policy", "baseline", "statistic", "at", "value", "lower", "upper"],
+    "effects": ["policy", "baseline", "statistic", "at", *_ENDS],
+    "difference_variances": ["policy", "baseline", "log", "outcomes", "interaction", "target"],
+    "outcome_statistics": ["policy", "statistic", "at", *_ENDS],
+    "outcome_effects": ["policy", "baseline", "statistic", "at", *_ENDS],
+    "outcome_cdf": ["policy", "outcome", *_ENDS],
     "sensitivity": SENSITIVITY_COLUMNS,
 }
 
@@ -63,7 +72,8 @@ class OpeResult:
         has_groups = {*_TABLES, "moments", "posterior"} <= set(saved.groups)
         if saved.kind != KIND or not has_groups or not {"about", "checks"} <= set(saved.metadata):
             raise InputError("This is not a whole result of `ope`. Give the ope.nc that it wrote.")
-        return cls(_from_format_1(saved) if saved.version == 1 else saved)
+        saved = _from_format_1(saved) if saved.version == 1 else saved
+        return cls(_from_format_5(saved) if saved.version <= 5 else saved)
 
     @property
     def about(self) -> dict[str, Any]:
@@ -83,7 +93,7 @@ class OpeResult:
     @property
     def policies(self) -> tuple[str, ...]:
         """The target policies' names."""
-        return tuple(self._saved.groups["moments"]["policy"].values.tolist()[:-1])
+        return self._roster.policies
 
     @property
     def methods(self) -> tuple[str, ...]:
@@ -99,7 +109,9 @@ class OpeResult:
     def verdicts(self) -> dict[str, OpeVerdict]:
         """Each policy against the baseline, if ``bayes-dr`` ran."""
         return {
-            own["policy"]: OpeVerdict(**own | {"difference": tuple(own["difference"])})
+            own["policy"]: OpeVerdict(
+                **own | {"difference": own["difference"] and tuple(own["difference"])}
+            )
             for own in self._saved.metadata.get("verdicts", ())
         }
 
@@ -113,13 +125,23 @@ class OpeResult:
 
     @property
     def values(self) -> pd.DataFrame:
-        """Each policy's mean outcome, or mean reward if there is no outcome, by method."""
-        return self._table("values").query("policy != @LOGGED")
+        """Each policy's mean outcome, or mean reward if there is no outcome, by method.
+
+        ``probability_best`` is among the policies on the same cases, the logging one included.
+        ``leaves_out`` names what a method ignores.
+        """
+        table = self._own_rows("values")
+        return table.assign(leaves_out=table["method"].map(self._omissions))
 
     @property
     def variances(self) -> pd.DataFrame:
         """The variance of each value by source. A source that a method ignores is empty."""
-        return self._table("variances").query("policy != @LOGGED")
+        return self._own_rows("variances")
+
+    @property
+    def difference_variances(self) -> pd.DataFrame:
+        """The same for the headline's differences. More data helps where the share is largest."""
+        return self._table("difference_variances")
 
     @property
     def differences(self) -> pd.DataFrame:
@@ -143,6 +165,21 @@ class OpeResult:
         return self._table("cdf")
 
     @property
+    def outcome_statistics(self) -> pd.DataFrame:
+        """The ultimate outcome's mean, quantiles and CVaR under each policy, if there is one."""
+        return self._table("outcome_statistics")
+
+    @property
+    def outcome_effects(self) -> pd.DataFrame:
+        """Each compared pair's difference in each of the `outcome_statistics`."""
+        return self._table("outcome_effects")
+
+    @property
+    def outcome_cdf(self) -> pd.DataFrame:
+        """The ultimate outcome's CDF under each policy, with a pointwise band."""
+        return self._table("outcome_cdf")
+
+    @property
     def embedding(self) -> pd.DataFrame:
         """Each policy's counterfactual mean embedding, with a pointwise band."""
         return self._table("embedding")
@@ -160,37 +197,35 @@ class OpeResult:
     def difference(
         self, policy: str, baseline: str = LOGGED, method: str | None = None
     ) -> pd.Series:
-        """Return the posterior of one policy's value minus another's, counting shared errors."""
-        method, pair = method or self.headline, [policy, baseline]
+        """Return the posterior of one policy's value minus another's, on the same cases.
+
+        ``joint_lower`` and ``joint_upper`` allow for the number of policies, as the verdicts do.
+        """
+        method, about = method or self.headline, self._saved.metadata["about"]
         if method not in self.methods:
             raise unknown_name("method", method, self.methods)
-        for name in pair:
-            if name not in (*self.policies, LOGGED):
-                raise unknown_name("policy", name, (*self.policies, LOGGED))
-        joint = self._saved.groups["moments"].sel(estimator=method, policy=pair, other=pair)
-        signs = np.array([1.0, -1.0])
-        mean = float(signs @ joint["mean"].values)
-        sd = float(np.sqrt(np.maximum(signs @ joint["covariance"].values @ signs, 0.0)))
-        reach = ndtri((1 + self.level) / 2) * sd
-        identical = sd <= 1e-6 * np.sqrt(joint["covariance"].values.max())
-        return pd.Series(
-            {
-                "policy": policy,
-                "baseline": baseline,
-                "method": method,
-                "value": mean,
-                "lower": mean - reach,
-                "upper": mean + reach,
-                "sd": sd,
-                "probability_higher": np.nan if identical else ndtr(mean / sd),
-            }
-        )
+        for name in (policy, baseline):
+            if name not in self._roster.entries:
+                raise unknown_name("policy", name, self._roster.names)
+        if (pair := self._roster.alike(policy, baseline)) is None:
+            raise InputError(
+                f"{policy!r} and {baseline!r} were valued on different cases. Give both on the "
+                f"same ones, or run again with --baseline {baseline}."
+            )
+        figures = self._differences.of(method, pair).summary(self.level, about["joint_level"])
+        names = {"policy": policy, "baseline": baseline, "method": method}
+        return pd.Series(names | figures | {"leaves_out": self._omissions.get(method, np.nan)})
 
     def to_arviz(self) -> Any:
         """Return joint draws of ``value`` by estimator and policy, for the installed ArviZ."""
-        if "value" not in self._saved.groups["posterior"]:
+        posterior = self._saved.groups["posterior"]
+        if "value" not in posterior:
             raise InputError("No Bayesian method ran, so there are no draws. Add 'bayes-dr'.")
-        return arviz_seam.to_arviz({"posterior": self._saved.groups["posterior"]})
+        omitted = [self._omissions.get(name, "") for name in posterior["estimator"].values]
+        posterior = posterior.isel(draw=slice(self._saved.metadata["about"]["draws"]))
+        if any(omitted):
+            posterior = posterior.assign_coords(leaves_out=("estimator", omitted))
+        return arviz_seam.to_arviz({"posterior": posterior})
 
     def save(self, path: str | Path) -> Path:
         """Write one netCDF file that `selective_eval.load` opens."""
@@ -198,11 +233,9 @@ class OpeResult:
 
     def report(self, path: str | Path) -> Path:
         """Write the report as one self-contained HTML page."""
-        from selective_eval.report.findings import OpeFindings
         from selective_eval.report.ope import ope_page
 
-        parts = {part.name: getattr(self, part.name) for part in fields(OpeFindings)}
-        return write_text(path, ope_page(OpeFindings(**parts)))
+        return write_text(path, ope_page(ope_findings(self)))
 
     def write(self, folder: str | Path) -> Path:
         """Write ``report.html``, ``values.csv``, ``summary.json`` and ``ope.nc``."""
@@ -212,7 +245,7 @@ class OpeResult:
         return Path(folder)
 
     def __repr__(self) -> str:
-        table = self.values[["policy", "method", "value", "lower", "upper"]]
+        table = self.values[["policy", "method", *_ENDS, *["leaves_out"] * bool(self._omissions)]]
         text = table.to_string(index=False, na_rep="", float_format="{:.5g}".format)
         return "\n".join([self._title(), text, *self._remarks()])
 
@@ -229,17 +262,51 @@ class OpeResult:
         concerns = [check for check in self.checks if check.status != "pass"]
         return [str(remark) for remark in (*self.verdicts.values(), *concerns)]
 
+    @cached_property
+    def _roster(self) -> Roster:
+        return Roster({name: own for name, *own in self._saved.metadata["about"]["valued_on"]})
+
+    @cached_property
+    def _differences(self) -> Differences:
+        groups, edges = self._saved.groups, self._saved.metadata["about"]["range"]
+        return Differences(groups["moments"], groups["posterior"], edges != [None, None])
+
+    @cached_property
+    def _omissions(self) -> dict[str, str]:
+        about, found = self._saved.metadata["about"], {}
+        for method in (OFF_POLICY_METHODS[name] for name in self.methods if about["outcome"]):
+            misses_context = about["link_context"] and not method.reads_context
+            if parts := [
+                *filter(None, [method.leaves_out]),
+                *["the context's own effect"] * bool(misses_context),
+            ]:
+                found[method.name] = " and ".join(parts)
+        return found
+
+    def _own_rows(self, name: str) -> pd.DataFrame:
+        table = self._table(name)
+        return table[table["policy"].isin(self.policies)]
+
     def _table(self, name: str) -> pd.DataFrame:
         if name not in self._saved.groups:
             return pd.DataFrame(columns=_OPTIONAL_TABLES[name])
         return dataset_to_frame(self._saved.groups[name])
 
 
+def ope_findings(result: OpeResult) -> OpeFindings:
+    """Gather what the report and its charts show."""
+    if not isinstance(result, OpeResult):
+        raise InputError(f"Give the result of `ope`, not a {type(result).__name__}.")
+    return OpeFindings(**{part.name: getattr(result, part.name) for part in fields(OpeFindings)})
+
+
 def write_readable(result: OpeResult, folder: Path) -> None:
     """Write every output but the saved result."""
     write_csv(folder / "values.csv", result.values)
     listed = ("values", "variances", "differences", "statistics", "comparisons", *_OPTIONAL_TABLES)
-    tables = {name: getattr(result, name).to_dict("records") for name in listed}
+    tables = {
+        name: getattr(result, name).to_dict("records") for name in listed if name != "outcome_cdf"
+    }
     # Every posterior here is in closed form, so there is no sampler that could fail.
     summary = {"checks": [asdict(check) for check in result.checks], "converged": True}
     summary["headline"] = result.headline
@@ -251,4 +318,19 @@ def write_readable(result: OpeResult, folder: Path) -> None:
 def _from_format_1(saved: Saved) -> Saved:
     """Format 1 kept each column of a table under its own name."""
     tables = {name: frame_to_dataset(saved.groups[name].to_dataframe()) for name in _TABLES}
-    return Saved(KIND, {**saved.groups, **tables}, saved.metadata)
+    return replace(saved, groups={**saved.groups, **tables})
+
+
+def _from_format_5(saved: Saved) -> Saved:
+    """Up to format 5, values were normal, and each was set against the log as it stood."""
+    about, names = saved.metadata["about"], saved.groups["moments"]["policy"].values.tolist()
+    added = {
+        "range": [None, None],
+        "joint_level": about["level"],
+        "draws": None,
+        "link_context": [],
+    }
+    added["valued_on"] = [[name, name, 0] for name in names]
+    values = dataset_to_frame(saved.groups["values"]).assign(probability_best=np.nan)
+    groups = {**saved.groups, "values": frame_to_dataset(values)}
+    return Saved(KIND, groups, {**saved.metadata, "about": about | added})

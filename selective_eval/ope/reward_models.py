@@ -11,7 +11,7 @@ from selective_eval.core import Floats, Ints
 from selective_eval.kernel.debiased import Predictions
 from selective_eval.kernel.targets import Targets
 from selective_eval.ope.features import Features
-from selective_eval.ope.folds import MOST_FOR_TREES, TREES, explained, folds, in_blocks
+from selective_eval.ope.folds import MOST_FOR_TREES, TREES, explained, in_blocks
 
 Predictor = Callable[[Floats], Floats]
 
@@ -20,7 +20,7 @@ def predict_rewards(
     features: Features, rewards: Floats, targets: Targets, model: Any
 ) -> Predictions:
     """Cross-fit the user's ``model``, or else a forest for each discrete action."""
-    places, splits = targets.places(features.points), list(folds(len(rewards)))
+    places, splits = targets.places(features.points), list(features.sample.folds())
     # A target point is predicted by the models that held out the rows of its context.
     size = targets.contexts.max() + 1
     counts = np.array(

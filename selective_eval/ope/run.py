@@ -4,22 +4,24 @@ from typing import Any
 
 import pandas as pd
 
-from selective_eval.core import LOGGED, notify, unknown_name
+from selective_eval.core import notify, unknown_name
 from selective_eval.core.options import require_known, take, with_keywords
 from selective_eval.kernel.gaussian import Gaussian
+from selective_eval.kernel.posterior import UNBOUNDED
 from selective_eval.kernel.regression import LowRank
 from selective_eval.kernel.settings import KernelSettings
 from selective_eval.kernel.weighting import weighted_estimate
 from selective_eval.methods.off_policy import DEBIASED, OFF_POLICY_METHODS, OffPolicyMethod
 from selective_eval.ope import choices, record
 from selective_eval.ope.checks import run_checks
+from selective_eval.ope.differences import Differences
 from selective_eval.ope.policies import Target
 from selective_eval.ope.preparing import prepare
 from selective_eval.ope.result import OpeResult
-from selective_eval.ope.rewards import reward_tables
+from selective_eval.ope.rewards import outcome_tables, reward_tables
 from selective_eval.ope.settings import OPE_OPTIONS, BanditRoles, OpeSettings
 from selective_eval.ope.study import BanditStudy
-from selective_eval.ope.verdicts import OpeVerdict, judge
+from selective_eval.ope.verdicts import OpeVerdict, judge, judged_pairs
 
 
 @with_keywords(*OPE_OPTIONS)
@@ -39,12 +41,13 @@ def ope(
     log
         A row for each logged case.
     target
-        Rows with the context and action columns, and optionally ``policy`` and ``probability``.
-        Or a function from a DataFrame of the logged contexts to an action for each, or to a
-        DataFrame or dict of probabilities by action. Or a dict of these, by policy name.
+        Rows with the contexts, and the action or a column of probabilities for each action, and
+        optionally ``policy`` and ``probability``. Or an array of logged cases by actions. Or the
+        names of columns of the log. Or a function from a DataFrame of the logged contexts to
+        actions, or to their probabilities. Or a dict of these, by policy name.
     outcomes
-        A second data set, with the reward and the ultimate ``outcome``. A policy's value is then
-        its mean outcome, and otherwise its mean reward.
+        A second data set, with the reward and the ultimate ``outcome``, and any of the contexts.
+        A policy's value is then its mean outcome, and otherwise its mean reward.
     settings
         Hyperparameters and the solver.
     progress
@@ -77,9 +80,10 @@ def ope(
     reads_propensities = not named or any(not method.from_kernel for method in named)
     if reads_propensities and asked.propensity_model is None:
         roles = choices.with_propensity(log, roles, notices)
-    study = choices.with_models(prepare(log, target, outcomes, roles, settings, notices), asked)
-    if asked.baseline is not None and asked.baseline not in (*study.policies, LOGGED):
-        raise unknown_name("policy", asked.baseline, (*study.policies, LOGGED))
+    study = prepare(log, target, outcomes, roles, settings, notices, asked.baseline)
+    study = choices.with_models(study, asked)
+    for name in set(asked.out_of_sample) - set(study.policies):
+        raise unknown_name("policy", name, study.policies)
     chosen = choices.choose_methods(study, named)
     if DEBIASED in chosen and study.estimates_propensities:
         notices.append(f"{DEBIASED.name} estimated the propensities from the contexts.")
@@ -110,19 +114,43 @@ def estimate(study: BanditStudy, method: OffPolicyMethod, progress: bool) -> Gau
 def _result(
     study: BanditStudy, estimates: dict[str, Gaussian], asked: OpeSettings, inputs: dict[str, Any]
 ) -> OpeResult:
-    debiased = estimates.get(DEBIASED.name)
-    tables = record.value_tables(study, estimates, asked.level)
-    tables |= reward_tables(study, study.debiased if debiased else study.problem.embedding, asked)
-    checks = run_checks(study, estimates)
-    verdicts: list[OpeVerdict] = []
-    if debiased:
-        verdicts, tables["sensitivity"] = judge(study, debiased, checks, asked)
-    options = {"level": asked.level, "seed": asked.seed, "lower_is_better": asked.lower_is_better}
-    return OpeResult.assemble(
-        tables,
-        record.moments(study, estimates),
-        record.posterior(study, estimates, asked.draws, asked.seed),
-        checks,
-        record.description(study) | options | inputs,
-        verdicts,
+    found = record.posteriors(study, estimates)
+    moments, draws = (
+        record.moments(study, found),
+        record.draws(study, found, asked.draws, asked.seed),
     )
+    differences = Differences(moments, draws, study.edges != UNBOUNDED)
+    headline, checks = next(iter(estimates)), run_checks(study, estimates, asked)
+    tables = record.value_tables(study, found, draws, asked)
+    tables |= _distributions(study, found, differences, asked)
+    tables["difference_variances"] = record.difference_variances(
+        study, estimates[headline], asked.baseline
+    )
+    verdicts: list[OpeVerdict] = []
+    joint_level = differences.joint_level(
+        headline, filter(None, judged_pairs(study, asked).values()), asked.level
+    )
+    if headline == DEBIASED.name:
+        verdicts, tables["sensitivity"] = judge(study, differences, checks, asked, joint_level)
+    options = {name: getattr(asked, name) for name in ("level", "seed", "lower_is_better", "draws")}
+    about = record.description(study) | options | {"joint_level": joint_level} | inputs
+    return OpeResult.assemble(tables, moments, draws, checks, about, verdicts)
+
+
+def _distributions(
+    study: BanditStudy, found: record.Posteriors, differences: Differences, asked: OpeSettings
+) -> dict[str, pd.DataFrame]:
+    """Describe the reward and any outcome. Effects on the valued mean are the headline's own."""
+    headline, has_outcome = next(iter(found)), study.problem.second is not None
+    stage = study.debiased if headline == DEBIASED.name else study.problem.embedding
+    tables = reward_tables(study, stage, asked)
+    if has_outcome:
+        tables |= outcome_tables(study, stage, found[headline], asked)
+    if has_outcome or headline == DEBIASED.name:
+        effects = tables["outcome_effects" if has_outcome else "effects"]
+        means = [
+            differences.of(headline, pair) for pair in study.roster.pairs(asked.baseline).values()
+        ]
+        ends = [(own.mean, *own.interval(asked.level)) for own in means]
+        effects.loc[:: len(effects) // len(ends), ["value", "lower", "upper"]] = ends
+    return tables

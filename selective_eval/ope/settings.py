@@ -51,6 +51,10 @@ class BanditRoles(Options):
         "without being named.",
         None,
     )
+    weight: str | None = option(COLUMN, "How many cases each sampled row stands for.", None)
+    cluster: str | None = option(
+        COLUMN, "Names the person or group, where rows belong together or share an action.", None
+    )
     categorical: tuple[str, ...] = option(COLUMNS, "Contexts whose numbers are codes.", ())
     action_kind: str | None = option(
         kinds.one_of("action kind", ACTION_KINDS),
@@ -64,7 +68,11 @@ class BanditRoles(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        names = [*self.in_log, self.outcome] if self.outcome in self.reward else self.in_log
+        names = [
+            *self.context,
+            *filter(None, [self.action, *self.reward, self.propensity, self.weight]),
+        ]
+        names += [name for name in (self.outcome, self.cluster) if name and name in self.reward]
         repeated = [name for name in dict.fromkeys(names) if names.count(name) > 1]
         if repeated:
             raise InputError(f"The column {quoted(repeated)} is named twice. Give each one role.")
@@ -84,7 +92,13 @@ class BanditRoles(Options):
     @property
     def in_log(self) -> list[str]:
         """The columns that the log must have."""
-        return [*self.context, *filter(None, [self.action, *self.reward, self.propensity])]
+        named = [*self.context, self.action, *self.reward, self.propensity, *self.design]
+        return list(dict.fromkeys(filter(None, named)))
+
+    @property
+    def design(self) -> list[str]:
+        """The columns of weights and clusters, which the other two tables may have as well."""
+        return list(filter(None, [self.weight, self.cluster]))
 
 
 @dataclass(frozen=True)
@@ -100,11 +114,14 @@ class OpeSettings(Options):
         None,
     )
     lower_is_better: bool = option(SWITCH, "The value is a loss, for the verdict.", False)
+    out_of_sample: tuple[str, ...] = option(
+        kinds.NAMES, "Policies that were built on other data, and so need no test for that.", ()
+    )
     level: float = level_option()
     quantiles: tuple[float, ...] = option(
-        kinds.numbers_between(0, 1), "Of the reward.", (0.1, 0.5, 0.9)
+        kinds.numbers_between(0, 1), "Of the reward, and of any outcome.", (0.1, 0.5, 0.9)
     )
-    tail: float = option(SHARE, "The share at each end whose mean reward is given (CVaR).", 0.1)
+    tail: float = option(SHARE, "The share at each end whose mean is given (CVaR).", 0.1)
     thresholds: tuple[float, ...] = option(
         kinds.numbers_between(-inf, inf), "Give the probability of a reward above each.", ()
     )

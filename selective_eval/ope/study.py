@@ -1,14 +1,16 @@
 """One encoded evaluation, and the weights and corrections that are built on it when needed."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from selective_eval.core import LOGGED, Check, Floats
+from selective_eval.core import LOGGED, Bools, Check, Floats, Ints
 from selective_eval.kernel.debiased import DebiasedStage, debias
 from selective_eval.kernel.estimators import KernelProblem
+from selective_eval.kernel.posterior import Edges, edges_of
 from selective_eval.kernel.reweighting import (
     Reweighting,
     by_balancing,
@@ -16,57 +18,100 @@ from selective_eval.kernel.reweighting import (
     needs_learning,
 )
 from selective_eval.kernel.weighting import importance_ratios
-from selective_eval.ope.action_models import estimate_propensities, target_masses
+from selective_eval.ope.action_models import context_ratios, estimate_propensities, target_chances
 from selective_eval.ope.columns import Input
 from selective_eval.ope.features import Features
 from selective_eval.ope.folds import MOST_FOR_TREES
+from selective_eval.ope.gaps import gap_shares
 from selective_eval.ope.propensities import check_propensities
 from selective_eval.ope.reward_models import predict_rewards
+from selective_eval.ope.roster import Roster
 from selective_eval.ope.settings import BanditRoles
 
 
 @dataclass(frozen=True)
 class BanditStudy:
-    """An encoded evaluation. The logging policy follows the named ones in ``problem.targets``."""
+    """An encoded evaluation. ``problem.targets`` follow the roster, and end with the log itself.
+
+    Attributes
+    ----------
+    file_rows
+        Each logged row's place in the user's table.
+    ids
+        The codes of unused columns whose names suggest a person or a group.
+    """
 
     roles: BanditRoles
-    inputs: tuple[Input, ...]
-    policies: tuple[str, ...]
+    features: Features
+    roster: Roster
     problem: KernelProblem
-    ratios: Floats | None
     propensities: Floats
-    origin: Floats
+    file_rows: Ints
+    ids: Mapping[str, Ints]
     reward_model: Any = None
     propensity_model: Any = None
 
     @property
+    def inputs(self) -> Sequence[Input]:
+        """The contexts, and then any action."""
+        return self.features.inputs
+
+    @property
+    def policies(self) -> tuple[str, ...]:
+        """The user's own, which are the first targets."""
+        return self.roster.policies
+
+    @property
     def actions(self) -> Input | None:
         """The action column, if it is discrete."""
-        return self.inputs[-1] if self.roles.action and self.inputs[-1].levels else None
+        return self.inputs[-1] if self.features.is_discrete else None
+
+    @cached_property
+    def edges(self) -> Edges:
+        """The range of the quantity whose mean is a policy's value."""
+        second = self.problem.second
+        return edges_of((self.problem.rewards if second is None else second.outcomes)[:, 0])
 
     def contrast(self, policy: str, baseline: str) -> Floats:
         """Return 1 at the policy's place among the targets, and -1 at the baseline's."""
-        names = np.array([*self.policies, LOGGED])
-        return 1.0 * (names == policy) - (names == baseline)
+        places, names = np.arange(len(self.problem.targets.sizes)), self.roster.names
+        return 1.0 * (places == names.index(policy)) - (places == names.index(baseline))
+
+    @cached_property
+    def places(self) -> Ints:
+        """Each logged row's position among the targets' points."""
+        return self.problem.targets.places(self.problem.inputs)
+
+    @cached_property
+    def as_logged(self) -> Bools:
+        """Which targets take the logging policy's actions."""
+        marks = [own == LOGGED for own, _ in self.roster.entries.values()]
+        return np.array([*marks, True][: len(self.problem.targets.sizes)])
+
+    @cached_property
+    def ratios(self) -> Floats | None:
+        """The importance ratios, if actions are discrete and their propensities are stated."""
+        return self._ratios(self.propensities) if self.roles.propensity and self.actions else None
+
+    @cached_property
+    def gaps(self) -> Floats:
+        """For each action, each target's share of cases where the log lacks that action."""
+        is_new = ~(self.as_logged | self.problem.targets.same_as_last)
+        propensities = self.propensities_in_use if self.actions else None
+        return gap_shares(self.features, self.problem.targets, self.places, propensities) * is_new
 
     @cached_property
     def propensity_check(self) -> Check | None:
         """The test of the stated propensities, if there are any."""
         if self.ratios is None:
             return None
-        name = str(self.roles.propensity)
-        return check_propensities(name, self.propensities, self.inputs, self.problem.inputs)
+        return check_propensities(str(self.roles.propensity), self.propensities, self.features)
 
     @property
     def estimates_propensities(self) -> bool:
         """Whether actions are discrete, and no stated propensities can be believed."""
         check = self.propensity_check
         return self.actions is not None and (check is None or check.status == "fail")
-
-    @cached_property
-    def features(self) -> Features:
-        """How scikit-learn models see the points."""
-        return Features(self.inputs, self.problem.inputs, self.origin)
 
     @cached_property
     def propensities_in_use(self) -> Floats:
@@ -82,16 +127,29 @@ class BanditStudy:
         if self.actions is not None or self.reward_model is not None:
             second = predict_rewards(self.features, rewards, problem.targets, self.reward_model)
         if self.actions is None:
-            return debias(problem.embedding, by_balancing(problem.embedding), rewards, second)
-        return debias(problem.honest_embedding, self._by_propensity(), rewards, second)
+            stage, weights = problem.embedding, by_balancing(problem.embedding, self.as_logged)
+        else:
+            stage, weights = problem.honest_embedding, self._by_propensity()
+        return debias(stage, weights, rewards, second, self.gaps)
+
+    def _ratios(self, propensities: Floats) -> Floats:
+        problem = self.problem
+        return importance_ratios(
+            problem.inputs, propensities, problem.targets, problem.sample, self.as_logged
+        )
 
     def _by_propensity(self) -> Reweighting:
         """Learn the importance ratios of any policy whose rows do not give them."""
         problem, propensities = self.problem, self.propensities_in_use
-        ratios = importance_ratios(problem.inputs, propensities, problem.targets)
-        learnt = needs_learning(ratios, problem.targets)
-        for policy in np.flatnonzero(learnt):
-            cases = problem.targets.drawn(int(policy), MOST_FOR_TREES)
-            ratios[:, policy] = target_masses(self.features, cases) / propensities
+        ratios, shifts = self._ratios(propensities), dict[int, Floats]()
+        learnt = needs_learning(ratios, problem.targets, problem.sample)
+        for place in np.flatnonzero(learnt):
+            cases = problem.targets.drawn(int(place), MOST_FOR_TREES)
+            # The same cases get the same ratios, so that those errors cancel in a difference.
+            if (number := self.roster.cases(self.roster.names[place])) not in shifts:
+                shifts[number] = context_ratios(self.features, cases)
+            ratios[:, place] = shifts[number] * problem.sample.shares * len(ratios)
+            if not self.as_logged[place]:
+                ratios[:, place] *= target_chances(self.features, cases) / propensities
         stage, estimated = problem.honest_embedding, self.estimates_propensities
-        return by_propensity(stage, ratios, propensities, estimated, learnt)
+        return by_propensity(stage, ratios, propensities, estimated, learnt, self.as_logged)

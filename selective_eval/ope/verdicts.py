@@ -1,17 +1,18 @@
 """Whether each policy beats the baseline, and how much hidden confounding would undo that."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import numpy as np
 import pandas as pd
 
 from selective_eval.core import LOGGED, Check
 from selective_eval.core.records import Finding, Verdict, failed_for, unsettled_by
 from selective_eval.kernel.confounding import STRONGEST, Difference, Leeway
-from selective_eval.kernel.gaussian import Gaussian
 from selective_eval.kernel.support import WARNING_SHARE
 from selective_eval.methods.off_policy import DEBIASED
+from selective_eval.ope.checks import link_assumption
+from selective_eval.ope.differences import Differences
+from selective_eval.ope.roster import Pair
 from selective_eval.ope.settings import OpeSettings
 from selective_eval.ope.study import BanditStudy
 
@@ -33,27 +34,40 @@ class OpeVerdict(Verdict):
     break_even_odds_ratio: float | None = None
 
 
+def judged_pairs(study: BanditStudy, asked: OpeSettings) -> dict[str, Pair | None]:
+    """For each policy that gets a verdict, name it and the baseline on the same cases."""
+    baseline = asked.baseline or LOGGED
+    return {name: study.roster.alike(name, baseline) for name in study.policies if name != baseline}
+
+
 def judge(
-    study: BanditStudy, estimate: Gaussian, checks: Sequence[Check], asked: OpeSettings
+    study: BanditStudy,
+    found: Differences,
+    checks: Sequence[Check],
+    asked: OpeSettings,
+    joint_level: float,
 ) -> tuple[list[OpeVerdict], pd.DataFrame]:
     """Return a verdict on each policy, and the table of its bounds by odds ratio."""
-    baseline, values = asked.baseline or LOGGED, study.problem.valued
-    places = study.problem.targets.places(study.problem.inputs)
-    leeway = Leeway(values, values - study.debiased.held_out(values), places)
-    found, verdicts, rows = study.debiased.reweighting, [], []
-    for policy in (name for name in study.policies if name != baseline):
-        contrast = study.contrast(policy, baseline)
+    problem, baseline, values = study.problem, asked.baseline or LOGGED, study.problem.valued
+    predictions = values - study.debiased.held_out(values)
+    leeway = Leeway(values, predictions, study.places, problem.sample)
+    weights, verdicts, rows = study.debiased.reweighting, [], []
+    for policy, pair in judged_pairs(study, asked).items():
+        if pair is None:
+            reason = unsettled_by(failed_for(checks, policy))
+            verdicts.append(
+                OpeVerdict(policy, "not-established", "checks", reason, baseline=baseline)
+            )
+            continue
+        contrast, own = study.contrast(*pair), found.of(DEBIASED.name, pair)
         # Between identical policies, rounding must not pass for a difference.
-        variance = max(contrast @ estimate.covariance @ contrast, 1e-12 * values.var())
+        own = replace(own, sd=max(own.sd, 1e-6 * values.std()))
+        exposure = weights.exposure @ contrast
         difference = Difference(
-            float(contrast @ estimate.mean),
-            float(np.sqrt(variance)),
-            found.weights @ contrast,
-            found.exposure @ contrast,
-            leeway,
+            own.mean, own.interval, weights.weights @ contrast, exposure, leeway
         )
         rows += [(policy, baseline, g, *difference.bounds(g, asked.level)) for g in _ODDS_RATIOS]
-        verdicts.append(_verdict(study, policy, difference, checks, asked))
+        verdicts.append(_verdict(study, policy, difference, checks, asked, joint_level))
     return verdicts, pd.DataFrame(rows, columns=SENSITIVITY_COLUMNS)
 
 
@@ -63,23 +77,29 @@ def _verdict(
     difference: Difference,
     checks: Sequence[Check],
     asked: OpeSettings,
+    joint_level: float,
 ) -> OpeVerdict:
     pair = policy, asked.baseline or LOGGED
     failed = failed_for(checks, *pair)
     condition = ", and ".join(_conditions(study, checks, pair))
-    *_, lower, upper = difference.bounds(1.0, asked.level)
-    strength = difference.break_even(asked.level)
+    lower, upper = difference.interval(asked.level)
+    strength = difference.break_even(joint_level)
     finding: Finding = "not-established"
     if failed:
         reason = unsettled_by(failed)
     elif lower <= 0 <= upper:
         reason = "The range allows both a better and a worse result."
+    elif strength == 1:
+        count = len(judged_pairs(study, asked))
+        reason = f"Alone it would stand out, but among {count} policies chance can do as much."
     elif (difference.mean < 0) == asked.lower_is_better:
         finding = "better-under-assumption"
         reason = f"It is better only if {condition}. {_robustness(study, strength)}"
     else:
         finding = "worse"
         reason = f"It is worse if {condition}. {_robustness(study, strength)}"
+    if study.roster.cases(policy):
+        reason += " Both are valued on this policy's cases, which differ from the log's."
     return OpeVerdict(
         policy,
         finding,
@@ -99,7 +119,7 @@ def _conditions(study: BanditStudy, checks: Sequence[Check], pair: Sequence[str]
     else:
         yield f"the logged actions were drawn with the chances in {study.roles.propensity!r}"
     if study.roles.outcome is not None:
-        yield f"the reward carries the whole effect on {study.roles.outcome!r}"
+        yield link_assumption(study)
     beyond = [own.details["shares"] for own in checks if own.name in ("support", "overlap")]
     if any(shares.get(name, 0) > WARNING_SHARE for shares in beyond for name in pair):
         yield "the model is right about cases unlike any that were logged"

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from selective_eval.core import Floats, Ints
-from selective_eval.core.arrays import cases_per_row, ratio
+from selective_eval.core.arrays import are_heavy, cases_per_row, ratio
 from selective_eval.log.clusters import clusters
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.derived import heavy_rows, shuffled_positions
+from selective_eval.log.derived import shuffled_positions
 
 _NUMBERS_IN_A_BLOCK = 4_000_000
 # Measures are bound by memory, so narrow blocks that stay in the processor's cache are quickest.
@@ -90,7 +90,7 @@ class Resampler:
 
     def _with_heavy_rates(self, outcomes: Floats) -> Floats:
         """A heavy row shows one outcome among many, so their rate gets a beta posterior."""
-        log, heavy = self._log, heavy_rows(self._log)
+        log, heavy = self._log, are_heavy(self._log.weights)
         if not heavy.any():
             return outcomes
         usual, outcomes = log.failed[log.labelled].mean(), outcomes.copy()

@@ -180,6 +180,10 @@ class OpeFindings:
     witness: pd.DataFrame
     comparisons: pd.DataFrame
     effects: pd.DataFrame
+    difference_variances: pd.DataFrame
+    outcome_statistics: pd.DataFrame
+    outcome_effects: pd.DataFrame
+    outcome_cdf: pd.DataFrame
     sensitivity: pd.DataFrame
     verdicts: Mapping[str, Verdict]
 

@@ -31,7 +31,7 @@ def ope_page(result: OpeFindings) -> str:
     """Return the page as HTML."""
     about = result.about
     quantity, reward = about["outcome"] or about["rewards"][0], about["rewards"][0]
-    baseline = result.comparisons["baseline"][0]
+    baseline, has_outcome = result.comparisons["baseline"][0], not result.outcome_cdf.empty
     return render(
         "ope.html",
         about=about,
@@ -41,18 +41,22 @@ def ope_page(result: OpeFindings) -> str:
         lead=_lead(result, quantity),
         checks=result.checks,
         concerns=[check for check in result.checks if check.status in ("warn", "fail")],
+        cases=[x.message for x in result.checks if (x.name, x.status) == ("same-cases", "pass")],
         methods={name: OFF_POLICY_METHODS[name].description for name in result.methods},
-        value_chart=ope_charts.values(result, quantity),
-        distribution_chart=ope_charts.distributions(result, reward),
-        witness_chart=ope_charts.witnesses(result, reward),
+        value_chart=ope_charts.values(result),
+        distribution_chart=ope_charts.distributions(result),
+        witness_chart=ope_charts.witnesses(result),
+        outcome_chart=ope_charts.outcomes(result) if has_outcome else None,
         some_hidden=len(result.policies) > ope_charts.MOST_CURVES,
         values=_values(result),
         sources=_sources(result),
         differences=_differences(result),
         by_method=_by_method(result),
         statistics=_statistics(result.statistics),
+        outcome_statistics=_statistics(result.outcome_statistics),
         baseline=baseline,
         effects=_statistics(rows_of(result.effects, baseline=baseline)),
+        outcome_effects=_statistics(rows_of(result.outcome_effects, baseline=baseline)),
         verdicts=_leading_verdicts(result),
         all_verdicts=_all_verdicts(result),
         sensitivity=_sensitivity(result),
@@ -79,9 +83,15 @@ def _lead(result: OpeFindings, quantity: str) -> str:
         )
     return (
         f"Of {len(result.policies)} policies, “{top['policy']}” has the {end} estimated mean "
-        f"{quantity}: {_interval(top)}, by {method}. Whether it differs from the others is under "
-        "Comparisons."
+        f"{quantity}: {_interval(top)}, by {method}.{_chance_of_best(top)}"
     )
+
+
+def _chance_of_best(row: pd.Series) -> str:
+    if np.isnan(row["probability_best"]):
+        return ""
+    chance = _probability(row["probability_best"])
+    return f" Its chance of being best on its cases, the logging policy included, is {chance}."
 
 
 def _leading_verdicts(result: OpeFindings) -> list[Verdict]:
@@ -90,7 +100,8 @@ def _leading_verdicts(result: OpeFindings) -> list[Verdict]:
     if len(verdicts) <= _MOST_VERDICTS:
         return verdicts
     best = min if result.about["lower_is_better"] else max
-    return [best(verdicts, key=lambda own: own.difference or ())]
+    compared = [own for own in verdicts if own.difference]
+    return [best(compared, key=lambda own: own.difference or ())] if compared else verdicts[:1]
 
 
 def _all_verdicts(result: OpeFindings) -> pd.DataFrame:
@@ -101,19 +112,20 @@ def _all_verdicts(result: OpeFindings) -> pd.DataFrame:
 
 def _values(result: OpeFindings) -> pd.DataFrame:
     values = result.values
-    table = pd.DataFrame({"Policy": values["policy"], "Method": values["method"]})
+    table = pd.DataFrame({"Policy": values["policy"], "Method": ope_charts.marked(values)})
     table["Value (interval)"] = values.apply(_interval, axis=1)
-    sizes = values["effective_sample_size"]
-    if sizes.notna().any():
+    if (chances := values["probability_best"]).notna().any():
+        table["Chance of being best"] = chances.map(_probability)
+    if (sizes := values["effective_sample_size"]).notna().any():
         table["Effective sample size"] = sizes.map(whole, na_action="ignore").fillna("")
     return table
 
 
 def _sources(result: OpeFindings) -> pd.DataFrame:
-    variances = result.variances.set_index(["method", "policy"]).loc[[result.methods[0]]]
-    variances = variances.dropna(axis=1, how="all").droplevel("method")
+    variances = result.difference_variances.set_index(["policy", "baseline"])
+    variances = variances.dropna(axis=1, how="all")
     shares = variances.div(variances.sum(axis=1), axis=0).map("{:.0%}".format, na_action="ignore")
-    return shares.fillna("").rename(columns=_SOURCES).reset_index(names="Policy")
+    return shares.fillna("").rename(columns=_SOURCES).reset_index(names=["Policy", "Against"])
 
 
 def _differences(result: OpeFindings) -> pd.DataFrame:
@@ -142,7 +154,8 @@ def _probability(value: float) -> str:
 
 def _by_method(result: OpeFindings) -> pd.DataFrame:
     rows = result.differences
-    table = rows[["policy", "baseline", "method"]].set_axis(["Policy", "Against", "Method"], axis=1)
+    table = rows[["policy", "baseline"]].set_axis(["Policy", "Against"], axis=1)
+    table["Method"] = ope_charts.marked(rows)
     table["Difference in value"] = rows.apply(_interval, axis=1)
     return table.iloc[np.argsort(np.arange(len(rows)) % len(result.comparisons), kind="stable")]
 
@@ -180,6 +193,7 @@ def _facts(about: dict) -> dict[str, str]:
         "Inputs": ", ".join(f"{name} ({kind})" for name, kind in about["inputs"].items()),
         "Target cases": ", ".join(f"{n:,.0f}" for n in sorted(set(about["target_cases"].values()))),
     }
+    facts |= {role.title(): about[role] for role in ("weight", "cluster") if about.get(role)}
     if about["outcome"]:
         facts["Second data set"] = f"{about['outcome_rows']:,} rows"
     for model, fitted in about["hyperparameters"].items():

@@ -74,6 +74,17 @@ def as_quantities(column: pd.Series, remedy: str = "") -> pd.Series:
     return numbers
 
 
+def as_weights(column: pd.Series) -> pd.Series:
+    """Read sampling weights."""
+    weights = as_quantities(column)
+    if (weights < 0).any():
+        raise InputError(
+            f"The weight {column.name!r} is negative ({weights.min():g}) in "
+            f"{rows_where(weights < 0)}. Give the number of cases that each row stands for."
+        )
+    return weights
+
+
 def as_dates(column: pd.Series) -> pd.Series:
     """Read a column that must be dates, without their times. Text must be year first."""
     given = column if holds_dates(column) else as_categories(column).astype(object)

@@ -18,7 +18,7 @@ from selective_eval.kernel.debiased import Predictions, debias
 from selective_eval.kernel.first_stage import FirstStage
 from selective_eval.kernel.regression import fit_regression
 from selective_eval.kernel.reweighting import by_balancing, by_propensity
-from selective_eval.kernel.targets import Targets
+from selective_eval.kernel.targets import Cases, Targets
 from selective_eval.ope.exploring import ExploringLogit
 from tests.kernel.test_ope_estimates import ALWAYS, ENDS, ROLES, confounded
 
@@ -39,7 +39,7 @@ def small_stage(seed, rows=25):
     rng = np.random.default_rng(seed)
     x, rewards = rng.standard_normal((2, rows))
     points = np.c_[x, np.arange(rows) % 2]
-    targets = Targets.of([(np.c_[x, np.ones(rows)], None), (points, None)], 1)
+    targets = Targets.of([Cases.of(np.c_[x, np.ones(rows)]), Cases.of(points)], 1)
     kernel = RBF(1.0, [0]) * Delta(0.0, [1])
     model = fit_regression(
         kernel, points, rewards[:, None], targets.points, ridge=0.5, centre=False

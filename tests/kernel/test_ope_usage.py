@@ -208,7 +208,7 @@ def test_arviz_draws_are_joint():
         result.difference("all", "none"),
     )
     assert float(gap.std()) == pytest.approx(exact["sd"], rel=0.03)
-    assert len(arviz.summary(trace)) == 4
+    assert len(arviz.summary(trace)) == 6
 
 
 def test_the_command_matches_its_python_twin(command, tmp_path):

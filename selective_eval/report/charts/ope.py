@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from selective_eval.core import LOGGED
+from selective_eval.core import LOGGED, InputError
 from selective_eval.report.charts.marks import INK, literal, new_figure, series_style, shade, short
 from selective_eval.report.findings import OpeFindings
 
@@ -14,7 +14,13 @@ _MOST_WITNESSES = 6
 _FEW_VALUES = 10
 
 
-def values(result: OpeFindings, quantity: str) -> Figure:
+def marked(rows: pd.DataFrame) -> pd.Series:
+    """Name each row's method, with what it leaves out."""
+    notes = rows["leaves_out"].map(" (leaves out {})".format, na_action="ignore")
+    return rows["method"] + notes.astype(object).where(notes.notna(), "")
+
+
+def values(result: OpeFindings) -> Figure:
     """Plot value against policy: as curves if the names are numbers, or else as intervals."""
     table, methods = result.values, result.methods
     positions = pd.to_numeric(table["policy"], errors="coerce")
@@ -23,30 +29,45 @@ def values(result: OpeFindings, quantity: str) -> Figure:
     figure, (panel,) = new_figure(size=(7.2, height))
     for order, method in enumerate(methods):
         rows, style = table[table["method"] == method], series_style(order)
+        name = marked(rows).iloc[0]
         if as_curves:
             rows = rows.assign(position=positions).sort_values("position")
-            panel.plot(rows["position"], rows["value"], label=method, zorder=20 - order, **style)
+            panel.plot(rows["position"], rows["value"], label=name, zorder=20 - order, **style)
             if order == 0:
                 shade(panel, rows["position"], rows, style["color"], label=f"{method} interval")
         else:
             places = np.arange(len(rows)) + 0.8 * ((order + 0.5) / len(methods) - 0.5)
             panel.hlines(places, rows["lower"], rows["upper"], color=style["color"])
-            panel.plot(rows["value"], places, label=method, **{**style, "linestyle": "none"})
-    label = f"Mean {literal(quantity)}"
+            panel.plot(rows["value"], places, label=name, **{**style, "linestyle": "none"})
+    label = f"Mean {literal(result.about['outcome'] or result.about['rewards'][0])}"
     if as_curves:
         panel.set(xlabel="Policy", ylabel=label)
     else:
         panel.set_yticks(range(len(result.policies)), [short(name) for name in result.policies])
         panel.set(xlabel=label, ylim=(len(result.policies) - 0.5, -0.5))
-    figure.legend(loc="outside upper center", ncols=4, frameon=False, fontsize="small")
+    columns = 4 if table["leaves_out"].isna().all() else 1
+    figure.set_figheight(height + 0.2 * len(methods) * (columns == 1))
+    figure.legend(loc="outside upper center", ncols=columns, frameon=False, fontsize="small")
     return figure
 
 
-def distributions(result: OpeFindings, reward: str) -> Figure:
-    """Plot the embedding and the CDF, each with its band, for a spread of policies."""
-    figure, panels = new_figure(1, 2, size=(7.6, 3.8))
-    names = [*_spread(list(result.policies), MOST_CURVES), LOGGED]
+def distributions(result: OpeFindings) -> Figure:
+    """Plot the reward's embedding and CDF, each with its band, for a spread of policies."""
     tables = {"Mean embedding": result.embedding, "Cumulative probability": result.cdf}
+    return _by_policy(result, tables, result.about["rewards"][0])
+
+
+def outcomes(result: OpeFindings) -> Figure:
+    """Plot the ultimate outcome's CDF in the same way."""
+    if result.outcome_cdf.empty:
+        raise InputError("This result has no outcome's distribution. Run `ope` with --outcomes.")
+    table = result.outcome_cdf.rename(columns={"outcome": "reward"})
+    return _by_policy(result, {"Cumulative probability": table}, result.about["outcome"])
+
+
+def _by_policy(result: OpeFindings, tables: dict[str, pd.DataFrame], quantity: str) -> Figure:
+    figure, panels = new_figure(1, len(tables), size=(7.6, 3.8))
+    names = [*_spread(list(result.policies), MOST_CURVES), LOGGED]
     for panel, (title, table) in zip(panels, tables.items(), strict=True):
         for order, name in enumerate(names):
             style = series_style(order) | ({"color": INK} if name == LOGGED else {})
@@ -54,12 +75,12 @@ def distributions(result: OpeFindings, reward: str) -> Figure:
             _curve(
                 panel, table[table["policy"] == name], style, label, order - len(names) / 2 + 0.5
             )
-        panel.set(xlabel=literal(reward), ylabel=title)
+        panel.set(xlabel=literal(quantity), ylabel=title)
     figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize="small")
     return figure
 
 
-def witnesses(result: OpeFindings, reward: str) -> Figure:
+def witnesses(result: OpeFindings) -> Figure:
     """Plot the witness function and its simultaneous band for a spread of the compared pairs."""
     pairs = _spread(
         list(result.witness.groupby(["policy", "baseline"], sort=False)), _MOST_WITNESSES
@@ -73,7 +94,7 @@ def witnesses(result: OpeFindings, reward: str) -> Figure:
         panel.set_title(f"{short(policy)}\nminus {short(baseline)}", fontsize="small")
     for panel in panels[len(pairs) :]:
         panel.set_visible(False)
-    figure.supxlabel(literal(reward), fontsize="medium")
+    figure.supxlabel(literal(result.about["rewards"][0]), fontsize="medium")
     figure.supylabel("Witness", fontsize="medium")
     return figure
 

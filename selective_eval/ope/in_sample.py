@@ -1,0 +1,113 @@
+"""Whether a policy was fitted to this log's rewards, and so wins on their noise.
+
+It shows in one of two ways. It keeps the logged action just where the reward was luckier than a
+cross-fitted model expected, which a real gain does far less. Or it agrees with a simple learner of
+this log more than it would with the same learner under fresh noise.
+"""
+
+import warnings
+from collections.abc import Collection
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import NearestNeighbors
+from sklearn.tree import DecisionTreeClassifier
+
+from selective_eval.core import LOGGED, Check, Ints, quoted
+from selective_eval.kernel.gaussian import Gaussian
+from selective_eval.kernel.pivots import spread_sample
+from selective_eval.ope.folds import MOST_FOR_TREES
+from selective_eval.ope.learners import Learners
+from selective_eval.ope.study import BanditStudy
+
+# In z-scores, the least luck that fails a policy, by the policy's own apparent gain.
+_GAINS, _LEAST_LUCK = (4.5, 10, 1_000), (2.8, 6, 300)
+_LEAST_LIKENESS, _SIMPLE_IF_MATCHED = 3.0, 0.98
+_MOST_MATCHED = 2_000
+
+
+def check_in_sample(
+    study: BanditStudy, estimate: Gaussian, declared: Collection[str]
+) -> Check | None:
+    """Fail the policies that look fitted to the logged rewards, unless ``declared`` otherwise."""
+    if not study.features.has_action or not study.features.context_columns:
+        return None
+    residuals = study.debiased.held_out(study.problem.rewards[:, 0])
+    tested = [name for name in study.policies if name not in declared]
+    learners = Learners(study, residuals)
+    failed = [name for name in tested if _looks_fitted(name, learners, estimate)]
+    details = {"failed_for": failed, "declared": list(declared)}
+    if not failed:
+        found = ["No policy shows signs of having seen the logged rewards."] * bool(tested)
+        found += [f"Declared to be built on other data: {quoted(declared)}."] * bool(declared)
+        return Check("in-sample", "pass", " ".join(found), details)
+    message = (
+        f"{quoted(failed)} may have been fitted to this log: it follows noise in the rewards, "
+        "and so would do worse on new cases. Choose each "
+        "row's action with a model that was fitted to other rows. If it was built on other data, "
+        f"declare that with --out-of-sample {failed[0]}."
+    )
+    return Check("in-sample", "fail", message, details)
+
+
+def _looks_fitted(name: str, learners: Learners, estimate: Gaussian) -> bool:
+    study, residuals = learners.study, learners.residuals
+    favoured = _favoured(study, study.policies.index(name))
+    if len(np.unique(favoured[favoured >= 0])) < 2:
+        return False
+    weights = study.problem.sample.weights * (favoured >= 0)
+    agrees = favoured == study.features.action_classes(study.features.points[:, -1])
+    marks = (agrees - np.average(agrees, weights=weights)) * (favoured >= 0)
+    terms = weights * marks * (residuals - np.average(residuals, weights=weights))
+    luck = abs(terms.sum()) / np.sqrt(study.problem.sample.sandwich(terms[:, None]).item() + 1e-300)
+    contrast = study.contrast(*study.roster.alike(name, LOGGED) or (name, name))
+    gain = abs(contrast @ estimate.mean) / np.sqrt(
+        abs(contrast @ estimate.covariance @ contrast) + 1e-300
+    )
+    if luck > np.interp(gain, _GAINS, _LEAST_LUCK) and not _is_simple(study, favoured):
+        return True
+    unlearnt = marks * terms.sum() / (weights @ marks**2 + 1e-300)
+    return learners.likeness(favoured, unlearnt) > max(_LEAST_LIKENESS, float(gain) / 2)
+
+
+def _favoured(study: BanditStudy, place: int) -> Ints:
+    """In each logged row's context, the action that a policy favours more than usual, or -1."""
+    targets, features = study.problem.targets, study.features
+    points = np.flatnonzero(targets.shares[:, place])
+    shares, contexts = targets.shares[points, place], targets.contexts[points]
+    classes = features.action_classes(targets.points[points, -1])
+    excess = (
+        shares / targets.context_shares[contexts, place] - np.bincount(classes, shares)[classes]
+    )
+    order = np.lexsort((classes, excess.round(6)))
+    favoured = np.full(targets.contexts.max() + 1, -1)
+    favoured[contexts[order]] = classes[order]
+    logged = favoured[targets.contexts[study.places]]
+    if shares @ np.isin(contexts, targets.contexts[study.places]) > 0.5:
+        return logged
+    # Its cases are new, so each logged row borrows the nearest one's action.
+    rows, points = (
+        spread_sample(len(logged), MOST_FOR_TREES),
+        points[spread_sample(len(points), MOST_FOR_TREES)],
+    )
+    search = NearestNeighbors(n_neighbors=1).fit(features.standardised(targets.points[points, :-1]))
+    nearest = search.kneighbors(features.standardised(features.points[rows, :-1]))[1][:, 0]
+    logged[rows] = favoured[targets.contexts[points[nearest]]]
+    return logged
+
+
+def _is_simple(study: BanditStudy, favoured: Ints) -> bool:
+    """Two cut-offs or one linear score can follow only a little noise."""
+    rows = np.flatnonzero(favoured >= 0)
+    rows = rows[spread_sample(len(rows), _MOST_MATCHED)]
+    inputs, labels = study.features.standardised(study.features.points[rows, :-1]), favoured[rows]
+    if len(np.unique(labels)) < 2:
+        return True
+    models = (
+        DecisionTreeClassifier(max_depth=2, random_state=0),
+        LogisticRegression(C=1e3, solver="newton-cg"),
+    )
+    with warnings.catch_warnings(action="ignore"):  # A perfect separation never converges.
+        return any(
+            own.fit(inputs, labels).score(inputs, labels) >= _SIMPLE_IF_MATCHED for own in models
+        )

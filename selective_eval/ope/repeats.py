@@ -1,0 +1,114 @@
+"""Whether rows plainly belong together, though no cluster was given."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from sklearn.linear_model import Ridge
+
+from selective_eval.core import Check, Floats, Ints
+from selective_eval.core.arrays import variance_inflation
+from selective_eval.kernel.pivots import distinct_rows
+from selective_eval.ope.folds import MOST_FOR_TREES, in_blocks
+from selective_eval.ope.study import BanditStudy
+
+_ID_LIKE = re.compile(
+    r"(^|[\W_])id($|[\W_])|customer|client|user|account|member|borrower|patient|person|subject"
+    r"|household|session|class|school|teacher|store|branch|clinic|village|cluster",
+    re.IGNORECASE,
+)
+_FEWEST_GROUPS, _HARMFUL_INFLATION = 5, 1.5
+
+
+def id_like(names: Iterable[object]) -> list[str]:
+    """Pick the names that suggest a person or a group."""
+    return [name for name in map(str, names) if _ID_LIKE.search(name)]
+
+
+def check_repeats(study: BanditStudy) -> Check | None:
+    """Fail if groups of rows share their action and have like rewards. Warn of either alone."""
+    if study.roles.cluster is not None:
+        return None
+    found, residuals = [], None
+    for subject, groups, is_named in _groupings(study):
+        sizes = np.bincount(groups)
+        if np.count_nonzero(sizes) < _FEWEST_GROUPS or sizes @ sizes < _HARMFUL_INFLATION * len(
+            groups
+        ):
+            continue
+        if (shared := _share_their_action(study, groups)) or is_named:
+            residuals = _linear_residuals(study) if residuals is None else residuals
+            inflation = variance_inflation(groups, residuals)
+            by_chance = 1 + 3 * np.sqrt(2 * (sizes @ (sizes - 1))) / len(groups)
+            alike = bool(inflation > max(_HARMFUL_INFLATION, by_chance))
+            found += [(shared and alike, alike, shared, inflation, subject)] * (shared or alike)
+    if not found:
+        return None
+    fails, alike, shared, inflation, subject = max(found, key=lambda own: own[:2])
+    signs = ["share their action"] * shared
+    signs += [f"have like rewards, so that they are worth {1 / inflation:.0%} as many"] * alike
+    message = (
+        f"{subject} {' and '.join(signs)}. The intervals take the rows for independent, and "
+        f"{'are' if alike else 'may be'} too narrow. Name the person or the group with --cluster."
+    )
+    return Check("repeated-rows", "fail" if fails else "warn", message, {"inflation": inflation})
+
+
+def _groupings(study: BanditStudy) -> Iterator[tuple[str, Ints, bool]]:
+    """Yield ways to group the rows, and whether a column's name suggests each."""
+    points, order = study.problem.inputs, np.argsort(study.file_rows)
+    for name, codes in study.ids.items():
+        alone = codes.max() + 1 + np.arange(len(codes))
+        yield f"Rows with the same {name!r}", np.where(codes < 0, alone, codes), True
+    rows = np.c_[points, study.problem.rewards]
+    if study.features.has_action and not any(_is_sorted(column) for column in rows[order].T):
+        runs = np.r_[0, np.cumsum(np.diff(points[order, -1]) != 0)]
+        if runs[-1] > 2 * len(np.unique(points[:, -1])) or not study.features.is_discrete:
+            yield "Runs of neighbouring rows", runs[np.argsort(order)], False
+    contexts = distinct_rows(points[:, : study.features.context_columns])[1]
+    if any(
+        _is_fine(column, contexts.max() + 1)
+        for column in points.T[: study.features.context_columns]
+    ):
+        yield "Rows with the very same context", contexts, False
+
+
+def _is_sorted(column: Floats) -> bool:
+    """A file that is sorted by a number puts like cases together for that reason alone."""
+    steps = np.diff(column)[np.diff(column) != 0]
+    return len(steps) > len(column) / 4 and abs(np.sign(steps).mean()) > 0.9
+
+
+def _is_fine(column: Floats, contexts: int) -> bool:
+    """Whether a column's values all but name the cases, so that they do not repeat by chance."""
+    values = np.unique(column)
+    return len(values) > max(20, 0.7 * contexts) and len(np.unique(np.diff(values).round(9))) > 5
+
+
+def _share_their_action(study: BanditStudy, groups: Ints) -> bool:
+    """Whether neighbours agree on the action over halfway from chance to always."""
+    if not study.features.has_action:
+        return True
+    actions = np.unique(study.problem.inputs[:, -1], return_inverse=True)[1]
+    usual = np.sum((np.bincount(actions) / len(actions)) ** 2)
+    chance = usual if study.ratios is None else max(usual, study.propensities.mean())
+    order = np.lexsort((study.file_rows, groups))
+    agree = np.diff(actions[order]) == 0
+    # A run shares its action by definition, so there the changes between runs count too.
+    is_a_run = (np.diff(study.file_rows[order]) > 0).all() and not agree[
+        np.diff(groups[order]) != 0
+    ].any()
+    return bool(
+        (agree if is_a_run else agree[np.diff(groups[order]) == 0]).mean() > (1 + chance) / 2
+    )
+
+
+def _linear_residuals(study: BanditStudy) -> Floats:
+    """A flexible model would learn each group's own level, and so hide it."""
+    features, rewards = study.features, study.problem.rewards[:, 0]
+    train = features.sample.representative[:MOST_FOR_TREES]
+    model = Ridge().fit(features.standardised(features.points[train]), rewards[train])
+    blocks = (
+        features.standardised(features.points[rows]) for rows in in_blocks(np.arange(len(rewards)))
+    )
+    return features.sample.shares * (rewards - np.concatenate([*map(model.predict, blocks)]))
