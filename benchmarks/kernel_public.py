@@ -70,8 +70,32 @@ def star(folder):
             yield {"question": question, **result.difference("small", "regular", method)}
 
 
+def lunch_groups(folder):
+    """Two questions about the pupils with no free lunch, who score higher in any class."""
+    context = ["gender", "ethnicity", "lunchk", "schoolk"]
+    pupils = pd.read_csv(folder / "star.csv.gz").dropna(subset=[*context, "stark", "mathk"])
+    groups = dict(iter(pupils.groupby("lunchk")))
+    paying = groups["non-free"]
+    question = "STAR: regular classes minus those logged, no free lunch"
+    is_regular = paying["stark"] == "regular"
+    scores = (paying["mathk"][rows] * (1 - is_regular.mean()) for rows in (is_regular, ~is_regular))
+    yield measured(question, *scores)
+    roles = {"context": context, "reward": "mathk", "methods": ["bayes-dr"]}
+    result = ope(pupils, **roles, action="stark", target=paying.assign(stark="regular"))
+    yield {"question": question, **result.difference("target")}
+    question = "STAR: no free lunch minus free lunch, math3"
+    yield measured(question, paying["math3"], groups["free"]["math3"])
+    half = np.random.default_rng(0).random(len(pupils)) < 0.5
+    linked = {"outcomes": pupils[~half].dropna(subset="math3"), "outcome": "math3"}
+    result = ope(
+        pupils[half], **roles | {"methods": ["bayes-dr", "bayes-cfmp"]}, target=groups, **linked
+    )
+    for method in result.methods:
+        yield {"question": question, **result.difference("non-free", "free", method)}
+
+
 if __name__ == "__main__":
     data = Path(sys.argv[1])
-    table = pd.DataFrame([*open_bandit(data), *star(data)])
+    table = pd.DataFrame([*open_bandit(data), *star(data), *lunch_groups(data)])
     columns = ["question", "method", "value", "lower", "upper", "effective_sample_size"]
     publish("kernel_public", table[columns])

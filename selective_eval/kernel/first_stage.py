@@ -83,8 +83,14 @@ class FirstStage:
 
     def by_policy(self, values: Floats) -> Gaussian:
         """Return the joint posterior of one function's mean under every policy."""
-        count = len(self.targets.sizes)
-        return self.expect(self.smooth(values.reshape(-1, 1)), np.eye(count), np.zeros(count, int))
+        count, smoothed = len(self.targets.sizes), self.smooth(values.reshape(-1, 1))
+        if (key := values.tobytes()) not in self._by_policy:
+            self._by_policy[key] = self.expect(smoothed, np.eye(count), np.zeros(count, int))
+        return self._by_policy[key]
+
+    @cached_property
+    def _by_policy(self) -> dict[bytes, Gaussian]:
+        return {}
 
     def by_function(self, smoothed: Smoothed, contrast: Floats) -> Gaussian:
         """Return the joint posterior of every function's mean under one contrast of policies."""

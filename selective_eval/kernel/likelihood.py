@@ -112,7 +112,7 @@ def _deviance(
     """Return -2 log likelihood, and its gradient in the kernel's parameters and the log ridge."""
     fits = [_precision(kernel(points) + ridge * np.eye(len(points)), centre) for points, _ in data]
     solved = [fit[0] @ responses for fit, (_, responses) in zip(fits, data, strict=True)]
-    squares = 1e-12 + abs(sum(np.vdot(a, z) for a, (_, z) in zip(solved, data, strict=True)))
+    squares = 1e-12 + sum(abs(np.vdot(a, z)) for a, (_, z) in zip(solved, data, strict=True))
     freedom = sum(len(points) - centre for points, _ in data)
     slope = np.zeros(len(parameters_of(kernel)) + 1)
     for (points, _), (precision, _), weights in zip(data, fits, solved, strict=True):

@@ -109,6 +109,7 @@ def by_propensity(
         balanced=~used,
         learnt=used & (learnt | np.greater(estimated, as_logged)),
         on_kernel=learnt | (unreached > 0),
-        shortfalls=shortfalls,
+        # Clusters make chance shortfalls larger, and their own variance already counts those.
+        shortfalls=shortfalls / np.sqrt(model.sample.design_effect),
         unreached=unreached,
     )

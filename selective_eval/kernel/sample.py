@@ -65,17 +65,19 @@ class Sample:
         return np.argsort(spread_sample(units.max() + 1, units.max() + 1))[units] % FOLDS
 
     def folds(self) -> Iterator[tuple[Ints, Ints]]:
-        """Yield rows to train on, from :meth:`representative`, and rows to hold out."""
-        rows = self.representative
+        """Yield rows to train on, in random order and repeated by weight, and rows to hold out."""
+        rows = spread_sample(len(self.weights), len(self.weights))
         for fold in np.unique(self.fold):
-            yield rows[self.fold[rows] != fold], np.flatnonzero(self.fold == fold)
+            yield self._by_weight(rows[self.fold[rows] != fold]), np.flatnonzero(self.fold == fold)
 
     @cached_property
     def representative(self) -> Ints:
         """Rows in random order, repeated by weight, for models that take no weights."""
-        count = len(self.weights)
-        rows = np.searchsorted(np.cumsum(self.shares), (np.arange(count) + 0.5) / count)
-        return rows[spread_sample(count, count)]
+        return self._by_weight(spread_sample(len(self.weights), len(self.weights)))
+
+    def _by_weight(self, rows: Ints) -> Ints:
+        totals = np.cumsum(self.weights[rows])
+        return rows[np.searchsorted(totals, (np.arange(len(rows)) + 0.5) / len(rows) * totals[-1])]
 
     def independent_rows(self, most: int) -> Ints:
         """Pick as many rows as the sample is worth, from each cluster in turn."""

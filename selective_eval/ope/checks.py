@@ -262,7 +262,11 @@ def _agreement(study: BanditStudy, estimates: Mapping[str, Gaussian]) -> Check |
         "standard deviations."
     )
     if len(apart):
-        message += f" For {quoted(apart)}, the kernel model is in doubt, so do not quote {kernel}."
+        has_context = study.problem.context_link is not None
+        doubt = (
+            "kernel model, or its link that ignores the context," if has_context else "kernel model"
+        )
+        message += f" For {quoted(apart)}, the {doubt} is in doubt, so do not quote {kernel}."
     return Check("methods-agree", "warn" if len(apart) else "pass", message)
 
 

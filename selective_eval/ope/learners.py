@@ -28,21 +28,21 @@ class Learners:
         The noise is redrawn around rewards that hold all of the policy's apparent gain.
         """
         own = favoured[self._rows[:_QUERIES]]
-        if not (own >= 0).any():
+        if not (used := own >= 0).any():
             return 0.0
-        mean = self._predictions(unlearnt[self._rows, None])
-        tables = np.concatenate([self._fixed[..., :1], self._fixed[..., 1:] + mean], axis=-1)[
-            :, :, own >= 0
-        ]
+
+        def agreement(tables: Floats) -> Floats:
+            agrees = self._classes[tables.argmax(axis=0)] == own[:, None]
+            return np.arcsin(np.sqrt(agrees[:, used].mean(axis=1)))
+
         # The policy may seek the highest reward or the lowest.
-        choices = self._classes[np.concatenate([tables.argmax(axis=0), tables.argmin(axis=0)])]
-        agreement = np.arcsin(np.sqrt(np.mean(choices == own[own >= 0, None], axis=1)))
-        spread = np.maximum(agreement[:, 1:].std(axis=1), 0.5 / np.sqrt(np.sum(own >= 0)))
-        scores = (agreement[:, 0] - agreement[:, 1:].mean(axis=1)) / spread
-        is_highest = (
-            agreement[: len(scores) // 2, 0].mean() >= agreement[len(scores) // 2 :, 0].mean()
+        sign = max((1, -1), key=lambda sign: agreement(sign * self._fixed[..., :1]).mean())
+        observed = agreement(sign * self._fixed[..., :1])[:, 0]
+        redrawn = agreement(
+            sign * (self._fixed[..., 1:] + self._predictions(unlearnt[self._rows, None]))
         )
-        return float(np.split(scores, 2)[not is_highest].max())
+        spread = np.maximum(redrawn.std(axis=1), 0.5 / np.sqrt(used.sum()))
+        return float(np.max((observed - redrawn.mean(axis=1)) / spread))
 
     @cached_property
     def _rows(self) -> Ints:

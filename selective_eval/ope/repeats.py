@@ -9,6 +9,7 @@ from sklearn.linear_model import Ridge
 from selective_eval.core import Check, Floats, Ints
 from selective_eval.core.arrays import variance_inflation
 from selective_eval.kernel.pivots import distinct_rows
+from selective_eval.kernel.posterior import FEW_VALUES
 from selective_eval.ope.folds import MOST_FOR_TREES, in_blocks
 from selective_eval.ope.study import BanditStudy
 
@@ -60,11 +61,9 @@ def _groupings(study: BanditStudy) -> Iterator[tuple[str, Ints, bool]]:
     for name, codes in study.ids.items():
         alone = codes.max() + 1 + np.arange(len(codes))
         yield f"Rows with the same {name!r}", np.where(codes < 0, alone, codes), True
-    rows = np.c_[points, study.problem.rewards]
-    if study.features.has_action and not any(_is_sorted(column) for column in rows[order].T):
+    if study.features.has_action and not _is_sorted(points[order], study.problem.rewards[order, 0]):
         runs = np.r_[0, np.cumsum(np.diff(points[order, -1]) != 0)]
-        if runs[-1] > 2 * len(np.unique(points[:, -1])) or not study.features.is_discrete:
-            yield "Runs of neighbouring rows", runs[np.argsort(order)], False
+        yield "Runs of neighbouring rows", runs[np.argsort(order)], False
     contexts = distinct_rows(points[:, : study.features.context_columns])[1]
     if any(
         _is_fine(column, contexts.max() + 1)
@@ -73,10 +72,18 @@ def _groupings(study: BanditStudy) -> Iterator[tuple[str, Ints, bool]]:
         yield "Rows with the very same context", contexts, False
 
 
-def _is_sorted(column: Floats) -> bool:
-    """A file that is sorted by a number puts like cases together for that reason alone."""
-    steps = np.diff(column)[np.diff(column) != 0]
-    return len(steps) > len(column) / 4 and abs(np.sign(steps).mean()) > 0.9
+def _is_sorted(points: Floats, rewards: Floats) -> bool:
+    """Whether a file was sorted by a number, or by the action within the levels of a context."""
+    runs, actions = np.count_nonzero(np.diff(points[:, -1])) + 1, len(np.unique(points[:, -1]))
+    if runs == actions <= FEW_VALUES:
+        return True
+    for column in (*points.T[:-1], rewards):
+        steps, levels = np.diff(column)[np.diff(column) != 0], len(np.unique(column))
+        if len(steps) > len(column) / 4 and abs(np.sign(steps).mean()) > 0.9:
+            return True
+        if len(steps) < levels and runs <= levels * min(actions, FEW_VALUES):
+            return True
+    return False
 
 
 def _is_fine(column: Floats, contexts: int) -> bool:

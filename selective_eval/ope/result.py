@@ -199,6 +199,7 @@ class OpeResult:
     ) -> pd.Series:
         """Return the posterior of one policy's value minus another's, on the same cases.
 
+        If two policies were given only on different cases, ``same_cases`` is False.
         ``joint_lower`` and ``joint_upper`` allow for the number of policies, as the verdicts do.
         """
         method, about = method or self.headline, self._saved.metadata["about"]
@@ -207,14 +208,12 @@ class OpeResult:
         for name in (policy, baseline):
             if name not in self._roster.entries:
                 raise unknown_name("policy", name, self._roster.names)
-        if (pair := self._roster.alike(policy, baseline)) is None:
-            raise InputError(
-                f"{policy!r} and {baseline!r} were valued on different cases. Give both on the "
-                f"same ones, or run again with --baseline {baseline}."
-            )
+        alike = self._roster.alike(policy, baseline)
+        pair = alike or (policy, baseline)
         figures = self._differences.of(method, pair).summary(self.level, about["joint_level"])
         names = {"policy": policy, "baseline": baseline, "method": method}
-        return pd.Series(names | figures | {"leaves_out": self._omissions.get(method, np.nan)})
+        notes = {"same_cases": bool(alike), "leaves_out": self._omissions.get(method, np.nan)}
+        return pd.Series(names | figures | notes)
 
     def to_arviz(self) -> Any:
         """Return joint draws of ``value`` by estimator and policy, for the installed ArviZ."""
