@@ -179,3 +179,26 @@ def open_bandit(folder, rng):
         "reward": "click",
     }
     return roles | {"log": log, "target": target}, {name: x @ rates for name, x in mixes.items()}
+
+
+def late_outcome(rng):
+    """The outcome is skewed, and depends on a context. The truths are its statistics."""
+
+    def linked(table, reward):
+        late = np.tanh(reward) + 0.7 * table["x0"] + rng.gamma(2, 0.3, len(table))
+        return table.assign(reward=reward, late=late)
+
+    def mean(table, action):
+        return 0.5 * table["x0"] + 0.5 * table["x1"] + 0.7 * action
+
+    table, second, everyone = (contexts(rng, rows, 2) for rows in (500, 400, 200_000))
+    given = logged(rng, table, expit(table["x1"]), mean)
+    outcomes = linked(second, mean(second, 0.5) + rng.standard_normal(len(second)))
+    late = np.sort(linked(everyone, mean(everyone, 1) + rng.standard_normal(len(everyone)))["late"])
+    truth = {
+        "mean": late.mean(),
+        "cvar-lowest": late[:20_000].mean(),
+        "cvar-highest": late[-20_000:].mean(),
+    }
+    truth |= {f"quantile {share}": np.quantile(late, share) for share in (0.1, 0.5, 0.9)}
+    return given | {"target": lambda _: 1, "outcomes": outcomes, "outcome": "late"}, truth

@@ -34,7 +34,7 @@ LEARNERS = {
 
 
 def all_worlds(folder):
-    """By name. Those of rare events are scored on values, and the others on differences."""
+    """By name. Rare events and the outcome are scored on values, and the rest on differences."""
     found = {
         f"other cases, {kind}": partial(worlds.other_population, kind)
         for kind in ("subset", "new", "estimated")
@@ -61,27 +61,34 @@ def all_worlds(folder):
     found["rare, 1 click each"] = partial(worlds.rare_clicks, 1_200, 0.01)
     found["rare, 5 clicks each"] = partial(worlds.rare_clicks, 1_200, 0.05)
     found["rare, Open Bandit"] = partial(worlds.open_bandit, folder)
+    found["outcome, six statistics"] = worlds.late_outcome
     return found
 
 
 def run(makers, name, seed):
     given, truth = makers[name](np.random.default_rng([seed, 29]))
-    result = ope(**given, methods="bayes-dr", quantiles=())
-    verdicts = result.verdicts
-    table = result.values if name.startswith("rare") else result.differences
-    table = table.drop_duplicates("policy").query("policy in @truth")
-    failed = table["policy"].map(lambda policy: " ".join(failed_for(result.checks, policy)))
-    table = table[["policy", "value", "lower", "upper", "sd"]].assign(
-        world=name, seed=seed, failed=failed
+    result = ope(**given, methods="bayes-dr", **({} if "outcome" in given else {"quantiles": ()}))
+    if "outcome" in given:
+        table = result.outcome_statistics.query("policy == 'target'")
+        keys = table["statistic"] + table["at"].map(" {}".format).where(
+            table["statistic"] == "quantile", ""
+        )
+    else:
+        table = result.values if name.startswith("rare") else result.differences
+        table = table.drop_duplicates("policy").query("policy in @truth")
+        keys = table["policy"]
+    table = table[["policy", "value", "lower", "upper"]].assign(
+        world=name, seed=seed, truth=keys.map(truth)
     )
-    findings = table["policy"].map(lambda policy: verdicts[policy].finding)
-    return table.assign(truth=table["policy"].map(truth), finding=findings).to_dict("records")
+    failed = [" ".join(failed_for(result.checks, policy)) for policy in table["policy"]]
+    findings = [result.verdicts[policy].finding for policy in table["policy"]]
+    return table.assign(failed=failed, finding=findings).to_dict("records")
 
 
 def summarise(runs):
     """A verdict is wrong if its sign is not the truth's, for any policy of a run."""
     sign = runs["finding"].map({"better-under-assumption": 1, "worse": -1}).fillna(0)
-    of_values = runs["world"].str.startswith("rare")
+    of_values = runs["world"].str.startswith(("rare", "outcome"))
     holds, withheld = runs["truth"].between(runs["lower"], runs["upper"]), runs["failed"] != ""
     wrong = (sign != 0) & (sign != np.sign(runs["truth"]))
     scored = runs[["world"]].assign(

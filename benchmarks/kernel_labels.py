@@ -1,8 +1,9 @@
 """`ope` and Open Bandit Pipeline on classification sets turned into bandit logs.
 
-python -m benchmarks.kernel_labels DATA_FOLDER PEER_PYTHON
+python -m benchmarks.kernel_labels DATA_FOLDER [PEER_PYTHON]
 
 The peers get the same logs, and where propensities are withheld, the same estimates of them.
+Without their Python, their published rows are kept.
 """
 
 import json
@@ -108,9 +109,14 @@ def draw(table):
     draw_dots("kernel-labels", ordered, "method", shown, panels)
 
 
-def main(folder, python):
+def main(folder, python=None):
     ours = resumable("kernel_labels", JOBS, partial(run, folder))
-    table = score_intervals(pd.concat([ours, peer_runs(python, ours)]), [*CELLS, "method"], LEVEL)
+    table = score_intervals(ours, [*CELLS, "method"], LEVEL)
+    if python:
+        peers = score_intervals(peer_runs(python, ours), [*CELLS, "method"], LEVEL)
+    else:
+        peers = pd.read_csv(HERE / "results" / "kernel_labels.csv")[table.columns]
+    table = pd.concat([table, peers[~peers["method"].isin(OFF_POLICY_METHODS)]])
     headline = ours.query("method == 'bayes-dr'")
     missed = ~headline["truth"].between(headline["lower"], headline["upper"])
     rates = headline.assign(silent_misses=missed & ~headline["warned"])

@@ -24,8 +24,9 @@ _UNSEEN_CASES = 2
 # Below this frequency an event is rare. Its rate then errs by far less than a typical residual,
 # and its skewed posterior needs only a fraction of an unseen case, at the mean weight.
 _RARE, _UNSEEN_IF_RAREST = 0.1, 0.2
-# Where an action was not logged, its mean is unknown by this many of the values' own sds.
-_UNKNOWN_BY = 2.0
+# Where an action was not logged, its mean is unknown by this many of the values' own sds, or
+# by this share of their range if that is less.
+_UNKNOWN_BY, _MOST_OF_RANGE = 2.5, 0.36
 # Weights that were learnt leave some bias, with this variance as a share of the squared correction.
 _BIAS_LEFT = 0.25
 
@@ -66,7 +67,9 @@ class DebiasedStage(FirstStage):
         if not gaps.any():
             return np.zeros((gaps.shape[1],) * 2)
         spread = np.atleast_2d(np.cov(values.T, aweights=self.regression.sample.weights))
-        reach = np.minimum(_UNKNOWN_BY, ratio(np.ptp(values, axis=0) / 3, np.sqrt(np.diag(spread))))
+        reach = np.minimum(
+            _UNKNOWN_BY, ratio(_MOST_OF_RANGE * np.ptp(values, axis=0), np.sqrt(np.diag(spread)))
+        )
         reach *= np.sqrt(self._commonness(values))
         return (gaps.T @ gaps) * spread * np.outer(reach, reach)
 

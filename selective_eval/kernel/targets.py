@@ -11,6 +11,8 @@ from scipy.sparse import csr_array
 from selective_eval.core import Bools, Floats, Ints
 from selective_eval.kernel.pivots import distinct_rows
 
+_FEWEST_DRAWN = 10
+
 
 class Cases(NamedTuple):
     """One policy's rows of context columns, followed by any action column.
@@ -138,7 +140,7 @@ class Targets:
 
     def drawn(self, policy: int, most: int) -> Floats:
         """Draw a point for each of a policy's cases, or for ``most`` of them, with a fixed seed."""
-        count = min(round(self.sizes[policy]), most)
+        count = int(np.clip(round(self.sizes[policy]), _FEWEST_DRAWN, most))
         ranks = (np.arange(count) + np.random.default_rng(0).random(count)) / count
         totals = np.cumsum(self.shares[:, policy])
         return self.points[np.searchsorted(totals, ranks * totals[-1])]

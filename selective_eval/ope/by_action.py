@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from selective_eval.core import InputError, quoted
-from selective_eval.tables.frames import as_categories, holds_numbers, label_key
+from selective_eval.tables.frames import as_categories, is_categorical, label_key, label_text
 
 POSITION = "position"
 _MOST_ACTIONS = 1_000
@@ -53,6 +53,13 @@ def array_by_action(
             f"The policy {name!r} has shape {array.shape}, and the log has {len(logged)} actions: "
             f"{quoted(logged)}. Give a DataFrame with a column named for each action."
         )
+    if is_categorical(actions) and not _are_indices(actions, count):
+        own = [label_text(label) for label in actions.cat.remove_unused_categories().cat.categories]
+        if own != logged and set(own) == set(logged):
+            raise InputError(
+                f"The columns of {name!r} may be {quoted(logged)}, or in the categories' own "
+                f"order, {quoted(own)}. Give a DataFrame with a column named for each action."
+            )
     if logged != list(range(count)):
         notices.append(f"The columns of {name!r} were taken for {quoted(logged)}, in that order.")
     return pd.DataFrame(array, columns=logged, index=cases.index)
@@ -78,4 +85,5 @@ def _are_indices(column: pd.Series, count: int) -> bool:
 def _in_order(column: pd.Series) -> list:
     """Numbers by size and words by spelling, as scikit-learn orders its classes."""
     labels = list(as_categories(column).cat.categories)
-    return sorted(labels, key=float) if holds_numbers(pd.Series(labels)) else sorted(labels)
+    sizes = pd.to_numeric(pd.Series(labels), errors="coerce")
+    return sorted(labels) if sizes.isna().any() else [labels[at] for at in sizes.argsort()]

@@ -13,6 +13,8 @@ from selective_eval.ope.folds import MOST_FOR_TREES, in_blocks
 
 # An action is lacking if this many rows of it were due at its usual rate, and under 30% came.
 _FEWEST_DUE, _RARELY = 12, 0.3
+# An action that is less likely than this was almost never logged, and a row cannot make up for it.
+_LEAST_CHANCE = 0.07
 _FEWEST_IN_A_LEAF, _MOST_LEAVES, _LEAST_BITS = 20, 40, 8
 
 
@@ -35,7 +37,7 @@ def gap_shares(
     counts, cases = total(None), total(weights).sum(axis=1, keepdims=True)
     due = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
     # A few rows may stand for the whole kind, if they got the action against the odds.
-    stand_for = np.inf if propensities is None else weights / propensities
+    stand_for = np.inf if propensities is None else weights / propensities.clip(_LEAST_CHANCE)
     stand_for = np.broadcast_to(stand_for, len(weights))
     reached = ratio(total(stand_for) + np.sqrt(total(stand_for**2)), cases)
     lacking = ((due >= _FEWEST_DUE) & (counts < _RARELY * due)) * np.maximum(1 - reached, 0)

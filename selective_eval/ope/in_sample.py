@@ -7,8 +7,10 @@ this log more than it would with the same learner under fresh noise.
 
 import warnings
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import NearestNeighbors
 from sklearn.tree import DecisionTreeClassifier
@@ -24,6 +26,9 @@ from selective_eval.ope.study import BanditStudy
 _GAINS, _LEAST_LUCK = (4.5, 10, 1_000), (2.8, 6, 300)
 _LEAST_LIKENESS, _SIMPLE_IF_MATCHED = 3.0, 0.98
 _MOST_MATCHED = 2_000
+# Such rules can follow only a little noise.
+_TWO_CUTOFFS = DecisionTreeClassifier(max_leaf_nodes=3, random_state=0)
+_ONE_SCORE = LogisticRegression(C=1e3, solver="newton-cg")
 
 
 def check_in_sample(
@@ -53,7 +58,7 @@ def check_in_sample(
 def _looks_fitted(name: str, learners: Learners, estimate: Gaussian) -> bool:
     study, residuals = learners.study, learners.residuals
     favoured = _favoured(study, study.policies.index(name))
-    if len(np.unique(favoured[favoured >= 0])) < 2:
+    if _is_matched_by(_TWO_CUTOFFS, study, favoured):
         return False
     weights = study.problem.sample.weights * (favoured >= 0)
     agrees = favoured == study.features.action_classes(study.features.points[:, -1])
@@ -64,7 +69,9 @@ def _looks_fitted(name: str, learners: Learners, estimate: Gaussian) -> bool:
     gain = abs(contrast @ estimate.mean) / np.sqrt(
         abs(contrast @ estimate.covariance @ contrast) + 1e-300
     )
-    if luck > np.interp(gain, _GAINS, _LEAST_LUCK) and not _is_simple(study, favoured):
+    if luck > np.interp(gain, _GAINS, _LEAST_LUCK) and not _is_matched_by(
+        _ONE_SCORE, study, favoured
+    ):
         return True
     unlearnt = marks * terms.sum() / (weights @ marks**2 + 1e-300)
     return learners.likeness(favoured, unlearnt) > max(_LEAST_LIKENESS, float(gain) / 2)
@@ -96,18 +103,11 @@ def _favoured(study: BanditStudy, place: int) -> Ints:
     return logged
 
 
-def _is_simple(study: BanditStudy, favoured: Ints) -> bool:
-    """Two cut-offs or one linear score can follow only a little noise."""
+def _is_matched_by(model: Any, study: BanditStudy, favoured: Ints) -> bool:
     rows = np.flatnonzero(favoured >= 0)
     rows = rows[spread_sample(len(rows), _MOST_MATCHED)]
-    inputs, labels = study.features.standardised(study.features.points[rows, :-1]), favoured[rows]
-    if len(np.unique(labels)) < 2:
+    if len(np.unique(labels := favoured[rows])) < 2:
         return True
-    models = (
-        DecisionTreeClassifier(max_depth=2, random_state=0),
-        LogisticRegression(C=1e3, solver="newton-cg"),
-    )
+    inputs = study.features.standardised(study.features.points[rows, :-1])
     with warnings.catch_warnings(action="ignore"):  # A perfect separation never converges.
-        return any(
-            own.fit(inputs, labels).score(inputs, labels) >= _SIMPLE_IF_MATCHED for own in models
-        )
+        return bool(clone(model).fit(inputs, labels).score(inputs, labels) >= _SIMPLE_IF_MATCHED)

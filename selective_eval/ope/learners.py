@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from sklearn.neighbors import NearestNeighbors
 
 from selective_eval.core import Floats, Ints
+from selective_eval.core.arrays import at_effective_size
 from selective_eval.kernel.pivots import spread_sample
 from selective_eval.ope.folds import MOST_FOR_TREES
 from selective_eval.ope.study import BanditStudy
@@ -30,10 +31,14 @@ class Learners:
         own = favoured[self._rows[:_QUERIES]]
         if not (used := own >= 0).any():
             return 0.0
+        # Each of the policy's actions counts alike, so a learner gains nothing by choosing one.
+        balance = 1 / np.bincount(own[used])[own[used]]
 
         def agreement(tables: Floats) -> Floats:
             agrees = self._classes[tables.argmax(axis=0)] == own[:, None]
-            return np.arcsin(np.sqrt(agrees[:, used].mean(axis=1)))
+            return np.arcsin(
+                np.sqrt(np.average(agrees[:, used], axis=1, weights=balance).clip(0, 1))
+            )
 
         # The policy may seek the highest reward or the lowest.
         sign = max((1, -1), key=lambda sign: agreement(sign * self._fixed[..., :1]).mean())
@@ -41,7 +46,7 @@ class Learners:
         redrawn = agreement(
             sign * (self._fixed[..., 1:] + self._predictions(unlearnt[self._rows, None]))
         )
-        spread = np.maximum(redrawn.std(axis=1), 0.5 / np.sqrt(used.sum()))
+        spread = np.maximum(redrawn.std(axis=1), 0.5 / np.sqrt(at_effective_size(balance).sum()))
         return float(np.max((observed - redrawn.mean(axis=1)) / spread))
 
     @cached_property

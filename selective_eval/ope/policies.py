@@ -11,7 +11,7 @@ from selective_eval.core import LOGGED, Floats, InputError, quoted, unknown_name
 from selective_eval.ope.by_action import array_by_action, columns_by_action
 from selective_eval.ope.columns import complete_rows, numbers, policy_names, with_weight
 from selective_eval.ope.settings import BanditRoles
-from selective_eval.tables.frames import as_categories, holds_dates, holds_numbers
+from selective_eval.tables.frames import as_categories, as_numbers, holds_dates, holds_numbers
 
 Function: TypeAlias = Callable[[pd.DataFrame], Any]
 TargetPolicy: TypeAlias = pd.DataFrame | pd.Series | np.ndarray | Function | str | Sequence[str]
@@ -167,6 +167,8 @@ class PolicyReader:
         ]
         wide = columns_by_action(others, self.log[action]) if action else {}
         wide = {own: label for own, label in wide.items() if holds_numbers(table[own])}
+        if action in table.columns and not _are_chances(table[list(wide)]):
+            wide = {}
         if wide and action in table.columns:
             raise InputError(
                 f"The target has both {action!r} and a column for each action ({quoted(wide)}). "
@@ -211,6 +213,10 @@ class PolicyReader:
                     "'probability' if it holds the chance of each row's action. Otherwise name it "
                     "in --context or --weight, or drop it."
                 )
+
+
+def _are_chances(table: pd.DataFrame) -> bool:
+    return np.allclose(table.apply(as_numbers).sum(axis=1), 1, atol=ROUNDING)
 
 
 def _sums_to_one(table: pd.DataFrame, column: pd.Series, context: list[str]) -> bool:

@@ -137,7 +137,8 @@ def description(study: BanditStudy) -> dict[str, Any]:
     link_context = [] if second is None else [names[at] for at in second.columns]
     of_link = [*roles.reward, *link_context]
     for name, model in problem.fitted.items():
-        described = _parameters(model.kernel, names if model.points is problem.inputs else of_link)
+        columns = names if model.points is problem.inputs else of_link[: model.points.shape[1]]
+        described = _parameters(model.kernel, columns)
         fitted[name] = {**described, "ridge": model.ridge}
         if name.endswith("embedding"):
             fitted[name]["reward lengthscale"] = problem.reward_lengthscales[0]

@@ -50,7 +50,7 @@ def check_repeats(study: BanditStudy) -> Check | None:
     signs += [f"have like rewards, so that they are worth {1 / inflation:.0%} as many"] * alike
     message = (
         f"{subject} {' and '.join(signs)}. The intervals take the rows for independent, and "
-        f"{'are' if alike else 'may be'} too narrow. Name the person or the group with --cluster."
+        f"{'are' if fails else 'may be'} too narrow. Name the person or the group with --cluster."
     )
     return Check("repeated-rows", "fail" if fails else "warn", message, {"inflation": inflation})
 
@@ -81,7 +81,7 @@ def _is_sorted(points: Floats, rewards: Floats) -> bool:
         steps, levels = np.diff(column)[np.diff(column) != 0], len(np.unique(column))
         if len(steps) > len(column) / 4 and abs(np.sign(steps).mean()) > 0.9:
             return True
-        if len(steps) < levels and runs <= levels * min(actions, FEW_VALUES):
+        if len(steps) < levels <= runs <= levels * min(actions, FEW_VALUES):
             return True
     return False
 

@@ -79,6 +79,13 @@ def test_what_cannot_be_read_is_named(target, message):
         value(target, LOG.assign(chance=CHANCES[:, 0], new=RULE))
 
 
+def test_an_arrays_columns_follow_truth_values_but_not_an_order_that_is_in_doubt():
+    array, called = np.tile([0.0, 1.0], (150, 1)), LOG.assign(action=LOG["action"] == "call")
+    assert value(array, called) == pytest.approx(value(lambda _: True, called))
+    with pytest.raises(se.InputError, match="categories' own order"):
+        value(CHANCES, LOG.assign(action=pd.Categorical(LOG["action"], ACTIONS[::-1])))
+
+
 def test_the_command_takes_the_same_forms(run_cli, tmp_path):
     LOG.join(WIDE.add_prefix("p_")).assign(new=RULE, age=40).to_csv(
         log := tmp_path / "log.csv", sep=";", decimal=","
