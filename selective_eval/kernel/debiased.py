@@ -67,9 +67,8 @@ class DebiasedStage(FirstStage):
         if not gaps.any():
             return np.zeros((gaps.shape[1],) * 2)
         spread = np.atleast_2d(np.cov(values.T, aweights=self.regression.sample.weights))
-        reach = np.minimum(
-            _UNKNOWN_BY, ratio(_MOST_OF_RANGE * np.ptp(values, axis=0), np.sqrt(np.diag(spread)))
-        )
+        widest = ratio(_MOST_OF_RANGE * np.ptp(values, axis=0), np.sqrt(np.diag(spread)))
+        reach = np.minimum(_UNKNOWN_BY, widest)
         reach *= np.sqrt(self._commonness(values))
         return (gaps.T @ gaps) * spread * np.outer(reach, reach)
 
@@ -101,9 +100,8 @@ class WeightedStage(DebiasedStage):
     def smooth(self, values: Floats) -> Smoothed:
         """Predict each column from both models."""
         plain = super().smooth(values)
-        blend = (self.gap.logged * _relative(self)) @ (
-            plain.residuals / self.regression.unfitted[:, None]
-        )
+        one_out = plain.residuals / self.regression.unfitted[:, None]
+        blend = (self.gap.logged * _relative(self)) @ one_out
         return replace(
             plain,
             held_out=plain.held_out - np.outer(self.gap.logged, blend),
@@ -144,9 +142,8 @@ class WeightedStage(DebiasedStage):
         """Each held-out residual's part in each policy's error."""
         # Balancing weights already allow for the regression's error, which those residuals hold.
         shrink = np.where(self.reweighting.balanced, np.sqrt(self.regression.unfitted)[:, None], 1)
-        return self.reweighting.weights * shrink + np.outer(
-            self.gap.logged * _relative(self), self.moves
-        )
+        by_blend = np.outer(self.gap.logged * _relative(self), self.moves)
+        return self.reweighting.weights * shrink + by_blend
 
     @cached_property
     def _imbalance(self) -> Floats:

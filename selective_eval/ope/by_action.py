@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from selective_eval.core import InputError, quoted
+from selective_eval.ope.columns import in_order
 from selective_eval.tables.frames import as_categories, is_categorical, label_key, label_text
 
 POSITION = "position"
@@ -16,21 +17,21 @@ _MOST_ACTIONS = 1_000
 
 def columns_by_action(names: Iterable[object], actions: pd.Series) -> dict[object, str]:
     """Find the columns that are named for the actions in one way: ``call``, or ``p_call``."""
-    keys, labels = {name: label_key(name) for name in names}, as_categories(actions).cat.categories
+    keys = {name: _spaced(label_key(name)) for name in names}
+    labels = as_categories(actions).cat.categories
     found: dict[tuple[str, str], dict[object, str]] = defaultdict(dict)
     if len(labels) > _MOST_ACTIONS:
         return {}
-    for name, key in keys.items():
-        for label in labels:
-            for match in re.finditer(
-                rf"(?<![^\W_]){re.escape(label_key(label))}(?![^\W_])", _spaced(key)
-            ):
-                found[match.string[: match.start()], match.string[match.end() :]][name] = label
+    for label in labels:
+        whole_word = re.compile(rf"(?<![^\W_]){re.escape(label_key(label))}(?![^\W_])")
+        for name, key in keys.items():
+            for match in whole_word.finditer(key):
+                found[key[: match.start()], key[match.end() :]][name] = label
     if not found or len(found[affixes := max(found, key=lambda own: len(found[own]))]) < 2:
         return {}
     # An action that was never logged is named in the same way as the others.
     pattern = re.compile("(.+)".join(map(re.escape, affixes)))
-    others = {name: pattern.fullmatch(_spaced(key)) for name, key in keys.items() if any(affixes)}
+    others = {name: pattern.fullmatch(key) for name, key in keys.items() if any(affixes)}
     return {name: match[1] for name, match in others.items() if match} | found[affixes]
 
 
@@ -83,7 +84,4 @@ def _are_indices(column: pd.Series, count: int) -> bool:
 
 
 def _in_order(column: pd.Series) -> list:
-    """Numbers by size and words by spelling, as scikit-learn orders its classes."""
-    labels = list(as_categories(column).cat.categories)
-    sizes = pd.to_numeric(pd.Series(labels), errors="coerce")
-    return sorted(labels) if sizes.isna().any() else [labels[at] for at in sizes.argsort()]
+    return in_order(as_categories(column).cat.categories)

@@ -5,15 +5,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from selective_eval.core import Floats, InputError, Ints
+from selective_eval.core import Floats, InputError, Ints, quoted
 from selective_eval.kernel.pivots import distinct_rows
 from selective_eval.kernel.targets import Cases
 from selective_eval.ope.columns import design_of
 from selective_eval.ope.features import Features
-from selective_eval.ope.policies import ROUNDING, PolicyTable
+from selective_eval.ope.misread import ROUNDING
+from selective_eval.ope.policies import PolicyTable
 from selective_eval.ope.settings import BanditRoles
 
-MOST_ROWS = 20_000_000
+_MOST_ROWS = 20_000_000
 
 
 class Rule(NamedTuple):
@@ -33,7 +34,7 @@ class Rule(NamedTuple):
         options = keys["key"].map(rule["key"].value_counts())
         if options.isna().any():
             return None
-        if options.sum() > MOST_ROWS:
+        if options.sum() > _MOST_ROWS:
             raise InputError(
                 f"Listing every action in every context needs {options.sum():,} rows. Give the "
                 "context columns in the target, with one drawn action for each case."
@@ -49,13 +50,8 @@ def contexts_of(cases: Cases, width: int) -> Cases:
     contexts, clusters = cases.rows[:, :width], cases.clusters
     merged, places = distinct_rows(contexts if clusters is None else np.c_[contexts, clusters])
     clusters = None if clusters is None else merged[:, -1].astype(int)
-    return Cases(
-        merged[:, :width],
-        np.bincount(places, cases.masses).astype(float),
-        cases.size,
-        np.inf,
-        clusters,
-    )
+    masses = np.bincount(places, cases.masses).astype(float)
+    return Cases(merged[:, :width], masses, cases.size, np.inf, clusters)
 
 
 def with_actions(contexts: Cases, which: Ints, actions: Floats, chances: Floats | float) -> Cases:
@@ -91,12 +87,10 @@ def own_cases(
     if roles.logged_contexts or len(rule.keys) < width or not width:
         notices += [f"The policy {table.name!r} was applied to the logged contexts."] * bool(width)
     elif lacking := [name for name in roles.design if name not in table.rows.columns]:
-        if (
-            roles.weight in table.rows.columns
-            or not (rows := _same_rows(table.name, rule, logged, roles)).any()
-        ):
+        has_weights = roles.weight in table.rows.columns
+        if has_weights or not (rows := _same_rows(table.name, rule, logged, roles)).any():
             notices.append(
-                f"The rows of {table.name!r} have no {lacking[0]!r}, so each is one lone case."
+                f"The rows of {table.name!r} have no {quoted(lacking)}, and were taken as they are."
             )
             return rule.cases
         logged = logged.taken(np.flatnonzero(rows))

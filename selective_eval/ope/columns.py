@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from selective_eval.core import Floats, InputError, Ints, quoted
+from selective_eval.kernel.sample import FOLDS, Sample
 from selective_eval.ope.settings import ACTION_KINDS, BanditRoles
 from selective_eval.tables import frames
 from selective_eval.tables.frames import as_categories, is_categorical, rows_where
 from selective_eval.tables.suspects import describe_codes, suspect_codes
 
-_FEW_LEVELS = 20
+_FEW_LEVELS, _FEWEST_ROWS = 20, 5
 # A file may hold 1 where a DataFrame holds True.
 _TRUTH = {"true": "1", "false": "0"}
 
@@ -85,12 +86,48 @@ def with_weight(
 def design_of(frame: pd.DataFrame, roles: BanditRoles, table: str) -> tuple[Floats, Ints | None]:
     """Read the weights and the clusters. Without those columns, each row is one lone case."""
     weights = numbers(frame[roles.weight], table) if roles.weight in frame else np.ones(len(frame))
-    return weights, label_codes(frame[roles.cluster]) if roles.cluster in frame else None
+    return weights, _label_codes(frame[roles.cluster]) if roles.cluster in frame else None
 
 
-def label_codes(column: pd.Series) -> Ints:
+def sorted_sample(
+    values: Floats, frame: pd.DataFrame, roles: BanditRoles, table: str
+) -> tuple[Ints, Sample]:
+    """Put rows in an order of their own, and say how they were sampled. The response is last."""
+    weights, clusters = design_of(frame, roles, table)
+    order = np.lexsort((*([] if clusters is None else [clusters]), weights, *values.T))
+    if clusters is not None:
+        clusters = pd.factorize(clusters[order])[0]
+        if clusters.max() < FOLDS - 1:
+            raise InputError(
+                f"The cluster {roles.cluster!r} has {clusters.max() + 1} values in the {table}, "
+                f"and at least {FOLDS} are needed. Give the column that names each person or group."
+            )
+    return order, Sample.of(weights[order], clusters, values[order, -1])
+
+
+def varying_numbers(frame: pd.DataFrame, names: Sequence[str], table: str) -> Floats:
+    if len(frame) < _FEWEST_ROWS:
+        raise InputError(f"The {table} has {len(frame)} rows. At least {_FEWEST_ROWS} are needed.")
+    values = np.column_stack([numbers(frame[name], table) for name in names])
+    for name, column in zip(names, values.T, strict=True):
+        if not np.ptp(column):
+            raise InputError(
+                f"Column {name!r} of the {table} is always {column[0]:g}, so nothing can be learnt "
+                "from it. Check that it is the right column."
+            )
+    return values
+
+
+def _label_codes(column: pd.Series) -> Ints:
     """Number a column's labels in their own order. A blank is -1."""
     return as_categories(column, merge_case=False).cat.codes.to_numpy(np.int64)
+
+
+def in_order(labels: Iterable[str]) -> list[str]:
+    """Sort numbers by size and words by spelling, as scikit-learn orders its classes."""
+    labels = list(labels)
+    sizes = pd.to_numeric(pd.Series(labels), errors="coerce")
+    return sorted(labels) if sizes.isna().any() else [labels[at] for at in sizes.argsort()]
 
 
 def policy_names(column: pd.Series) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Read the log, the target and the second data set from their files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from selective_eval.core import InputError, as_tuple
 from selective_eval.core.kinds import split_names
 from selective_eval.ope.by_action import columns_by_action
 from selective_eval.ope.choices import PROPENSITY_NAMES
+from selective_eval.ope.misread import refuse_both_forms
 from selective_eval.ope.repeats import id_like
 from selective_eval.ope.settings import BanditRoles
 from selective_eval.tables.names import folded
@@ -25,41 +26,17 @@ def read_tables(
 
     A target that is no file names columns of the log.
     """
-    reader, action = _Reader(roles, options), as_tuple(roles.action)
+    reader = _Reader(roles, options)
     header = reader.header(paths["log"], roles.in_log)
-    in_log = {folded(name) for name in header}
-    columns = () if paths["target"].exists() else split_names([str(paths["target"])])
-    columns = columns if {*map(folded, columns)} <= in_log else ()
-    ids = (
-        []
-        if roles.cluster
-        else [n for n in id_like(header) if folded(n) not in map(folded, roles.in_log)]
-    )
+    columns = [] if paths["target"].exists() else list(split_names([str(paths["target"])]))
+    columns = [] if _without(columns, header) else columns
+    required = list(dict.fromkeys([*roles.in_log, *columns]))
+    ids = [] if roles.cluster else _without(id_like(header), required)
     optional = [*ids, *(() if roles.propensity else PROPENSITY_NAMES)]
-    log = reader.read(
-        paths["log"],
-        [*dict.fromkeys([*roles.in_log, *columns])],
-        optional,
-        [*{*ids} - {*columns}],
-        columns,
-    )
-    tables: dict[str, Any] = {"log": log, "target": list(columns)}
-    if not columns:
-        known = [*roles.context, *action, *roles.design, "policy", "probability"]
-        others = [
-            n
-            for n in reader.header(paths["target"], (), known)
-            if folded(n) not in map(folded, known)
-        ]
-        # What was only carried over from the log is left unread, unless it may be probabilities.
-        by_action = columns_by_action(others, log[action[0]]) if action else {}
-        others = [
-            n for n in others if n and (folded(n) not in in_log or n in log or n in by_action)
-        ]
-        required = () if action else roles.context
-        tables["target"] = reader.read(paths["target"], required, [*known, *others])
+    tables: dict[str, Any] = {"log": reader.read(paths["log"], required, optional, ids, columns)}
+    tables["target"] = columns or _read_target(reader, paths["target"], tables["log"], header)
     if "outcomes" in paths:
-        required = (*roles.reward, *as_tuple(roles.outcome))
+        required = [*roles.reward, *as_tuple(roles.outcome)]
         tables["outcomes"] = reader.read(
             paths["outcomes"], required, [*roles.context, *roles.design]
         )
@@ -68,6 +45,30 @@ def read_tables(
         if folded(name) not in in_use:
             raise InputError(f"A reading flag names {name!r}, which is not a column in use here.")
     return tables
+
+
+def _read_target(
+    reader: "_Reader", path: Path, log: pd.DataFrame, header: list[str]
+) -> pd.DataFrame:
+    """Read every column but those that were only carried over from the log's ``header``."""
+    roles = reader.roles
+    known = [*roles.context, *as_tuple(roles.action), *roles.design, "policy", "probability"]
+    others = _without(filter(None, reader.header(path, (), known)), known)
+    new = _without(others, _without(header, log.columns))
+    carried = _without(others, new)
+    by_action = (
+        list(map(str, columns_by_action(carried, log[roles.action]))) if roles.action else []
+    )
+    table = reader.read(path, () if roles.action else roles.context, [*known, *new, *by_action])
+    if by_action and roles.action in table:
+        refuse_both_forms(table, str(roles.action), by_action)
+        return table.drop(columns=by_action)
+    return table
+
+
+def _without(names: Iterable[str], others: Iterable[str]) -> list[str]:
+    unwanted = set(map(folded, others))
+    return [name for name in names if folded(name) not in unwanted]
 
 
 @dataclass(frozen=True)

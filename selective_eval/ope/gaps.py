@@ -11,8 +11,9 @@ from selective_eval.kernel.targets import Targets
 from selective_eval.ope.features import Features
 from selective_eval.ope.folds import MOST_FOR_TREES, in_blocks
 
-# An action is lacking if this many rows of it were due at its usual rate, and under 30% came.
-_FEWEST_DUE, _RARELY = 12, 0.3
+# An action is lacking if this many rows of it were due at its usual rate, and under 15% came.
+# With fewer, the thin tail of a smooth logging policy is often empty by chance.
+_FEWEST_DUE, _RARELY = 20, 0.15
 # An action that is less likely than this was almost never logged, and a row cannot make up for it.
 _LEAST_CHANCE = 0.07
 _FEWEST_IN_A_LEAF, _MOST_LEAVES, _LEAST_BITS = 20, 40, 8

@@ -9,14 +9,19 @@ import pandas as pd
 
 from selective_eval.core import LOGGED, Floats, InputError, quoted, unknown_name
 from selective_eval.ope.by_action import array_by_action, columns_by_action
-from selective_eval.ope.columns import complete_rows, numbers, policy_names, with_weight
+from selective_eval.ope.columns import complete_rows, in_order, numbers, policy_names, with_weight
+from selective_eval.ope.misread import (
+    ROUNDING,
+    refuse_both_forms,
+    refuse_chances_as_actions,
+    refuse_unread,
+)
 from selective_eval.ope.settings import BanditRoles
-from selective_eval.tables.frames import as_categories, as_numbers, holds_dates, holds_numbers
+from selective_eval.tables.frames import holds_numbers
 
 Function: TypeAlias = Callable[[pd.DataFrame], Any]
 TargetPolicy: TypeAlias = pd.DataFrame | pd.Series | np.ndarray | Function | str | Sequence[str]
 Target: TypeAlias = TargetPolicy | Mapping[str, TargetPolicy]
-ROUNDING = 0.02
 
 
 @dataclass(frozen=True)
@@ -96,17 +101,12 @@ class PolicyReader:
     def _answered(self, name: str, answer: Any, cases: pd.DataFrame) -> PolicyTable:
         """Take an action for each case, or a row of probabilities."""
         action, shape = str(self.roles.action), np.shape(answer)
-        known = cases[
-            [
-                own
-                for own in dict.fromkeys([*self.roles.context, *self.roles.design])
-                if own in cases
-            ]
-        ]
+        known = cases.filter(dict.fromkeys([*self.roles.context, *self.roles.design]))
         if len(shape) < 2:
             rows = known.assign(**{action: np.asarray(answer) if shape else answer})
             rows = complete_rows(rows, [action], f"actions of {name!r}", False, [])
-            self._refuse_chances_as_actions(name, rows[action])
+            if not self.roles.action_kind:
+                refuse_chances_as_actions(name, rows[action], self.log[action])
             return PolicyTable(name, rows, None)
         if not isinstance(answer, pd.DataFrame):
             answer = array_by_action(
@@ -122,23 +122,6 @@ class PolicyReader:
             )
         return PolicyTable(name, rows, chances.ravel())
 
-    def _refuse_chances_as_actions(self, name: str, actions: pd.Series) -> None:
-        logged = self.log[self.roles.action]
-        is_share = actions.dtype.kind == "f" and actions.between(0, 1).all()
-        if (
-            is_share
-            and actions.nunique() > 1
-            and (actions % 1 > 0).any()
-            and not self.roles.action_kind
-        ):
-            labels = as_categories(logged).cat.categories
-            if not holds_numbers(logged) or labels.str.fullmatch(r"-?\d+").all():
-                raise InputError(
-                    f"The policy {name!r} has values such as {actions.iloc[0]:.3g}, which look "
-                    "like probabilities and not actions. Give a column of them for each action, "
-                    f"such as 'p_{labels[0]}'. If they are amounts, pass --action-kind continuous."
-                )
-
     def _from_columns(self, name: object, columns: list[Any]) -> list[PolicyTable]:
         """Each column of the log holds a policy's actions, or together they hold probabilities."""
         for column in columns:
@@ -148,13 +131,9 @@ class PolicyReader:
         if len(labels) == len(columns):
             answer = self.log[columns].rename(columns=labels)
             return [self._answered("target" if name is None else str(name), answer, self.log)]
-        names = (
-            [name]
-            if name is not None and len(columns) == 1
-            else [_within(name, c) for c in columns]
-        )
-        pairs = zip(map(str, names), columns, strict=True)
-        return [self._answered(own, self.log[column], self.log) for own, column in pairs]
+        if name is not None and len(columns) == 1:
+            return [self._answered(str(name), self.log[columns[0]], self.log)]
+        return [self._answered(_within(name, own), self.log[own], self.log) for own in columns]
 
     def _from_table(self, name: object, table: pd.DataFrame) -> list[PolicyTable]:
         roles, action = self.roles, self.roles.action
@@ -162,19 +141,13 @@ class PolicyReader:
         is_lookup = action is not None and (roles.logged_contexts or not present)
         read = [*(present if is_lookup else roles.context)]
         read += [own for own in roles.design if own in table.columns and own not in read]
-        others = [
-            own for own in table.columns if own not in (*read, action, "policy", "probability")
-        ]
-        wide = columns_by_action(others, self.log[action]) if action else {}
+        others = list(table.columns.difference([*read, action or "", "policy", "probability"]))
+        wide = columns_by_action(others, self.log[action]) if action and others else {}
         wide = {own: label for own, label in wide.items() if holds_numbers(table[own])}
-        if action in table.columns and not _are_chances(table[list(wide)]):
+        if wide and (long := [own for own in (action, "probability") if own in table.columns]):
+            refuse_both_forms(table, str(long[0]), list(map(str, wide)))
             wide = {}
-        if wide and action in table.columns:
-            raise InputError(
-                f"The target has both {action!r} and a column for each action ({quoted(wide)}). "
-                "Keep whichever holds the new policy, and drop the other."
-            )
-        self._refuse_unread(table, [own for own in others if own not in wide], present)
+        refuse_unread(table, [own for own in others if own not in wide], self.log, present)
         read += [action] if action and not wide else []
         needed = [*read, "policy"] if "policy" in table.columns else read
         table = complete_rows(table, needed, "target", roles.drop_incomplete, self.notices)
@@ -182,7 +155,7 @@ class PolicyReader:
         groups = {"target" if name is None else str(name): table}
         if "policy" in table.columns:
             split = dict(iter(table.groupby(policy_names(table["policy"]))))
-            groups = {_within(name, key): split[key] for key in _in_order(list(split))}
+            groups = {_within(name, key): split[key] for key in in_order(split)}
         if not wide:
             return [PolicyTable(key, own[read], _probabilities(own)) for key, own in groups.items()]
         return [self._from_wide(key, own, wide, bool(present)) for key, own in groups.items()]
@@ -195,37 +168,6 @@ class PolicyReader:
         if has_contexts or len(table) == 1:
             return self._answered(name, answer, table)
         return self._answered(name, self._of_kept_rows(name, answer), self.log)
-
-    def _refuse_unread(self, table: pd.DataFrame, unread: list[str], context: list[str]) -> None:
-        """Ignoring a column of probabilities would silently value the uniform policy."""
-        for name in unread:
-            column, meant = table[name], name.strip().casefold()
-            if meant == "policy" and "policy" not in table.columns:
-                raise InputError(
-                    f"The target has a column {name!r}. Rename it 'policy' or drop it."
-                )
-            is_index = not meant or meant.startswith("unnamed: ")
-            if is_index or column.isna().all() or holds_dates(column) or not holds_numbers(column):
-                continue
-            if name not in self.log.columns or _sums_to_one(table, column, context):
-                raise InputError(
-                    f"The target has a column of numbers, {name!r}, that nothing reads. Rename it "
-                    "'probability' if it holds the chance of each row's action. Otherwise name it "
-                    "in --context or --weight, or drop it."
-                )
-
-
-def _are_chances(table: pd.DataFrame) -> bool:
-    return np.allclose(table.apply(as_numbers).sum(axis=1), 1, atol=ROUNDING)
-
-
-def _sums_to_one(table: pd.DataFrame, column: pd.Series, context: list[str]) -> bool:
-    """Whether a column that shares its name with one of the log's lists probabilities here."""
-    if "probability" in table.columns or column.dtype.kind != "f" or not column.between(0, 1).all():
-        return False
-    keys = [table[name] for name in (*context, "policy") if name in table.columns]
-    totals = column.groupby(keys or np.zeros(len(table)), observed=True).sum()
-    return bool((column % 1 > 0).any() and np.allclose(totals, totals.round().clip(1), ROUNDING))
 
 
 def _within(name: object, part: str) -> str:
@@ -264,8 +206,3 @@ def _checked(column: pd.Series) -> Floats:
             "Give probabilities from 0 to 1."
         )
     return values
-
-
-def _in_order(names: list[str]) -> list[str]:
-    values = pd.to_numeric(pd.Series(names), errors="coerce")
-    return sorted(names) if values.isna().any() else [names[at] for at in np.argsort(values)]

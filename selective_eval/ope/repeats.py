@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+import pandas as pd
 from sklearn.linear_model import Ridge
 
 from selective_eval.core import Check, Floats, Ints
@@ -18,12 +19,19 @@ _ID_LIKE = re.compile(
     r"|household|session|class|school|teacher|store|branch|clinic|village|cluster",
     re.IGNORECASE,
 )
+_LABELS = ("string", "integer", "floating", "categorical")
 _FEWEST_GROUPS, _HARMFUL_INFLATION = 5, 1.5
 
 
 def id_like(names: Iterable[object]) -> list[str]:
     """Pick the names that suggest a person or a group."""
     return [name for name in map(str, names) if _ID_LIKE.search(name)]
+
+
+def id_codes(unused: pd.DataFrame, order: Ints) -> dict[str, Ints]:
+    """Number the labels of such columns, for the rows in this order. A blank is -1."""
+    kinds = {name: pd.api.types.infer_dtype(unused[name]) for name in id_like(unused.columns)}
+    return {name: pd.factorize(unused[name])[0][order] for name in kinds if kinds[name] in _LABELS}
 
 
 def check_repeats(study: BanditStudy) -> Check | None:
@@ -33,9 +41,8 @@ def check_repeats(study: BanditStudy) -> Check | None:
     found, residuals = [], None
     for subject, groups, is_named in _groupings(study):
         sizes = np.bincount(groups)
-        if np.count_nonzero(sizes) < _FEWEST_GROUPS or sizes @ sizes < _HARMFUL_INFLATION * len(
-            groups
-        ):
+        can_harm = sizes @ sizes >= _HARMFUL_INFLATION * len(groups)
+        if not can_harm or np.count_nonzero(sizes) < _FEWEST_GROUPS:
             continue
         if (shared := _share_their_action(study, groups)) or is_named:
             residuals = _linear_residuals(study) if residuals is None else residuals
@@ -64,12 +71,14 @@ def _groupings(study: BanditStudy) -> Iterator[tuple[str, Ints, bool]]:
     if study.features.has_action and not _is_sorted(points[order], study.problem.rewards[order, 0]):
         runs = np.r_[0, np.cumsum(np.diff(points[order, -1]) != 0)]
         yield "Runs of neighbouring rows", runs[np.argsort(order)], False
-    contexts = distinct_rows(points[:, : study.features.context_columns])[1]
-    if any(
-        _is_fine(column, contexts.max() + 1)
-        for column in points.T[: study.features.context_columns]
+    contexts, rewards = points[:, : study.features.context_columns], study.problem.rewards
+    for subject, keys, telling in (
+        ("Rows with the very same context", contexts, contexts),
+        ("Rows that are copies of each other", np.c_[points, rewards], rewards),
     ):
-        yield "Rows with the very same context", contexts, False
+        groups = distinct_rows(keys)[1]
+        if any(_is_fine(column, groups.max() + 1) for column in telling.T):
+            yield subject, groups, False
 
 
 def _is_sorted(points: Floats, rewards: Floats) -> bool:
@@ -86,10 +95,10 @@ def _is_sorted(points: Floats, rewards: Floats) -> bool:
     return False
 
 
-def _is_fine(column: Floats, contexts: int) -> bool:
-    """Whether a column's values all but name the cases, so that they do not repeat by chance."""
+def _is_fine(column: Floats, groups: int) -> bool:
+    """Whether a column's values all but name the groups, so that they do not repeat by chance."""
     values = np.unique(column)
-    return len(values) > max(20, 0.7 * contexts) and len(np.unique(np.diff(values).round(9))) > 5
+    return len(values) > max(20, 0.7 * groups) and len(np.unique(np.diff(values).round(9))) > 5
 
 
 def _share_their_action(study: BanditStudy, groups: Ints) -> bool:
@@ -102,12 +111,9 @@ def _share_their_action(study: BanditStudy, groups: Ints) -> bool:
     order = np.lexsort((study.file_rows, groups))
     agree = np.diff(actions[order]) == 0
     # A run shares its action by definition, so there the changes between runs count too.
-    is_a_run = (np.diff(study.file_rows[order]) > 0).all() and not agree[
-        np.diff(groups[order]) != 0
-    ].any()
-    return bool(
-        (agree if is_a_run else agree[np.diff(groups[order]) == 0]).mean() > (1 + chance) / 2
-    )
+    is_within = np.diff(groups[order]) == 0
+    are_runs = (np.diff(study.file_rows[order]) > 0).all() and not agree[~is_within].any()
+    return bool(agree[is_within | are_runs].mean() > (1 + chance) / 2)
 
 
 def _linear_residuals(study: BanditStudy) -> Floats:

@@ -83,12 +83,14 @@ def test_clusters_order_and_names_change_nothing():
     pd.testing.assert_frame_equal(first, second, rtol=1e-5)
 
 
-@pytest.mark.parametrize("sign", ["column", "runs", "copies"])
+@pytest.mark.parametrize("sign", ["column", "runs", "copies", "whole rows"])
 def test_rows_that_plainly_repeat_withhold_the_verdict(sign):
     given, _ = worlds.customers(np.random.default_rng(2))
     log = given["log"].rename(columns={"who": "customer_id" if sign == "column" else "who"})
     if sign == "copies":
         log["x"] = log.groupby("who")["x"].transform("first")
+    if sign == "whole rows":
+        log = log.assign(x=log["who"] % 2, reward=log.groupby("who")["reward"].transform("first"))
     log = log if sign == "runs" else log.sample(frac=1, random_state=0)
     result = ope(**given | {"log": log, "cluster": None}, **QUICK)
     assert statuses(result)["repeated-rows"] == "fail"
@@ -100,7 +102,7 @@ def test_a_sorted_file_of_independent_rows_is_left_alone(order):
     rng = np.random.default_rng(3)
     table = worlds.contexts(rng, 400, 1).assign(segment=rng.integers(0, 12, 400))
     given = worlds.logged(rng, table, 0.5, lambda t, a: t["x0"] ** 2 + 4 * a + np.sin(t["segment"]))
-    log = given["log"].sort_values(order).assign(user_id=range(400))
+    log = given["log"].sort_values(order).assign(user_id=range(400), user_tags=[[1]] * 400)
     result = ope(**given | {"log": log}, **worlds.BOTH, **QUICK)
     assert statuses(result).get("repeated-rows") != "fail"
 

@@ -58,6 +58,14 @@ def test_each_of_several_populations_gets_its_own_baseline():
     assert (statuses(apart)["same-cases"], apart.verdicts["high"].difference) == ("fail", None)
 
 
+def test_a_baseline_function_may_rely_on_the_logs_index():
+    given, _ = worlds.other_population("subset", rng(2))
+    log = given["log"].set_axis(given["log"].index + 5_000)
+    target = {"all": given["target"], "stored": lambda cases: 0 * log["action"].loc[cases.index]}
+    result = se.ope(**given | {"log": log, "target": target}, baseline="stored", **QUICK)
+    assert result.verdicts["all"].finding == "worse"
+
+
 def test_a_baseline_function_is_asked_about_new_cases():
     given, _ = worlds.other_population("new", rng(2))
     target = {"all": given["target"], "some": lambda cases: 1 * (cases["x1"] > 1)}
