@@ -22,6 +22,7 @@ from selective_eval.kernel.targets import Targets
 
 _REWARD_FEATURES = 20
 _ROWS_A_PARAMETER = 100
+_DENSE_LINK_ROWS = 600
 
 
 def median_distances(points: Floats) -> Floats:
@@ -226,6 +227,8 @@ class KernelProblem:
         ridge: float | None,
     ) -> Regression:
         settings = self.settings
+        # A link has few inputs, so a small basis gives its exact answer sooner.
+        is_large_link = points is not self.inputs and len(points) > _DENSE_LINK_ROWS
         kernel, guess = best_kernel(
             start, points, responses, free=free, centre=settings.centre, ridge=ridge, sample=sample
         )
@@ -236,7 +239,7 @@ class KernelProblem:
             targets,
             ridge=ridge,
             centre=settings.centre,
-            solver=settings.solver,
+            solver="low-rank" if is_large_link and settings.solver == "auto" else settings.solver,
             max_rank=settings.max_rank,
             ridge_guess=guess,
             sample=sample,

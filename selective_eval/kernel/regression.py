@@ -125,7 +125,7 @@ class Dense(Regression):
     def average(self, targets: Floats, shares: Floats) -> Average:
         totals = self.centre * shares.sum(axis=0)
         cross = self.kernel.apply(self.points, targets, shares)
-        prior = shares.T @ self.kernel.apply(targets, targets, shares)
+        prior = _quadratic_form(self.kernel, targets, shares)
         logged = self.sample.shares
         overlap = np.outer(logged @ cross - logged @ self.anchor_means * totals / 2, totals)
         whitened = self.root.T @ (cross - np.outer(self.anchor_means, totals))
@@ -299,6 +299,16 @@ def fit_regression(
     values, vectors = _spectrum(gram)
     chosen, root = root_of(values, vectors, np.sum((vectors.T @ moments) ** 2, axis=1))
     return LowRank(kernel, points, sample, chosen, centre, basis.pivots, means, root, basis)
+
+
+def _quadratic_form(kernel: Kernel, points: Floats, weights: Floats) -> Floats:
+    """Return ``weights.T @ kernel(points) @ weights``, from half of the matrix."""
+    half = np.zeros((weights.shape[1],) * 2)
+    for rows in blocks(len(points), len(points)):
+        upper = kernel(points[rows], points[rows.start :])
+        upper[:, : len(upper)] /= 2
+        half += weights[rows].T @ (upper @ weights[rows.start :])
+    return half + half.T
 
 
 def _spectrum(gram: Floats) -> tuple[Floats, Floats]:

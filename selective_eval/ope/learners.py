@@ -35,16 +35,16 @@ class Learners:
         balance = 1 / np.bincount(own[used])[own[used]]
 
         def agreement(tables: Floats) -> Floats:
-            agrees = self._classes[tables.argmax(axis=0)] == own[:, None]
+            agrees = self._classes[tables.argmax(axis=-1)] == own[:, None]
             return np.arcsin(
                 np.sqrt(np.average(agrees[:, used], axis=1, weights=balance).clip(0, 1))
             )
 
         # The policy may seek the highest reward or the lowest.
-        sign = max((1, -1), key=lambda sign: agreement(sign * self._fixed[..., :1]).mean())
-        observed = agreement(sign * self._fixed[..., :1])[:, 0]
+        sign = max((1, -1), key=lambda sign: agreement(sign * self._fixed[:, :, :1]).mean())
+        observed = agreement(sign * self._fixed[:, :, :1])[:, 0]
         redrawn = agreement(
-            sign * (self._fixed[..., 1:] + self._predictions(unlearnt[self._rows, None]))
+            sign * (self._fixed[:, :, 1:] + self._predictions(unlearnt[self._rows, None]))
         )
         spread = np.maximum(redrawn.std(axis=1), 0.5 / np.sqrt(at_effective_size(balance).sum()))
         return float(np.max((observed - redrawn.mean(axis=1)) / spread))
@@ -72,12 +72,12 @@ class Learners:
         return self._predictions(np.c_[rewards, rewards + noise * (signs - 1)])
 
     def _predictions(self, rewards: Floats) -> Floats:
-        """By action, learner, context and column of ``rewards``."""
+        """By learner, context, column of ``rewards`` and action."""
         found = [
             [*(own @ rewards for own in near), queries @ (slopes @ rewards[rows])]
             for rows, near, queries, slopes in self._smoothers
         ]
-        return np.array(found)
+        return np.ascontiguousarray(np.moveaxis(np.array(found), 0, -1))
 
     @cached_property
     def _smoothers(self) -> list[tuple[Ints, list[csr_array], Floats, Floats]]:
