@@ -1,5 +1,6 @@
 """Refuse a target that would otherwise be read, in silence, as another policy."""
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -10,6 +11,8 @@ from selective_eval.tables.frames import as_categories, holds_dates, holds_numbe
 
 # How far from 1 a case's probabilities may sum.
 ROUNDING = 0.02
+# How a saved DataFrame's row numbers are headed.
+_INDEX = re.compile(r"|index|unnamed: \d+|\(column \d+\)")
 
 
 def refuse_unread(
@@ -20,7 +23,7 @@ def refuse_unread(
         column, meant = table[name], name.strip().casefold()
         if meant == "policy" and "policy" not in table.columns:
             raise InputError(f"The target has a column {name!r}. Rename it 'policy' or drop it.")
-        is_index = not meant or meant.startswith("unnamed: ")
+        is_index = _INDEX.fullmatch(meant) and not _are_shares(column)
         if is_index or column.isna().all() or holds_dates(column) or not holds_numbers(column):
             continue
         if name not in log.columns or _lists_probabilities(table, column, context):

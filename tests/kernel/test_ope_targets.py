@@ -105,3 +105,11 @@ def test_the_command_takes_the_same_forms(run_cli, tmp_path):
     assert "'pi_e', that nothing reads" in run(LONG.rename(columns={"probability": "pi_e"}))
     assert "both 'action' and a column for each" in run(log)
     assert "missing.csv" in run("missing.csv")
+
+
+@pytest.mark.parametrize("writer", ["to_csv", "to_stata"])
+def test_a_targets_saved_row_numbers_are_no_error(writer, run_cli, tmp_path):
+    LOG.to_csv(log := tmp_path / "log.csv", index=False)
+    getattr(LONG, writer)(target := tmp_path / "target")
+    assert run_cli("ope", log, *FLAGS, "--target", target, "--out", tmp_path / "out").status == 0
+    assert pd.read_csv(tmp_path / "out" / "values.csv")["value"][0] == pytest.approx(value(LONG))

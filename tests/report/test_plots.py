@@ -1,5 +1,7 @@
 """The public charts draw the results' own numbers."""
 
+from functools import cache
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from selective_eval import plots
 from selective_eval.cfbi import priors
 from selective_eval.cfbi.priors import scipy_twin
 from selective_eval.evaluate.result import assessment_of
+from selective_eval.simulate.bandits import lending
 from tests.loan_books.books import whole_book
 from tests.questions.worlds import judged, probit_table, quick, undecided
 
@@ -20,11 +23,18 @@ def line(figure, label):
     return found.get_xydata()
 
 
+@cache
+def off_policy():
+    world = lending(60, 40)
+    roles = {"context": "tenure", "action": "action", "reward": "reward", "outcome": "outcome"}
+    return se.ope(world.log, **roles, target=lambda _: "none", outcomes=world.outcomes)
+
+
 @pytest.mark.parametrize("name", plots.__all__)
 def test_each_chart_is_a_figure_that_pyplot_never_sees(name):
     before = plt.get_fignums()
     world = {"evidence": undecided, "ages": whole_book, "periods": whole_book}.get(name, judged)
-    figure = getattr(plots, name)(world())
+    figure = getattr(plots, name)(off_policy() if name.startswith("ope_") else world())
     assert isinstance(figure, Figure)
     assert figure.axes[0].has_data()
     assert plt.get_fignums() == before
