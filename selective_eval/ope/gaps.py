@@ -37,6 +37,7 @@ def gap_shares(
 
     counts, cases = total(None), total(weights).sum(axis=1, keepdims=True)
     due = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    due /= features.sample.inflation(classes[places].astype(float))  # Clusters share actions.
     # A few rows may stand for the whole kind, if they got the action against the odds.
     stand_for = np.inf if propensities is None else weights / propensities.clip(_LEAST_CHANCE)
     stand_for = np.broadcast_to(stand_for, len(weights))

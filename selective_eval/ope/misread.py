@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from selective_eval.core import InputError, quoted
+from selective_eval.ope.settings import BanditRoles
 from selective_eval.tables.frames import as_categories, holds_dates, holds_numbers
 
 # How far from 1 a case's probabilities may sum.
@@ -16,7 +17,7 @@ _INDEX = re.compile(r"|index|unnamed: \d+|\(column \d+\)")
 
 
 def refuse_unread(
-    table: pd.DataFrame, unread: Iterable[str], log: pd.DataFrame, context: list[str]
+    table: pd.DataFrame, unread: Iterable[str], log: pd.DataFrame, roles: BanditRoles
 ) -> None:
     """Ignoring a column of probabilities would value the uniform policy."""
     for name in unread:
@@ -26,7 +27,7 @@ def refuse_unread(
         is_index = _INDEX.fullmatch(meant) and not _are_shares(column)
         if is_index or column.isna().all() or holds_dates(column) or not holds_numbers(column):
             continue
-        if name not in log.columns or _lists_probabilities(table, column, context):
+        if name not in log.columns or _lists_probabilities(table, column, roles):
             raise InputError(
                 f"The target has a column of numbers, {name!r}, that nothing reads. Rename it "
                 "'probability' if it holds the chance of each row's action. Otherwise name it "
@@ -57,13 +58,18 @@ def refuse_chances_as_actions(name: str, actions: pd.Series, logged: pd.Series) 
         )
 
 
-def _lists_probabilities(table: pd.DataFrame, column: pd.Series, context: list[str]) -> bool:
+def _lists_probabilities(table: pd.DataFrame, column: pd.Series, roles: BanditRoles) -> bool:
     """Whether a column that shares its name with one of the log's sums to 1 for each case."""
-    if "probability" in table.columns or not _are_shares(column):
+    is_long = roles.action in table.columns and "probability" not in table.columns
+    if not is_long or not _are_shares(column) or column.nunique() == 1:
         return False
-    keys = [table[name] for name in (*context, "policy") if name in table.columns]
-    totals = column.groupby(keys or np.zeros(len(table)), observed=True).sum()
-    return np.allclose(totals, totals.round().clip(1), rtol=0, atol=ROUNDING)
+    keys = table.filter([*roles.context, "policy"]).assign(all=0)
+    context = keys.groupby(list(keys), observed=True, dropna=False).ngroup().to_numpy()
+    cases = (
+        column.groupby([context, table[roles.action]], observed=True).size().groupby(level=0).max()
+    )
+    totals = column.groupby(context).sum()[cases.index]
+    return np.allclose(totals, cases, rtol=ROUNDING)
 
 
 def _are_shares(column: pd.Series) -> bool:

@@ -147,7 +147,7 @@ class PolicyReader:
         if wide and (long := [own for own in (action, "probability") if own in table.columns]):
             refuse_both_forms(table, str(long[0]), list(map(str, wide)))
             wide = {}
-        refuse_unread(table, [own for own in others if own not in wide], self.log, present)
+        refuse_unread(table, [own for own in others if own not in wide], self.log, roles)
         read += [action] if action and not wide else []
         needed = [*read, "policy"] if "policy" in table.columns else read
         table = complete_rows(table, needed, "target", roles.drop_incomplete, self.notices)

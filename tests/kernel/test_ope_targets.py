@@ -86,6 +86,11 @@ def test_an_arrays_columns_follow_truth_values_but_not_an_order_that_is_in_doubt
         value(CHANCES, LOG.assign(action=pd.Categorical(LOG["action"], ACTIONS[::-1])))
 
 
+def test_a_propensity_that_was_carried_over_from_the_log_is_no_probability():
+    log = LOG.assign(x=np.arange(150) // 50, p=np.where(np.arange(150) < 50, 0.5, 0.2))
+    assert value(log.assign(action="call"), log) == pytest.approx(value(lambda _: "call", log))
+
+
 def test_the_command_takes_the_same_forms(run_cli, tmp_path):
     LOG.join(WIDE.add_prefix("p_")).assign(new=RULE, age=40).to_csv(
         log := tmp_path / "log.csv", sep=";", decimal=","
