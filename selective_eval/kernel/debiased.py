@@ -101,7 +101,7 @@ class WeightedStage(DebiasedStage):
         """Predict each column from both models."""
         plain = super().smooth(values)
         one_out = plain.residuals / self.regression.unfitted[:, None]
-        blend = (self.gap.logged * _relative(self)) @ one_out
+        blend = (self.gap.logged * self.regression.sample.relative) @ one_out
         return replace(
             plain,
             held_out=plain.held_out - np.outer(self.gap.logged, blend),
@@ -142,7 +142,7 @@ class WeightedStage(DebiasedStage):
         """Each held-out residual's part in each policy's error."""
         # Balancing weights already allow for the regression's error, which those residuals hold.
         shrink = np.where(self.reweighting.balanced, np.sqrt(self.regression.unfitted)[:, None], 1)
-        by_blend = np.outer(self.gap.logged * _relative(self), self.moves)
+        by_blend = np.outer(self.gap.logged * self.regression.sample.relative, self.moves)
         return self.reweighting.weights * shrink + by_blend
 
     @cached_property
@@ -165,7 +165,7 @@ def debias(
     if second is not None:
         gap, moves = _second_opinion(stage, reweighting, rewards, second)
         on_residuals = on_residuals + np.outer(
-            gap.logged * _relative(stage) / model.unfitted, moves
+            gap.logged * stage.regression.sample.relative / model.unfitted, moves
         )
     step = model.on_responses(on_residuals)
     # The step is independent of the posterior's own error, so its prior variance adds.
@@ -193,14 +193,11 @@ def _second_opinion(
     centre = shares @ (held_out - left)
     logged = held_out - left - centre
     # The extra terms are a unit normal prior on the blend, and a guard against rounding.
-    size = np.sqrt(_relative(stage) @ logged**2 + held_out.var() + 1e-6 * rewards.var())
+    size = np.sqrt(
+        stage.regression.sample.relative @ logged**2 + held_out.var() + 1e-6 * rewards.var()
+    )
     gap = Predictions(logged / size, (second.targets - fit.at_targets[:, 0] - centre) / size)
     return gap, (by_second - by_kernel) / size * ~stage.targets.same_as_last
-
-
-def _relative(stage: FirstStage) -> Floats:
-    """The sampling weights, scaled to average 1."""
-    return stage.regression.sample.shares * len(stage.regression.points)
 
 
 def _large_residuals(residuals: Floats, one_case: Bools) -> Floats:

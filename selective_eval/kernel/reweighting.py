@@ -57,7 +57,7 @@ def by_balancing(stage: FirstStage, as_logged: Bools | bool = False) -> Reweight
     return Reweighting(
         weights,
         on_residuals=plain,
-        exposure=weights * (is_new > as_logged),
+        exposure=weights * (is_new & np.logical_not(as_logged)),
         balanced=np.ones_like(is_new),
         learnt=is_new,
         on_kernel=is_new,
@@ -105,9 +105,11 @@ def by_propensity(
     return Reweighting(
         weights,
         on_residuals=(weights - own_pull) / model.unfitted[:, None] * used,
-        exposure=weights * (1 - np.outer(propensities, used)) * (is_new > as_logged),
+        exposure=weights
+        * (1 - np.outer(propensities, used))
+        * (is_new & np.logical_not(as_logged)),
         balanced=~used,
-        learnt=used & (learnt | np.greater(estimated, as_logged)),
+        learnt=used & (learnt | (estimated & np.logical_not(as_logged))),
         on_kernel=learnt | (unreached > 0),
         # Clusters make chance shortfalls larger, and their own variance already counts those.
         shortfalls=shortfalls / np.sqrt(model.sample.design_effect),

@@ -15,6 +15,11 @@ from selective_eval.kernel.pivots import spread_sample
 FOLDS = 5
 
 
+def for_few_clusters(count: int) -> float:
+    """Return the factor that gives a sum over so many clusters the variance of Student's t."""
+    return count / max(count - 3, 1)
+
+
 @dataclass(frozen=True, eq=False)
 class Sample:
     """Rows' sampling weights, and their clusters, numbered from 0. Seeds here are fixed.
@@ -38,6 +43,11 @@ class Sample:
         return self.weights / self.weights.sum()
 
     @cached_property
+    def relative(self) -> Floats:
+        """The weights, scaled to average 1."""
+        return self.shares * len(self.shares)
+
+    @cached_property
     def evidence(self) -> Floats:
         """The weights, scaled to the effective number of independent cases."""
         return at_effective_size(self.weights) / self.design_effect
@@ -53,9 +63,9 @@ class Sample:
         return columns if self.clusters is None else self._summing @ columns
 
     def sandwich(self, errors: Floats) -> Floats:
-        """Return the covariance of the columns' sums. With few clusters, it is Student's t's."""
+        """Return the covariance of the columns' sums."""
         totals = self.totals(errors)
-        few = 1.0 if self.clusters is None else len(totals) / max(len(totals) - 3, 1)
+        few = 1.0 if self.clusters is None else for_few_clusters(len(totals))
         return few * totals.T @ totals
 
     @cached_property

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from selective_eval.core import Bools, Floats, Ints
 from selective_eval.kernel.pivots import distinct_rows
+from selective_eval.kernel.sample import for_few_clusters
 
 _FEWEST_DRAWN = 10
 
@@ -132,11 +133,17 @@ class Targets:
         """Find each logged row among the points, which must include it."""
         return distinct_rows(np.vstack([self.points, logged]))[1][len(self.points) :]
 
-    def own_shares(self, logged: Floats, weights: Floats) -> Floats:
-        """Return each policy's share of each logged row's case, with the action that it had."""
+    def own_shares(
+        self, logged: Floats, weights: Floats, any_action: Bools | bool = False
+    ) -> Floats:
+        """Return each policy's share of each logged row's case, with the action that it had.
+
+        For the policies marked in ``any_action``, it is their share of the case itself.
+        """
         places = self.places(logged)
         contexts = self.contexts[places]
-        return self.shares[places] * (weights / np.bincount(contexts, weights)[contexts])[:, None]
+        shares = np.where(any_action, self.context_shares[contexts], self.shares[places])
+        return shares * (weights / np.bincount(contexts, weights)[contexts])[:, None]
 
     def drawn(self, policy: int, most: int) -> Floats:
         """Draw a point for each of a policy's cases, or for ``most`` of them, with a fixed seed."""
@@ -155,6 +162,11 @@ class Targets:
         return first_equal(np.vstack([self.context_shares, self.sizes]))
 
     @cached_property
+    def _clusters_by_sample(self) -> dict[int, csr_array]:
+        """Policies on the same contexts share the clusters of the first that has any."""
+        return {self._same_contexts[at]: own for at, own in reversed(list(self.clustered.items()))}
+
+    @cached_property
     def _same_rows(self) -> Ints:
         return first_equal(np.vstack([self.shares, 1 / self.draws]))
 
@@ -164,10 +176,8 @@ class Targets:
 
     def _between_contexts(self, policy: int, values: Floats) -> Floats:
         deviations = self._context_means(policy, values) - self.shares[:, policy] @ values
-        alike = np.flatnonzero(self._same_contexts == self._same_contexts[policy]).tolist()
-        for clusters in (self.clustered[other] for other in alike if other in self.clustered):
-            count = clusters.shape[0]
-            return clusters @ deviations * np.sqrt(count / max(count - 3, 1))
+        if (clusters := self._clusters_by_sample.get(self._same_contexts[policy])) is not None:
+            return clusters @ deviations * np.sqrt(for_few_clusters(clusters.shape[0]))
         freedom = max(self.sizes[policy] - 1, 1)
         return np.sqrt(self.context_shares[:, [policy]] / freedom) * deviations
 

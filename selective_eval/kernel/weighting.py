@@ -34,11 +34,9 @@ def importance_ratios(
     A policy with contexts that were never logged gets NaN, since weighting cannot reach them.
     One that acts ``as_logged`` needs no propensity: its ratio is that of the contexts.
     """
-    ratios = targets.own_shares(inputs, sample.weights) * len(inputs) / propensities[:, None]
-    contexts = targets.contexts[targets.places(inputs)]
-    within = sample.weights / np.bincount(contexts, sample.weights)[contexts] * len(inputs)
-    ratios[:, as_logged] = targets.context_shares[:, as_logged][contexts] * within[:, None]
-    is_unlogged = ~np.isin(targets.contexts, contexts)
+    ratios = targets.own_shares(inputs, sample.weights, as_logged) * len(inputs)
+    ratios[:, ~as_logged] /= propensities[:, None]
+    is_unlogged = ~np.isin(targets.contexts, targets.contexts[targets.places(inputs)])
     ratios[:, targets.shares[is_unlogged].any(axis=0)] = np.nan
     return ratios
 

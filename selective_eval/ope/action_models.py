@@ -131,7 +131,7 @@ def context_ratios(features: Features, cases: Floats) -> Floats:
     count, logged = len(cases), features.sample
     is_logged = 1 * (np.arange(count + len(features.points)) >= count)
     clusters = None if logged.clusters is None else np.r_[np.arange(count), count + logged.clusters]
-    both = Sample(np.r_[np.ones(count), logged.shares * len(logged.shares)], clusters)
+    both = Sample(np.r_[np.ones(count), logged.relative], clusters)
     contexts = np.vstack([cases, features.points])[:, :-1]
     chances = Mixture(features, contexts, is_logged, is_logged, both).held_out
     chances = _floored(chances, is_logged, both)[count:]
@@ -141,7 +141,7 @@ def context_ratios(features: Features, cases: Floats) -> Floats:
 def target_chances(features: Features, cases: Floats) -> Floats:
     """Learn, from a target's ``cases``, its probability of each logged row's action."""
     model, found = _of_actions(features, cases, Sample(np.ones(len(cases)))), []
-    for points in (features.points[rows] for rows in in_blocks(np.arange(len(features.points)))):
+    for points in in_blocks(features.points):
         table = model.table(points[:, :-1])
         found.append(np.sum(table * (points[:, -1:] == np.arange(table.shape[1])), axis=1))
     return np.concatenate(found)

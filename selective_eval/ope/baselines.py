@@ -62,7 +62,7 @@ def _as_logged(cases: Cases, logged: Cases, features: Features) -> Cases:
 def _drawn(contexts: Cases, features: Features) -> Cases:
     model, cases = logging_policy(features), np.arange(len(contexts.rows))
     count = features.inputs[-1].logged_levels
-    tables = (model.table(contexts.rows[rows]) for rows in in_blocks(cases))
+    tables = map(model.table, in_blocks(contexts.rows))
     if count <= _MOST_LISTED or len(cases) * count <= MOST_FOR_TREES:
         actions = np.tile(np.arange(count, dtype=float), len(cases))
         return with_actions(contexts, cases.repeat(count), actions, np.vstack([*tables]).ravel())

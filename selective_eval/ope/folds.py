@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from selective_eval.core import InputError, Ints, quoted
+import numpy as np
+
+from selective_eval.core import InputError, quoted
 from selective_eval.ope.features import Features
 
 TREES, MOST_FOR_TREES = 25, 10_000
 _BLOCK_ROWS = 50_000
 
 
-def in_blocks(rows: Ints) -> list[Ints]:
-    """Split rows, so that no table of all of them is built."""
+def in_blocks(rows: np.ndarray) -> list[np.ndarray]:
+    """Split rows or their numbers, so that no table of all of them is built."""
     return [rows[start : start + _BLOCK_ROWS] for start in range(0, len(rows), _BLOCK_ROWS)]
 
 

@@ -69,7 +69,5 @@ def _kinds(features: Features, points: Floats) -> Ints:
         min_impurity_decrease=_LEAST_BITS / len(train),
         random_state=0,
     ).fit(scored(inputs), classes)
-    blocks = (
-        features.standardised(points[rows, :-1]) for rows in in_blocks(np.arange(len(points)))
-    )
+    blocks = map(features.standardised, in_blocks(points[:, :-1]))
     return np.concatenate([tree.apply(scored(own)) for own in blocks])

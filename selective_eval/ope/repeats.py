@@ -121,7 +121,5 @@ def _linear_residuals(study: BanditStudy) -> Floats:
     features, rewards = study.features, study.problem.rewards[:, 0]
     train = features.sample.representative[:MOST_FOR_TREES]
     model = Ridge().fit(features.standardised(features.points[train]), rewards[train])
-    blocks = (
-        features.standardised(features.points[rows]) for rows in in_blocks(np.arange(len(rewards)))
-    )
+    blocks = map(features.standardised, in_blocks(features.points))
     return features.sample.shares * (rewards - np.concatenate([*map(model.predict, blocks)]))

@@ -274,11 +274,10 @@ class OpeResult:
     def _omissions(self) -> dict[str, str]:
         about, found = self._saved.metadata["about"], {}
         for method in (OFF_POLICY_METHODS[name] for name in self.methods if about["outcome"]):
-            misses_context = about["link_context"] and not method.reads_context
-            if parts := [
-                *filter(None, [method.leaves_out]),
-                *["the context's own effect"] * bool(misses_context),
-            ]:
+            parts = [method.leaves_out] if method.leaves_out else []
+            if about["link_context"] and not method.reads_context:
+                parts.append("the context's own effect")
+            if parts:
                 found[method.name] = " and ".join(parts)
         return found
 

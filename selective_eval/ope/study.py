@@ -148,7 +148,7 @@ class BanditStudy:
             # The same cases get the same ratios, so that those errors cancel in a difference.
             if (number := self.roster.cases(self.roster.names[place])) not in shifts:
                 shifts[number] = context_ratios(self.features, cases)
-            ratios[:, place] = shifts[number] * problem.sample.shares * len(ratios)
+            ratios[:, place] = shifts[number] * problem.sample.relative
             if not self.as_logged[place]:
                 ratios[:, place] *= target_chances(self.features, cases) / propensities
         stage, estimated = problem.honest_embedding, self.estimates_propensities

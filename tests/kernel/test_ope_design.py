@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from benchmarks import guard_worlds as worlds
-from selective_eval import InputError, ope
+from selective_eval import InputError, load, ope
 from selective_eval.kernel import RBF
 from selective_eval.kernel.regression import fit_regression
 from selective_eval.kernel.sample import Sample
@@ -148,3 +148,16 @@ def test_star_passes_its_true_propensities_by_classroom(public_data):
     for seed in range(3):
         given, _ = worlds.star_placebo(public_data, "room", np.random.default_rng(seed))
         assert statuses(ope(**given, **QUICK))["propensities"] == "pass"
+
+
+def test_the_command_takes_clusters_weights_and_a_declaration(run_cli, tmp_path):
+    log = worlds.customers(np.random.default_rng(7))[0]["log"].round(4)
+    log = log.assign(w=1 + log["who"] % 3, new=1)
+    log.to_csv(path := tmp_path / "log.csv", index=False)
+    options = {"context": "x", **worlds.ROLES, "target": "new", "cluster": "who", "weight": "w"}
+    flags = [part for name, value in options.items() for part in (f"--{name}", value)]
+    flags += ["--out-of-sample", "new", "--method", "bayes-dr", "--out", tmp_path / "out"]
+    assert run_cli("ope", path, *flags).status == 0
+    found = load(tmp_path / "out" / "ope.nc")
+    pd.testing.assert_frame_equal(found.values, ope(log, **options, **QUICK).values)
+    assert "other data: 'new'" in next(x.message for x in found.checks if x.name == "in-sample")
