@@ -16,7 +16,7 @@ _GRID_POINTS = 41
 _BAND_DRAWS = 4000
 _ROWS_A_STEP = 5
 # Rows times functions that are regressed at once. Each takes about 80 bytes.
-_MOST_CELLS = 15_000_000
+_MOST_CELLS = 12_000_000
 
 
 class Ranges(NamedTuple):

@@ -1,7 +1,7 @@
 """Immutable kernels that combine by ``+`` and ``*``. Points are the rows of a 2-D array."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Self, TypeVar
@@ -12,8 +12,8 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit, logit
 
 from selective_eval.core import Floats, InputError
+from selective_eval.kernel.blocks import fill_by_blocks, sum_over_blocks
 
-_BLOCK_ENTRIES = 250_000
 # A matrix product finds distances fastest, but loses digits in step with the squared norms.
 _SAFE_SQUARED_NORM = 300.0
 SomeKernel = TypeVar("SomeKernel", bound="Kernel")
@@ -27,12 +27,6 @@ def as_points(values: ArrayLike, name: str = "points") -> Floats:
     if points.ndim > 2 or not np.isfinite(points).all():
         raise InputError(f"The {name} must be finite numbers, with one row per point.")
     return points if points.ndim == 2 else points.reshape(-1, 1)
-
-
-def blocks(rows: int, width: int) -> Iterator[slice]:
-    """Cut ``rows`` into slices small enough that a slice-by-``width`` matrix is cheap to hold."""
-    step = max(_BLOCK_ENTRIES // max(width, 1), 1)
-    return (slice(start, start + step) for start in range(0, rows, step))
 
 
 class Kernel(ABC):
@@ -59,12 +53,10 @@ class Kernel(ABC):
         """Return ``kernel(left, right) @ weights`` without holding the whole matrix."""
         total = np.zeros((len(left), *weights.shape[1:]))
         if len(left) >= len(right):
-            for rows in blocks(len(left), len(right)):
-                total[rows] = self(left[rows], right) @ weights
-            return total
-        for rows in blocks(len(right), len(left)):
-            total += self(left, right[rows]) @ weights[rows]
-        return total
+            return fill_by_blocks(total, lambda rows: self(left[rows], right) @ weights, len(right))
+        return total + sum_over_blocks(
+            lambda rows: self(left, right[rows]) @ weights[rows], len(right), len(left)
+        )
 
     @abstractmethod
     def _matrix(self, left: Floats, right: Floats) -> Floats: ...

@@ -7,7 +7,8 @@ from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
 
 from selective_eval.core import Floats, Ints, ratio
-from selective_eval.kernel.kernels import Kernel, blocks
+from selective_eval.kernel.blocks import fill_by_blocks
+from selective_eval.kernel.kernels import Kernel
 
 _ROUNDS = 4
 _WATCHED = 10_000
@@ -34,10 +35,12 @@ class Basis:
 
     def residuals(self, points: Floats) -> Floats:
         """Return the prior variance at each point that the features miss."""
-        kept = np.zeros(len(points))
-        for rows in blocks(len(points), len(self.pivots)):
+
+        def variances(rows: slice) -> Floats:
             features = self.features(points[rows])
-            kept[rows] = np.einsum("ij,ij->i", features, features)
+            return np.einsum("ij,ij->i", features, features)
+
+        kept = fill_by_blocks(np.zeros(len(points)), variances, len(self.pivots))
         # Rounding can overshoot far from the pivots, and that is an error too.
         return np.abs(self.kernel.diagonal(points) - kept)
 

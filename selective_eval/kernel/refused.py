@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from selective_eval.core import Bools, Check, Floats, InputError, Ints
-from selective_eval.kernel.kernels import RBF, Kernel, Linear, Sum, blocks
+from selective_eval.kernel.blocks import blocks
+from selective_eval.kernel.kernels import RBF, Kernel, Linear, Sum
 from selective_eval.kernel.likelihood import best_ridge
 from selective_eval.kernel.pivots import Basis, missed_variance, pivoted_basis
 from selective_eval.kernel.probabilities import fit_trend, into_unit_interval, trend_probabilities

@@ -11,10 +11,10 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg import pinvh, solve_triangular
-from scipy.linalg.blas import dtrmm
 
 from selective_eval.core import Floats, InputError, Ints
-from selective_eval.kernel.kernels import Kernel, blocks
+from selective_eval.kernel.blocks import blocks, fill_by_blocks, sum_over_blocks
+from selective_eval.kernel.kernels import Kernel
 from selective_eval.kernel.likelihood import best_ridge
 from selective_eval.kernel.pivots import Basis, distinct_rows, missed_variance, pivoted_basis
 from selective_eval.kernel.sample import Sample
@@ -196,14 +196,17 @@ class LowRank(Regression):
 
     @cached_property
     def leverage(self) -> Floats:
-        # A triangle of the same squares takes half the arithmetic.
-        triangle = np.asfortranarray(np.linalg.qr(self._on_anchors(self.root).T, mode="r"))
-        squares = np.zeros(len(self.points))
-        for rows in blocks(len(self.points), len(self.anchors)):
+        triangle = np.linalg.qr(self._on_anchors(self.root).T, mode="r")
+        # Multiplying in strips skips most of the triangle's zeros, and lets other threads run.
+        strips = [own for own in np.array_split(np.arange(len(triangle)), 4) if len(own)]
+
+        def squared_norms(rows: slice) -> Floats:
             centred = self.kernel(self.points[rows], self.anchors)
             centred -= self.centre * self.anchor_means
-            factors = dtrmm(1.0, triangle, centred.T, overwrite_b=True)
-            squares[rows] = np.einsum("ij,ij->j", factors, factors)
+            parts = (centred[:, at[0] :] @ triangle[at, at[0] :].T for at in strips)
+            return np.sum([np.einsum("ij,ij->i", part, part) for part in parts], axis=0)
+
+        squares = fill_by_blocks(np.zeros(len(self.points)), squared_norms, len(self.anchors))
         return self.sample.evidence * squares + self.centre * self.sample.shares
 
     def _without_each_fold(self, residuals: Floats) -> Floats:
@@ -314,12 +317,12 @@ def _spectrum(gram: Floats) -> tuple[Floats, Floats]:
 def _moments(
     basis: Basis, points: Floats, roots: Floats, responses: Floats, mean: Floats
 ) -> tuple[Floats, Floats]:
-    rank = len(basis.pivots)
-    gram, moments = np.zeros((rank, rank)), np.zeros((rank, responses.shape[1]))
-    for rows in blocks(len(points), rank):
+    def products(rows: slice) -> Floats:
         features = basis.features(points[rows])
         features -= mean
         features *= roots[rows]
-        gram += features.T @ features
-        moments += features.T @ responses[rows]
-    return gram, moments
+        return np.hstack([features.T @ features, features.T @ responses[rows]])
+
+    rank = len(basis.pivots)
+    both = sum_over_blocks(products, len(points), rank)
+    return both[:, :rank], both[:, rank:]

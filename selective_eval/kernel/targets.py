@@ -13,6 +13,8 @@ from selective_eval.kernel.pivots import distinct_rows
 from selective_eval.kernel.sample import for_few_clusters
 
 _FEWEST_DRAWN = 10
+# Points times functions whose errors are worked out at once.
+_MOST_CELLS = 8_000_000
 
 
 class Cases(NamedTuple):
@@ -204,11 +206,12 @@ def _joined(
     """Add up the errors of policies that share a sample. Each reads only its own functions."""
     total = None
     for policy in policies:
-        columns = np.flatnonzero(contrasts[policy])
-        errors = errors_of(policy, values[:, functions[columns]])
-        errors *= contrasts[policy, columns]
-        total = np.zeros((len(errors), len(functions))) if total is None else total
-        total[:, columns] += errors
+        used = np.flatnonzero(contrasts[policy])
+        for columns in np.array_split(used, 1 + (len(used) - 1) * len(values) // _MOST_CELLS):
+            errors = errors_of(policy, values[:, functions[columns]])
+            errors *= contrasts[policy, columns]
+            total = np.zeros((len(errors), len(functions)), order="F") if total is None else total
+            total[:, columns] += errors
     return np.asarray(total)
 
 

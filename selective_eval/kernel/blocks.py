@@ -1,0 +1,37 @@
+"""Work through the rows of a kernel matrix that is too large to hold."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from selective_eval.parallel.workers import map_in_threads
+
+_BLOCK_ENTRIES = 250_000
+# The number of shares is fixed, so that sums come out alike on any number of cores.
+_SHARES = 16
+_FEWEST_SHARED_BLOCKS = 32
+
+
+def blocks(rows: int, width: int) -> Iterator[slice]:
+    """Cut ``rows`` into slices small enough that a slice-by-``width`` matrix is cheap to hold."""
+    step = max(_BLOCK_ENTRIES // max(width, 1), 1)
+    return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def sum_over_blocks(term: Callable[[slice], Any], rows: int, width: int) -> Any:
+    """Add up a term for each block, on all the cores if there are many."""
+    slices = list(blocks(rows, width))
+    if len(slices) < _FEWEST_SHARED_BLOCKS:
+        return sum(map(term, slices))
+    shares = [slices[first::_SHARES] for first in range(_SHARES)]
+    return sum(map_in_threads(lambda share: sum(map(term, share)), shares, None))
+
+
+def fill_by_blocks(out: Any, values: Callable[[slice], Any], width: int) -> Any:
+    """Set each block of the rows of ``out``, and return it."""
+
+    def fill(rows: slice) -> int:
+        out[rows] = values(rows)
+        return 0
+
+    sum_over_blocks(fill, len(out), width)
+    return out
