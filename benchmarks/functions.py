@@ -21,12 +21,13 @@ from benchmarks import role_worlds
 from benchmarks.kernel_shared import publish, resumable, timed
 from benchmarks.measure import cost_of
 from selective_eval.simulate.bandits import lending
+from selective_eval.simulate.lender import LENDER_OPTIONS, simulate_lender
 
 SIZES = 3_000, 30_000
 ROLES = "deciders", "horizon", "period", "loss"
 QUESTIONS = (
     *("compare", "swaps", "profit", "cutoffs", "money", "periods", "vintages", "accuracy"),
-    *("calibration", "fairness", "disparity", "skill", "departures", "caseloads", "trial_size"),
+    *("calibration", "fairness", "skill", "departures", "caseloads", "trial_size"),
     *("impute", "training_set", "answers", "summary", "to_arviz"),
 )
 Calls = Iterator[tuple[str, Callable[[], object]]]
@@ -45,6 +46,11 @@ def evaluating(cases: int) -> Calls:
     yield "read_table", partial(se.read_table, "log.csv")
     yield "check", partial(se.check, table, **roles)
     yield "evaluate", lambda: se.evaluate(table, **roles, **options).save("e.nc")
+    lender = partial(se.evaluate, simulate_lender(cases, 2027), **LENDER_OPTIONS, progress=False)
+    yield "evaluate, a lender's cut-off", lambda: lender().save("lender.nc")
+    by_group = partial(se.evaluate, table, **roles, **options, disparity="group")
+    yield "evaluate, with disparity", lambda: by_group().save("groups.nc")
+    yield "Evaluation.disparity", se.load("groups.nc").disparity
     yield "load", partial(se.load, "e.nc")
     for name, arguments in {
         **dict.fromkeys(QUESTIONS, ()),
@@ -54,9 +60,9 @@ def evaluating(cases: int) -> Calls:
         "report": ("report.html",),
     }.items():
         yield f"Evaluation.{name}", partial(getattr(se.load("e.nc"), name), *arguments)
-    yield "Evaluation.with_settings", partial(se.load("e.nc").with_settings, level=0.8)
+    yield "Evaluation.with_settings", partial(se.load("e.nc").with_settings, operating_rate=0.4)
     for name, plot in _plots(of_ope=False):
-        yield name, partial(plot, se.load("e.nc"))
+        yield name, partial(plot, se.load("lender.nc" if name == "plots.evidence" else "e.nc"))
     columns = {"outcome": "failed", "features": ["a", "b"], "scores": "score"}
     yield "backtest", partial(se.backtest, known, **columns, progress=False)
 
