@@ -3,6 +3,7 @@ from .cfbi.added_terms import Term as Term
 from .core.messages import InputError as InputError
 from .core.records import Check as Check
 from .evaluate.backtest import backtest as backtest
+from .evaluate.recommendation import Recommendation as Recommendation
 from .evaluate.result import Evaluation as Evaluation
 from .evaluate.run import check as check
 from .evaluate.run import demo as demo

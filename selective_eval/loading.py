@@ -13,7 +13,13 @@ from selective_eval.core.folder import publishing
 from selective_eval.core.options import flag
 from selective_eval.core.outputs import prepare_folder
 from selective_eval.core.storage import read_saved
-from selective_eval.evaluate.outputs import READABLE, with_a_key, write_readable
+from selective_eval.evaluate.outputs import (
+    READABLE,
+    SAVED,
+    recommendation_of,
+    with_a_key,
+    write_readable,
+)
 from selective_eval.evaluate.result import Evaluation, assessment_of
 from selective_eval.evaluate.saved import assessment_from_saved
 from selective_eval.evaluate.settings import Predicting
@@ -55,10 +61,7 @@ def load(path: str | Path) -> Any:
 
 def report_again(path: Path, folder: Path, changes: dict[str, Any]) -> None:
     """Write a saved result's report and tables, and leave the saved file alone."""
-    result = load(path)
-    if changes and not isinstance(result, Evaluation):
-        raise InputError(f"{flag(next(iter(changes)))} applies only to the result of evaluate.")
-    result = result.with_settings(**changes) if changes else result
+    result = _with_changes(load(path), changes)
     is_evaluation = isinstance(result, Evaluation)
     outputs = READABLE if is_evaluation else ope_result.READABLE
     with publishing(prepare_folder(folder, outputs, [path]), outputs, saved=path) as stage:
@@ -66,6 +69,22 @@ def report_again(path: Path, folder: Path, changes: dict[str, Any]) -> None:
             write_readable(assessment_of(result), stage)
         else:
             ope_result.write_readable(result, stage)
+
+
+def recommend_again(path: Path, folder: Path | None, changes: dict[str, Any]) -> Any:
+    """Recommend from a saved result. A ``folder`` gets a copy that holds the recommendation."""
+    result = _with_changes(load(path), changes)
+    advised = result.recommend()
+    if folder:
+        saved = SAVED if isinstance(result, Evaluation) else ope_result.SAVED
+        result.write(prepare_folder(folder, [saved], [path]))
+    return advised
+
+
+def _with_changes(result: Any, changes: dict[str, Any]) -> Any:
+    if changes and not isinstance(result, Evaluation):
+        raise InputError(f"{flag(next(iter(changes)))} applies only to the result of evaluate.")
+    return result.with_settings(**changes) if changes else result
 
 
 def predict_file(saved: Path, file: Path, read: ReadOptions, chosen: Predicting) -> pd.DataFrame:
@@ -76,7 +95,8 @@ def predict_file(saved: Path, file: Path, read: ReadOptions, chosen: Predicting)
     log = assessment_of(result).fitted.assuming(chosen.method, chosen.rho).log
     key = chosen.id or result.log.roles.id
     columns = [*as_tuple(key), *described_columns(log), *strategy_columns(log)]
-    table = _read_like(log, file, read, list(dict.fromkeys(columns)), as_tuple(key))
+    for_actions = recommendation_of(assessment_of(result)).columns
+    table = _read_like(log, file, read, list(dict.fromkeys(columns)), for_actions, as_tuple(key))
     for notice in table.attrs["notices"]:
         notify(notice)
     with warnings.catch_warnings(record=True) as caught:
@@ -88,14 +108,20 @@ def predict_file(saved: Path, file: Path, read: ReadOptions, chosen: Predicting)
 
 
 def _read_like(
-    log: DecisionLog, file: Path, flags: ReadOptions, columns: list[str], ids: tuple[str, ...]
+    log: DecisionLog,
+    file: Path,
+    flags: ReadOptions,
+    columns: list[str],
+    optional: list[str],
+    ids: tuple[str, ...],
 ) -> pd.DataFrame:
     """Read a file with the options of the log's own, under any that were given now."""
-    own = ReadOptions.from_dict(log.ledger.read_options).restricted_to(columns)
-    text = [name for name in (*ids, *label_columns(log)) if name in columns]
+    own = ReadOptions.from_dict(log.ledger.read_options).restricted_to([*columns, *optional])
+    optional = [name for name in optional if name not in columns]
+    text = [name for name in (*ids, *label_columns(log)) if name in (*columns, *optional)]
     # The new file need not be laid out as the log was, so first see what it shows by itself.
     plain = replace(own, sheet=None, delimiter=None, header_row=None, names=())
-    read = partial(read_table, file, columns=columns, text_columns=text)
+    read = partial(read_table, file, columns=columns, optional_columns=optional, text_columns=text)
     try:
         return read(plain.overridden_by(flags))
     except InputError:

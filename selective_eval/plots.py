@@ -20,6 +20,7 @@ from selective_eval.report.charts import answers, curves, diagnostics, people, t
 from selective_eval.report.charts import effects as effect_charts
 from selective_eval.report.charts import ope as ope_charts
 from selective_eval.report.charts.evidence import evidence as evidence_chart
+from selective_eval.report.charts.frontier import frontier as frontier_chart
 from selective_eval.report.charts.marks import Ax
 from selective_eval.report.findings import Findings
 
@@ -31,6 +32,7 @@ __all__ = [
     "effects",
     "evidence",
     "fairness",
+    "frontier",
     "ladder",
     "ope_distributions",
     "ope_outcomes",
@@ -104,6 +106,17 @@ def evidence(evaluation: Evaluation, policy: str | None = None, *, ax: Ax = None
     >>> se.plots.evidence(se.demo(world="lending", progress=False)).savefig("evidence.png")
     """
     return evidence_chart(_findings(evaluation), policy, ax=ax)
+
+
+def frontier(evaluation: Evaluation, *, ax: Ax = None) -> Figure:
+    """Plot the best failures or profit at each volume, with today and the recommendation marked.
+
+    Examples
+    --------
+    >>> import selective_eval as se
+    >>> se.plots.frontier(se.demo(world="lending", progress=False)).savefig("frontier.png")
+    """
+    return frontier_chart(_findings(evaluation, advised=True), ax=ax)
 
 
 def swaps(evaluation: Evaluation, policy: str | None = None, *, ax: Ax = None) -> Figure:
@@ -333,5 +346,5 @@ def ope_outcomes(result: OpeResult, *, ax: Ax = None) -> Figure:
     return ope_charts.outcomes(ope_findings(result), ax=ax)
 
 
-def _findings(evaluation: Evaluation, answered: bool = False) -> Findings:
-    return findings_of(assessment_of(evaluation), answered=answered)
+def _findings(evaluation: Evaluation, answered: bool = False, advised: bool = False) -> Findings:
+    return findings_of(assessment_of(evaluation), answered=answered, advised=advised)

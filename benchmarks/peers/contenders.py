@@ -73,7 +73,7 @@ def ours(table: pd.DataFrame, run: Run) -> Timed:
     fitted(Sampler(4, 1, 1))
     start = time.process_time()
     # No peer gets a second, longer try.
-    with patch.object(runner.Run, "deserves_another_try", False):
+    with patch.object(runner, "_deserves_another_try", return_value=False):
         fit = fitted(Sampler(run.draws, TUNE, CHAINS))
     seconds = time.process_time() - start
     return {name: fit.posterior[name].values for name in run.compared}, seconds

@@ -18,6 +18,8 @@ _MODEL_CHECKS = (
     *("pending-outcomes", "trial", "stated-assumption"),
 )
 BLOCKING_CHECKS = (*_FLATTERING_CHECKS, *ASSIGNMENT_CHECKS, *_MODEL_CHECKS)
+# A policy that fails one of these has figures that mean nothing.
+DISQUALIFYING = {"leakage", "in-sample", "score-information"}
 Ruling = tuple[Finding, str, str]
 Range = tuple[float, float]
 

@@ -18,6 +18,7 @@ from selective_eval.core.records import failed_names
 from selective_eval.evaluate.settings import (
     BACKTEST_OPTIONS,
     EVALUATE_OPTIONS,
+    RECOMMEND_OPTIONS,
     REPORT_OPTIONS,
     Analysis,
     Candidates,
@@ -115,6 +116,19 @@ def report(saved: Path, out: Path, changes: Given) -> None:
 
     report_again(saved, out, changes)
     click.echo(f"Report: {out / 'report.html'}")
+
+
+@click.command()
+@click.argument("saved", type=PATH)
+@click.option("--out", type=PATH, metavar="DIR", help="Save the result with it, and its report.")
+@flags("changes", RECOMMEND_OPTIONS)
+def recommend(saved: Path, out: Path | None, changes: Given) -> None:
+    """Recommend a strategy from a SAVED result, without sampling."""
+    from selective_eval.loading import recommend_again
+
+    click.echo(repr(recommend_again(saved, out, changes)))
+    if out:
+        click.echo(f"\nReport: {out / 'report.html'}")
 
 
 @click.command()

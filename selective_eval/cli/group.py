@@ -15,6 +15,7 @@ from selective_eval.cli.commands import (
     evaluate,
     ope,
     predict,
+    recommend,
     report,
     simulate,
 )
@@ -33,7 +34,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, simulate, check, evaluate, report, predict, backtest, ope],
+    commands=[demo, simulate, check, evaluate, recommend, report, predict, backtest, ope],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="selective-eval")

@@ -22,6 +22,7 @@ from selective_eval.parallel.workers import map_in_threads
 from selective_eval.policy.policies import Policy
 from selective_eval.questions.comparison import contest
 from selective_eval.questions.question import Measured, Question, measure_questions
+from selective_eval.strategies.advice import Advice
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,8 @@ class Assessment:
         rule's own.
     failure_draws
         For each imputing method, the draws of the failure rate on the grid.
+    advice
+        The recommendation, if it was saved with the result. Otherwise it is found when asked for.
     """
 
     fitted: Fitted
@@ -46,6 +49,7 @@ class Assessment:
     estimates: pd.DataFrame
     failure_draws: Mapping[str, xr.DataArray]
     sensitivity: pd.DataFrame
+    advice: Advice | None = None
 
     @property
     def verdicts(self) -> dict[str, Verdict]:

@@ -6,6 +6,7 @@ import pandas as pd
 
 from selective_eval.checks import results
 from selective_eval.checks.overlap import check_overlap
+from selective_eval.checks.verdict import DISQUALIFYING
 from selective_eval.core.records import Check, failed_for
 from selective_eval.evaluate.curves import assignment_holds
 from selective_eval.evaluate.fit import Fitted
@@ -13,8 +14,6 @@ from selective_eval.methods.registry import MODELS, STATED
 from selective_eval.outcomes.kernel_signal import KernelFit
 from selective_eval.outcomes.stated import StatedRisk
 from selective_eval.questions.pairing import Pairing
-
-_DISQUALIFYING = {"leakage", "in-sample", "score-information"}
 
 
 def all_checks(
@@ -26,7 +25,7 @@ def all_checks(
     late = [results.check_late_policy(study.log, study.known, p) for p in policies if p.late]
     # A policy that is disqualified is no evidence against the models.
     so_far = *fitted.plan.checks, *trained, *late
-    sound = [p.name for p in policies if not _DISQUALIFYING & {*failed_for(so_far, p.name)}]
+    sound = [p.name for p in policies if not DISQUALIFYING & {*failed_for(so_far, p.name)}]
     kernels = [fit.signal for fit in fitted.fits.values() if isinstance(fit.signal, KernelFit)]
     return (
         *fitted.plan.checks,

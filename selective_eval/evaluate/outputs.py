@@ -14,6 +14,8 @@ from selective_eval.evaluate.asking import all_answers, as_sound
 from selective_eval.evaluate.assess import Assessment
 from selective_eval.evaluate.curves import assignment_holds, caveats
 from selective_eval.evaluate.fit import Fitted
+from selective_eval.evaluate.recommendation import Recommendation
+from selective_eval.evaluate.recommending import advice_of
 from selective_eval.evaluate.settings import Analysis
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import deciders_rate
@@ -30,12 +32,15 @@ from selective_eval.outcomes.stages import Stages
 from selective_eval.parallel.context import one_blas_thread
 from selective_eval.questions.accuracy import predictive_check
 from selective_eval.questions.export import imputed_cases, weighted_cases
+from selective_eval.report.advice import advice_text
 from selective_eval.report.findings import Findings, for_new_cases
+from selective_eval.report.words import Words
+from selective_eval.strategies.advice import Advice
 
 SAVED = "evaluation.nc"
 # The files with a row for each case, by the setting that asks for each.
 EXPORTS = {"imputations": "imputed.csv", "training_set": "training.csv"}
-READABLE = ("curve.csv", "summary.json", "answers.csv", "report.html")
+READABLE = ("curve.csv", "summary.json", "answers.csv", "strategy.csv", "report.html")
 
 
 def output_names(settings: Mapping[str, Any]) -> tuple[str, ...]:
@@ -50,6 +55,7 @@ def write_readable(found: Assessment, folder: Path) -> None:
     write_csv(folder / "curve.csv", found.estimates_at("grid", "own"))
     write_json(folder / "summary.json", summary_of(found))
     write_csv(folder / "answers.csv", all_answers(found).table)
+    write_csv(folder / "strategy.csv", recommendation_of(found).rules)
     write_text(folder / "report.html", report_page(found))
     for key, name in EXPORTS.items():
         if getattr(study.analysis, key):
@@ -66,14 +72,21 @@ def report_page(found: Assessment) -> str:
     # matplotlib is slow to import, and a result that is only loaded has no need of it.
     from selective_eval.report.evaluation import evaluation_page
 
-    findings = findings_of(found, answered=True)
+    findings = findings_of(found, answered=True, advised=True)
     if findings.model in MODELS:
         findings = replace(findings, predictive=predictive_table(found, findings.model))
     return evaluation_page(findings)
 
 
-def findings_of(found: Assessment, *, answered: bool = False) -> Findings:
-    """Hand over what pages and charts show. The answers take time, so they must be asked for."""
+def recommendation_of(found: Assessment) -> Recommendation:
+    """The advice, with its words."""
+    study, advice = found.fitted.study, advice_of(found)
+    words = Words.of(study.log.roles, study.analysis.level, study.words)
+    return Recommendation(advice, study, advice_text(advice, study.log, words))
+
+
+def findings_of(found: Assessment, *, answered: bool = False, advised: bool = False) -> Findings:
+    """Hand over what pages and charts show. Answers and advice take time, so must be asked for."""
     fitted, study, plan = found.fitted, found.fitted.study, found.fitted.plan
     return Findings(
         log=study.log,
@@ -113,6 +126,7 @@ def findings_of(found: Assessment, *, answered: bool = False) -> Findings:
         group_fits=list(fitted.group_fits),
         by_age=_by_age(study.log),
         answers=all_answers(found) if answered else None,
+        advice=advice_of(found) if advised else None,
     )
 
 
@@ -133,6 +147,7 @@ def summary_of(found: Assessment) -> dict[str, Any]:
         "identified": plan.identified,
         "approximate": any(fit.approximation for fit in fitted.models),
         "incumbent": incumbent_rates(log, fitted.stages.known),
+        "recommendation": _advice_summary(advice_of(found)),
         "verdicts": [asdict(verdict) for verdict in found.verdicts.values()],
         "verdicts_against_deciders": [asdict(one) for one in found.against_deciders.values()],
         "checks": [asdict(check) for check in found.checks],
@@ -157,6 +172,11 @@ def summary_of(found: Assessment) -> dict[str, Any]:
     if (by_age := _by_age(log)) is not None:
         summary["failures_by_age"] = by_age.to_dict("records")
     return json.loads(to_json(summary))
+
+
+def _advice_summary(advice: Advice) -> dict[str, Any]:
+    strategies = advice.strategies.to_dict("records")
+    return {"keeps_today": advice.keeps_today, **advice.about, "strategies": strategies}
 
 
 def _export(found: Assessment, key: str) -> pd.DataFrame:

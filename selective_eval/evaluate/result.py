@@ -14,15 +14,22 @@ from selective_eval.core import Check, Verdict, arviz_seam, require_count
 from selective_eval.core.folder import publishing
 from selective_eval.core.kinds import as_tuple, require_between
 from selective_eval.core.messages import InputError, quoted
-from selective_eval.core.options import require_known
+from selective_eval.core.options import require_known, with_keywords
 from selective_eval.core.outputs import user_path, write_text
 from selective_eval.evaluate import asking, outputs, posing
 from selective_eval.evaluate.assess import Assessment, assess
 from selective_eval.evaluate.by_group import disparity_questions
 from selective_eval.evaluate.outside import with_outside_fit
 from selective_eval.evaluate.posing import Amount, Groups
+from selective_eval.evaluate.recommendation import Recommendation
+from selective_eval.evaluate.recommending import advice_of
 from selective_eval.evaluate.saved import save_assessment
-from selective_eval.evaluate.settings import REPORT_OPTIONS, Candidates, Predicting
+from selective_eval.evaluate.settings import (
+    RECOMMEND_OPTIONS,
+    REPORT_OPTIONS,
+    Candidates,
+    Predicting,
+)
 from selective_eval.evaluate.study import Study
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.description import describe_deciders, incumbent_rates
@@ -32,7 +39,9 @@ from selective_eval.parallel.context import one_blas_thread
 from selective_eval.questions.columns import require_both_stakes
 from selective_eval.questions.export import imputed_cases, weighted_cases
 from selective_eval.questions.predictions import predicted_cases
+from selective_eval.report.advice import unmet_limits
 from selective_eval.report.terminal import evaluation_text
+from selective_eval.strategies.space import require_sound_aims
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -184,8 +193,7 @@ class Evaluation:
     def with_settings(self, **changes: Any) -> "Evaluation":
         """Ask again without sampling, with settings that no fit depends on.
 
-        They are ``gain``, ``loss``, ``operating_rate``, ``target_bad_rate``, ``words`` and
-        ``training_set``, as in :func:`evaluate`.
+        They are those of :meth:`recommend`, ``operating_rate``, ``words`` and ``training_set``.
         """
         require_known(changes, REPORT_OPTIONS, "setting that needs no refit")
         study = replace(self._study, analysis=replace(self._study.analysis, **changes))
@@ -197,10 +205,28 @@ class Evaluation:
                     f"The evaluation does not hold the column {name!r}. Give a number, or one of "
                     f"{quoted(study.log.cases.select_dtypes('number'), 20)}, or evaluate again."
                 )
+        require_sound_aims(study.analysis, study.log.roles, study.analysis.gain is not None)
         fitted = replace(self._found.fitted, study=study)
         if changes.keys() & {"operating_rate", "words"}:  # The verdicts depend on these alone.
             return Evaluation(assess(fitted))
-        return Evaluation(replace(self._found, fitted=fitted))
+        return Evaluation(replace(self._found, fitted=fitted, advice=None))
+
+    @with_keywords(*RECOMMEND_OPTIONS)
+    def recommend(self, **changes: Any) -> Recommendation:
+        """Choose a strategy over all the scores, and say what it will gain. Nothing is sampled.
+
+        Each keyword is by default as it was in :func:`evaluate`. To save or report a
+        recommendation under other settings, give them to :meth:`with_settings`.
+
+        Returns
+        -------
+        Recommendation
+        """
+        require_known(changes, RECOMMEND_OPTIONS, "setting of a recommendation")
+        found = self.with_settings(**changes)._found if changes else self._found
+        if problem := unmet_limits(advice_of(found)):
+            raise InputError(problem)
+        return outputs.recommendation_of(found)
 
     def compare(
         self,
@@ -525,13 +551,15 @@ class Evaluation:
             Under the table's index: the id, ``failure_probability`` with ``lower`` and ``upper``,
             and in ``beyond_the_log`` any columns that lie far outside the log's range, or hold a
             category or a gap that it never had. Such a category widens the case's range.
+            ``action`` is that of :meth:`recommend`, if the table has the columns that it reads.
         """
         chosen = Predicting(method, rho, id)
         fit, key = self._found.fitted.assuming(chosen.method, chosen.rho), id or self.log.roles.id
         level, cores = self._study.analysis.level, self._study.cores
         with one_blas_thread():
             predicted = predicted_cases(fit, table, key, level, cores)
-        return asking.as_sound(self._found, fit, predicted)
+        predicted = asking.as_sound(self._found, fit, predicted)
+        return outputs.recommendation_of(self._found).added_to(predicted, table)
 
     def answers(self) -> pd.DataFrame:
         """Give ``answers.csv``: every answer in the report, and each across the sweep."""
@@ -552,8 +580,8 @@ class Evaluation:
     def write(self, folder: str | Path) -> Path:
         """Write ``evaluation.nc``, ``curve.csv``, ``summary.json``, ``answers.csv`` and the report.
 
-        ``imputed.csv`` and ``training.csv`` are written if they were asked for. The files replace
-        those of any earlier run in the folder.
+        ``strategy.csv`` has the recommended rules. ``imputed.csv`` and ``training.csv`` are written
+        if they were asked for. The files replace those of any earlier run in the folder.
         """
         with publishing(folder, outputs.output_names(vars(self._study.analysis))) as stage:
             # The fit goes first, so that nothing that fails afterwards can cost it.
@@ -562,7 +590,7 @@ class Evaluation:
         return user_path(folder)
 
     def __repr__(self) -> str:
-        return evaluation_text(outputs.findings_of(self._found))
+        return evaluation_text(outputs.findings_of(self._found, advised=True))
 
     @property
     def _study(self) -> Study:

@@ -14,6 +14,7 @@ from selective_eval.core.storage import Saved, dataset_to_frame, frame_to_datase
 from selective_eval.evaluate import migrations
 from selective_eval.evaluate.assess import Assessment
 from selective_eval.evaluate.fit import Fitted
+from selective_eval.evaluate.recommending import advice_of
 from selective_eval.evaluate.saved_fits import Groups, restore_models, store_models
 from selective_eval.evaluate.settings import Analysis
 from selective_eval.evaluate.study import Study
@@ -24,6 +25,7 @@ from selective_eval.log.encoding import Encoding
 from selective_eval.log.roles import Roles
 from selective_eval.outcomes.stages import Stages
 from selective_eval.policy.policies import Policy
+from selective_eval.strategies.advice import Advice
 
 KIND = "evaluation"
 
@@ -47,6 +49,8 @@ def save_assessment(found: Assessment, path: str | Path) -> Path:
         "estimates": frame_to_dataset(found.estimates),
         "sensitivity": frame_to_dataset(found.sensitivity),
     }
+    advice = advice_of(found)
+    groups |= {f"advice/{name}": frame_to_dataset(own) for name, own in advice.tables.items()}
     for method, draws in found.failure_draws.items():
         groups[f"rates/{method}"] = xr.Dataset({"failure_rate": draws})
     metadata = {
@@ -68,6 +72,7 @@ def save_assessment(found: Assessment, path: str | Path) -> Path:
         ],
         "late": [policy.name for policy in study.policies if policy.late],
         "segments": study.segments,
+        "advice": advice.about,
         "recomputed": fitted.recomputed,
         **store_models(fitted, "", groups),
         "own_models": [store_models(one, f"own/{k}/", groups) for k, one in enumerate(others)],
@@ -90,8 +95,18 @@ def assessment_from_saved(given: Saved) -> Assessment:
         estimates=dataset_to_frame(groups["estimates"]),
         failure_draws={name: groups[f"rates/{name}"]["failure_rate"] for name in fitted.fits},
         sensitivity=dataset_to_frame(groups["sensitivity"]),
+        advice=_restore_advice(saved),
     )
     return migrations.completed(found, saved.version)
+
+
+def _restore_advice(saved: Saved) -> Advice | None:
+    tables = {
+        name.removeprefix("advice/"): dataset_to_frame(group)
+        for name, group in saved.groups.items()
+        if name.startswith("advice/")
+    }
+    return Advice.from_parts(saved.metadata["advice"], tables) if tables else None
 
 
 def _restore_fitted(saved: Saved) -> Fitted:

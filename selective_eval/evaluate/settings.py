@@ -11,6 +11,7 @@ from selective_eval.core.kinds import COLUMN, COLUMNS, POSITIVE, SHARE, SWITCH, 
 from selective_eval.core.options import Options, flag, option, option_like, options_of
 from selective_eval.fitting.settings import Modelling
 from selective_eval.simulate.settings import Panel
+from selective_eval.strategies.settings import Aims
 
 if TYPE_CHECKING:
     from selective_eval.parallel.workers import Workers
@@ -63,7 +64,7 @@ class Candidates(Options):
 
 
 @dataclass(frozen=True)
-class Analysis(Modelling):
+class Analysis(Aims, Modelling):
     """The choices that define an evaluation, apart from the data. They are saved with it."""
 
     rates: tuple[float, ...] = option(
@@ -78,7 +79,7 @@ class Analysis(Modelling):
         _AMOUNT, "What an accepted case earns if it succeeds: a number or a column.", None
     )
     loss: float | str | None = option(
-        _AMOUNT, "What it costs if it fails. With both, the report gives a cut-off.", None
+        _AMOUNT, "What it costs if it fails. With both, profit is the objective.", None
     )
     operating_rate: float | None = option(
         SHARE,
@@ -87,7 +88,7 @@ class Analysis(Modelling):
         None,
     )
     target_bad_rate: float | None = option(
-        SHARE, "Find the cut-off that gives this bad rate.", None
+        SHARE, "The highest bad rate that a strategy or a cut-off may have.", None
     )
     words: tuple[str, ...] = option(
         Kind(_words, kinds.split_names, "A,B,C"),
@@ -111,9 +112,9 @@ class Analysis(Modelling):
         super().__post_init__()
         imputes = not self.methods or any(METHODS[name].imputes for name in self.methods)
         asked: tuple[str, ...] = "gain", "operating_rate", "target_bad_rate", "target_width"
-        asked += "refused_multiple", "base_rate"
+        asked += "refused_multiple", "base_rate", *(own.name for own in options_of(Aims))
         for name in (*asked, "imputations", "training_set", "estimate_rho", "disparity"):
-            if getattr(self, name) and not imputes:
+            if getattr(self, name) != getattr(Analysis, name) and not imputes:
                 raise InputError(f"{flag(name)} needs a model. Add --method {SWEPT.name}.")
         if self.imputations > self.sampler.draws:
             raise InputError(
@@ -224,8 +225,10 @@ class BacktestDesign(Options):
 
 EVALUATE_OPTIONS = (*options_of(Candidates), *options_of(Analysis))
 # What a finished evaluation can be asked again, with no refit.
-REPORT_OPTIONS = options_of(
-    Analysis, "gain", "loss", "operating_rate", "target_bad_rate", "words", "training_set"
+RECOMMEND_OPTIONS = (*options_of(Analysis, "gain", "loss", "target_bad_rate"), *options_of(Aims))
+REPORT_OPTIONS = (
+    *RECOMMEND_OPTIONS,
+    *options_of(Analysis, "operating_rate", "words", "training_set"),
 )
 BACKTEST_OPTIONS = (
     *options_of(Candidates, "scores", "higher_is_safer"),

@@ -24,6 +24,7 @@ from selective_eval.policy.policies import (
 )
 from selective_eval.questions.columns import with_amounts_kept
 from selective_eval.questions.pairing import Pairing
+from selective_eval.strategies.space import require_sound_aims
 from selective_eval.tables.frames import rows_where
 
 
@@ -64,6 +65,7 @@ class Study:
         if not isinstance(table, DecisionLog):
             roles = roles_for(roles, candidates)
         log = with_amounts_kept(as_log(table, roles), analysis.gain, analysis.loss)
+        require_sound_aims(analysis, log.roles, analysis.gain is not None)
         policies = [*by_name(candidates.scores), *by_name(candidates.rules)]
         for name in set(log.roles.known_beforehand) - {*log.cases, *policies}:
             raise unknown_name("feature or score", name, [*log.roles.modelled, *policies])

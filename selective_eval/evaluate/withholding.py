@@ -12,7 +12,7 @@ from selective_eval.methods.registry import METHODS
 
 # The first spoil every method's allowance for chance. The next flatter even known outcomes, and
 # the last spoil only what a model says of the unknown ones.
-_OF_CHANCE = ("repeated-ids", "few-clusters", "weights")
+OF_CHANCE = ("repeated-ids", "few-clusters", "weights")
 _FLATTERING = ("leakage", "in-sample")
 _OF_MODELS = ("overlap", "score-information", "follow-up", "trial", "range-agreement")
 
@@ -47,7 +47,7 @@ def withheld(
 ) -> Withheld | None:
     """What keeps one method, or the sweep, from giving these policies a range."""
     method, analysis, plan = METHODS[name], fitted.study.analysis, fitted.plan
-    relevant = _OF_CHANCE + (_FLATTERING + _OF_MODELS) * method.imputes
+    relevant = OF_CHANCE + (_FLATTERING + _OF_MODELS) * method.imputes
     unmet = [c for c in checks if c.name in relevant and not c.details.get("allowed_for")]
     if failed := failed_for(unmet, *policies):
         return Withheld(f"{' and '.join(failed)} failed", not set(failed) <= set(_OF_MODELS))

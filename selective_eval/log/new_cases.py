@@ -1,5 +1,6 @@
 """Read cases that came after the log."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,12 +53,8 @@ def strategy_columns(log: DecisionLog) -> tuple[str, ...]:
 
 def new_cases(log: DecisionLog, table: Any) -> NewCases:
     """Read them as the log's were read. A new case belongs to the log's latest period."""
-    names, options = described_columns(log), ReadOptions.from_dict(log.ledger.read_options)
-    table, read = as_pandas(table), (*names, *strategy_columns(log))
-    said = len(Reading.of(table).notices)
-    table = with_options(table, options.restricted_to(read), read, label_columns(log))
-    for notice in table.attrs["notices"][said:]:
-        notify(notice)
+    names = described_columns(log)
+    table = _read_as_the_log(log, table, (*names, *strategy_columns(log)))
     given = select_columns(table, names)
     if not len(given):
         raise InputError("There are no rows to predict for. Give a table with at least one.")
@@ -74,6 +71,32 @@ def new_cases(log: DecisionLog, table: Any) -> NewCases:
         is_new |= np.any([unseen.get(name, is_new) for name in crossed.sources], axis=0)
         unseen |= dict.fromkeys(crossed.sources, is_new)
     return NewCases(table, cases, pd.DataFrame(unseen, index=table.index))
+
+
+def read_columns(log: DecisionLog, table: Any, names: Sequence[str]) -> tuple[pd.DataFrame, Bools]:
+    """Read some features and policies as the log's were, and mark the rows with a new label."""
+    given = select_columns(_read_as_the_log(log, table, tuple(names)), tuple(names))
+    columns, unseen = {}, np.zeros(len(given), bool)
+    for name, column in given.items():
+        if name in log.roles.modelled:
+            cleaned = _cleaned(column, log)[0]
+        elif name == log.roles.knockout:
+            cleaned = column
+        else:
+            cleaned = policy_numbers(column.mask(_is_unlisted(column, log)), log.roles, log.ledger)
+        columns[name] = cleaned.array
+        if name in label_columns(log):
+            unseen |= cleaned.isna().to_numpy() & as_categories(column).notna().to_numpy()
+    return pd.DataFrame(columns, index=range(len(given))), unseen
+
+
+def _read_as_the_log(log: DecisionLog, table: Any, names: tuple[str, ...]) -> pd.DataFrame:
+    table, options = as_pandas(table), ReadOptions.from_dict(log.ledger.read_options)
+    said = len(Reading.of(table).notices)
+    table = with_options(table, options.restricted_to(names), names, label_columns(log))
+    for notice in table.attrs["notices"][said:]:
+        notify(notice)
+    return table
 
 
 def with_strategy_columns(

@@ -49,7 +49,7 @@ class Blanks:
 
     def roles(self, roles: BanditRoles) -> BanditRoles:
         """The roles, with the contexts that mark blank numbers."""
-        marks = [_mark(name) for name, mean in self.means.items() if mean is not None]
+        marks = [mark_of(name) for name, mean in self.means.items() if mean is not None]
         levels = [name for name, mean in self.means.items() if mean is None]
         categorical = tuple(dict.fromkeys([*roles.categorical, *levels, *marks]))
         return replace(roles, context=(*roles.context, *marks), categorical=categorical)
@@ -63,9 +63,10 @@ class Blanks:
             elif name in table.columns:
                 numbers = as_quantities(table[name])
                 table[name] = numbers.fillna(mean).array
-                table.insert(0, _mark(name), numbers.isna().to_numpy(int))
+                table.insert(0, mark_of(name), numbers.isna().to_numpy(int))
         return table
 
 
-def _mark(name: str) -> str:
+def mark_of(name: str) -> str:
+    """The name of the context that marks a number's blanks."""
     return f"{name}: {MISSING_LEVEL}"

@@ -36,7 +36,7 @@ def prepare(
     log, reader = _usable_rows(log, roles, notices)
     rewards, tables = columns.varying_numbers(log, roles.reward, "log"), reader.read(target)
     of_baseline = _baseline_table(reader, tables, baseline)
-    others = [table.rows for table in (*tables, *of_baseline)]
+    given, others = tables, [table.rows for table in (*tables, *of_baseline)]
     blanks = Blanks.of(log, others if outcomes is None else [*others, outcomes], roles, notices)
     log, roles = blanks.filled(log), blanks.roles(roles)
     outcomes = None if outcomes is None else blanks.filled(outcomes)
@@ -66,7 +66,7 @@ def prepare(
     data = features.points, rewards[order], sample, targets
     problem = KernelProblem(*data, start, free, second, settings)
     ids = {} if roles.cluster else id_codes(log.drop(columns=roles.in_log), order)
-    return BanditStudy(roles, features, roster, problem, propensities[order], order, ids)
+    return BanditStudy(roles, features, roster, problem, propensities[order], order, ids, given)
 
 
 def _usable_rows(

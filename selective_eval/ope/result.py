@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from html import escape
 from pathlib import Path
@@ -19,8 +19,10 @@ from selective_eval.core.outputs import to_json, user_path, write_csv, write_jso
 from selective_eval.core.storage import Saved, dataset_to_frame, frame_to_dataset, write_saved
 from selective_eval.methods.off_policy import OFF_POLICY_METHODS
 from selective_eval.ope.differences import Differences
+from selective_eval.ope.recommendation import GivenPolicy, OpeRecommendation
 from selective_eval.ope.roster import Roster
 from selective_eval.ope.verdicts import SENSITIVITY_COLUMNS, OpeVerdict
+from selective_eval.report.advice import ope_advice_lines
 from selective_eval.report.findings import OpeFindings
 
 KIND = "ope"
@@ -36,6 +38,7 @@ _OPTIONAL_TABLES = {
     "outcome_effects": ["policy", "baseline", "statistic", "at", *_ENDS],
     "outcome_cdf": ["policy", "outcome", *_ENDS],
     "sensitivity": SENSITIVITY_COLUMNS,
+    "strategies": ["strategy", "policy", "gain", "gain_lower", "gain_upper", "probability_best"],
 }
 
 
@@ -48,6 +51,7 @@ class OpeResult:
     """
 
     _saved: Saved
+    _given: Mapping[str, GivenPolicy] = field(default_factory=dict)
 
     @classmethod
     def assemble(
@@ -58,12 +62,14 @@ class OpeResult:
         checks: Iterable[Check],
         about: Mapping[str, Any],
         verdicts: Iterable[OpeVerdict] = (),
+        advice: Mapping[str, Any] | None = None,
     ) -> "OpeResult":
         """Build a result from the workflow's parts, in exactly the form that loading gives."""
         groups = {name: frame_to_dataset(table) for name, table in tables.items()}
         groups |= {"moments": moments, "posterior": posterior}
         metadata = {"about": dict(about), "checks": [asdict(check) for check in checks]}
         metadata["verdicts"] = [asdict(verdict) for verdict in verdicts]
+        metadata["advice"] = advice
         return cls.from_saved(Saved(KIND, groups, json.loads(to_json(metadata))))
 
     @classmethod
@@ -215,6 +221,18 @@ class OpeResult:
         notes = {"same_cases": bool(alike), "leaves_out": self._omissions.get(method, np.nan)}
         return pd.Series(names | figures | notes)
 
+    def recommend(self) -> OpeRecommendation:
+        """Choose among the given policies and a tree of depth 2, and say what that will gain.
+
+        The choice is cautious, and its gain comes from cases that had no part in it.
+        """
+        if not (advice := self._advice):
+            raise InputError(
+                "A recommendation needs bayes-dr as the headline, and this result has none. Run "
+                "ope again, without --method or with bayes-dr first."
+            )
+        return OpeRecommendation(self._strategies, advice, self.about, self._given)
+
     def to_arviz(self) -> Any:
         """Return joint draws of ``value`` by estimator and policy, for the installed ArviZ."""
         posterior = self._saved.groups["posterior"]
@@ -243,6 +261,10 @@ class OpeResult:
             write_readable(self, stage)
         return user_path(folder)
 
+    def __reduce__(self) -> tuple[type, tuple[Saved]]:
+        """The user's own functions may not survive pickling, and are left out as in saving."""
+        return OpeResult, (self._saved,)
+
     def __repr__(self) -> str:
         table = self.values[["policy", "method", *_ENDS, *["leaves_out"] * bool(self._omissions)]]
         text = table.to_string(index=False, na_rep="", float_format="{:.5g}".format)
@@ -259,7 +281,18 @@ class OpeResult:
 
     def _remarks(self) -> list[str]:
         concerns = [check for check in self.checks if check.status != "pass"]
-        return [str(remark) for remark in (*self.verdicts.values(), *concerns)]
+        advised = (
+            ope_advice_lines(self._strategies, self._advice, self.about) if self._advice else []
+        )
+        return [str(remark) for remark in (*advised, *self.verdicts.values(), *concerns)]
+
+    @property
+    def _advice(self) -> dict[str, Any] | None:
+        return self._saved.metadata.get("advice")
+
+    @property
+    def _strategies(self) -> pd.DataFrame:
+        return self._table("strategies")
 
     @cached_property
     def _roster(self) -> Roster:
@@ -295,19 +328,21 @@ def ope_findings(result: OpeResult) -> OpeFindings:
     """Gather what the report and its charts show."""
     if not isinstance(result, OpeResult):
         raise InputError(f"Give the result of `ope`, not a {type(result).__name__}.")
-    return OpeFindings(**{part.name: getattr(result, part.name) for part in fields(OpeFindings)})
+    names = [part.name for part in fields(OpeFindings)]
+    return OpeFindings(*(getattr(result, x if hasattr(OpeResult, x) else f"_{x}") for x in names))
 
 
 def write_readable(result: OpeResult, folder: Path) -> None:
     """Write every output but the saved result."""
     write_csv(folder / "values.csv", result.values)
     listed = ("values", "variances", "differences", "statistics", "comparisons", *_OPTIONAL_TABLES)
+    found = ope_findings(result)
     tables = {
-        name: getattr(result, name).to_dict("records") for name in listed if name != "outcome_cdf"
+        name: getattr(found, name).to_dict("records") for name in listed if name != "outcome_cdf"
     }
     # Every posterior here is in closed form, so there is no sampler that could fail.
     summary = {"checks": [asdict(check) for check in result.checks], "converged": True}
-    summary["headline"] = result.headline
+    summary["headline"], summary["recommendation"] = result.headline, found.advice
     summary["verdicts"] = [asdict(own) for own in result.verdicts.values()]
     write_json(folder / "summary.json", summary | result.about | tables)
     result.report(folder / "report.html")

@@ -1,6 +1,6 @@
 """A second model of the reward beside the kernel's, cross-fitted: forests, or the user's own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from sklearn.base import clone
@@ -16,24 +16,33 @@ from selective_eval.ope.own_models import OwnModel
 Predictor = Callable[[Floats], Floats]
 
 
+def fold_predictors(
+    features: Features, rewards: Floats, model: OwnModel | None
+) -> dict[int, Predictor]:
+    """By fold, the user's ``model`` or a forest for each discrete action, fitted to the others."""
+    return {
+        int(features.sample.fold[held_out[0]]): model.reward_predictor(rewards, train)
+        if model
+        else _forests(features, rewards, train[:MOST_FOR_TREES])
+        for train, held_out in features.sample.folds()
+    }
+
+
 def predict_rewards(
-    features: Features, rewards: Floats, targets: Targets, model: OwnModel | None
+    features: Features, predictors: Mapping[int, Predictor], targets: Targets
 ) -> Predictions:
-    """Cross-fit the user's ``model``, or else a forest for each discrete action."""
-    places, splits = targets.places(features.points), list(features.sample.folds())
+    """Predict each logged row and each target point by the models that did not see it."""
+    places = targets.places(features.points)
+    splits = [(own, np.flatnonzero(features.sample.fold == k)) for k, own in predictors.items()]
     # A target point is predicted by the models that held out the rows of its context.
     size = targets.contexts.max() + 1
     counts = np.array(
         [np.bincount(targets.contexts[places[own]], minlength=size) for _, own in splits]
     )
     counts[:, ~counts.any(axis=0)] = 1
-    found = Predictions(np.zeros(len(rewards)), np.zeros(len(targets.points)))
-    for (train, held_out), shares in zip(splits, counts / counts.sum(axis=0), strict=True):
+    found = Predictions(np.zeros(len(places)), np.zeros(len(targets.points)))
+    for (predict, held_out), shares in zip(splits, counts / counts.sum(axis=0), strict=True):
         wanted, values = np.flatnonzero(shares[targets.contexts]), np.zeros(len(targets.points))
-        if model is None:
-            predict = _forests(features, rewards, train[:MOST_FOR_TREES])
-        else:
-            predict = model.reward_predictor(rewards, train)
         for rows in in_blocks(wanted):
             values[rows] = predict(targets.points[rows])
         found.logged[held_out] = values[places[held_out]]

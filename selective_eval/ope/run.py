@@ -20,6 +20,8 @@ from selective_eval.ope.differences import Differences
 from selective_eval.ope.own_models import with_estimators_as_functions
 from selective_eval.ope.policies import Target
 from selective_eval.ope.preparing import prepare
+from selective_eval.ope.recommendation import GivenPolicy
+from selective_eval.ope.recommending import Chooser
 from selective_eval.ope.result import OpeResult
 from selective_eval.ope.rewards import outcome_tables, reward_tables
 from selective_eval.ope.settings import OPE_OPTIONS, BanditRoles, OpeSettings
@@ -109,7 +111,8 @@ def ope(
         notify(notices[-1], progress)
     notify("Estimating the reward's distribution.", progress)
     sources = {name: own.source for name, own in files.items() if own.source}
-    return _result(study, estimates, asked, {"notices": notices, "files": sources})
+    result = _result(study, estimates, asked, {"notices": notices, "files": sources}, log)
+    return replace(result, _given={own.name: GivenPolicy(own, roles) for own in study.given})
 
 
 def _plain(given: Any) -> Any:
@@ -134,7 +137,11 @@ def estimate(study: BanditStudy, method: OffPolicyMethod, progress: bool) -> Gau
 
 
 def _result(
-    study: BanditStudy, estimates: dict[str, Gaussian], asked: OpeSettings, inputs: dict[str, Any]
+    study: BanditStudy,
+    estimates: dict[str, Gaussian],
+    asked: OpeSettings,
+    inputs: dict[str, Any],
+    log: pd.DataFrame,
 ) -> OpeResult:
     found = record.posteriors(study, estimates)
     moments, draws = (
@@ -149,14 +156,36 @@ def _result(
         study, estimates[headline], asked.baseline
     )
     verdicts: list[OpeVerdict] = []
+    advice = None
     joint_level = differences.joint_level(
         headline, filter(None, judged_pairs(study, asked).values()), asked.level
     )
     if headline == DEBIASED.name:
         verdicts, tables["sensitivity"] = judge(study, differences, checks, asked, joint_level)
+        tables["strategies"], advice = Chooser(study, estimates[headline], checks, asked).advice()
+        advice |= _actions(study, log)
     options = {name: getattr(asked, name) for name in ("level", "seed", "lower_is_better", "draws")}
     about = record.description(study) | options | {"joint_level": joint_level} | inputs
-    return OpeResult.assemble(tables, moments, draws, checks, about, verdicts)
+    return OpeResult.assemble(tables, moments, draws, checks, about, verdicts, advice)
+
+
+def _actions(study: BanditStudy, log: pd.DataFrame) -> dict[str, dict[str, Any]]:
+    """What it takes to give actions in the log's own type, and each policy that has only one."""
+    if not (study.actions and study.actions.levels):
+        return {"actions": {}, "constants": {}}
+    logged = log[study.actions.name].dropna().drop_duplicates()
+    codes = study.actions.encode(logged, "log").astype(int)
+    own = {
+        study.actions.levels[k]: x for k, x in zip(codes, logged.tolist(), strict=True) if k >= 0
+    }
+    chosen = {
+        one.name: one.rows[study.actions.name].drop_duplicates().tolist() for one in study.given
+    }
+    constants = {name: actions[0] for name, actions in chosen.items() if len(actions) == 1}
+    return {
+        key: {name: x if isinstance(x, int | float) else str(x) for name, x in some.items()}
+        for key, some in (("actions", own), ("constants", constants))
+    }
 
 
 def _distributions(

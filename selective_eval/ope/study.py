@@ -23,8 +23,9 @@ from selective_eval.ope.features import Features
 from selective_eval.ope.folds import MOST_FOR_TREES
 from selective_eval.ope.gaps import gap_shares
 from selective_eval.ope.own_models import OwnModel
+from selective_eval.ope.policies import PolicyTable
 from selective_eval.ope.propensities import check_propensities
-from selective_eval.ope.reward_models import predict_rewards
+from selective_eval.ope.reward_models import Predictor, fold_predictors, predict_rewards
 from selective_eval.ope.roster import Roster
 from selective_eval.ope.settings import BanditRoles
 
@@ -39,6 +40,8 @@ class BanditStudy:
         Each logged row's place in the user's table.
     ids
         The codes of unused columns whose names suggest a person or a group.
+    given
+        The user's policies, before their encoding.
     """
 
     roles: BanditRoles
@@ -48,6 +51,7 @@ class BanditStudy:
     propensities: Floats
     file_rows: Ints
     ids: Mapping[str, Ints]
+    given: Sequence[PolicyTable]
     reward_model: OwnModel | None = None
     propensity_model: OwnModel | None = None
 
@@ -121,11 +125,16 @@ class BanditStudy:
         return self.propensities
 
     @cached_property
+    def reward_predictors(self) -> dict[int, Predictor]:
+        """The second reward model, by the fold that it did not see."""
+        return fold_predictors(self.features, self.problem.rewards[:, 0], self.reward_model)
+
+    @cached_property
     def debiased(self) -> DebiasedStage:
         """The first stage, corrected by weighted residuals."""
         problem, rewards, second = self.problem, self.problem.rewards[:, 0], None
         if self.actions is not None or self.reward_model is not None:
-            second = predict_rewards(self.features, rewards, problem.targets, self.reward_model)
+            second = predict_rewards(self.features, self.reward_predictors, problem.targets)
         if self.actions is None:
             stage, weights = problem.embedding, by_balancing(problem.embedding, self.as_logged)
         else:

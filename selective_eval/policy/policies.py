@@ -16,7 +16,7 @@ from selective_eval.log.encoding import Encoding
 from selective_eval.log.known import KnownOutcomes
 from selective_eval.policy.estimator_parts import is_model, is_unfitted
 from selective_eval.policy.estimators import cross_fitted_risk, estimator_values
-from selective_eval.policy.logistic import cross_fitted
+from selective_eval.policy.logistic import cross_fitted, logistic_probabilities
 from selective_eval.policy.predictions import model_behind
 from selective_eval.tables.frames import holds_numbers, is_categorical, rows_where
 from selective_eval.tables.in_memory import from_foreign, is_column, is_foreign
@@ -116,14 +116,34 @@ def read_policies(
 
 def default_policy(log: DecisionLog, known: KnownOutcomes) -> Policy:
     """A logistic model of the features, each case scored by a fit to other accepted cases."""
-    features = log.roles.features + log.roles.outcome_only
-    cases = log.cases.assign(**{name: _without_extremes(log.cases[name]) for name in features})
-    encoding = Encoding.learn(cases, replace(log.roles, splines=False)).restricted_to(features)
-    matrix = encoding.apply(cases).matrix()
+    matrix = _default_terms(log, log.cases)
     if matrix.shape[1] == 0:
         raise InputError("There is no policy to evaluate. Give --score, or --features that vary.")
     risk = cross_fitted(log, matrix, known.failed, known.share)
     return _constrained(log, Policy(DEFAULT_POLICY, risk, "default", training="cross-fitted"))
+
+
+def default_risk_of_new_cases(
+    log: DecisionLog, known: KnownOutcomes, cases: pd.DataFrame
+) -> Floats:
+    """The same model, fitted to all of the log's outcomes."""
+    both = pd.concat([log.cases[list(_default_features(log))], cases], join="inner")
+    target, share = (np.pad(own, (0, len(cases))) for own in (known.failed, known.share))
+    weights = np.pad(log.weights, (0, len(cases)), "mean")
+    return logistic_probabilities(_default_terms(log, both), target, weights, share)[len(log) :]
+
+
+def _default_features(log: DecisionLog) -> tuple[str, ...]:
+    return log.roles.features + log.roles.outcome_only
+
+
+def _default_terms(log: DecisionLog, cases: pd.DataFrame) -> Floats:
+    def tamed(table: pd.DataFrame) -> pd.DataFrame:
+        return table.assign(**{x: _without_extremes(table[x], log.cases[x]) for x in features})
+
+    features = _default_features(log)
+    encoding = Encoding.learn(tamed(log.cases), replace(log.roles, splines=False))
+    return encoding.restricted_to(features).apply(tamed(cases)).matrix()
 
 
 def column_names(*given: Any) -> list[str]:
@@ -239,11 +259,11 @@ def _constrained(log: DecisionLog, policy: Policy) -> Policy:
     return replace(policy, risk=risk)
 
 
-def _without_extremes(column: pd.Series) -> pd.Series:
-    """Draw in values that lie further outside the middle 90% than that is wide."""
+def _without_extremes(column: pd.Series, in_log: pd.Series) -> pd.Series:
+    """Draw in values that lie further outside the log's middle 90% than that is wide."""
     if is_categorical(column):
         return column
-    low, high = column.quantile([0.05, 0.95])
+    low, high = in_log.quantile([0.05, 0.95])
     return column.clip(2 * low - high, 2 * high - low) if low < high else column
 
 

@@ -131,11 +131,11 @@ def _cutoffs(log: DecisionLog, policy: Policy) -> tuple[Floats, Floats]:
     # A long tie hides the cut-off just before it from the steps.
     before_tie = above[(above > 0) & (edges[above] - edges[above - 1] > 1 / _STEPS)] - 1
     last = np.union1d(above, before_tie)
-    limits = _roundest_between(values[last], np.append(values, np.inf)[last + 1])
+    limits = roundest_between(values[last], np.append(values, np.inf)[last + 1])
     return np.append(least, edges[last].round(12)), np.append(np.nan, policy.as_given(limits))
 
 
-def _roundest_between(accepted: Floats, refused: Floats) -> Floats:
+def roundest_between(accepted: Floats, refused: Floats) -> Floats:
     """A threshold is copied by hand, so it must be short and still separate the same cases."""
     limits = accepted
     for decimals in range(_MOST_DECIMALS, -1, -1):

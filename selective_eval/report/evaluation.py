@@ -21,10 +21,12 @@ from selective_eval.report.sections import (
     people,
     priors,
     profit,
+    recommendation,
     record,
     refused,
     skill,
     timing,
+    verdict,
 )
 
 # Every policy gets a verdict. Beyond this many, the details would bury it.
@@ -35,24 +37,25 @@ _Section = Callable[[Findings, str], Iterable[Block]]
 @with_default_look
 def evaluation_page(findings: Findings) -> str:
     """Render the report as one HTML page."""
+    sections = {title: list(blocks) for title, blocks in _sections(findings).items()}
     return render(
         "evaluation.html",
         definitions=opening.definitions(findings),
         unconverged=[run for run, d in findings.runs.items() if not d.converged],
         advice=convergence_advice(findings.runs, findings.model),
-        opening=opening.opening(findings),
-        books=list(opening.books_table(findings)),
-        swaps=list(opening.swaps_table(findings)),
-        main_chart=opening.main_chart(findings),
+        answer=recommendation.answer(findings),
         failed=opening.failed_checks(findings),
         cautions=[check.name for check in findings.checks if check.status == "warn"],
         guide=list(_reading_guide(findings)),
-        sections={title: list(blocks) for title, blocks in _sections(findings).items()},
+        sections={title: blocks for title, blocks in sections.items() if blocks},
     )
 
 
 def _sections(findings: Findings) -> dict[str, Iterable[Block]]:
-    first: dict[str, Iterable[Block]] = {}
+    first: dict[str, Iterable[Block]] = {
+        "Which strategies were tried?": recommendation.strategies(findings),
+        "Could a policy decide alone?": verdict.verdicts(findings),
+    }
     if findings.headline and findings.settings["champion"]:
         first["Is it better than the champion?"] = comparison.against_champion(findings)
     if any(verdict.assumed_risk_ratios for verdict in findings.verdicts.values()):

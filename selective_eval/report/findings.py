@@ -9,7 +9,7 @@ import pandas as pd
 
 from selective_eval.cfbi.priors import Priors
 from selective_eval.cfbi.sampling.diagnostics import Diagnostics
-from selective_eval.checks.verdict import ASSIGNMENT_CHECKS
+from selective_eval.checks.verdict import ASSIGNMENT_CHECKS, DISQUALIFYING
 from selective_eval.core import Check, InputError, Verdict, unknown_name
 from selective_eval.core.records import Caveat, Vocabulary, failed_for
 from selective_eval.log.decision_log import DecisionLog
@@ -19,6 +19,7 @@ from selective_eval.outcomes.model import OutcomeModel
 from selective_eval.outcomes.stages import Stages
 from selective_eval.questions.question import Answers
 from selective_eval.report.words import FEWEST_ROWS_SHOWN, Words
+from selective_eval.strategies.advice import Advice
 
 MOST_DECIDERS_SHOWN = 30
 MOST_GROUPS_SHOWN = 12
@@ -58,8 +59,8 @@ class Findings:
         Whether more than a hidden signal sets the refused cases' risk.
     group_fits
         The groups that have a fit of their own.
-    answers, predictive
-        The answers to the questions, and the headline's predictive check, where they are needed.
+    answers, advice, predictive
+        The answers, the recommendation and the headline's predictive check, where they are needed.
     """
 
     log: DecisionLog
@@ -99,19 +100,22 @@ class Findings:
     group_fits: Sequence[str]
     by_age: pd.DataFrame | None = None
     answers: Answers | None = None
+    advice: Advice | None = None
     predictive: pd.DataFrame | None = None
 
     @property
     def words(self) -> Words:
         """The vocabulary."""
-        roles = self.log.roles
-        return Words(roles.wanted, self.settings["level"], self.vocabulary, bool(roles.weight))
+        return Words.of(self.log.roles, self.settings["level"], self.vocabulary)
 
     @property
     def lead(self) -> Verdict:
-        """The verdict of the first page: the challenger that fares best, or the first of those."""
+        """The verdict on the challenger that fares best. One that is disqualified comes last."""
         challengers = (v for v in self.verdicts.values() if v.policy != self.settings["champion"])
-        return min(challengers, key=lambda verdict: _BEST_FIRST.index(verdict.finding))
+        barred = {
+            name for name in self.policies if DISQUALIFYING & {*failed_for(self.checks, name)}
+        }
+        return min(challengers, key=lambda x: (x.policy in barred, _BEST_FIRST.index(x.finding)))
 
     @property
     def policies(self) -> list[str]:
@@ -186,6 +190,8 @@ class OpeFindings:
     outcome_cdf: pd.DataFrame
     sensitivity: pd.DataFrame
     verdicts: Mapping[str, Verdict]
+    advice: Mapping[str, Any] | None
+    strategies: pd.DataFrame
 
 
 def for_new_cases(table: pd.DataFrame) -> pd.DataFrame:

@@ -5,6 +5,7 @@ import pandas as pd
 
 from selective_eval.core.records import Verdict
 from selective_eval.methods.off_policy import OFF_POLICY_METHODS
+from selective_eval.report.advice import ope_advice_lines
 from selective_eval.report.charts import ope as ope_charts
 from selective_eval.report.findings import OpeFindings, rows_of
 from selective_eval.report.numbers import decimals_for, number, to_its_width, whole
@@ -39,6 +40,7 @@ def ope_page(result: OpeFindings) -> str:
         reward=reward,
         level=f"{100 * result.level:g}%",
         lead=_lead(result, quantity),
+        advice=ope_advice_lines(result.strategies, result.advice, about) if result.advice else [],
         checks=result.checks,
         concerns=[check for check in result.checks if check.status in ("warn", "fail")],
         cases=[x.message for x in result.checks if (x.name, x.status) == ("same-cases", "pass")],

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from selective_eval.core import Check, quoted
+from selective_eval.report.advice import advice_text
 from selective_eval.report.findings import Findings
 from selective_eval.report.numbers import number
 
@@ -25,6 +26,8 @@ def evaluation_text(findings: Findings) -> str:
     ]
     if not findings.converged:
         lines.append("THE SAMPLER DID NOT CONVERGE. Do not rely on the models marked so below.")
+    if findings.advice:
+        lines += ["", advice_text(findings.advice, log, words)]
     for policy, rows in words.curve(findings.at_deciders_rate).groupby("policy", sort=False):
         verdicts = dict.fromkeys([findings.verdicts[policy], findings.against_deciders[policy]])
         volume = f"accepting {rows['acceptance_rate'].iloc[0]:.1%}"

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from selective_eval.core.records import DECIDERS, Vocabulary
+from selective_eval.log.roles import Roles
 
 # A smaller group or caseload would all but show its cases, so the report leaves it out.
 FEWEST_ROWS_SHOWN = 10
@@ -20,6 +21,11 @@ class Words:
     level: float
     own: Vocabulary = field(default_factory=Vocabulary)
     weighted: bool = False
+
+    @classmethod
+    def of(cls, roles: Roles, level: float, own: Vocabulary) -> "Words":
+        """Those that suit a log."""
+        return cls(roles.wanted, level, own, bool(roles.weight))
 
     @property
     def cases(self) -> str:

@@ -18,7 +18,7 @@ SET_NAMES = {
 }
 _CUTOFF_MARKS = {
     "best": ("D", "Most expected profit"),
-    "recommended": ("P", "Recommended"),
+    "recommended": ("P", "Best that surely gains"),
     "today": ("*", "Today"),
 }
 

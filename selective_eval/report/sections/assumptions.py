@@ -10,7 +10,7 @@ from selective_eval.report.charts import curves as charts
 from selective_eval.report.findings import Findings, rows_of
 from selective_eval.report.numbers import if_known, number, per_thousand, percent, ranged
 from selective_eval.report.page import Block, aside, chart, table, text
-from selective_eval.report.sections.opening import leans_on_a_multiple
+from selective_eval.report.sections.verdict import leans_on_a_multiple
 from selective_eval.report.words import Words, capitalised, named
 
 _SWEPT = "All deciders see one bell-shaped hidden signal, whose strength lies in the swept range."

@@ -22,7 +22,7 @@ _ROWS_OF_THE_CURVE = 10
 _CHOICES = {
     "best": "Most expected profit",
     "least-regret": "Least regret",
-    "recommended": "Recommended",
+    "recommended": "Best that surely gains",
     "target": "Expected to meet the target",
     "target-assured": "Whole range meets the target",
     "today": "Today",
@@ -68,14 +68,14 @@ def cutoff(findings: Findings, policy: str) -> Iterator[Block]:
     chosen, curve = (findings.answer(name, policy=policy) for name in ("cutoffs", "profit"))
     if findings.answers and findings.answers.profit_note:
         yield caution(findings.answers.profit_note)
-    yield text(recommended_cutoff(findings, policy), target(findings, policy))
+    yield text(_surest_cutoff(findings, policy), _target(findings, policy))
     first = rows_of(chosen, quantity="bad_rate")
     regret = if_known("Most forgone", first, "regret", per_thousand)
     yield table({"Cut-off": first["subject"].map(_CHOICES)} | _columns(chosen, words) | regret)
     if findings.settings["gain"] is not None:
         yield aside(
-            "A cut-off is recommended only if its whole range beats today's profit, and no check "
-            "puts it in doubt.",
+            "A cut-off surely gains if its whole range beats today's profit, and no check puts it "
+            "in doubt. These figures do not allow for its having been chosen on the same cases.",
             "Regret is the most that it forgoes under any of the assumptions about refused cases."
             if regret
             else "",
@@ -86,8 +86,8 @@ def cutoff(findings: Findings, policy: str) -> Iterator[Block]:
     yield table(_columns(curve[curve["acceptance_rate"].isin(shown)], words), labels=0)
 
 
-def recommended_cutoff(findings: Findings, policy: str) -> str:
-    """Say which cut-off to take for profit, or to keep today's decisions."""
+def _surest_cutoff(findings: Findings, policy: str) -> str:
+    """Say which plain cut-off earns most, if any surely earns more than today."""
     chosen = findings.answer("cutoffs", policy=policy, subject="recommended")
     extra = rows_of(chosen, quantity="extra_profit")
     if extra.empty:
@@ -97,12 +97,12 @@ def recommended_cutoff(findings: Findings, policy: str) -> str:
     if extra["keeps_today"].iloc[0]:
         return f"{stakes} no cut-off of {named(policy)} is shown to earn more than today."
     return (
-        f"{stakes} the recommended cut-off is {_where(findings, extra.iloc[0])}. It changes "
+        f"{stakes} the best plain cut-off is {_where(findings, extra.iloc[0])}. It changes "
         f"today's profit by {ranged(extra, per_thousand, sign=True)[0]} per 1,000 cases."
     )
 
 
-def target(findings: Findings, policy: str) -> str:
+def _target(findings: Findings, policy: str) -> str:
     """Say which cut-offs meet the target bad rate, if one is set."""
     if (rate := findings.settings["target_bad_rate"]) is None:
         return ""

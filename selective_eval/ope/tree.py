@@ -1,0 +1,128 @@
+"""A tree of depth 2 that chooses actions, learnt from doubly robust scores.
+
+    score(i, a) = m(x_i, a) + [a = a_i] (y_i - m(x_i, a_i)) / p_i
+
+m is the second reward model, fitted without case i's fold, and p_i the logged action's propensity.
+"""
+
+from collections.abc import Set
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from selective_eval.core import Floats, Ints
+from selective_eval.log.terms import MISSING_LEVEL
+from selective_eval.ope.blanks import mark_of
+from selective_eval.ope.study import BanditStudy
+from selective_eval.strategies.bands import Bands
+from selective_eval.strategies.rules import Strategy
+from selective_eval.strategies.trees import Trees, best_columns, splits_of
+
+_MOST_ACTIONS, _MOST_LEARNT_FROM = 12, 10_000
+_MOST_SPLITS, _FEWEST_BANDS, _MOST_BANDS = 256, 9, 32
+
+
+def can_learn_a_tree(study: BanditStudy) -> bool:
+    """It takes discrete actions, a context, and a reward that is itself what is valued."""
+    return bool(study.actions and study.roles.context) and study.problem.second is None
+
+
+@dataclass(frozen=True, eq=False)
+class TreeLearner:
+    """Trees on some ``rows`` of the log, in random order. ``sign`` is -1 where less is better."""
+
+    study: BanditStudy
+    rows: Ints
+    sign: int
+    _learnt: dict[frozenset[int], Strategy] = field(default_factory=dict)
+
+    def without(self, folds: Set[int]) -> Strategy:
+        """The best tree on the cases outside some folds."""
+        if (key := frozenset(folds)) not in self._learnt:
+            train = np.flatnonzero(~np.isin(self._fold, list(folds)))[:_MOST_LEARNT_FROM]
+            scores = self._weights[train, None] * self._scores[train]
+            scores -= scores.mean(axis=1, keepdims=True)
+            most = _MOST_SPLITS // (self._bands_in_a_column - 1)
+            columns = best_columns([own.part(train) for own in self._bands], scores, most)
+            trees = Trees([split for own in columns for split in splits_of(own)], scores)
+            self._learnt[key] = trees.best(np.eye(len(self._labels)), self._labels)
+        return self._learnt[key]
+
+    def held_out_gains(self, unseen: Set[int] = frozenset()) -> Floats:
+        """Each case's score, less its reward, under a tree that saw neither it nor ``unseen``."""
+        chosen = np.full(len(self.rows), -1)
+        for fold in set(self._fold.tolist()) - set(unseen):
+            actions = self.without({*unseen, fold}).actions(self.table[self._fold == fold])
+            chosen[self._fold == fold] = pd.Index(self._labels).get_indexer(actions)
+        # A case that meets no rule keeps its logged action, and so its own reward.
+        each, used = np.arange(len(chosen)), ~np.isin(self._fold, list(unseen))
+        gains = np.where(chosen < 0, 0.0, self._scores[each, chosen] - self._rewards)
+        ratios = np.where(chosen < 0, 1.0, self._ratios[each, chosen])
+        return gains - self._unreached(ratios[used], self._weights[used]) * np.ptp(self._rewards)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """The contexts as the user gave them, blanks included."""
+        features, columns = self.study.features, {}
+        points = features.points[self.rows] + features.origin
+        for own, values in zip(features.inputs[:-1], points.T, strict=False):
+            columns[own.name] = pd.Series(values.round(9))
+            if own.levels is not None:
+                labels = pd.Series(pd.Categorical.from_codes(values.astype(int), own.levels))
+                columns[own.name] = labels.mask(labels == MISSING_LEVEL)
+        for name in [name for name in columns if mark_of(name) in columns]:
+            columns[name] = columns[name].mask(columns.pop(mark_of(name)) == "1")
+        return pd.DataFrame(columns)
+
+    @staticmethod
+    def _unreached(ratios: Floats, weights: Floats) -> float:
+        """The share of cases, beyond chance, whose action the log never tries on their like."""
+        mean = np.average(ratios, weights=weights)
+        error = np.linalg.norm(weights * (ratios - mean)) / weights.sum()
+        return max(1 - mean - 3 * float(error), 0.0)
+
+    @cached_property
+    def _bands_in_a_column(self) -> int:
+        return int(np.clip(_MOST_SPLITS // self.table.shape[1], _FEWEST_BANDS, _MOST_BANDS))
+
+    @cached_property
+    def _bands(self) -> list[Bands]:
+        return [Bands.of(column, self._bands_in_a_column) for _, column in self.table.items()]
+
+    @cached_property
+    def _codes(self) -> Ints:
+        counts = np.bincount(self.study.features.points[:, -1].astype(int))
+        return np.argsort(-counts, kind="stable")[: min(_MOST_ACTIONS, np.count_nonzero(counts))]
+
+    @cached_property
+    def _labels(self) -> list[str]:
+        levels = self.study.inputs[-1].levels or ()
+        return [levels[code] for code in self._codes]
+
+    @cached_property
+    def _fold(self) -> Ints:
+        return self.study.problem.sample.fold[self.rows]
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return self.study.problem.sample.relative[self.rows]
+
+    @cached_property
+    def _rewards(self) -> Floats:
+        return self.sign * self.study.problem.rewards[self.rows, 0]
+
+    @cached_property
+    def _ratios(self) -> Floats:
+        taken = self.study.features.points[self.rows, -1:] == self._codes
+        return taken / self.study.propensities_in_use[self.rows, None]
+
+    @cached_property
+    def _scores(self) -> Floats:
+        points, expected = self.study.features.points[self.rows], np.zeros(self._ratios.shape)
+        for fold, predict in self.study.reward_predictors.items():
+            if len(own := points[self._fold == fold, :-1]):
+                pairs = np.c_[own.repeat(len(self._codes), axis=0), np.tile(self._codes, len(own))]
+                expected[self._fold == fold] = self.sign * predict(pairs).reshape(len(own), -1)
+        return expected + self._ratios * (self._rewards[:, None] - expected)

@@ -1,0 +1,51 @@
+"""The frontier of volume against failures or profit."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from selective_eval.core import InputError
+from selective_eval.report.charts import marks
+from selective_eval.report.charts.marks import COLOURS, INK, Ax, series_style
+from selective_eval.report.findings import Findings, rows_of
+from selective_eval.report.words import capitalised
+
+_LINES = {"any": "With referrals", "cut-off": "A score alone"}
+# The chart spans this much volume on each side of the two marks.
+_MARGIN = 0.2
+
+
+def frontier(findings: Findings, ax: Ax = None) -> Figure:
+    """Plot the best strategies at each volume, with today's and the recommended one."""
+    advice, words = findings.advice, findings.words
+    if advice is None or advice.frontier.empty or advice.distrust:
+        raise InputError("There is no frontier, as no model or no score could be relied on.")
+    today, own, is_profit = advice.row("today"), advice.row(), advice.objective == "profit"
+    failures = today["accepted"] * today["book_bad_rate"]
+
+    def height(added: np.ndarray, volume: np.ndarray) -> np.ndarray:
+        return 1000 * (
+            today["value"] + added if is_profit else words.turned(failures - added, volume)
+        )
+
+    (panel,) = marks.panels(ax, marks.SIZE)
+    least, most = sorted([today["accepted"], own["accepted"]])
+    for order, (among, label) in enumerate(_LINES.items()):
+        if len(rows := rows_of(advice.frontier, among=among)):
+            span = np.clip([least - _MARGIN, most + _MARGIN], *rows["accepted"].iloc[[0, -1]])
+            at = np.linspace(*span, 81)
+            heights = height(np.interp(at, rows["accepted"], rows["added"]), at)
+            panel.plot(100 * at, heights, label=label, **series_style(order, marker=""))
+    mark = {"markersize": 12, "linestyle": "none", "color": INK, "zorder": 3}
+    at = today["accepted"]
+    panel.plot(100 * at, height(np.zeros(1), at), "*", mfc="white", label="Today", **mark)
+    if not advice.keeps_today:
+        at, added = own["accepted"], own[["gain", "gain_lower", "gain_upper"]].to_numpy(float)
+        if advice.objective == "volume":
+            added = failures - at * own.filter(like="book_bad_rate").to_numpy(float)
+        middle, *span = height(added, at)
+        panel.vlines(100 * at, *span, color=COLOURS[2], linewidth=2.5)
+        panel.plot(100 * at, middle, "P", mfc=COLOURS[2], label="Recommended", **mark)
+    panel.yaxis.set_major_formatter("{x:z,.12g}")
+    panel.set_xlabel(marks.label(f"{capitalised(words.own.accepted)} (% of cases)"))
+    panel.set_ylabel(marks.label("Profit per 1,000 cases" if is_profit else words.count, 30))
+    return marks.finished(panel, ax, columns=4)

@@ -1,0 +1,183 @@
+"""From a log and its outcome model to advice: search, score on held-out cases, and decide."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from selective_eval.checks.overlap import Support
+from selective_eval.core import Bools, Ints
+from selective_eval.log.clusters import clusters
+from selective_eval.log.derived import deciders_rate, fixed_sample, knocked_out
+from selective_eval.outcomes.model import OutcomeModel
+from selective_eval.policy.logistic import FOLDS
+from selective_eval.policy.policies import Policy
+from selective_eval.questions.population import masses
+from selective_eval.questions.question import measure_questions, thinned_for_answers
+from selective_eval.strategies import scoring
+from selective_eval.strategies.advice import (
+    FORCED,
+    NO_CANDIDATE,
+    NO_GAIN,
+    RECOMMENDED,
+    UNMET,
+    Advice,
+)
+from selective_eval.strategies.folds import MOST_CASES_SEARCHED
+from selective_eval.strategies.objective import Objective, worth
+from selective_eval.strategies.profile import profile
+from selective_eval.strategies.rules import REFER, TODAY, Strategy
+from selective_eval.strategies.scoring import CHOSEN, HeldOut
+from selective_eval.strategies.search import Search, accepted_by
+from selective_eval.strategies.settings import Aims
+from selective_eval.strategies.space import FEWEST_IN_A_GROUP, rule_columns, search_of
+
+_FRONTIER_COLUMNS = ["accepted", "added", "among"]
+_FIGURES = [
+    f"{name}{end}"
+    for name in ("gain", "certain", "unknown", "swap_in_bad_rate", "book_bad_rate", "value")
+    for end in ("", "_lower", "_upper")
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Adviser:
+    """All that one recommendation rests on.
+
+    Attributes
+    ----------
+    model
+        The headline, if a model ran. The objective says whether its outcomes are trusted.
+    policies, old
+        The scores and rules to search over, and the one of them that is today's.
+    left_out, distrust
+        As in :class:`Advice`.
+    """
+
+    objective: Objective
+    aims: Aims
+    model: OutcomeModel | None
+    support: Support
+    policies: Sequence[Policy]
+    old: Policy | None
+    level: float
+    left_out: Mapping[str, list[str]]
+    distrust: str
+
+    def advice(self) -> Advice:
+        """Recommend the search's choice if its held-out gain is clear, or if a limit forces it."""
+        reason, search = self._reason, self.search
+        strategy = search.choice.strategy if search and reason in ("", FORCED) else TODAY
+        rows = {RECOMMENDED: (strategy, CHOSEN if strategy.rules else "today")}
+        rows["today"] = TODAY, "today"
+        if search and reason == NO_GAIN:
+            rows["best change"] = search.choice.strategy, CHOSEN
+        for name, own in search.finalists.items() if search else ():
+            rows[name] = own.strategy, name
+        return Advice(
+            self.objective.name,
+            strategy,
+            pd.DataFrame([self._row(name, *own) for name, own in rows.items()]).round(10),
+            profile(self.objective.log, self._accepts(strategy)),
+            search.frontier() if search else pd.DataFrame(columns=_FRONTIER_COLUMNS),
+            reason,
+            self.left_out,
+            self.distrust,
+            search.nearest_limits() if search else {},
+        )
+
+    @cached_property
+    def _reason(self) -> str:
+        search = self.search
+        if search is None or not search.finalists:
+            return UNMET if search and search.nearest_limits() else NO_CANDIDATE
+        own, today = self._figures[CHOSEN], self._figures["today"]
+        gains = own["gain_lower"] > 0 and search.choice.gain > 0
+        if self.objective.name == "volume":
+            limit = self.objective.target_bad_rate or today["book_bad_rate"]
+            gains = gains and own["book_bad_rate"] <= limit
+        return "" if gains else FORCED if search.broken_today else NO_GAIN
+
+    @cached_property
+    def _table(self) -> pd.DataFrame:
+        return rule_columns(self.objective.log, self.policies, self.aims)
+
+    @cached_property
+    def rows(self) -> Ints:
+        """The cases that are searched."""
+        return fixed_sample(self.objective.log, MOST_CASES_SEARCHED)
+
+    @cached_property
+    def search(self) -> Search | None:
+        """The search on all the folds, if there is a model and a policy."""
+        if not (self.policies and self.model):
+            return None
+        given = self.objective, self.aims, self.model, self.support, self.policies, self.old
+        return search_of(*given, self._table, self.rows)
+
+    @cached_property
+    def _held_out(self) -> dict[str, HeldOut]:
+        if self.search is None or not self.search.finalists:
+            return {}
+        fold = clusters(self.objective.log) % FOLDS
+        return scoring.held_out(self.search, self._table, fold, self.rows)
+
+    @cached_property
+    def _figures(self) -> dict[str, dict[str, float]]:
+        """By subject, each quantity of `scoring.gains`, with its range among new cases."""
+        if self.model is None:
+            return {"today": {"gain": 0.0}}
+        question = scoring.gains(self.objective, self._held_out)
+        (measured,) = measure_questions([question], thinned_for_answers(self.model))
+        columns = {}
+        for name in measured.draws:
+            own = measured.figures(name, self.level)
+            columns[name] = own["estimate"]
+            columns |= {f"{name}_{end}": own[f"future_{end}"] for end in ("lower", "upper")}
+        return pd.DataFrame(columns, question.subjects["subject"]).to_dict("index")
+
+    def _accepts(self, strategy: Strategy) -> Bools:
+        log = self.objective.log
+        return accepted_by(strategy, self._table, log.accepted, knocked_out(log))
+
+    def _row(self, name: str, strategy: Strategy, subject: str) -> dict[str, object]:
+        log, accepted, own = self.objective.log, self._accepts(strategy), self._figures[subject]
+        entering, leaving = accepted & ~log.accepted, log.accepted & ~accepted
+        referred = strategy.takes(REFER, self._table) if strategy.rules else np.ones(len(log), bool)
+        row = {
+            "strategy": name,
+            "family": strategy.family,
+            "rules": " ".join(strategy.lines()),
+            "accepted": masses(log) @ accepted if strategy.rules else deciders_rate(log),
+            "referred": masses(log) @ (referred & ~knocked_out(log)),
+            "swap_ins": log.weights @ entering,
+            "swap_outs": log.weights @ leaving,
+            "gap": _gap(self.objective, accepted),
+        }
+        figures = {key: own.get(key, np.nan) for key in _FIGURES} | {"break_even": np.nan}
+        if entering.any():
+            limit = self.objective.target_bad_rate or self._figures["today"]["book_bad_rate"]
+            held = self._held_out[subject].accepted
+            figures["break_even"] = scoring.break_even(
+                self.objective, held, self._swing, own, limit
+            )
+        else:
+            figures |= {key: np.nan for key in _FIGURES if key.startswith("swap_in")}
+        return row | figures
+
+    @cached_property
+    def _swing(self) -> np.ndarray:
+        return np.subtract(*worth(self.objective, self.model))
+
+
+def _gap(objective: Objective, accepted: Bools) -> float:
+    log = objective.log
+    sums = pd.DataFrame({"accepted": log.weights * accepted, "all": log.weights, "rows": 1})
+    gaps = []
+    for name in log.roles.groups:
+        own = sums.groupby(log.cases[name].cat.codes.to_numpy()).sum()
+        own = own[own["rows"] >= min(FEWEST_IN_A_GROUP, own["rows"].max())]
+        gaps.append(np.ptp(own["accepted"] / own["all"]))
+    return max(gaps, default=np.nan)

@@ -1,0 +1,102 @@
+"""Score strategies on the cases that had no part in choosing them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from selective_eval.core import Bools, Floats, Ints, ratio
+from selective_eval.log.derived import knocked_out
+from selective_eval.questions.population import Population, masses
+from selective_eval.questions.question import Measures, Question
+from selective_eval.questions.sums import share_of
+from selective_eval.strategies.folds import choices_by_fold
+from selective_eval.strategies.objective import Objective
+from selective_eval.strategies.search import Search, accepted_by
+
+CHOSEN = "chosen"
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Each case's decision under the strategy that the other folds chose.
+
+    Attributes
+    ----------
+    planned
+        The volume beyond today's that those strategies had on the cases that chose them.
+    """
+
+    accepted: Bools
+    planned: float
+
+
+def held_out(search: Search, table: pd.DataFrame, fold: Ints, rows: Ints) -> dict[str, HeldOut]:
+    """Repeat the whole search without each fold: for its choice, and for each family's best."""
+    log, names = search.effects.objective.log, [CHOSEN, *search.finalists]
+    accepted = {name: log.accepted.copy() for name in names}
+    planned = dict.fromkeys(names, 0.0)
+    for number, own in choices_by_fold(search.part, fold[rows]):
+        unseen = fold == number
+        cases = table[unseen], log.accepted[unseen], knocked_out(log)[unseen]
+        for name, found in ({CHOSEN: own.choice} | own.finalists).items():
+            if name in names:
+                accepted[name][unseen] = accepted_by(found.strategy, *cases)
+                extra = max(float(own.effects.volume_change(found.totals)), 0.0)
+                planned[name] += extra * masses(log)[unseen].sum()
+    return {name: HeldOut(accepted[name], planned[name]) for name in names}
+
+
+def gains(objective: Objective, strategies: Mapping[str, HeldOut]) -> Question:
+    """Each strategy's gain and its two parts, beside its book. The last subject is today's.
+
+    Among held-out or new cases a strategy misses its planned volume by chance. Failures are
+    corrected for that, at the bad rate of the cases whose decision it changes.
+    """
+    log = objective.log
+    books = np.array([*(own.accepted for own in strategies.values()), log.accepted])
+    changes = sparse.csr_array(books.astype(np.int8) - log.accepted)
+    known, swap_ins = changes * log.labelled, changes.maximum(0)
+    planned = np.array([[*(own.planned for own in strategies.values()), 0.0]]).T
+
+    def measure(drawn: Population) -> Measures:
+        cases = objective.assumed(drawn)
+        values, zero = objective.values(cases), np.zeros((1, cases.outcomes.shape[1]))
+        volume = changes @ cases.mass + zero
+        gain, certain = changes @ values, known @ values
+        if objective.name == "volume":
+            certain = gain
+        if objective.name == "failures":
+            rate = ratio(abs(changes) @ cases.failing, abs(changes) @ cases.mass)
+            gain, certain = (own + rate * (volume - planned) for own in (gain, certain))
+        failures = log.accepted @ cases.failing + changes @ cases.failing
+        return {
+            "gain": gain,
+            "certain": certain,
+            "unknown": gain - certain,
+            "swap_in_bad_rate": share_of(swap_ins @ cases.failing, swap_ins @ cases.mass),
+            "book_bad_rate": share_of(failures, log.accepted @ cases.mass + volume),
+            "value": log.accepted @ values + gain,
+        }
+
+    in_money = objective.name == "profit" and bool(log.roles.exposure)
+    return Question(
+        "gains", pd.DataFrame({"subject": [*strategies, "today"]}), measure, in_money=in_money
+    )
+
+
+def break_even(
+    objective: Objective, accepted: Bools, swing: Floats, own: Mapping[str, float], limit: float
+) -> float:
+    """The swap-ins' bad rate at which the gain is nil, or at which the book's is at its ``limit``.
+
+    ``swing`` is what each case costs by failing, and ``own`` has the estimates of `gains`.
+    """
+    log = objective.log
+    entering = masses(log) * (accepted & ~log.accepted)
+    room = own["gain"]
+    if objective.name == "volume":
+        room, swing = (limit - own["book_bad_rate"]) * (masses(log) @ accepted), np.ones(len(log))
+    return own["swap_in_bad_rate"] + room / (entering @ swing) if entering.any() else np.nan
