@@ -31,7 +31,10 @@ LOGGERS = ("good", "poor")
 
 @dataclass(frozen=True)
 class LabelLog:
-    """A log, each policy's probabilities by row and action, and its true value."""
+    """A log, each policy's probabilities by row and action, and its true value.
+
+    ``population`` has the cases on which that is measured, and ``labels`` their right actions.
+    """
 
     contexts: pd.DataFrame
     actions: np.ndarray
@@ -39,6 +42,8 @@ class LabelLog:
     logger: np.ndarray
     policies: dict[str, np.ndarray]
     truth: dict[str, float]
+    population: pd.DataFrame
+    labels: np.ndarray
 
     @property
     def propensities(self):
@@ -108,4 +113,6 @@ def label_log(name, logger, seed, folder=None):
         chances,
         {key: own[rows] for key, own in policies.items()},
         {key: float(np.sum(own * right) / len(x)) for key, own in policies.items()},
+        pd.DataFrame(x).add_prefix("x"),
+        labels[rest],
     )

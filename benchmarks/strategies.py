@@ -22,13 +22,20 @@ from benchmarks.kernel_shared import timed
 from benchmarks.lending_priors import priors_without
 from benchmarks.lending_worlds import lender
 from benchmarks.measure import RESULTS, RUNS
+from selective_eval.checks.overlap import find_support
 from selective_eval.core.outputs import write_csv
 from selective_eval.evaluate.recommending import adviser_of
 from selective_eval.evaluate.result import assessment_of
+from selective_eval.evaluate.settings import Analysis, Candidates
+from selective_eval.evaluate.study import Study
 from selective_eval.policy.policies import Policy
+from selective_eval.questions.columns import read_stakes
 from selective_eval.strategies.advising import Adviser
+from selective_eval.strategies.objective import Objective
 from selective_eval.strategies.rules import TODAY, Strategy
 from selective_eval.strategies.search import Search, accepted_by
+from selective_eval.strategies.settings import Aims
+from selective_eval.strategies.space import old_policy, rule_columns, search_of
 
 ROLES = {"decision": "accepted", "outcome": "failed"}
 DECIDERS, LENDERS = "real deciders", "credit panel"
@@ -61,7 +68,8 @@ def splits(data: Path, seed: int) -> Iterator[Split]:
         table = pd.read_csv(data / f"{name}.csv.gz")
         case = pd.factorize(table[roles["cluster"]])[0] if "cluster" in roles else table.index
         side = np.random.default_rng(seed).permutation(case.max() + 1)[case] % 2
-        options = roles | {"decider": "decider", "scores": "score"}
+        # The umpires' score is so strong that it can pass for a leak.
+        options = roles | {"decider": "decider", "scores": "score", "known_beforehand": "score"}
         for half in (0, 1):
             yield Split(DECIDERS, name, 2 * seed + half, table, side == half, options)
     for book in BOOKS:
@@ -84,7 +92,9 @@ def true_gain(strategy: Strategy, table: pd.DataFrame, stakes: dict, planned: fl
     else:
         rate = failed[change != 0].mean() if change.any() else 0.0
         gains = rate * (change - max(planned, 0.0)) - change * failed
-    totals = pd.Series(gains - gains.mean()).groupby(table.get("case", table.index).to_numpy()).sum()
+    totals = (
+        pd.Series(gains - gains.mean()).groupby(table.get("case", table.index).to_numpy()).sum()
+    )
     return gains.mean(), np.linalg.norm(totals) / len(table)
 
 
@@ -100,13 +110,18 @@ def taking_as_known(search: Search, chances: np.ndarray) -> Search:
 def in_hindsight(split: Split, stakes: dict) -> Search:
     """The search on the other half, with every outcome known and no allowance for chance."""
     table = split.table[~split.is_seen]
-    options = split.options | {"methods": "extrapolation", "priors": {}, "progress": False}
-    result = se.evaluate(table, **ROLES, **options, **stakes, rates=0.5, truth="true_failed")
-    found = assessment_of(result)
-    study = found.fitted.study
-    adviser = replace(adviser_of(replace(found, checks=())), left_out={})
-    search = taking_as_known(adviser.search, study.truth[adviser.rows] * 1.0)
-    return replace(search, effects=replace(search.effects, design_effect=0.0))
+    roles = {k: v for k, v in split.options.items() if k not in ("methods", "priors", "scores")}
+    given = Candidates(split.options["scores"], truth="true_failed")
+    study = Study.of(table, ROLES | roles, given, Analysis(), False)
+    log, old = study.log, old_policy(study.log)
+    amounts = read_stakes(log, study.known, **stakes) if stakes else None
+    objective = Objective("profit" if stakes else "failures", log, None, amounts, None)
+    policies = [*study.policies, *filter(None, [old])]
+    columns, rows = rule_columns(log, policies, Aims()), np.arange(len(log))
+    search = search_of(objective, Aims(), None, find_support(log), policies, old, columns, rows)
+    search = taking_as_known(search, study.truth * 1.0)
+    cases = replace(search.effects.cases, design_effect=np.zeros(len(log)))
+    return replace(search, effects=replace(search.effects, cases=cases))
 
 
 def run_split(split: Split, stakes: dict) -> dict:
@@ -159,7 +174,7 @@ def summarise(runs: pd.DataFrame) -> pd.Series:
     """The other half's gain has its own chance error, which the second coverage allows for."""
     changed = runs[runs["family"] != "today"]
     miss, truth = changed["recommended"] - changed["claimed"], changed["recommended"]
-    reach = (changed["claimed_upper"].where(miss > 0, changed["claimed_lower"]) - changed["claimed"])
+    reach = changed["claimed_upper"].where(miss > 0, changed["claimed_lower"]) - changed["claimed"]
     return pd.Series(
         {
             "runs": len(runs),
@@ -193,7 +208,9 @@ def main() -> None:
         for seed in range(NOISE_SEEDS)
     ]
     noise = pd.DataFrame(kept).groupby("panel", sort=False)["kept"].agg(["size", "sum"])
-    write_csv(RESULTS / "strategies_noise.csv", noise.set_axis(["logs", "kept"], axis=1).reset_index())
+    write_csv(
+        RESULTS / "strategies_noise.csv", noise.set_axis(["logs", "kept"], axis=1).reset_index()
+    )
     print(noise)
 
 

@@ -22,6 +22,9 @@ from selective_eval.strategies.advice import LEARNT_TREE, RECOMMENDED
 from selective_eval.strategies.folds import CAUTION, MOST_CASES_SEARCHED, choices_by_fold
 
 _DRAWS = 4000
+# Each fold helps to choose for the others, so their errors are correlated. Where noise decides the
+# choice, that doubles the variance of a cross-fitted gain.
+_FOR_SHARED_FOLDS = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +78,7 @@ class Chooser:
         gains = self._gains[np.arange(len(chosen)), chosen]
         sd = self._sds[chosen].mean()
         if len(set(choices.values())) > 1:
-            sd = max(sd, np.sqrt(self._covariance(gains[:, None]).item()))
+            sd = max(sd, np.sqrt(_FOR_SHARED_FOLDS * self._covariance(gains[:, None]).item()))
         return float(np.average(gains, weights=self._weights)), float(sd)
 
     def _chances_of_being_best(self, baseline: str) -> dict[str, float]:
@@ -144,6 +147,7 @@ class Chooser:
         joint[:count] *= len(self._rows) / len(self.study.problem.valued)
         joint[count:, :count] = joint[:count, count:].T
         joint[:count, :count] = given
+        joint[count:, count:] *= _FOR_SHARED_FOLDS
         return joint
 
     @cached_property

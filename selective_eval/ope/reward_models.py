@@ -23,7 +23,7 @@ def fold_predictors(
     return {
         int(features.sample.fold[held_out[0]]): model.reward_predictor(rewards, train)
         if model
-        else _forests(features, rewards, train[:MOST_FOR_TREES])
+        else forests(features, rewards, train[:MOST_FOR_TREES])
         for train, held_out in features.sample.folds()
     }
 
@@ -50,11 +50,12 @@ def predict_rewards(
     return found
 
 
-def _forests(features: Features, rewards: Floats, train: Ints) -> Predictor:
+def forests(features: Features, rewards: Floats, train: Ints, trees: int = TREES) -> Predictor:
+    """Fit a forest for each action to some rows."""
     points, centre, unit = features.points[train], rewards.mean(), rewards.std()
     inputs, scaled = features.standardised(points), ((rewards[train] - centre) / unit).round(6)
     forest = ExtraTreesRegressor(
-        TREES, max_features=0.5, min_samples_leaf=1 + len(train) // 2000, random_state=0
+        trees, max_features=0.5, min_samples_leaf=1 + len(train) // 2000, random_state=0
     )
     groups = features.common_or_other(points[:, -1])
     fitted = {g: clone(forest).fit(inputs[groups == g], scaled[groups == g]) for g in set(groups)}

@@ -27,6 +27,7 @@ from selective_eval.ope.rewards import outcome_tables, reward_tables
 from selective_eval.ope.settings import OPE_OPTIONS, BanditRoles, OpeSettings
 from selective_eval.ope.study import BanditStudy
 from selective_eval.ope.verdicts import OpeVerdict, judge, judged_pairs
+from selective_eval.parallel.context import one_blas_thread
 from selective_eval.tables.in_memory import as_pandas, from_foreign, is_column
 from selective_eval.tables.reading import Reading
 
@@ -162,7 +163,10 @@ def _result(
     )
     if headline == DEBIASED.name:
         verdicts, tables["sensitivity"] = judge(study, differences, checks, asked, joint_level)
-        tables["strategies"], advice = Chooser(study, estimates[headline], checks, asked).advice()
+        with one_blas_thread():
+            tables["strategies"], advice = Chooser(
+                study, estimates[headline], checks, asked
+            ).advice()
         advice |= _actions(study, log)
     options = {name: getattr(asked, name) for name in ("level", "seed", "lower_is_better", "draws")}
     about = record.description(study) | options | {"joint_level": joint_level} | inputs

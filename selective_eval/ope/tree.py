@@ -3,6 +3,8 @@
     score(i, a) = m(x_i, a) + [a = a_i] (y_i - m(x_i, a_i)) / p_i
 
 m is the second reward model, fitted without case i's fold, and p_i the logged action's propensity.
+A tree that will be scored on some folds must not learn of their rewards through m. So there m is
+the mean of small forests, one on each of the folds that remain.
 """
 
 from collections.abc import Set
@@ -12,15 +14,19 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from selective_eval.core import Floats, Ints
+from selective_eval.core import Floats, Ints, ratio
+from selective_eval.kernel.sample import FOLDS
 from selective_eval.log.terms import MISSING_LEVEL
 from selective_eval.ope.blanks import mark_of
+from selective_eval.ope.folds import in_blocks
+from selective_eval.ope.reward_models import Predictor, forests
 from selective_eval.ope.study import BanditStudy
 from selective_eval.strategies.bands import Bands
 from selective_eval.strategies.rules import Strategy
 from selective_eval.strategies.trees import Trees, best_columns, splits_of
 
 _MOST_ACTIONS, _MOST_LEARNT_FROM = 12, 10_000
+_TREES_IN_A_SMALL_FOREST = 6
 _MOST_SPLITS, _FEWEST_BANDS, _MOST_BANDS = 256, 9, 32
 
 
@@ -42,12 +48,12 @@ class TreeLearner:
         """The best tree on the cases outside some folds."""
         if (key := frozenset(folds)) not in self._learnt:
             train = np.flatnonzero(~np.isin(self._fold, list(folds)))[:_MOST_LEARNT_FROM]
-            scores = self._weights[train, None] * self._scores[train]
+            scores = self._weights[train, None] * self._scores_without(key)[train]
             scores -= scores.mean(axis=1, keepdims=True)
             most = _MOST_SPLITS // (self._bands_in_a_column - 1)
             columns = best_columns([own.part(train) for own in self._bands], scores, most)
             trees = Trees([split for own in columns for split in splits_of(own)], scores)
-            self._learnt[key] = trees.best(np.eye(len(self._labels)), self._labels)
+            self._learnt[key] = trees.best(np.eye(len(self.labels)), self.labels)
         return self._learnt[key]
 
     def held_out_gains(self, unseen: Set[int] = frozenset()) -> Floats:
@@ -55,10 +61,10 @@ class TreeLearner:
         chosen = np.full(len(self.rows), -1)
         for fold in set(self._fold.tolist()) - set(unseen):
             actions = self.without({*unseen, fold}).actions(self.table[self._fold == fold])
-            chosen[self._fold == fold] = pd.Index(self._labels).get_indexer(actions)
+            chosen[self._fold == fold] = pd.Index(self.labels).get_indexer(actions)
         # A case that meets no rule keeps its logged action, and so its own reward.
         each, used = np.arange(len(chosen)), ~np.isin(self._fold, list(unseen))
-        gains = np.where(chosen < 0, 0.0, self._scores[each, chosen] - self._rewards)
+        gains = np.where(chosen < 0, 0.0, self.scores[each, chosen] - self._rewards)
         ratios = np.where(chosen < 0, 1.0, self._ratios[each, chosen])
         return gains - self._unreached(ratios[used], self._weights[used]) * np.ptp(self._rewards)
 
@@ -97,7 +103,8 @@ class TreeLearner:
         return np.argsort(-counts, kind="stable")[: min(_MOST_ACTIONS, np.count_nonzero(counts))]
 
     @cached_property
-    def _labels(self) -> list[str]:
+    def labels(self) -> list[str]:
+        """The actions that a leaf may take: the commonest."""
         levels = self.study.inputs[-1].levels or ()
         return [levels[code] for code in self._codes]
 
@@ -119,10 +126,37 @@ class TreeLearner:
         return taken / self.study.propensities_in_use[self.rows, None]
 
     @cached_property
-    def _scores(self) -> Floats:
-        points, expected = self.study.features.points[self.rows], np.zeros(self._ratios.shape)
+    def scores(self) -> Floats:
+        """By case and action."""
+        expected = np.zeros(self._ratios.shape)
         for fold, predict in self.study.reward_predictors.items():
-            if len(own := points[self._fold == fold, :-1]):
-                pairs = np.c_[own.repeat(len(self._codes), axis=0), np.tile(self._codes, len(own))]
-                expected[self._fold == fold] = self.sign * predict(pairs).reshape(len(own), -1)
+            if (own := self._fold == fold).any():
+                expected[own] = self._for_each_action(predict, self.rows[own])
+        return self._doubly_robust(expected)
+
+    def _scores_without(self, folds: Set[int]) -> Floats:
+        if not folds:
+            return self.scores
+        total, count = np.zeros(self._ratios.shape), np.zeros((len(self.rows), 1))
+        for fold in self._by_small_forests.keys() - folds:
+            others = (self._fold != fold)[:, None]
+            total, count = total + others * self._by_small_forests[fold], count + others
+        return self._doubly_robust(ratio(total, count))
+
+    @cached_property
+    def _by_small_forests(self) -> dict[int, Floats]:
+        features, rewards, found = self.study.features, self.study.problem.rewards[:, 0], {}
+        for fold in np.unique(self._fold).tolist():
+            train = self.rows[self._fold == fold][: _MOST_LEARNT_FROM // FOLDS]
+            predict = forests(features, rewards, train, _TREES_IN_A_SMALL_FOREST)
+            found[fold] = self._for_each_action(predict, self.rows)
+        return found
+
+    def _for_each_action(self, predict: Predictor, rows: Ints) -> Floats:
+        contexts = self.study.features.points[rows, :-1]
+        pairs = np.c_[contexts.repeat(len(self._codes), axis=0), np.tile(self._codes, len(rows))]
+        predicted = np.concatenate([predict(own) for own in in_blocks(pairs)])
+        return self.sign * predicted.reshape(len(rows), -1)
+
+    def _doubly_robust(self, expected: Floats) -> Floats:
         return expected + self._ratios * (self._rewards[:, None] - expected)

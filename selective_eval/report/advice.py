@@ -13,6 +13,7 @@ from selective_eval.log.decision_log import DecisionLog
 from selective_eval.report.numbers import number, per_thousand, percent, to_its_width, whole
 from selective_eval.report.words import Words, named
 from selective_eval.strategies.advice import FORCED, LEARNT_TREE, NO_GAIN, UNMET, Advice
+from selective_eval.strategies.folds import LOW_QUANTILE
 from selective_eval.strategies.rules import Strategy
 
 FAMILY_NAMES = {
@@ -156,6 +157,8 @@ def _gain(advice: Advice, words: Words) -> Iterator[str]:
         yield "Today's strategy breaks a limit that you set. This does best of those that keep it."
     yield f"{gain_label(advice, words)}: {per_thousand(*ends(own, 'gain'), sign=True)}."
     yield "That is measured on cases that had no part in the choice."
+    if own["gain_lower"] <= 0 and advice.reason != FORCED:
+        yield f"It could lose a little, but is at least {1 - LOW_QUANTILE:.0%} likely to gain."
     if advice.objective == "volume":
         yield f"The {words.rate} would be {rate_of(words)(*ends(own, 'book_bad_rate'))}."
     elif own["unknown_lower"] == own["unknown_upper"] == 0:

@@ -36,7 +36,7 @@ class Bands:
 
     @classmethod
     def of(cls, column: pd.Series, most: int, sign: int = 1, at: float | None = None) -> "Bands":
-        """Make about ``most`` bands of equal size, with the nearest edge moved to be ``at`` a value."""
+        """Make about ``most`` bands of equal size, and move the nearest edge to ``at``."""
         if is_categorical(column):
             return cls._of_labels(column, most, sign)
         values = sign * column.to_numpy(float)

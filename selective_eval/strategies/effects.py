@@ -16,7 +16,7 @@ from selective_eval.strategies.objective import Objective
 from selective_eval.strategies.settings import Aims
 
 # A strategy "at today's volume" may fall this far short of it, and is charged for that.
-_VOLUME_SLACK = 0.01
+_SLACK_OF_VOLUME, _SLACK_OF_SWAP_OUTS = 0.01, 0.25
 _FEWEST_CHANGED, _LEAST_VOLUME = 20, 0.01
 
 
@@ -26,6 +26,8 @@ class Cases:
 
     Attributes
     ----------
+    design_effect
+        How much its cluster inflates its variance, if those decided alike are reversed together.
     if_good, if_bad
         What accepting it adds to the objective, by its outcome.
     groups
@@ -37,6 +39,7 @@ class Cases:
 
     weights: Floats
     cluster: Ints
+    design_effect: Floats
     accepted: Bools
     knocked_out: Bools
     means: Floats
@@ -89,7 +92,6 @@ class Effects:
     objective: Objective
     aims: Aims
     group_columns: list[slice]
-    design_effect: float
 
     def by_cell(self, cell: Ints, count: int) -> tuple[Floats, Floats]:
         """Sum the effects of accepting each cell's cases, and of refusing them. -1 is no cell."""
@@ -133,8 +135,11 @@ class Effects:
     def is_sound(self, totals: Floats) -> Bools:
         """Whether a strategy answers the objective, on enough cases of kinds that the log has."""
         change, today = self.volume_change(totals), self.cases.volume
-        least = (1 - _VOLUME_SLACK) * today if self.objective.name == "failures" else _LEAST_VOLUME
-        is_sound = (today + change >= least) & (self.column(totals, "unlike") <= 1e-12)
+        is_sound = (today + change >= _LEAST_VOLUME) & (self.column(totals, "unlike") <= 1e-12)
+        if self.objective.name == "failures":
+            leaving = self.column(totals, "swap_out")
+            slack = np.minimum(_SLACK_OF_VOLUME * today, _SLACK_OF_SWAP_OUTS * leaving)
+            is_sound &= (change >= -slack) & (leaving > 0)
         return is_sound & (self.column(totals, "changed") >= _FEWEST_CHANGED)
 
     def against_limits(self, totals: Floats) -> dict[str, tuple[Floats, float]]:
@@ -238,7 +243,7 @@ class Effects:
         return {
             f"{name}_means": (change * if_good)[:, None] + swing * cases.means,
             f"{name}_components": swing * cases.components,
-            f"{name}_variance": self.design_effect * change**2 * squares,
+            f"{name}_variance": cases.design_effect * change**2 * squares,
         }
 
     @cached_property

@@ -7,7 +7,7 @@ import pandas as pd
 
 from selective_eval.checks.overlap import Support
 from selective_eval.core import Floats, InputError, Ints, unknown_name
-from selective_eval.log.clusters import clusters, design_effect
+from selective_eval.log.clusters import clusters, outcome_correlation
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import knocked_out
 from selective_eval.log.roles import Roles
@@ -97,6 +97,7 @@ def search_of(
     cases = Cases(
         log.weights[rows],
         np.unique(clusters(log)[rows], return_inverse=True)[1],
+        _design_effects(log)[rows],
         log.accepted[rows],
         knocked_out(log)[rows],
         **vars(Chances.of(objective, rows)),
@@ -105,7 +106,7 @@ def search_of(
         groups=groups,
         unlike=_unlike(support)[rows] * (objective.fit is not None),
     )
-    effects = Effects(cases, objective, aims, group_columns, design_effect(log))
+    effects = Effects(cases, objective, aims, group_columns)
     return Search(effects, _space(log, policies, old, table.iloc[rows], aims))
 
 
@@ -131,6 +132,11 @@ def _space(
     features = [Bands.of(column, _IN_A_TREE) for column in named]
     varied = ([bands for bands in some if len(bands) > 1] for some in (segments, features))
     return Space(table, list(fine.values()), coarse, old_bands, *varied)
+
+
+def _design_effects(log: DecisionLog) -> Floats:
+    alike = 2 * clusters(log) + log.accepted
+    return 1 + outcome_correlation(log) * (np.bincount(alike, log.weights)[alike] / log.weights - 1)
 
 
 def _groups(log: DecisionLog, rows: Ints) -> tuple[Floats, list[slice]]:
