@@ -54,6 +54,11 @@ class Split:
     is_seen: np.ndarray
     options: dict
 
+    @property
+    def stakes(self) -> dict:
+        """A loan breaks even at the whole book's true bad rate."""
+        return {"gain": 1.0, "loss": 1 / self.table["true_failed"].mean() - 1}
+
     def fitted(self, **changes) -> se.Evaluation:
         path = RUNS / "strategies" / f"{self.name}.{self.half}.nc"
         if not path.exists():
@@ -194,9 +199,9 @@ def main() -> None:
     options = parser.parse_args()
     every, rows = list(splits(options.data, options.seed)), []
     for split in every:
-        # A loan breaks even at the whole book's true bad rate.
-        profit = {"gain": 1.0, "loss": 1 / split.table["true_failed"].mean() - 1}
-        rows += [run_split(split, own) for own in ({}, profit)[: 1 + (split.panel == LENDERS)]]
+        rows += [
+            run_split(split, own) for own in ({}, split.stakes)[: 1 + (split.panel == LENDERS)]
+        ]
     runs = pd.DataFrame(rows)
     write_csv(RESULTS / "strategies.csv", runs.round(2))
     for keys in (["panel", "objective"], ["log", "objective"]):

@@ -9,6 +9,7 @@ panels takes a list or an array of axes, one for each, row by row.
 
 from collections.abc import Sequence
 
+import pandas as pd
 from matplotlib.figure import Figure
 
 from selective_eval.core.messages import InputError
@@ -22,6 +23,7 @@ from selective_eval.report.charts import ope as ope_charts
 from selective_eval.report.charts.evidence import evidence as evidence_chart
 from selective_eval.report.charts.frontier import frontier as frontier_chart
 from selective_eval.report.charts.marks import Ax
+from selective_eval.report.charts.trial import trial as trial_chart
 from selective_eval.report.findings import Findings
 
 __all__ = [
@@ -46,6 +48,7 @@ __all__ = [
     "skill",
     "swaps",
     "traces",
+    "trial",
 ]
 
 
@@ -117,6 +120,20 @@ def frontier(evaluation: Evaluation, *, ax: Ax = None) -> Figure:
     >>> se.plots.frontier(se.demo(world="lending", progress=False)).savefig("frontier.png")
     """
     return frontier_chart(_findings(evaluation, advised=True), ax=ax)
+
+
+def trial(plan: pd.DataFrame, *, ax: Ax = None) -> Figure:
+    """Plot a trial's chance of settling against its cost, from :meth:`Evaluation.plan_trial`.
+
+    Examples
+    --------
+    >>> import selective_eval as se
+    >>> result = se.demo(world="lending", progress=False)
+    >>> se.plots.trial(result.plan_trial(result.log.cases, cases=100)).savefig("trial.png")
+    """
+    if "plan" not in getattr(plan, "attrs", ()):
+        raise InputError("Give the table that plan_trial returned, as it was returned.")
+    return trial_chart(plan.attrs["plan"], ax=ax)
 
 
 def swaps(evaluation: Evaluation, policy: str | None = None, *, ax: Ax = None) -> Figure:

@@ -12,6 +12,7 @@ from selective_eval.log.decision_log import DecisionLog, Status
 from selective_eval.log.derived import knocked_out
 from selective_eval.log.periods import PERIOD
 from selective_eval.log.plain_terms import plain_terms
+from selective_eval.log.trial import probabilities
 from selective_eval.outcomes.proxy import informing
 from selective_eval.outcomes.stages import Stages
 
@@ -20,6 +21,7 @@ SMALLEST_TELLING_TRIAL = 50
 _NEGLIGIBLE_GAP = 0.1
 # A trial that takes nearly all the cases in a score's range was picked by that score.
 _FULLEST_TARGETED_TRIAL = 0.8
+_NEARLY_ALL = 0.8
 _FEW_PROXIES = 100
 
 
@@ -30,6 +32,8 @@ def check_trial(log: DecisionLog) -> Check | None:
     size, tried = int((log.labelled & ~log.accepted).sum()), log.cases[log.roles.trial] == 1
     refused = ~log.accepted & (~knocked_out(log) | tried.to_numpy())
     found, details = f"{size:,} refused cases in the trial have an outcome.", {"cases": size}
+    if log.roles.trial_probability:
+        return _check_probabilities(log, found, details)
     if gaps := _differences(log, refused):
         return _unlike_the_rest(log, refused, found, gaps, details)
     if size < SMALLEST_TELLING_TRIAL:
@@ -71,6 +75,40 @@ def check_proxy(stages: Stages) -> Check | None:
     return Check("proxy", "pass", message, details)
 
 
+def _check_probabilities(log: DecisionLog, found: str, details: dict[str, Any]) -> Check:
+    """If the stated chances are right, drawn less chance sums to nothing against any column."""
+    chances = probabilities(log)
+    rows = np.flatnonzero(chances)
+    chances, tried = chances[rows], log.cases[log.roles.trial].to_numpy()[rows]
+    if tried.all() and (chances < 1).any():
+        message = f"{found} Their probabilities are used. To test them, give the others' too."
+        return Check("trial", "warn", message, details)
+    terms = {"their number": np.ones((len(rows), 1)), **plain_terms(log, log.known_before, rows)}
+    needed = -ndtri(FALSE_ALARM_RATE / 2 / sum(block.shape[1] for block in terms.values()))
+    gaps = {}
+    for name, block in terms.items():
+        # Allowing for one stray case keeps a rare level from raising the alarm.
+        gap = abs((tried - chances) @ block) - abs(block).max(axis=0, initial=0)
+        if (z := ratio(gap, np.sqrt(chances * (1 - chances) @ block**2)).max(initial=0)) > needed:
+            gaps[name] = rounded(z)
+    if gaps:
+        message = (
+            f"{found} They do not look drawn with the chances in {log.roles.trial_probability!r}, "
+            f"going by {quoted(gaps)}. Give each refused case the chance that its plan gave it."
+        )
+        return Check("trial", "fail", message, details | {"gaps": gaps})
+    reached = rounded(np.average(probabilities(log) > 0, weights=log.weights * ~log.accepted))
+    message = f"{found} They look drawn with the stated chances, from {reached:.0%} of the refused."
+    is_small = details["cases"] < SMALLEST_TELLING_TRIAL
+    message += " Beyond those the models extrapolate." * (reached < _NEARLY_ALL)
+    return Check(
+        "trial",
+        "warn" if is_small or reached < _NEARLY_ALL else "pass",
+        message,
+        details | {"reached": reached},
+    )
+
+
 def _unlike_the_rest(
     log: DecisionLog, refused: Bools, found: str, gaps: dict[str, float], details: dict[str, Any]
 ) -> Check:
@@ -90,7 +128,8 @@ def _unlike_the_rest(
         f"{found} They do not look drawn at random: they differ from the other refused cases in "
         f"{quoted(gaps)}, and in {worst!r} by {gaps[worst]:.2f} standard deviations. Give "
         "overrides as accepted cases, and outcomes seen elsewhere as --proxy. If the trial was "
-        "drawn from the cases that a score would accept, give that score."
+        "drawn from the cases that a score would accept, give that score, and if with unequal "
+        "chances, --trial-probability."
     )
     return Check("trial", "fail", message, details)
 

@@ -13,7 +13,14 @@ from selective_eval.cli.flags import PATH, Command, flags, out_folder, quiet, re
 from selective_eval.core import Check, InputError, as_tuple, notify
 from selective_eval.core.folder import reserved
 from selective_eval.core.options import flag, options_of
-from selective_eval.core.outputs import prepare_folder, print_csv, to_json, write_bytes, write_csv
+from selective_eval.core.outputs import (
+    prepare_folder,
+    print_csv,
+    to_json,
+    write_bytes,
+    write_csv,
+    write_json,
+)
 from selective_eval.core.records import failed_names
 from selective_eval.evaluate.settings import (
     BACKTEST_OPTIONS,
@@ -26,6 +33,7 @@ from selective_eval.evaluate.settings import (
     Predicting,
     Running,
     Segmenting,
+    Trial,
     TwoFiles,
 )
 from selective_eval.kernel.settings import KernelSettings
@@ -41,13 +49,13 @@ Given = dict[str, Any]
 
 _roles, _sampler = flags("roles", options_of(Roles)), flags("sampler", options_of(Sampler))
 _running = flags("running", options_of(Running))
+_REFUSED_FILE = "The refused cases, if FILE has the accepted."
 _PANEL = [declared.name for declared in options_of(Panel)]
 
 
 def _sources(command: Command) -> Command:
     command = flags("two_files", options_of(TwoFiles))(command)
-    refused = "The refused cases, if FILE has the accepted."
-    click.option("--refused-file", type=PATH, help=refused)(command)
+    click.option("--refused-file", type=PATH, help=_REFUSED_FILE)(command)
     click.option("--spec", type=PATH, help="A TOML spec. Flags override it.")(command)
     return click.argument("file", type=PATH, required=False)(command)
 
@@ -152,6 +160,54 @@ def predict(saved: Path, file: Path, out: Path | None, chosen: Given, read: Give
         click.echo(f"Wrote {len(table):,} predictions to {write_csv(out, table)}.")
     else:
         print_csv(table)
+
+
+@click.command()
+@click.argument("saved", type=PATH)
+@click.argument("file", type=PATH)
+@out_folder
+@flags("size", options_of(Trial))
+@reading
+def trial(saved: Path, file: Path, out: Path, size: Given, read: Given) -> None:
+    """Draw a trial from the new applicants in FILE, to test a SAVED recommendation."""
+    from selective_eval.loading import plan_trial_file
+    from selective_eval.report.advice import trial_text
+    from selective_eval.report.charts.marks import png
+
+    prepare_folder(out, ["trial.csv", "trial.json", "trial.png"], [saved, file])
+    plan = plan_trial_file(saved, file, ReadOptions(**read), size)
+    write_json(out / "trial.json", plan.attrs["plan"])
+    write_bytes(out / "trial.png", png(se.plots.trial(plan), dpi=130))
+    click.echo(
+        f"{trial_text(plan.attrs['plan'])}\n\nThe list: {write_csv(out / 'trial.csv', plan)}"
+    )
+
+
+@click.command()
+@click.argument("saved", type=PATH)
+@click.argument("file", type=PATH)
+@out_folder
+@click.option("--refused-file", type=PATH, help=_REFUSED_FILE)
+@flags("when", options_of(Roles, "as_of"))
+@reading
+@strict
+def monitor(
+    saved: Path,
+    file: Path,
+    refused_file: Path | None,
+    out: Path,
+    when: Given,
+    read: Given,
+    strict: bool,
+) -> None:
+    """Compare the later cases in FILE with what a SAVED evaluation foretold."""
+    from selective_eval.evaluate.monitor import OUTPUTS
+    from selective_eval.loading import monitor_file
+
+    prepare_folder(out, OUTPUTS, [saved, file])
+    found = monitor_file(saved, file, refused_file, ReadOptions(**read), when.get("as_of"))
+    click.echo(f"{found!r}\n\nReport: {found.write(out) / OUTPUTS[0]}")
+    _exit_if_strict(found.checks, strict)
 
 
 @click.command()

@@ -13,11 +13,13 @@ from selective_eval.cli.commands import (
     check,
     demo,
     evaluate,
+    monitor,
     ope,
     predict,
     recommend,
     report,
     simulate,
+    trial,
 )
 from selective_eval.core import InputError, notify
 from selective_eval.core.kinds import split_names
@@ -34,7 +36,19 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, simulate, check, evaluate, recommend, report, predict, backtest, ope],
+    commands=[
+        demo,
+        simulate,
+        check,
+        evaluate,
+        recommend,
+        report,
+        predict,
+        trial,
+        monitor,
+        backtest,
+        ope,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="selective-eval")

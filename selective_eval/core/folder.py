@@ -19,6 +19,7 @@ _RESULTS = {
     "summary.json": rb'\{(?=(?s:.*?)\n  "converged": )(?s:.*?)\n  "checks": \[',
     "curve.csv": rb"policy,method,acceptance_rate,failure_rate,",
     "answers.csv": rb"question,policy,baseline,",
+    "strategy.csv": rb"rule,column,test,value,or_blank,action",
     "values.csv": rb"policy,method,value,lower,upper",
     "imputed.csv": rb".*,labelled,failure_probability,lower,upper",
     "training.csv": rb".*,failed,sample_weight,labelled\n",

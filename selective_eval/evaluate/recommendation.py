@@ -1,18 +1,19 @@
 """A recommended strategy, ready to read and to apply to new cases."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from selective_eval.core import InputError, as_tuple, notify, quoted
+from selective_eval.core import Bools, InputError, as_tuple, notify, quoted
 from selective_eval.evaluate.study import Study
 from selective_eval.log.cases import marked
 from selective_eval.log.new_cases import read_columns
 from selective_eval.policy.policies import DEFAULT_POLICY, default_risk_of_new_cases
 from selective_eval.strategies.advice import Advice
-from selective_eval.strategies.rules import REFER, REFUSE
-from selective_eval.strategies.space import as_grades
+from selective_eval.strategies.rules import REFER, REFUSE, Strategy
+from selective_eval.strategies.space import as_grades, score_column
 from selective_eval.tables.in_memory import as_pandas
 
 
@@ -51,7 +52,7 @@ class Recommendation:
     @property
     def rules(self) -> pd.DataFrame:
         """``strategy.csv``: a row for each condition. The first rule whose all hold decides."""
-        return rules_table(self._advice, self._study)
+        return self._advice.strategy.after_knock_outs(self._study.log.roles.knockout).table()
 
     @property
     def strategies(self) -> pd.DataFrame:
@@ -74,25 +75,10 @@ class Recommendation:
         ``table`` needs the columns that the rules read, and any of knock-outs. A case with a blank
         or a category that the rules do not provide for is referred.
         """
-        table, log, strategy = as_pandas(table), self._study.log, self._advice.strategy
-        if lacking := [name for name in self.columns if name not in table]:
-            raise InputError(
-                f"The strategy reads {quoted(lacking)}, which the table lacks. Add it as a column, "
-                "worked out as it was for the log."
-            )
-        cases, unseen = read_columns(log, table, self.columns)
-        actions = np.full(len(table), REFER, object)
-        if strategy.rules:
-            if self._reads_the_default:
-                cases[DEFAULT_POLICY] = default_risk_of_new_cases(log, self._study.known, cases)
-            graded = {name: as_grades(log, cases[name]).array for name in strategy.columns}
-            actions[~unseen] = strategy.actions(pd.DataFrame(graded))[~unseen]
-            notify(
-                f"{unseen.sum():,} cases have a label that the log never had, and are referred.",
-                unseen.any(),
-            )
-        actions[marked(cases, log.roles.knockout, "knocked-out rows")] = REFUSE
-        return pd.Series(actions, table.index, name="action")
+        table = as_pandas(table)
+        return pd.Series(
+            actions_of(self._study, self._advice.strategy, table), table.index, name="action"
+        )
 
     def added_to(self, predicted: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
         """Add ``action`` to the predictions for a table, or say which columns that needs."""
@@ -106,22 +92,56 @@ class Recommendation:
     @property
     def columns(self) -> list[str]:
         """The columns that :meth:`decide` needs."""
-        roles, names = self._study.log.roles, self._advice.strategy.columns
-        if self._reads_the_default:
-            names = [
-                x for x in (*names, *roles.features, *roles.outcome_only) if x != DEFAULT_POLICY
-            ]
-        return list(dict.fromkeys([*names, *as_tuple(roles.knockout)]))
-
-    @property
-    def _reads_the_default(self) -> bool:
-        is_default = any(policy.kind == "default" for policy in self._study.policies)
-        return is_default and DEFAULT_POLICY in self._advice.strategy.columns
+        return columns_read(self._study, self._advice.strategy.columns)
 
     def __repr__(self) -> str:
         return self._text
 
 
-def rules_table(advice: Advice, study: Study) -> pd.DataFrame:
-    """The rules, after that for any knock-outs."""
-    return advice.strategy.after_knock_outs(study.log.roles.knockout).table()
+def columns_read(study: Study, names: Sequence[str]) -> list[str]:
+    """The columns that new cases need, for rules on some ``names`` and for the knock-outs."""
+    roles = study.log.roles
+    if _has_the_default(study, names):
+        names = [x for x in (*names, *roles.features, *roles.outcome_only) if x != DEFAULT_POLICY]
+    return list(dict.fromkeys([*names, *as_tuple(roles.knockout)]))
+
+
+def rule_inputs(
+    study: Study, names: Sequence[str], table: pd.DataFrame
+) -> tuple[pd.DataFrame, Bools]:
+    """Read some columns of new cases as rules do, and mark the rows with a new label."""
+    needed, log = columns_read(study, names), study.log
+    if lacking := [name for name in needed if name not in table]:
+        raise InputError(
+            f"The strategy reads {quoted(lacking)}, which the table lacks. Add it as a column, "
+            "worked out as it was for the log."
+        )
+    cases, unseen = read_columns(log, table, needed)
+    if _has_the_default(study, names):
+        cases[DEFAULT_POLICY] = default_risk_of_new_cases(log, study.known, cases)
+    return cases.assign(**{name: as_grades(log, cases[name]) for name in names}), unseen
+
+
+def actions_of(study: Study, strategy: Strategy, table: pd.DataFrame | None = None) -> np.ndarray:
+    """Each new case's action, or with no table, each of the log's own."""
+    log = study.log
+    if table is None:
+        scores = {
+            str(own.name): own.array for own in (score_column(log, x) for x in study.policies)
+        }
+        cases, unseen = log.cases.assign(**scores), np.zeros(len(log), bool)
+        cases = cases.assign(
+            **{name: as_grades(log, cases[name]).array for name in strategy.columns}
+        )
+    else:
+        cases, unseen = rule_inputs(study, strategy.columns, table)
+        notify(
+            f"{unseen.sum():,} cases have a label that the log never had, and are referred.",
+            bool(unseen.any()),
+        )
+    actions = np.where(unseen, REFER, strategy.actions(cases))
+    return np.where(marked(cases, log.roles.knockout, "knocked-out rows"), REFUSE, actions)
+
+
+def _has_the_default(study: Study, names: Sequence[str]) -> bool:
+    return DEFAULT_POLICY in names and any(policy.kind == "default" for policy in study.policies)

@@ -14,11 +14,12 @@ from selective_eval.core import Check, Verdict, arviz_seam, require_count
 from selective_eval.core.folder import publishing
 from selective_eval.core.kinds import as_tuple, require_between
 from selective_eval.core.messages import InputError, quoted
-from selective_eval.core.options import require_known, with_keywords
+from selective_eval.core.options import from_mapping, options_of, require_known, with_keywords
 from selective_eval.core.outputs import user_path, write_text
 from selective_eval.evaluate import asking, outputs, posing
 from selective_eval.evaluate.assess import Assessment, assess
 from selective_eval.evaluate.by_group import disparity_questions
+from selective_eval.evaluate.monitor import Monitoring, monitored
 from selective_eval.evaluate.outside import with_outside_fit
 from selective_eval.evaluate.posing import Amount, Groups
 from selective_eval.evaluate.recommendation import Recommendation
@@ -29,8 +30,10 @@ from selective_eval.evaluate.settings import (
     REPORT_OPTIONS,
     Candidates,
     Predicting,
+    Trial,
 )
 from selective_eval.evaluate.study import Study
+from selective_eval.evaluate.trials import trial_plan
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.description import describe_deciders, incumbent_rates
 from selective_eval.outcomes.arviz_groups import arviz_groups
@@ -560,6 +563,35 @@ class Evaluation:
             predicted = predicted_cases(fit, table, key, level, cores)
         predicted = asking.as_sound(self._found, fit, predicted)
         return outputs.recommendation_of(self._found).added_to(predicted, table)
+
+    @with_keywords(*options_of(Trial))
+    def plan_trial(self, table: pd.DataFrame, **size: Any) -> pd.DataFrame:
+        """Draw the refused applicants to accept in a trial, which tests the swap-ins' bad rate.
+
+        ``table`` has new applicants, as for :meth:`predict`. Unless the log declares its strategy,
+        it needs today's decision too. Knock-outs are never drawn.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Under the table's index: the id, ``trial`` (0 or 1), ``trial_probability`` and
+            ``swap_in``. ``attrs["plan"]`` has the ``expected_loss`` with its range, and the
+            ``chance_of_settling``, which :func:`plots.trial` draws against each other.
+        """
+        with one_blas_thread():
+            return trial_plan(self._found, table, from_mapping(Trial, size, "setting of a trial"))
+
+    def monitor(self, table: pd.DataFrame, *, as_of: str | None = None) -> Monitoring:
+        """Compare later decisions and outcomes with what this fit foretold. Nothing is refitted.
+
+        Parameters
+        ----------
+        table
+            Cases that were decided after the log's, with the same columns.
+        as_of
+            The date up to which their outcomes are known. By default the table's last.
+        """
+        return monitored(self._found, table, as_of)
 
     def answers(self) -> pd.DataFrame:
         """Give ``answers.csv``: every answer in the report, and each across the sweep."""

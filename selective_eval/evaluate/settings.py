@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from selective_eval.cfbi.sampling.settings import Sampler
 from selective_eval.core import InputError, as_tuple, kinds
 from selective_eval.core.kinds import COLUMN, COLUMNS, POSITIVE, SHARE, SWITCH, Kind
-from selective_eval.core.options import Options, flag, option, option_like, options_of
+from selective_eval.core.options import Options, flag, option, option_like, options_of, seed_option
 from selective_eval.fitting.settings import Modelling
 from selective_eval.simulate.settings import Panel
 from selective_eval.strategies.settings import Aims
@@ -179,6 +179,19 @@ class Predicting(Options):
         None,
     )
     id: str | None = option(COLUMN, "The column that keys the cases. By default, the log's.", None)
+
+
+@dataclass(frozen=True)
+class Trial(Options):
+    """The size of a trial, and its draw."""
+
+    cases: int | None = option(
+        kinds.whole_number(1), "How many refused applicants to accept.", None
+    )
+    budget: float | None = option(
+        POSITIVE, "Or the most expected loss: in money with --gain, and else in failures.", None
+    )
+    seed: int = seed_option()
 
 
 @dataclass(frozen=True)

@@ -158,7 +158,14 @@ class Spec(Options):
         assert self.file is not None
         if not self.refused_file:
             return read_table(self.file, options, columns=columns, text_columns=text)
-        one_sided = (*roles.hindsight, roles.start, roles.trial, roles.knockout, roles.weight)
+        one_sided = (
+            *roles.hindsight,
+            roles.start,
+            roles.trial,
+            roles.trial_probability,
+            roles.knockout,
+            roles.weight,
+        )
         optional = [name for name in one_sided if name]
         return read_stacked(
             {"accepted": self.file, "refused": self.refused_file},

@@ -8,6 +8,7 @@ centring the kernel's features on the training points.
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import pinvh, solve_triangular
@@ -198,12 +199,12 @@ class LowRank(Regression):
     def leverage(self) -> Floats:
         triangle = np.linalg.qr(self._on_anchors(self.root).T, mode="r")
         # Multiplying in strips skips most of the triangle's zeros, and lets other threads run.
-        strips = [own for own in np.array_split(np.arange(len(triangle)), 4) if len(own)]
+        starts = np.linspace(0, len(triangle), 5).astype(int).tolist()
 
         def squared_norms(rows: slice) -> Floats:
             centred = self.kernel(self.points[rows], self.anchors)
             centred -= self.centre * self.anchor_means
-            parts = (centred[:, at[0] :] @ triangle[at, at[0] :].T for at in strips)
+            parts = (centred[:, a:] @ triangle[a:b, a:].T for a, b in pairwise(starts))
             return np.sum([np.einsum("ij,ij->i", part, part) for part in parts], axis=0)
 
         squares = fill_by_blocks(np.zeros(len(self.points)), squared_norms, len(self.anchors))

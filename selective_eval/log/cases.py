@@ -95,6 +95,8 @@ def read_cases(
     _count_masked(table[roles.outcome][~accepted & ~trial], ledger)
     if roles.trial:
         cases[roles.trial] = trial.astype(float)
+    if name := roles.trial_probability:
+        cases[name] = _trial_probabilities(as_numbers(table[name]), trial).array
     if roles.knockout:
         cases[roles.knockout] = marked(table, roles.knockout, "knocked-out rows").astype(float)
     if roles.old_rule and roles.old_rule != roles.decision:
@@ -255,6 +257,17 @@ def marked(table: pd.DataFrame, name: str | None, rows: str) -> np.ndarray:
             "and the others with 0 or no."
         )
     return np.array([*(key == "1" for key in keys), False])[marks.cat.codes]
+
+
+def _trial_probabilities(column: pd.Series, trial: Bools) -> pd.Series:
+    """A blank is a case that could not have been drawn."""
+    wrong = (column < 0) | (column > 1) | (trial & ~(column > 0))
+    if wrong.any():
+        raise InputError(
+            f"The trial's probability {column.name!r} is {column[wrong].iloc[0]:g} in "
+            f"{rows_where(wrong)}. Give each a number from 0 to 1, and above 0 if it was drawn."
+        )
+    return column
 
 
 def _require_both_decisions(accepted: pd.Series) -> None:

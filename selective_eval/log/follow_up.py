@@ -25,7 +25,7 @@ _LONGEST_AGE = 10_000
 
 
 def by_the_horizon(
-    table: pd.DataFrame, outcome: pd.Series, roles: Roles, notices: list[str]
+    table: pd.DataFrame, outcome: pd.Series, roles: Roles, notices: list[str], to_learn_from: bool
 ) -> tuple[pd.Series, pd.Series]:
     """Give the outcomes and the ages of the cases that began, once their times are read.
 
@@ -37,7 +37,8 @@ def by_the_horizon(
     else:
         age, event = _ages_from_dates(table, event, roles, notices)
     untimed = (event == 0) & age.isna()
-    require_horizon_reached(age.mask(untimed, 1.0), roles)
+    if to_learn_from:
+        require_horizon_reached(age.mask(untimed, 1.0), roles)
     early, is_open = (event == 0) & (age < 1), event.isna() & (age < 1)
     if early.any() and not _closed_for_good(early, is_open, roles):
         event = event.mask(early)

@@ -6,6 +6,7 @@ import numpy as np
 
 from selective_eval.core import Bools, Floats, Ints
 from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.trial import outcome_shares
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,7 +17,8 @@ class KnownOutcomes:
     ----------
     share, failed
         The weight of each case's outcome in a likelihood, and whether that weight is on failure.
-        It is 1 for an observed case, a fraction for a censored one, and otherwise 0.
+        It is 1 for an observed case, a fraction for a censored one or for one that a trial drew
+        with unequal probabilities, and otherwise 0.
     expected
         1 for an observed failure, a censored case's chance of one, and otherwise 0.
     unknown
@@ -34,7 +36,8 @@ class KnownOutcomes:
     @classmethod
     def observed(cls, log: DecisionLog) -> "KnownOutcomes":
         """The observed outcomes alone."""
-        return cls(log.labelled.astype(float), log.failed, log.failed.astype(float), ~log.labelled)
+        share = log.labelled * outcome_shares(log)
+        return cls(share, log.failed, log.failed.astype(float), ~log.labelled)
 
     def take(self, rows: Bools | Ints) -> "KnownOutcomes":
         """Keep some cases."""

@@ -54,7 +54,7 @@ def strategy_columns(log: DecisionLog) -> tuple[str, ...]:
 def new_cases(log: DecisionLog, table: Any) -> NewCases:
     """Read them as the log's were read. A new case belongs to the log's latest period."""
     names = described_columns(log)
-    table = _read_as_the_log(log, table, (*names, *strategy_columns(log)))
+    table = read_as_the_log(log, table, (*names, *strategy_columns(log)))
     given = select_columns(table, names)
     if not len(given):
         raise InputError("There are no rows to predict for. Give a table with at least one.")
@@ -75,7 +75,7 @@ def new_cases(log: DecisionLog, table: Any) -> NewCases:
 
 def read_columns(log: DecisionLog, table: Any, names: Sequence[str]) -> tuple[pd.DataFrame, Bools]:
     """Read some features and policies as the log's were, and mark the rows with a new label."""
-    given = select_columns(_read_as_the_log(log, table, tuple(names)), tuple(names))
+    given = select_columns(read_as_the_log(log, table, tuple(names)), tuple(names))
     columns, unseen = {}, np.zeros(len(given), bool)
     for name, column in given.items():
         if name in log.roles.modelled:
@@ -90,7 +90,8 @@ def read_columns(log: DecisionLog, table: Any, names: Sequence[str]) -> tuple[pd
     return pd.DataFrame(columns, index=range(len(given))), unseen
 
 
-def _read_as_the_log(log: DecisionLog, table: Any, names: tuple[str, ...]) -> pd.DataFrame:
+def read_as_the_log(log: DecisionLog, table: Any, names: tuple[str, ...]) -> pd.DataFrame:
+    """Apply to some columns the options with which the log's own file was read."""
     table, options = as_pandas(table), ReadOptions.from_dict(log.ledger.read_options)
     said = len(Reading.of(table).notices)
     table = with_options(table, options.restricted_to(names), names, label_columns(log))

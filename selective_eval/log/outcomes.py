@@ -106,16 +106,25 @@ def untimed_rows(
 
 
 def read_outcomes(
-    table: pd.DataFrame, seen: Bools, roles: Roles, order: str | None, notices: list[str]
+    table: pd.DataFrame,
+    seen: Bools,
+    roles: Roles,
+    order: str | None,
+    notices: list[str],
+    to_learn_from: bool = True,
 ) -> dict[str, Any]:
-    """Give the cases' columns. But for a proxy, what a row that is not ``seen`` holds is unread."""
+    """Give the cases' columns. But for a proxy, what a row that is not ``seen`` holds is unread.
+
+    Cases ``to_learn_from`` must have both outcomes, and some must have reached any horizon.
+    """
     began, rows, outcome = _those_that_began(table, seen, roles)
     known, late = {}, np.zeros(len(rows), dtype=bool)
     if roles.horizon is not None:
         rows = with_times(rows, 1 - outcome if roles.wanted else outcome, roles, order, notices)
-        outcome, known[AGE] = by_the_horizon(rows, outcome, roles, notices)
+        outcome, known[AGE] = by_the_horizon(rows, outcome, roles, notices, to_learn_from)
         had_event = (outcome == (not roles.wanted)).to_numpy()
-        late = late_entrants(rows, had_event, known[AGE], roles, notices)
+        if to_learn_from:
+            late = late_entrants(rows, had_event, known[AGE], roles, notices)
     if roles.start:
         known[VINTAGE] = calendar_periods(rows[roles.start])
     if roles.loss_amount:
@@ -126,7 +135,8 @@ def read_outcomes(
     if late.any():
         known = {name: x if name == VINTAGE else x.mask(late) for name, x in known.items()}
         known[UNFOLLOWED] = pd.Series(late, rows.index, dtype=float)
-    _require_both_outcomes(known[roles.outcome], roles)
+    if to_learn_from:
+        _require_both_outcomes(known[roles.outcome], roles)
     places = np.where(began, np.cumsum(began) - 1, -1)
     columns = {name: part.array.take(places, allow_fill=True) for name, part in known.items()}
     if roles.not_taken_up:

@@ -46,6 +46,7 @@ _ACCURACY = replace(kinds.SHARE, check=kinds.require_rate)
 _NEEDS = {
     "horizon": ("duration", "start", "end", "as_of", "entry", "proxy_age"),
     "proxy": ("proxy_age", "proxy_sensitivity", "proxy_specificity", "proxy_selection"),
+    "trial": ("trial_probability",),
     "exposure": ("loss_amount",),
     "decider": ("random_assignment", "decider_within"),
 }
@@ -109,6 +110,9 @@ class Roles(Options):
         COLUMNS, "Columns to compare for fairness. They enter both equations.", (), flag="--group"
     )
     trial: str | None = option(COLUMN, "Marks refused cases then accepted at random.", None)
+    trial_probability: str | None = option(
+        COLUMN, "Each refused case's chance of having been drawn for the trial, if unequal.", None
+    )
     proxy: str | None = option(
         COLUMN, "An outcome seen elsewhere, as by a credit bureau. Blank where there is none.", None
     )
@@ -275,6 +279,7 @@ class Roles(Options):
             *_distinct(self.decision, self.outcome),
             self.decider,
             self.trial,
+            self.trial_probability,
             self.id,
             self.count,
         ]

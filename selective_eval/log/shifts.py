@@ -31,15 +31,15 @@ def beyond_the_log(log: DecisionLog, cases: pd.DataFrame) -> pd.DataFrame:
 
 def warn_of_differences(log: DecisionLog, new: NewCases) -> None:
     """Warn of each column whose values the log never had, or lie beyond it, or have shifted."""
-    beyond, found = beyond_the_log(log, new.cases), []
+    beyond, shifts, found = beyond_the_log(log, new.cases), large_shifts(log, new, log.weights), []
     for name in described_columns(log):
-        own, seen = log.cases[name], new.cases[name][~new.unseen[name].to_numpy()]
+        own = log.cases[name]
         if name in beyond and beyond[name].mean() >= _RARE:
             found.append(
                 f"{name!r} is far outside the log's range, {own.min():,.6g} to {own.max():,.6g}, "
                 f"in {rows_where(beyond[name])}"
             )
-        elif len(seen) and (index := _large_shift(own, log.weights, seen)):
+        elif index := shifts.get(name):
             found.append(f"{name!r} has shifted (population stability index {index:.2f})")
     if found:
         advice = "Check the units. If they are right, the predictions are extrapolations."
@@ -48,6 +48,13 @@ def warn_of_differences(log: DecisionLog, new: NewCases) -> None:
     if new.unseen.to_numpy().any():
         advice = "They are predicted with a wider range, and marked in beyond_the_log."
         warnings.warn(f"{describe_unseen(log, new)} {advice}", UserWarning, stacklevel=3)
+
+
+def large_shifts(log: DecisionLog, new: NewCases, weights: Floats) -> dict[str, float]:
+    """The stability index of each column that has shifted from the log's, under some weights."""
+    seen = {name: new.cases[name][~new.unseen[name].to_numpy()] for name in described_columns(log)}
+    found = {n: _large_shift(log.cases[n], weights, own) for n, own in seen.items() if len(own)}
+    return {name: index for name, index in found.items() if index}
 
 
 def stability_index(first: np.ndarray, second: np.ndarray) -> float:

@@ -132,8 +132,8 @@ class OpeRecommendation:
                 continue
             places = Input(str(name), labels).encode(column, "table").astype(int)
             cases[name] = np.where(column.isna(), None, np.array([*labels, ""], object)[places])
-        values = np.array([*(self._advice["actions"][x.action] for x in tree.rules), None], object)
-        return np.where((first := tree.first_rule(cases)) < 0, today, values[first])
+        actions = np.array([*(self._advice["actions"][x.action] for x in tree.rules), None], object)
+        return np.where((first := tree.first_rule(cases)) < 0, today, actions[first])
 
     @property
     def _tree(self) -> Strategy:

@@ -67,7 +67,10 @@ class OpeResult:
         """Build a result from the workflow's parts, in exactly the form that loading gives."""
         groups = {name: frame_to_dataset(table) for name, table in tables.items()}
         groups |= {"moments": moments, "posterior": posterior}
-        metadata = {"about": dict(about), "checks": [asdict(check) for check in checks]}
+        metadata: dict[str, Any] = {
+            "about": dict(about),
+            "checks": [asdict(check) for check in checks],
+        }
         metadata["verdicts"] = [asdict(verdict) for verdict in verdicts]
         metadata["advice"] = advice
         return cls.from_saved(Saved(KIND, groups, json.loads(to_json(metadata))))

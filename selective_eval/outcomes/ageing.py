@@ -176,6 +176,13 @@ class Ageing(Stage):
         hazards = self.mean[None, : -len(self.slopes)]
         return 1 - self.table.yet_to_come(hazards, self.bands(cases), ages)[0][0]
 
+    def timing_draws(self, count: int, rng: np.random.Generator) -> Floats:
+        """By draw, band and edge of age, the shares of the events and of the others yet to come."""
+        hazards = Slopes(self.mean, self.covariance).draw(count, rng)[:, : -len(self.slopes)]
+        band, edge = np.indices((len(self.risks), len(self.edges))).reshape(2, -1)
+        shares = np.stack(self.table.yet_to_come(hazards, band, self.edges[edge]), axis=1)
+        return shares.reshape(count, 2, len(self.risks), -1)
+
     def terms(self, cases: DecisionLog) -> Terms:
         """Those of the quick regression."""
         return _terms(self.log, cases)

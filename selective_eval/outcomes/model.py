@@ -229,13 +229,19 @@ class OutcomeModel:
             return (draw.astype(float) for draw in stacked(self.draws, CHANCES))
         return self.failure_chances(_unlabelled(self.log))
 
-    def forecasts(self, cases: pd.DataFrame) -> Iterator[Floats]:
-        """Stream new cases' chances of failing if accepted, whatever today's deciders would do."""
+    def forecasts(
+        self, cases: pd.DataFrame, decisions: np.ndarray | None = None
+    ) -> Iterator[Floats]:
+        """Stream new cases' chances of failing if accepted.
+
+        ``decisions`` are today's: 1 for accepted, 0 for refused, and by default NaN for not made.
+        """
         roles, count = self.log.roles, len(cases)
         passed = left_to_deciders(cases, roles)
+        decisions = np.full(count, np.nan) if decisions is None else decisions
         decided = [
             cases.assign(**{roles.decision: 1.0 * x, roles.outcome: np.nan, UNFOLLOWED: 1.0})
-            for x in (passed, False)
+            for x in (passed | (decisions == 1), False)
         ]
         by_decision: Iterator[Floats] = repeat(np.zeros((3, 0)))
         modelled = passed & (self.signal is not None)
@@ -248,7 +254,8 @@ class OutcomeModel:
         refusal = np.zeros(count)
         for chances, own in zip(chain.from_iterable(map(expit, both)), for_refusal, strict=False):
             refusal[modelled] = own[0]
-            yield (1 - refusal) * chances[:count] + refusal * chances[count:]
+            refused = np.where(np.isnan(decisions), refusal, 1 - decisions)
+            yield (1 - refused) * chances[:count] + refused * chances[count:]
 
     def losses(self, outcomes: Floats, first: int, rng: np.random.Generator) -> Floats:
         """What each case loses, given its outcomes by case and draw from the ``first`` draw on."""

@@ -13,7 +13,7 @@ from selective_eval.log.known import KnownOutcomes
 from selective_eval.log.meanings import EVERY_OTHER
 from selective_eval.log.roles import Roles
 from selective_eval.policy.estimator_inputs import AS_A_FUNCTION, inputs_for, named_columns
-from selective_eval.policy.estimator_parts import is_unfitted
+from selective_eval.policy.estimator_parts import is_unfitted, last_step
 from selective_eval.policy.logistic import by_fold
 from selective_eval.policy.predictions import (
     classes_of,
@@ -47,6 +47,8 @@ def cross_fitted_risk(
 ) -> tuple[Floats, str]:
     """Score each fold by a copy that was fitted to the others. Also say how it was trained."""
     features = tuple(dict.fromkeys(log.roles.features + log.roles.outcome_only))
+    if hasattr(last_step(estimator), "with_roles_of"):
+        return _with_reject_inference(log, name, estimator)
     if not features:
         raise InputError(f"The estimator {name!r} is not fitted, and needs --features to learn on.")
     table = select_columns(user_table(log).rows, features)
@@ -70,6 +72,25 @@ def cross_fitted_risk(
             )
         # A frozen part may have seen the held-out outcomes, so it faces the in-sample test.
         return by_fold(log, predict), "untested" if frozen else "cross-fitted"
+
+
+def _with_reject_inference(log: DecisionLog, name: str, estimator: Any) -> tuple[Floats, str]:
+    """Fit the outcome model and the learner afresh without each fold, refused cases and all."""
+    if last_step(estimator) is not estimator:
+        raise InputError(
+            f"The pipeline {name!r} ends in RejectInference, whose role columns its other steps "
+            "could change. Put those steps inside it: RejectInference(make_pipeline(...))."
+        )
+    table = user_table(log).rows
+
+    def predict(held_out: Bools) -> Floats:
+        train, model = table[~held_out], estimator.with_roles_of(log)
+        return model.fit(train, train[log.roles.outcome]).risk(table[held_out])
+
+    with _explained(name, "be cross-fitted"):
+        return by_fold(log, predict), "untested" if frozen_parts(
+            estimator.estimator
+        ) else "cross-fitted"
 
 
 def _risk(name: str, model: Any, inputs: Any, roles: Roles | None) -> Floats:

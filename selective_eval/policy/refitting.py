@@ -1,20 +1,35 @@
 """Fit copies of a user's estimator, for cross-fitting. The user's own object is never changed."""
 
 import inspect
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
 
 from selective_eval.policy import boosters
-from selective_eval.policy.estimator_parts import fitted_parts, has_learnt, is_unfitted, parts
+from selective_eval.policy.estimator_parts import (
+    fitted_parts,
+    has_learnt,
+    is_unfitted,
+    last_step,
+    parts,
+)
 
 _SEED_NAMES = ("random_state", "random_seed", "seed")
 
 
-def fitted_copy(estimator: Any, table: pd.DataFrame, target: np.ndarray, seed: int) -> Any:
+def fitted_copy(
+    estimator: Any,
+    table: pd.DataFrame,
+    target: np.ndarray,
+    seed: int,
+    weights: np.ndarray | None = None,
+) -> Any:
     """Fit a fresh copy. Each part that has no seed of its own gets one from ``seed``."""
     model, rng = unfitted_copy(estimator), np.random.default_rng(seed)
     # A copy shares its frozen models and its functions with the original.
@@ -32,8 +47,25 @@ def fitted_copy(estimator: Any, table: pd.DataFrame, target: np.ndarray, seed: i
         # After the user's own steps, so that those still find their columns by name.
         if len(pipeline) > 1 and (step := boosters.step_before(pipeline[-1])) is not None:
             pipeline.steps = [*pipeline.steps[:-1], ("booster_columns", step), pipeline.steps[-1]]
-    model.fit(table, target)
+    # The weights go to each step by its name, which metadata routing would refuse.
+    with config_context(enable_metadata_routing=False) if weights is not None else nullcontext():
+        model.fit(
+            table,
+            target,
+            **({} if weights is None else dict.fromkeys(_weight_names(model), weights)),
+        )
     return model
+
+
+def takes_weights(estimator: Any) -> bool:
+    """Whether it, or the end of its pipeline, can be fitted with ``sample_weight``."""
+    return has_fit_parameter(last_step(estimator), "sample_weight")
+
+
+def _weight_names(model: Any) -> list[str]:
+    if isinstance(model, Pipeline):
+        return [f"{step}__{name}" for step, own in model.steps for name in _weight_names(own)]
+    return ["sample_weight"] if has_fit_parameter(model, "sample_weight") else []
 
 
 def frozen_parts(estimator: Any) -> list[Any]:

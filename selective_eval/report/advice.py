@@ -84,6 +84,20 @@ def ope_advice_lines(
     ]
 
 
+def trial_text(plan: Mapping[str, Any]) -> str:
+    """A trial's plan in a few lines."""
+    loss = number(plan["expected_loss"], plan["loss_lower"], plan["loss_upper"])
+    lines = [
+        f"Accept the {plan['cases']:,} applicants that are marked, where that is lawful and safe.",
+        f"The trial tests whether fewer than {percent(plan['break_even'])} of {plan['swap_ins']:,} "
+        f"swap-ins fail. We expect {percent(plan['expected_bad_rate'])}.",
+        f"Its chance of settling that, with no model, is {plan['chance_of_settling']:.0%}.",
+        f"Expected {'loss on its failures' if plan['in_money'] else 'failures'}: {loss}.",
+        "Afterwards, evaluate with --trial trial --trial-probability trial_probability.",
+    ]
+    return "\n".join(textwrap.fill(line, 100, subsequent_indent="    ") for line in lines)
+
+
 def unmet_limits(advice: Advice) -> str:
     """If no strategy keeps the limits, say so, with the nearest that can be kept."""
     if advice.reason != UNMET:
@@ -178,6 +192,8 @@ def _rests_on(advice: Advice, words: Words) -> Iterator[str]:
             yield f"It {pays} if fewer than {percent(own['break_even'])} of {newly} {words.bad}."
         if not advice.distrust:
             yield f"We expect {percent(*ends(own, 'swap_in_bad_rate'))} to {words.bad}."
+    if not np.isnan(own["trial_bad_rate"]):
+        yield f"Going by the trial alone, {percent(*ends(own, 'trial_bad_rate'))} {words.bad}."
     if own["referred"]:
         yield "Referred cases are taken to be decided as they were in the log."
     yield from _distrust(advice)

@@ -1,11 +1,12 @@
 """Results as plain text, for a terminal or a notebook."""
 
 import textwrap
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from selective_eval.core import Check, quoted
+from selective_eval.core import Check, failed_names, quoted
 from selective_eval.report.advice import advice_text
 from selective_eval.report.findings import Findings
 from selective_eval.report.numbers import number
@@ -54,6 +55,20 @@ def check_text(found: dict[str, Any]) -> str:
         low, high = (sets[f"{side}-side-override"]["rows"] for side in ("low", "high"))
         lines += ["", f"Overrides of the old strategy: {low:,} accepted, and {high:,} refused."]
     return "\n".join([*lines, "", *(_wrapped(Check(**check)) for check in found["checks"])])
+
+
+def monitor_lead(checks: Sequence[Check], about: Mapping[str, Any]) -> str:
+    """What was watched, and whether anything failed."""
+    when = f", with outcomes up to {about['as_of']}" if about["as_of"] else ""
+    way = "the recommendation" if about["adopted"] else "today's strategy"
+    failed = ", ".join(failed_names(checks)).replace("-", " ")
+    result = f"Failed checks: {failed}." if failed else "No check failed."
+    return f"{about['cases']:,} later cases{when}. Their decisions follow {way}. {result}"
+
+
+def monitor_text(checks: Sequence[Check], about: Mapping[str, Any]) -> str:
+    """The same, with each check."""
+    return "\n".join(map(_wrapped, [monitor_lead(checks, about), *checks]))
 
 
 def _limits(findings: Findings) -> list[str]:

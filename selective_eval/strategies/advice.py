@@ -18,6 +18,9 @@ class Advice:
 
     Attributes
     ----------
+    contender
+        The strategy whose swap-ins a trial would test: the recommended one if it has any, or else
+        the most promising that has. With none, today's.
     strategies
         The recommendation, today's strategy and the best of each family, with held-out gains.
     reason
@@ -32,6 +35,7 @@ class Advice:
 
     objective: str
     strategy: Strategy
+    contender: Strategy
     strategies: pd.DataFrame
     profile: pd.DataFrame
     frontier: pd.DataFrame
@@ -43,7 +47,8 @@ class Advice:
     @classmethod
     def from_parts(cls, about: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> "Advice":
         """Undo :attr:`about` and :attr:`tables`."""
-        return cls(**{**about, **tables, "strategy": Strategy.from_dict(about["strategy"])})
+        strategies = {name: Strategy.from_dict(about[name]) for name in ("strategy", "contender")}
+        return cls(**{**about, **tables, **strategies})
 
     @property
     def keeps_today(self) -> bool:
@@ -59,7 +64,8 @@ class Advice:
     def about(self) -> dict[str, Any]:
         """The rest, ready for JSON."""
         names = [own.name for own in fields(self) if own.name not in self.tables]
-        return {name: getattr(self, name) for name in names} | {"strategy": asdict(self.strategy)}
+        found = {name: getattr(self, name) for name in names}
+        return {name: asdict(x) if isinstance(x, Strategy) else x for name, x in found.items()}
 
     def row(self, name: str = RECOMMENDED) -> pd.Series:
         """One row of :attr:`strategies`."""

@@ -6,11 +6,13 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from selective_eval.checks.overlap import Support
 from selective_eval.core import Bools, Ints
 from selective_eval.log.clusters import clusters
 from selective_eval.log.derived import deciders_rate, fixed_sample, knocked_out
+from selective_eval.log.trial import bad_rate_in_trial
 from selective_eval.outcomes.model import OutcomeModel
 from selective_eval.policy.logistic import FOLDS
 from selective_eval.policy.policies import Policy
@@ -76,10 +78,14 @@ class Adviser:
             rows["best change"] = search.choice.strategy, CHOSEN
         for name, own in search.finalists.items() if search else ():
             rows[name] = own.strategy, name
+        table = pd.DataFrame([self._row(name, *own) for name, own in rows.items()]).round(10)
+        hopeful = table[table["swap_ins"] > 0].sort_values("gain", ascending=False, kind="stable")
+        first = RECOMMENDED if table["swap_ins"][0] else next(iter(hopeful["strategy"]), "today")
         return Advice(
             self.objective.name,
             strategy,
-            pd.DataFrame([self._row(name, *own) for name, own in rows.items()]).round(10),
+            rows[first][0],
+            table,
             profile(self.objective.log, self._accepts(strategy)),
             search.frontier() if search else pd.DataFrame(columns=_FRONTIER_COLUMNS),
             reason,
@@ -147,7 +153,7 @@ class Adviser:
         log, accepted, own = self.objective.log, self._accepts(strategy), self._figures[subject]
         entering, leaving = accepted & ~log.accepted, log.accepted & ~accepted
         referred = strategy.takes(REFER, self._table) if strategy.rules else np.ones(len(log), bool)
-        row = {
+        row: dict[str, object] = {
             "strategy": name,
             "family": strategy.family,
             "rules": " ".join(strategy.lines()),
@@ -166,7 +172,9 @@ class Adviser:
             )
         else:
             figures |= {key: np.nan for key in _FIGURES if key.startswith("swap_in")}
-        return row | figures
+        tried = bad_rate_in_trial(log, entering, float(ndtri((1 + self.level) / 2)))
+        names = "trial_bad_rate", "trial_bad_rate_lower", "trial_bad_rate_upper"
+        return {**row, **figures, **dict(zip(names, tried, strict=True))}
 
     @cached_property
     def _swing(self) -> np.ndarray:

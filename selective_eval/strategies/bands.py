@@ -11,6 +11,9 @@ from selective_eval.questions.profit import roundest_between
 from selective_eval.strategies.rules import Condition
 from selective_eval.tables.frames import is_categorical
 
+# A rarer category is not named, as that would all but show its cases.
+FEWEST_IN_A_BAND = 20
+
 
 @dataclass(frozen=True, eq=False)
 class Bands:
@@ -59,7 +62,7 @@ class Bands:
         is_ordered, labels = column.cat.ordered, column.cat.categories[::sign]
         if not is_ordered:
             counts = column.value_counts(sort=False)
-            labels = labels[labels.isin(counts[counts > 0].nlargest(most).index)]
+            labels = labels[labels.isin(counts[counts >= FEWEST_IN_A_BAND].nlargest(most).index)]
         band = labels.get_indexer(pd.Index(column))
         band[(band < 0) & column.notna().to_numpy()] = -2
         return cls(str(column.name), band, np.zeros(0), tuple(labels), sign, is_ordered)

@@ -169,7 +169,7 @@ class Effects:
         Volume is limited by failures, so for that objective they are what counts.
         """
         cases, shared = self.cases, self.cases.components.sum(axis=0)
-        shift = cases.components @ ratio(shared, np.linalg.norm(shared, keepdims=True))
+        shift = cases.components @ shared / max(float(np.linalg.norm(shared)), 1e-300)
         chance = np.where(cases.accepted, cases.chance, cases.means.max(axis=1) + CAUTION * shift)
         return -chance if self.objective.name == "volume" else cases.value(chance)
 
@@ -180,11 +180,11 @@ class Effects:
         total[self._places["decided"]] = cases.mass @ cases.knocked_out
         return total
 
-    def standard_error(self, first: Floats, second: Floats) -> float:
+    def standard_error(self, first: Bools, second: Bools) -> float:
         """The standard error of one strategy's gain less another's, from what each accepts."""
         cases = self.cases
         values = cases.value(cases.chance) + cases.bad_rate * (self.objective.name == "failures")
-        terms = cases.mass * (first - second) * values
+        terms = cases.mass * (1.0 * first - second) * values
         return float(np.linalg.norm(np.bincount(cases.cluster, terms - cases.mass * terms.sum())))
 
     @property

@@ -102,7 +102,7 @@ def by_segment(effects: Effects, score: Score, segments: Bands, family: str) -> 
     each = np.arange(len(segments))
 
     def strategy(k: int) -> Strategy:
-        rules = (score.rules(accepted[k, s], kept[k, s], segments.among([s])) for s in each)
+        rules = (score.rules(accepted[k, s], kept[k, s], segments.among([int(s)])) for s in each)
         return Strategy(family, tuple(rule for own in rules for rule in own))
 
     totals = (accepting[each, accepted] + refusing[each, kept]).sum(axis=1)
@@ -117,7 +117,7 @@ def trees(effects: Effects, columns: Sequence[Bands], table: pd.DataFrame) -> Ca
     stats = np.c_[entering * value, entering, -leaving * value, leaving]
     columns = best_columns(columns, stats[:, ::2], _MOST_COLUMNS_IN_A_TREE)
     search = Trees([split for column in columns for split in splits_of(column)], stats)
-    found = {}
+    found: dict[Strategy, None] = {}
     for _, (_, per_swap_in, decided), (_, per_swap_out, _) in _action_weights(
         effects, _PRICES_FOR_TREES
     ):

@@ -7,6 +7,7 @@ import pandas as pd
 
 from selective_eval.core import Bools, Floats
 from selective_eval.log.decision_log import DecisionLog
+from selective_eval.strategies.bands import FEWEST_IN_A_BAND
 from selective_eval.tables.frames import is_categorical
 
 COLUMNS = ["feature", "level", "swap_in", "swap_out", "accepted_today", "difference"]
@@ -37,5 +38,6 @@ def _measures(log: DecisionLog) -> Iterator[tuple[str, str, Floats]]:
             if column.notna().any():
                 yield name, "", column.to_numpy(float)
             continue
-        for level in column.value_counts(sort=False).nlargest(_MOST_LEVELS).index:
+        counts = column.value_counts(sort=False)
+        for level in counts[counts >= FEWEST_IN_A_BAND].nlargest(_MOST_LEVELS).index:
             yield name, str(level), (column == level).to_numpy(float)

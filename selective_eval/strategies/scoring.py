@@ -96,7 +96,7 @@ def break_even(
     """
     log = objective.log
     entering = masses(log) * (accepted & ~log.accepted)
-    room = own["gain"]
+    room, stake = own["gain"], float(entering @ swing)
     if objective.name == "volume":
-        room, swing = (limit - own["book_bad_rate"]) * (masses(log) @ accepted), np.ones(len(log))
-    return own["swap_in_bad_rate"] + room / (entering @ swing) if entering.any() else np.nan
+        room, stake = (limit - own["book_bad_rate"]) * float(masses(log) @ accepted), entering.sum()
+    return own["swap_in_bad_rate"] + room / stake if stake > 0 else np.nan

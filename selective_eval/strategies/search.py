@@ -184,7 +184,7 @@ class Search:
     def _margin(self, richer: Finalist, simpler: Finalist) -> float:
         """Each further threshold wins about one squared standard error by luck."""
         extra = max(_thresholds(richer.strategy) - _thresholds(simpler.strategy), 0)
-        books = (self.accepts(own.strategy) * 1.0 for own in (richer, simpler))
+        books = (self.accepts(own.strategy) for own in (richer, simpler))
         by_luck = np.sqrt(extra) * self.effects.standard_error(*books)
         return max(by_luck, _ALIKE * abs(simpler.gain))
 

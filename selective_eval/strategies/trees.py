@@ -77,7 +77,7 @@ class Trees:
             second = int(branches[first, root].argmax())
             for answer in np.flatnonzero(counts[first, :, root, second]):
                 path = (root, not first), (second, not answer)
-                leaves[path] = actions[scores[:, first, answer, root, second].argmax()]
+                leaves[path] = actions[int(scores[:, first, answer, root, second].argmax())]
         return Strategy(TREE, tuple(self._rules(leaves)))
 
     def _rules(self, leaves: dict[tuple, str]) -> list[Rule]:

@@ -90,8 +90,8 @@ def test_limits_hold_and_each_of_them_binds():
         }
 
     for name, most in limits.items():
-        # With no cap on swap-ins, a plain cut-off wins, and refers nobody.
-        others = STAKES | ({"max_swap_ins": 0.05} if name == "max_referred" else {})
+        # With no cap on swap-ins a cut-off wins, which refers nobody and has no gap.
+        others = STAKES | ({} if name == "max_swap_ins" else {"max_swap_ins": 0.02})
         free, bound = (evaluated().recommend(**others, **own) for own in ({}, {name: most}))
         assert figures(bound)[name] <= most < figures(free)[name]
 
@@ -181,13 +181,16 @@ def test_an_overlay_that_surely_gains_leads_the_page_and_a_leak_does_not(tmp_pat
     assert "Do not adopt" not in page
 
 
-def test_where_the_model_is_refuted_no_case_is_newly_accepted():
-    table = book()
-    table["ok"] *= table["region"] == "north"  # A rule that is not declared.
+def test_cases_like_none_that_was_accepted_are_not_swapped_in():
+    table = book(2_000)
+    table["region"] = table["region"].mask(np.arange(2_000) % 4 == 0, "abroad")
+    table["ok"] *= table["region"] != "abroad"  # A rule that is not declared.
     table["bad"] = table["bad"].where(table["ok"] == 1)
-    advised = se.evaluate(table, **ROLES, **CUTOFF, **SAMPLED, **STAKES, scores="score").recommend()
+    result = se.evaluate(table, **ROLES, **CUTOFF, **SAMPLED, **STAKES, scores="score")
+    assert "overlap" in [check.name for check in result.checks if check.status == "fail"]
+    advised = result.recommend()
     assert not advised.keeps_today
-    assert not (applied(advised, table) & (table["region"] == "south")).any()
+    assert not (applied(advised, table) & (table["region"] == "abroad")).any()
 
 
 def test_knock_outs_hold_and_a_lacking_column_is_named():

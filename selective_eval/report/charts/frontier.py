@@ -1,5 +1,7 @@
 """The frontier of volume against failures or profit."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -32,10 +34,10 @@ def frontier(findings: Findings, ax: Ax = None) -> Figure:
     for order, (among, label) in enumerate(_LINES.items()):
         if len(rows := rows_of(advice.frontier, among=among)):
             span = np.clip([least - _MARGIN, most + _MARGIN], *rows["accepted"].iloc[[0, -1]])
-            at = np.linspace(*span, 81)
+            at = np.linspace(span[0], span[1], 81)
             heights = height(np.interp(at, rows["accepted"], rows["added"]), at)
             panel.plot(100 * at, heights, label=label, **series_style(order, marker=""))
-    mark = {"markersize": 12, "linestyle": "none", "color": INK, "zorder": 3}
+    mark: dict[str, Any] = {"markersize": 12, "linestyle": "none", "color": INK, "zorder": 3}
     at = today["accepted"]
     panel.plot(100 * at, height(np.zeros(1), at), "*", mfc="white", label="Today", **mark)
     if not advice.keeps_today:

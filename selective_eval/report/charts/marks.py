@@ -35,7 +35,7 @@ class Chart(Figure):
     """A figure that a notebook can show although pyplot has never heard of it."""
 
     def _repr_png_(self) -> bytes:
-        return _png(self, dpi=90)
+        return png(self, dpi=90)
 
 
 def new_figure(
@@ -121,7 +121,7 @@ def data_uri(figure: Figure) -> str:
         # The page says so in its own words.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         warnings.filterwarnings("ignore", "Matplotlib currently does not support")
-        image = _png(figure, dpi=130)
+        image = png(figure, dpi=130)
     return "data:image/png;base64," + base64.b64encode(image).decode("ascii")
 
 
@@ -132,7 +132,8 @@ def undrawable(figure: Figure) -> list[str]:
     return [text for text in texts if not all(ord(letter) in known for letter in text)]
 
 
-def _png(figure: Figure, dpi: int) -> bytes:
+def png(figure: Figure, dpi: int) -> bytes:
+    """Encode a figure."""
     buffer, own_dpi, own_canvas = io.BytesIO(), figure.dpi, figure.canvas
     figure.set_dpi(dpi)
     # savefig would draw everything twice.
@@ -176,9 +177,9 @@ def each_decider(panel: Axes, at: Any, rows: pd.DataFrame, scale: float, interva
     panel.plot(at, scale * rows["estimate"], "o", label=f"One decider, with {interval}", **style)
 
 
-def name_rows(panel: Axes, names: Sequence[object]) -> None:
+def name_rows(panel: Axes, names: Sequence[object], width: int = 28) -> None:
     """Label the rows that :func:`intervals` drew."""
-    panel.set_yticks(range(len(names)), [short(name) for name in names])
+    panel.set_yticks(range(len(names)), [short(name, width) for name in names])
     panel.set_ylim(max(len(names), 1) - 0.5, -0.5)
 
 

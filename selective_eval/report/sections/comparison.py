@@ -12,6 +12,7 @@ from selective_eval.report.numbers import (
     at_most,
     figures,
     if_known,
+    number,
     per_thousand,
     percent,
     ranged,
@@ -127,15 +128,14 @@ def trial(findings: Findings, policy: str) -> Iterator[Block]:
                 f"±{per_thousand(width / 2)}" for width in sizes["width"]
             ],
             "Cases to accept": np.ceil(at_most(sizes)).map(whole),
-            f"Expected to {words.bad}": at_most(rows_of(rows, quantity="trial_failures")).map(
-                whole
-            ),
+            f"Expected to {words.bad}": ranged(rows_of(rows, quantity="trial_failures"), number),
             "Or, drawn from all refused cases": np.ceil(at_most(untargeted)).map(whole),
         }
     )
     yield aside(
-        f"Each figure is the upper end of its {words.range}, for a log of this size. Afterwards, "
-        "mark the trial's rows in a column and evaluate again with --trial."
+        f"Each size is the upper end of its {words.range}, for a log of this size. The command "
+        "selective-eval trial draws the list from new applicants, and gives its cost and its "
+        "chance of settling the recommendation."
     )
 
 

@@ -1,9 +1,12 @@
 """What stands around the first page's answer: what the log holds, and the checks that failed."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
+from selective_eval.core import quoted
 from selective_eval.core.records import Check, Vocabulary
 from selective_eval.log.roles import FILE_OF_ORIGIN
+from selective_eval.methods.registry import STATED
 from selective_eval.report.findings import Findings
 from selective_eval.report.sections.timing import within_horizon
 from selective_eval.report.words import named
@@ -41,6 +44,39 @@ def definitions(findings: Findings) -> str:
         )
     sentences.append(f"A figure in brackets is a {findings.words.range} for new cases like these.")
     return " ".join(sentences)
+
+
+def assumption(findings: Findings) -> Iterator[str]:
+    """What the estimates of unknown outcomes assume, where the log cannot show it."""
+    if findings.headline == STATED.name:
+        yield "The figures take your own assumption about the refused."
+    if findings.headline and findings.fits[findings.headline].is_given:
+        yield "Unknown outcomes are from a custom model, whose author must state its assumptions."
+    elif findings.stages.proxy:
+        proxy, (low, high) = str(findings.log.roles.proxy), findings.stages.proxy.selection_range
+        yield (
+            f"The range draws on {named(proxy)}, and assumes that {findings.words.own.refused} "
+            f"cases without one have {low:g} to {high:g} times the odds of turning out badly."
+        )
+    elif findings.log.roles.has_strategy:
+        yield "Beyond the old strategy the log has few or no outcomes, so that part is assumed."
+    elif findings.instruments:
+        yield (
+            f"What the deciders knew beyond the log is learnt from {quoted(findings.instruments)}, "
+            "which is declared to have no bearing on the outcome. No check can test that."
+        )
+    elif findings.log.roles.decider is None and not findings.identified:
+        yield (
+            "The log names no deciders, so what they knew beyond it (the hidden confounding) "
+            "cannot be learnt from the data, only assumed."
+        )
+    elif not findings.assignment_holds and not findings.identified:
+        yield "Deciders saw unlike cases, so what they knew beyond the log is assumed, not learnt."
+    elif not findings.identified:
+        yield (
+            "The deciders differ too little in leniency to show what they knew beyond the log, "
+            "so that is assumed."
+        )
 
 
 def failed_checks(findings: Findings) -> list[Check]:

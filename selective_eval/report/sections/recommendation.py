@@ -12,6 +12,7 @@ from selective_eval.report.charts.frontier import frontier
 from selective_eval.report.findings import Findings
 from selective_eval.report.numbers import NOTHING, number, per_thousand, percent, whole
 from selective_eval.report.page import Block, aside, chart, heading, table
+from selective_eval.report.sections.opening import assumption
 from selective_eval.report.words import FEWEST_ROWS_SHOWN, capitalised
 from selective_eval.strategies.advice import RECOMMENDED, Advice
 
@@ -32,11 +33,14 @@ class Answer:
 def answer(findings: Findings) -> Answer:
     """Say what to do, what changes and what is gained."""
     advice, log = _advice(findings), findings.log
+    paragraphs = wording.paragraphs(advice, log, findings.words)
+    if assumed := " ".join([*assumption(findings), findings.recomputed]).strip():
+        paragraphs["The assumption."] = assumed
     return Answer(
         advice.keeps_today,
         wording.title(advice),
         wording.rule_lines(advice, log),
-        wording.paragraphs(advice, log, findings.words),
+        paragraphs,
         list(_figures(findings, advice)),
     )
 

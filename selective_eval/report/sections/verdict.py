@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from selective_eval.core import quoted
 from selective_eval.core.records import DECIDERS, Verdict
 from selective_eval.methods.registry import METHODS, ROBUST_RANGE, STATED, WORST_CASE
 from selective_eval.report.charts import curves, evidence
@@ -176,34 +175,6 @@ def _limits(findings: Findings, verdict: Verdict) -> Iterator[str]:
     yield f"No outcome is known for {share:.0%} of the cases that it would take."
     if not leans_on_a_multiple(verdict):
         yield from _bounds(findings, verdict)
-    if verdict.basis in findings.fits and findings.fits[verdict.basis].is_given:
-        yield "Those outcomes are from a custom model, whose author must state its assumptions."
-    elif findings.stages.proxy:
-        proxy, (low, high) = str(findings.log.roles.proxy), findings.stages.proxy.selection_range
-        yield (
-            f"The range draws on {named(proxy)}, and assumes that {findings.words.own.refused} "
-            f"cases without one have {low:g} to {high:g} times the odds of turning out badly."
-        )
-    elif findings.log.roles.has_strategy:
-        yield "Beyond the old strategy the log has few or no outcomes, so that part is assumed."
-    elif findings.instruments:
-        yield (
-            f"What the deciders knew beyond the log is learnt from {quoted(findings.instruments)}, "
-            "which is declared to have no bearing on the outcome. No check can test that."
-        )
-    elif findings.log.roles.decider is None and not findings.identified:
-        yield (
-            "The log names no deciders, so what they knew beyond it (the hidden confounding) "
-            "cannot be learnt from the data, only assumed."
-        )
-    elif not findings.assignment_holds and not findings.identified:
-        yield "Deciders saw unlike cases, so what they knew beyond the log is assumed, not learnt."
-    elif not findings.identified:
-        yield (
-            "The deciders differ too little in leniency to show what they knew beyond the log, "
-            "so that is assumed."
-        )
-    yield findings.recomputed
 
 
 def _bounds(findings: Findings, verdict: Verdict) -> Iterator[str]:

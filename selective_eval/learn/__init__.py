@@ -1,0 +1,1 @@
+"""Train a scikit-learn classifier on all applicants, refused ones included."""
