@@ -58,7 +58,7 @@ def extract(cases: int = 8_000, seed: int = 1) -> tuple[pd.DataFrame, pd.DataFra
     appeal = (table["new_points"] - 600) / 80 - 0.5 * bad + rng.standard_normal(cases)
     bureau = pd.Series(np.where(rng.random(cases) < np.where(bad, 0.8, 0.04), "Y", "N"))
     bureau = bureau.where(np.where(booked, rng.random(cases) < 0.4, appeal > 0))
-    table = table.drop(columns=["approved", "failed", "true_failed"]).assign(
+    table = table.drop(columns=["overdraft_use", "approved", "failed", "true_failed"]).assign(
         applied=applied,
         amount=amount,
         margin=(0.08 * amount).round().astype(int),
@@ -94,5 +94,6 @@ def _performance(table: pd.DataFrame, bad: pd.Series, rng: np.random.Generator) 
 if __name__ == "__main__":
     lending_log().to_csv(Path(__file__).with_name("lending.csv"), index=False)
     simulate_lender().to_csv(Path(__file__).with_name("scorecard.csv"), index=False)
+    simulate_lender(seed=2).to_csv(Path(__file__).with_name("later.csv"), index=False)
     for name, part in zip(("booked", "declined"), extract(), strict=True):
         part.to_csv(Path(__file__).with_name(f"{name}.csv"), index=False)

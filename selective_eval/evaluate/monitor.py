@@ -94,7 +94,11 @@ def monitored(found: Assessment, table: Any, as_of: str | None) -> Monitoring:
         swing,
         study.analysis.level,
     )
-    about = {"cases": len(table), "as_of": later.as_of, "recommendation": title(advice)}
+    about: dict[str, Any] = {
+        "cases": len(table),
+        "as_of": later.as_of,
+        "recommendation": title(advice),
+    }
     about |= {"adopted": watch.is_adopted, "event": study.log.roles.event, "level": watch.level}
     return Monitoring(watch.checks(), watch.table, about)
 

@@ -13,6 +13,7 @@ from selective_eval.evaluate.settings import Trial
 from selective_eval.evaluate.stakes import stakes_of_new_cases
 from selective_eval.log.cases import marked
 from selective_eval.log.decision_log import DecisionLog
+from selective_eval.log.derived import deciders_rate
 from selective_eval.log.later import decision_column, decisions_in
 from selective_eval.log.meanings import NO
 from selective_eval.log.new_cases import new_cases, read_as_the_log, with_strategy_columns
@@ -67,6 +68,7 @@ def trial_plan(found: Assessment, table: Any, asked: Trial) -> pd.DataFrame:
             "expected_bad_rate": float(design.chances[:, design.swap_in].mean()),
             "chance_of_settling": design.chance_of_settling(probabilities),
             **figures,
+            "objective": advice_of(found).objective,
             "in_money": found.fitted.study.analysis.gain is not None,
             "level": design.level,
             "curve": design.curve().to_dict("list"),
@@ -81,8 +83,9 @@ def trial_design(found: Assessment, table: Any) -> tuple[TrialDesign, np.ndarray
     fit = fit.thinned(max(1, fit.size // _DRAWS))
     new = new_cases(fit.log, table)
     cases = with_strategy_columns(fit.log, new.cases, new.table)
-    warn_of_differences(fit.log, new)
     rows = np.flatnonzero(_may_be_drawn(fit.log, cases, new.table))
+    is_mostly_refused = len(rows) / len(cases) > (2 - deciders_rate(fit.log)) / 2
+    warn_of_differences(fit.log, new, ~fit.log.accepted if is_mostly_refused else True)
     swap_in = np.ones(len(rows), bool)
     if advice.contender.rules:
         swap_in = actions_of(study, advice.contender, new.table)[rows] == ACCEPT

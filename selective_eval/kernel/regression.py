@@ -197,7 +197,7 @@ class LowRank(Regression):
 
     @cached_property
     def leverage(self) -> Floats:
-        triangle = np.linalg.qr(self._on_anchors(self.root).T, mode="r")
+        triangle = np.asarray(np.linalg.qr(self._on_anchors(self.root).T, mode="r"))
         # Multiplying in strips skips most of the triangle's zeros, and lets other threads run.
         starts = np.linspace(0, len(triangle), 5).astype(int).tolist()
 

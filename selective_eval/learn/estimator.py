@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from selective_eval.core import Floats, InputError, as_tuple, kinds
-from selective_eval.core.options import options_of, require_known, take
+from selective_eval.core.options import from_mapping, options_of, require_known, take
 from selective_eval.fitting.settings import Modelling
 from selective_eval.learn.filling import METHODS, model_chances
 from selective_eval.log.decision_log import DecisionLog, user_table
@@ -170,7 +170,7 @@ class RejectInference(MetaEstimatorMixin, BaseEstimator):
                 1 * as_categories(outcome).notna().array
             )
         if not as_tuple(roles.get("features")):
-            taken = Roles(**roles | {"categorical": ()}).columns
+            taken = from_mapping(Roles, roles | {"categorical": ()}, "role").columns
             roles["features"] = [name for name in table.columns if name not in taken]
         if not (roles["features"] or roles.get("outcome_only")):
             raise InputError("X has no column to learn from. Name some with features=.")

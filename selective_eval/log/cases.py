@@ -95,8 +95,9 @@ def read_cases(
     _count_masked(table[roles.outcome][~accepted & ~trial], ledger)
     if roles.trial:
         cases[roles.trial] = trial.astype(float)
-    if name := roles.trial_probability:
-        cases[name] = _trial_probabilities(as_numbers(table[name]), trial).array
+    if roles.trial_probability:
+        chances = as_numbers(table[roles.trial_probability])
+        cases[roles.trial_probability] = _trial_probabilities(chances, trial).array
     if roles.knockout:
         cases[roles.knockout] = marked(table, roles.knockout, "knocked-out rows").astype(float)
     if roles.old_rule and roles.old_rule != roles.decision:

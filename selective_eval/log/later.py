@@ -74,8 +74,8 @@ def decisions_in(log: DecisionLog, table: pd.DataFrame) -> np.ndarray:
     meaning |= {truth_key(label): YES if code else NO for label, code in codes.items()}
     if EVERY_OTHER not in meaning and (strange := sorted(found - meaning.keys())):
         raise InputError(
-            f"Column {name!r} holds {quoted(strange)}, and the log's decisions were {quoted(codes)}. "
-            "Use those labels."
+            f"Column {name!r} holds {quoted(strange)}, and the log's decisions were "
+            f"{quoted(codes)}. Use those labels."
         )
     cells = as_categories(column).cat
     by_label = [meaning.get(truth_key(x), meaning.get(EVERY_OTHER)) for x in cells.categories]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtri
 
-from selective_eval.core import Floats, Ints, quoted
+from selective_eval.core import Bools, Floats, Ints, quoted
 from selective_eval.core.arrays import at_effective_size
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.new_cases import NewCases, described_columns
@@ -29,9 +29,13 @@ def beyond_the_log(log: DecisionLog, cases: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(beyond, index=cases.index)
 
 
-def warn_of_differences(log: DecisionLog, new: NewCases) -> None:
-    """Warn of each column whose values the log never had, or lie beyond it, or have shifted."""
-    beyond, shifts, found = beyond_the_log(log, new.cases), large_shifts(log, new, log.weights), []
+def warn_of_differences(log: DecisionLog, new: NewCases, like: Bools | bool = True) -> None:
+    """Warn of each column whose values the log never had, or lie beyond it, or have shifted.
+
+    ``like`` marks the log's cases that the new ones should resemble.
+    """
+    beyond, found = beyond_the_log(log, new.cases), []
+    shifts = large_shifts(log, new, log.weights * like)
     for name in described_columns(log):
         own = log.cases[name]
         if name in beyond and beyond[name].mean() >= _RARE:

@@ -13,7 +13,7 @@ _RIDGE = 5.0
 def probabilities(log: DecisionLog) -> Floats:
     """Each case's chance of having been drawn, or 0. Where none is given, all are alike."""
     if log.roles.trial_probability is None:
-        return 1.0 * ~log.accepted
+        return (~log.accepted).astype(float)
     return np.nan_to_num(numbers_in(log, log.roles.trial_probability)) * ~log.accepted
 
 

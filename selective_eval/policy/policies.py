@@ -128,7 +128,7 @@ def default_risk_of_new_cases(
 ) -> Floats:
     """The same model, fitted to all of the log's outcomes."""
     both = pd.concat([log.cases[list(_default_features(log))], cases], join="inner")
-    target, share = (np.pad(own, (0, len(cases))) for own in (known.failed, known.share))
+    target, share = np.pad(known.failed, (0, len(cases))), np.pad(known.share, (0, len(cases)))
     weights = np.pad(log.weights, (0, len(cases)), "mean")
     return logistic_probabilities(_default_terms(log, both), target, weights, share)[len(log) :]
 

@@ -13,7 +13,6 @@ from selective_eval.log.decision_log import DecisionLog
 from selective_eval.report.numbers import number, per_thousand, percent, to_its_width, whole
 from selective_eval.report.words import Words, named
 from selective_eval.strategies.advice import FORCED, LEARNT_TREE, NO_GAIN, UNMET, Advice
-from selective_eval.strategies.folds import LOW_QUANTILE
 from selective_eval.strategies.rules import Strategy
 
 FAMILY_NAMES = {
@@ -86,11 +85,13 @@ def ope_advice_lines(
 
 def trial_text(plan: Mapping[str, Any]) -> str:
     """A trial's plan in a few lines."""
+    is_own = plan["objective"] == "profit"
+    meaning = "so that they pay for themselves" if is_own else "so that the strategy pays"
     loss = number(plan["expected_loss"], plan["loss_lower"], plan["loss_upper"])
     lines = [
         f"Accept the {plan['cases']:,} applicants that are marked, where that is lawful and safe.",
         f"The trial tests whether fewer than {percent(plan['break_even'])} of {plan['swap_ins']:,} "
-        f"swap-ins fail. We expect {percent(plan['expected_bad_rate'])}.",
+        f"swap-ins fail, {meaning}. We expect {percent(plan['expected_bad_rate'])}.",
         f"Its chance of settling that, with no model, is {plan['chance_of_settling']:.0%}.",
         f"Expected {'loss on its failures' if plan['in_money'] else 'failures'}: {loss}.",
         "Afterwards, evaluate with --trial trial --trial-probability trial_probability.",
@@ -146,6 +147,8 @@ def _why_today(advice: Advice, words: Words) -> Iterator[str]:
             f"The best found is {FAMILY_NAMES[best['family']]}. {gain_label(advice, words)}: "
             f"{per_thousand(*ends(best, 'gain'), sign=True)}."
         )
+        if best["swap_ins"] and best["gain"] > 0:
+            yield "A trial of its swap-ins could settle that, where one is lawful and safe."
     else:
         yield f"No strategy that could give {_aim(advice, words)} was open to the search."
     yield from _distrust(advice)
@@ -171,8 +174,6 @@ def _gain(advice: Advice, words: Words) -> Iterator[str]:
         yield "Today's strategy breaks a limit that you set. This does best of those that keep it."
     yield f"{gain_label(advice, words)}: {per_thousand(*ends(own, 'gain'), sign=True)}."
     yield "That is measured on cases that had no part in the choice."
-    if own["gain_lower"] <= 0 and advice.reason != FORCED:
-        yield f"It could lose a little, but is at least {1 - LOW_QUANTILE:.0%} likely to gain."
     if advice.objective == "volume":
         yield f"The {words.rate} would be {rate_of(words)(*ends(own, 'book_bad_rate'))}."
     elif own["unknown_lower"] == own["unknown_upper"] == 0:

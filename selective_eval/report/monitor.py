@@ -41,7 +41,7 @@ def _chart(sets: pd.DataFrame, labels: pd.Series, events: str) -> Figure:
     (panel,) = marks.panels(None, (7.2, 1.4 + 0.28 * len(sets)))
     rates = sets[["expected", "lower", "upper", "observed"]].div(sets["cases"], axis=0)
     marks.intervals(panel, rates.rename(columns={"expected": "estimate"}), 100, name="Foretold")
-    seen = marks.TRUTH | {"label": "So far", "markersize": 8}
+    seen: dict[str, Any] = marks.TRUTH | {"label": "So far", "markersize": 8}
     panel.plot(100 * rates["observed"], range(len(sets)), linestyle="none", **seen)
     marks.name_rows(panel, list(labels), 42)
     panel.set_xlabel(marks.label(f"{capitalised(events)} so far (% of the cases)"))

@@ -22,7 +22,7 @@ LENDER_OPTIONS: dict[str, Any] = {
 
 
 def simulate_lender(cases: int = 5_000, seed: int = 0) -> pd.DataFrame:
-    """Simulate applications. The challenger also reads bank statements, as the old score did not.
+    """Simulate applications. The challenger also reads overdraft use, as the old score did not.
 
     Underwriters overturn a few decisions near the cut-off, on an interview that is not recorded.
     """
@@ -42,6 +42,7 @@ def simulate_lender(cases: int = 5_000, seed: int = 0) -> pd.DataFrame:
             "income": np.exp(10.6 + 0.35 * wealth).round(-2).astype(int),
             "debt_ratio": debt_ratio,
             "late_payments": late_payments,
+            "overdraft_use": expit(statements).round(3),
             "insolvent": insolvent.astype(int),
             "old_points": old_points.astype(int),
             "new_points": (645 - 40 * (on_paper + 1.3 * statements)).round().astype(int),

@@ -27,7 +27,7 @@ from selective_eval.strategies.advice import (
     UNMET,
     Advice,
 )
-from selective_eval.strategies.folds import LOW_QUANTILE, MOST_CASES_SEARCHED
+from selective_eval.strategies.folds import MOST_CASES_SEARCHED
 from selective_eval.strategies.objective import Objective, worth
 from selective_eval.strategies.profile import profile
 from selective_eval.strategies.rules import REFER, TODAY, Strategy
@@ -39,7 +39,15 @@ from selective_eval.strategies.space import FEWEST_IN_A_GROUP, rule_columns, sea
 _FRONTIER_COLUMNS = ["accepted", "added", "among"]
 _FIGURES = [
     f"{name}{end}"
-    for name in ("gain", "certain", "unknown", "swap_in_bad_rate", "book_bad_rate", "value")
+    for name in (
+        "gain",
+        "certain",
+        "unknown",
+        "swap_in_bad_rate",
+        "book_bad_rate",
+        "book_loss_rate",
+        "value",
+    )
     for end in ("", "_lower", "_upper")
 ]
 
@@ -100,7 +108,7 @@ class Adviser:
         if search is None or not search.finalists:
             return UNMET if search and search.nearest_limits() else NO_CANDIDATE
         own, today = self._figures[CHOSEN], self._figures["today"]
-        gains = own["cautious_gain"] > 0 and search.choice.gain > 0
+        gains = own["gain_lower"] > 0 and search.choice.gain > 0
         if self.objective.name == "volume":
             limit = self.objective.target_bad_rate or today["book_bad_rate"]
             gains = gains and own["book_bad_rate"] <= limit
@@ -142,7 +150,6 @@ class Adviser:
             own = measured.figures(name, self.level)
             columns[name] = own["estimate"]
             columns |= {f"{name}_{end}": own[f"future_{end}"] for end in ("lower", "upper")}
-        columns["cautious_gain"] = measured.figures("gain", 1 - 2 * LOW_QUANTILE)["future_lower"]
         return pd.DataFrame(columns, question.subjects["subject"]).to_dict("index")
 
     def _accepts(self, strategy: Strategy) -> Bools:

@@ -4,14 +4,12 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import numpy as np
-from scipy.special import ndtri
 
 from selective_eval.core import Bools, Ints
 
 Choice = TypeVar("Choice")
-# A choice is judged at this quantile of its gain, or so many standard deviations below the mean.
-LOW_QUANTILE = 0.1
-CAUTION = -float(ndtri(LOW_QUANTILE))
+# A choice is judged this many standard deviations below its expected gain: the 10% quantile.
+CAUTION = 1.28
 # More cases would sharpen a few thresholds very little. All of them count in the scoring.
 MOST_CASES_SEARCHED = 50_000
 

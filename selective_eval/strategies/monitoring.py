@@ -122,13 +122,17 @@ class Watch:
     def _counts(self) -> Counts:
         return self._forecast[0]
 
+    @property
+    def _planned(self) -> Bools:
+        """The log's cases that the strategy in force accepts."""
+        if not self.is_adopted:
+            return self._log.accepted
+        return (self.log_actions == ACCEPT) | self._log.accepted & (self.log_actions == REFER)
+
     def _volume(self) -> Check:
         if not self._has_refusals:
             return Check("volume", "not-testable", "The file has no refused cases.")
-        planned = self._log.accepted
-        if self.is_adopted:
-            planned = (self.log_actions == ACCEPT) | planned & (self.log_actions == REFER)
-        return self._compared("volume", "are accepted", planned, self.later.log.accepted)
+        return self._compared("volume", "are accepted", self._planned, self.later.log.accepted)
 
     def _overrides(self) -> Check:
         log, later = self._log, self.later.log
@@ -162,7 +166,7 @@ class Watch:
 
     def _mix(self) -> Check:
         new, log = self.later.new, self._log
-        shifts = large_shifts(log, new, log.weights * (log.accepted | self._has_refusals))
+        shifts = large_shifts(log, new, log.weights * (self._planned | self._has_refusals))
         unseen = new.unseen.mean().loc[lambda share: share > _MOST_UNSEEN]
         found = [f"{name!r} has shifted (stability index {x:.2f})" for name, x in shifts.items()]
         found += [

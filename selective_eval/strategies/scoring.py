@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from selective_eval.core import Bools, Floats, Ints, ratio
-from selective_eval.log.derived import knocked_out
+from selective_eval.log.derived import exposures, knocked_out
 from selective_eval.questions.population import Population, masses
 from selective_eval.questions.question import Measures, Question
 from selective_eval.questions.sums import share_of
@@ -61,6 +61,9 @@ def gains(objective: Objective, strategies: Mapping[str, HeldOut]) -> Question:
     known, swap_ins = changes * log.labelled, changes.maximum(0)
     planned = np.array([[*(own.planned for own in strategies.values()), 0.0]]).T
 
+    def of_books(terms: Floats) -> Floats:
+        return log.accepted @ terms + changes @ terms
+
     def measure(drawn: Population) -> Measures:
         cases = objective.assumed(drawn)
         values, zero = objective.values(cases), np.zeros((1, cases.outcomes.shape[1]))
@@ -71,19 +74,24 @@ def gains(objective: Objective, strategies: Mapping[str, HeldOut]) -> Question:
         if objective.name == "failures":
             rate = ratio(abs(changes) @ cases.failing, abs(changes) @ cases.mass)
             gain, certain = (own + rate * (volume - planned) for own in (gain, certain))
-        failures = log.accepted @ cases.failing + changes @ cases.failing
-        return {
+        in_money = {}
+        if log.roles.exposure:
+            balances = of_books(exposures(log)[:, None] * cases.mass)
+            in_money["book_loss_rate"] = share_of(of_books(cases.losing), balances)
+        return in_money | {
             "gain": gain,
             "certain": certain,
             "unknown": gain - certain,
             "swap_in_bad_rate": share_of(swap_ins @ cases.failing, swap_ins @ cases.mass),
-            "book_bad_rate": share_of(failures, log.accepted @ cases.mass + volume),
+            "book_bad_rate": share_of(of_books(cases.failing), of_books(cases.mass)),
             "value": log.accepted @ values + gain,
         }
 
-    in_money = objective.name == "profit" and bool(log.roles.exposure)
     return Question(
-        "gains", pd.DataFrame({"subject": [*strategies, "today"]}), measure, in_money=in_money
+        "gains",
+        pd.DataFrame({"subject": [*strategies, "today"]}),
+        measure,
+        in_money=bool(log.roles.exposure),
     )
 
 

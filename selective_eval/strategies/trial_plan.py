@@ -52,7 +52,7 @@ class TrialDesign:
     def cases_within(self, budget: float) -> int:
         """The largest trial of swap-ins whose expected loss is within a budget."""
         costs = self._chance * self.losses
-        return int(self._scaled(costs, min(budget, costs @ self.swap_in)).sum() + 1e-4)
+        return int(self._scaled(costs, min(budget, costs[self.swap_in].sum())).sum() + 1e-4)
 
     def draw(self, probabilities: Floats, seed: int) -> Bools:
         """Systematic sampling in a random order, which gives exactly the planned number."""

@@ -9,7 +9,7 @@ import pytest
 import selective_eval as se
 from tests.lending.books import CUTOFF, book, decided, lender, quick
 from tests.questions.worlds import cell
-from tests.report.test_page import read
+from tests.report.test_page import read, verdict_in
 
 FLAGS = ("--decision", "ok", "--outcome", "bad", "--features", "a,b")
 SPEC = """
@@ -42,9 +42,9 @@ def test_the_champions_verdict_leads_and_the_deciders_one_remains():
     row = cell(found.compare("good", "old"), quantity="difference")
     assert row["acceptance_rate"] == 0.6
     assert found.verdicts["good"].difference[0] == pytest.approx(row["estimate"])
-    first, whole = read(found)
-    assert "“good” may beat the champion, “old”" in first[:500]
-    assert "1. Is it better than the champion?" in whole
+    whole = read(found)[1]
+    assert "“good” may beat the champion, “old”" in verdict_in(whole)[:100]
+    assert "3. Is it better than the champion?" in whole
     assert quick(book(600), champion="old", methods="worst-case").policies == ("logistic", "old")
 
 
@@ -118,28 +118,25 @@ def test_the_first_page_has_what_a_committee_needs():
     first, whole = read(lender())
     today, swap = lender().incumbent, cell(lender().swaps(), subject="swap-out")
     assert f"Today {today['acceptance_rate']:.1%} {today['bad_rate']:.1%}" in first
-    assert f"Newly declined {swap['cases']:,.0f} {swap['estimate']:.1%}" in first
-    for expected in (
-        "Recommendation.",
-        "the recommended cut-off",
-        "The assumption.",
-        "breaks even",
-    ):
-        assert expected in first
+    assert f"Newly declined {swap['cases']:,.0f} {swap['estimate']:.1%}" in verdict_in(whole)
+    own = lender().recommend().strategies.iloc[0]
+    assert f"{own['swap_ins']:,.0f} are newly approved" in first
+    assert f"It pays if fewer than {own['break_even']:.1%} of the newly approved fail" in first
+    assert "Recommendation: Adopt" in first and "The assumption." in first
     band = lender().calibration().iloc[0]
     assert band["highest_score"] == lender().log.cases["new_points"].max()
     assert f"{band['lowest_score']:g} to {band['highest_score']:g}" in whole
     assert "low-side overrides" in whole and "Raising the cut-off" in whole
-    assert "Cases (weighted)" in read(quick(book(600).assign(w=2), scores="good", weight="w"))[0]
+    assert "Cases (weighted)" in read(quick(book(600).assign(w=2), scores="good", weight="w"))[1]
 
 
 def test_the_first_page_gives_a_cutoff_that_wins_where_todays_volume_shows_nothing():
     found = quick(book(), scores="old", **CUTOFF, gain=1, loss=8)
     assert found.verdicts["old"].finding == "not-established"
     first = read(found)[0]
-    assert "Do not adopt it at this volume" in first and "the recommended cut-off" in first
+    assert "Recommendation: Adopt an overlay" in first and "Not established" not in first
     first = read(quick(book(), scores="old", **CUTOFF, gain=1, loss=2.5))[0]  # near today's
-    assert "on this evidence" in first and "the recommended cut-off" not in first
+    assert "Recommendation: Keep today's strategy" in first
 
 
 def test_flags_and_a_spec_agree_and_the_report_can_be_asked_again(run_cli, tmp_path):

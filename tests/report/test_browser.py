@@ -74,7 +74,7 @@ def test_the_verdict_and_the_chart_are_on_the_first_screen(screens):
 
 
 def test_every_chart_loads_with_a_description_and_nothing_is_fetched(screens, written):
-    assert len(screens[0]["images"]) == 9
+    assert len(screens[0]["images"]) == 10
     assert all(width > 0 and description for width, description in screens[0]["images"])
     addresses = re.findall(
         r'<\w+ [^>]*?(?:src|href)="(.{1,5})', (written / "report.html").read_text("utf-8")

@@ -29,6 +29,11 @@ def read(evaluation):
     return [" ".join(html.unescape(text).split()) for text in texts]
 
 
+def verdict_in(whole):
+    """The text of the section that has the verdicts."""
+    return re.search(r"\d\. Could a policy decide alone\?(.*?) \d+\. [A-Z][^.]*?\?", whole)[1]
+
+
 def refitted(evaluation, **changes):
     """The same evaluation, as if its headline had been fitted differently."""
     fitted = assessment_of(evaluation).fitted
@@ -47,8 +52,10 @@ def test_a_full_report_quotes_the_results_and_no_case():
     first, whole = read(judged())
     verdict = judged().verdicts["score"]
     change = verdict.difference[0], verdict.future_lower, verdict.future_upper
-    assert f"a change of {per_thousand(*change, sign=True)} failures per 1,000" in first
-    assert f"the bad rate is {judged().incumbent['bad_rate']:.1%}" in first
+    assert f"a change of {per_thousand(*change, sign=True)} failures per 1,000" in verdict_in(whole)
+    assert f"the bad rate is {judged().incumbent['bad_rate']:.1%}" in verdict_in(whole)
+    gain = judged().recommend().strategies.loc[0, ["gain", "gain_lower", "gain_upper"]]
+    assert f"per 1,000 cases: {per_thousand(*gain, sign=True)}" in first
     answers = judged().answers().fillna({"rho": -1})
     auc = cell(answers, question="accuracy", quantity="auc", policy="score", rho=-1)
     assert (
@@ -71,9 +78,9 @@ def test_a_full_report_quotes_the_results_and_no_case():
 def test_with_no_decider_the_sweep_leads():
     first, whole = read(undecided())
     assert "cannot be learnt from the data" in first
-    assert "had one recorded feature been hidden" in first
-    assert "1. How much worse could the refused be?" in whole
-    assert "2. What if the deciders knew more?" in whole
+    assert "had one recorded feature been hidden" in verdict_in(whole)
+    assert "3. How much worse could the refused be?" in whole
+    assert "4. What if the deciders knew more?" in whole
     assert "If a good outcome earns 1 and a bad one costs 2," in whole
     assert "cannot be learnt" in repr(undecided())
 
@@ -91,8 +98,8 @@ def test_a_wanted_event_is_never_called_a_failure():
     options = {"decider": "judge", "groups": "group", "gain": 1, "loss": 2}
     options |= {"methods": ["kernel", "worst-case", "imputation"]}
     wanted = quick(table, outcome="found", wanted="weapon found", **options)
-    first, whole = read(wanted)
-    assert f"the “weapon found” rate is {table['found'].mean():.1%}" in first
+    whole = read(wanted)[1]
+    assert f"the “weapon found” rate is {table['found'].mean():.1%}" in verdict_in(whole)
     verdict = wanted.verdicts["score"]
     difference, lower, upper = verdict.difference[0], verdict.future_lower, verdict.future_upper
     assert f"by {per_thousand(-difference, -upper, -lower, sign=True)} per 1,000" in whole
@@ -111,7 +118,7 @@ def test_a_fit_that_did_not_converge_says_so_first():
     broken = refitted(judged(), diagnostics=runs)
     first, whole = read(broken)
     assert "did not converge. Do not rely on any figure from cfbi-probit" in first
-    assert "a failed check puts in doubt" in first
+    assert "a failed check puts in doubt" in verdict_in(whole)
     assert "cfbi-probit (unconverged)" in whole
     assert "DID NOT CONVERGE" in repr(broken)
     assert broken.swaps()["note"].str.contains("failed checks: convergence").all()
@@ -123,15 +130,18 @@ def test_a_saved_laplace_approximation_is_named_and_has_no_traces():
     assert "Traces and ranks" not in whole
 
 
-def test_a_failed_balance_check_is_on_the_first_screen_with_the_worst_case():
+def test_a_failed_balance_check_is_on_the_first_screen_and_the_verdict_has_the_worst_case():
     table = probit_table(1_200)
     table["x"] += table["judge"].str[1:].astype(int) / 4
     found = quick(table, decider="judge", methods=["kernel", "robust-range", "worst-case"])
     first, whole = read(found)
     worst = cell(found.at_incumbent_rate, method="worst-case")
     assert "Failed: balance. Deciders saw different kinds of case" in first
-    assert f"it has {per_thousand(np.nan, worst['future_lower'], worst['future_upper'])}" in first
-    assert "Do not adopt it on this evidence. To find out, accept at random" in first
+    assert (
+        f"it has {per_thousand(np.nan, worst['future_lower'], worst['future_upper'])}"
+        in verdict_in(whole)
+    )
+    assert "Not established" in verdict_in(whole)
     assert "withdrawn by a failed check" in whole
 
 
@@ -139,7 +149,8 @@ def test_a_failed_balance_check_is_on_the_first_screen_with_the_worst_case():
 def test_with_no_model_no_features_and_one_rate(methods, tmp_path):
     found = quick(decider="judge", features=[], methods=methods, rates=[0.4])
     first, whole = read(found)
-    assert f"{methods[0]} gives this policy" in first
+    assert f"{methods[0]} gives this policy" in verdict_in(whole)
+    assert "Keep today's strategy" in first
     assert "No model ran" in whole
     assert pd.read_csv(found.write(tmp_path) / "answers.csv").empty
 
@@ -148,11 +159,11 @@ def test_rules_pending_outcomes_and_many_policies():
     table = probit_table(400).assign(rule=lambda t: (t["x"] < -0.5).astype(int), flat=1.0)
     table.loc[table.index[:40], "failed"] = np.nan
     found = quick(table, scores=["flat", "score"], rules=["rule"])
-    first, whole = read(found.with_scores({"today": 1 - table["accepted"], "fifth": "size"}))
-    assert "pending outcomes estimated" in first
+    whole = read(found.with_scores({"today": 1 - table["accepted"], "fifth": "size"}))[1]
+    assert "pending outcomes estimated" in verdict_in(whole)
     assert f"It accepts its own {table['rule'].mean():.1%} of cases" in whole
     assert "No trial is needed" in whole
-    assert "“fifth”" in first
+    assert "“fifth”" in verdict_in(whole)
     assert "The sections cover the first 4 policies" in whole
     assert not re.search(r"\bnan\b", whole)
 

@@ -186,7 +186,8 @@ def test_cases_like_none_that_was_accepted_are_not_swapped_in():
     table["region"] = table["region"].mask(np.arange(2_000) % 4 == 0, "abroad")
     table["ok"] *= table["region"] != "abroad"  # A rule that is not declared.
     table["bad"] = table["bad"].where(table["ok"] == 1)
-    result = se.evaluate(table, **ROLES, **CUTOFF, **SAMPLED, **STAKES, scores="score")
+    options = ROLES | CUTOFF | SAMPLED | STAKES | {"known_beforehand": "region"}
+    result = se.evaluate(table, **options, scores="score")
     assert "overlap" in [check.name for check in result.checks if check.status == "fail"]
     advised = result.recommend()
     assert not advised.keeps_today

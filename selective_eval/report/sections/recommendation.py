@@ -87,6 +87,8 @@ def _figures(findings: Findings, advice: Advice) -> Iterator[Block]:
         capitalised(words.own.accepted): [percent(row["accepted"]) for row in rows],
         capitalised(words.rate): [rate_of(words)(*ends(row, "book_bad_rate")) for row in rows],
     }
+    if findings.log.roles.exposure:
+        columns["Loss rate"] = [percent(*ends(row, "book_loss_rate")) for row in rows]
     if advice.objective == "profit":
         columns["Profit per 1,000"] = [per_thousand(*ends(row, "value")) for row in rows]
     if not (advice.distrust or advice.frontier.empty):
