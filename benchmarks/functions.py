@@ -39,7 +39,7 @@ def evaluating(cases: int) -> Calls:
     table = world.table.assign(group=np.resize(["a", "b", "c"], cases))
     table.to_csv("log.csv", index=False)
     roles = world.options | {"groups": "group"}
-    options = {"scores": roles.pop("scores"), "gain": 100, "progress": False}
+    options = {"scores": roles.pop("scores"), "gain": 100, "rho": (0, 0.6), "progress": False}
     known = world.truth[["a", "b", "score", "failed"]]
     yield "simulate_log", partial(se.simulate_log, cases=cases)
     yield "deal", partial(se.deal, known, outcome="failed", signal="score")
@@ -51,6 +51,11 @@ def evaluating(cases: int) -> Calls:
     by_group = partial(se.evaluate, table, **roles, **options, disparity="group")
     yield "evaluate, with disparity", lambda: by_group().save("groups.nc")
     yield "Evaluation.disparity", se.load("groups.nc").disparity
+    later, saved = simulate_lender(cases, 2028), se.load("lender.nc")
+    yield "Evaluation.recommend", partial(saved.recommend, objective="failures")
+    yield "Evaluation.plan_trial", partial(saved.plan_trial, later, cases=100)
+    yield "Evaluation.monitor", partial(saved.monitor, later)
+    yield "Recommendation.decide", partial(saved.recommend().decide, later)
     yield "load", partial(se.load, "e.nc")
     for name, arguments in {
         **dict.fromkeys(QUESTIONS, ()),
@@ -96,7 +101,7 @@ def _plots(of_ope: bool) -> list[tuple[str, Callable]]:
         (f"plots.{name}", plot)
         for name, plot in vars(se.plots).items()
         if isfunction(plot) and plot.__module__ == se.plots.__name__ and not name.startswith("_")
-        if name.startswith("ope_") == of_ope
+        if name.startswith("ope_") == of_ope and name != "trial"
     ]
 
 

@@ -158,12 +158,14 @@ def _refuse_repeats(log: DecisionLog, new: NewCases) -> None:
     """New cases match the log's about as often as the log's match each other (Good 1953)."""
     names = list(described_columns(log))
     keys = [_hashes(cases[names]) for cases in (log.cases, new.cases)]
-    if (name := log.roles.id) and name in new.table:
+    has_ids = (name := log.roles.id) in new.table
+    if has_ids:
         ids = (_hashes(own[[name]].astype(str)) for own in (log.cases, new.table))
         keys = [first ^ second for first, second in zip(keys, ids, strict=True)]
     usual, repeated = pd.Series(keys[0]).duplicated(keep=False).mean(), np.isin(keys[1], keys[0])
     error = np.sqrt(usual * (1 - usual) * (2 / len(log) + 1 / len(repeated)))
-    if repeated.mean() > usual + 4 * error + _MOST_REPEATED * (usual > 0):
+    # With no id, a few applicants can be alike in every column.
+    if repeated.mean() > usual + 4 * error + _MOST_REPEATED * (not has_ids):
         raise InputError(
             f"{repeated.sum():,} of these {len(repeated):,} rows repeat cases of the fitted log, "
             f"such as data row {repeated.argmax() + 1}. A fit cannot be tested on its own cases. "
