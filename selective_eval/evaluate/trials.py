@@ -16,9 +16,9 @@ from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import deciders_rate
 from selective_eval.log.later import decision_column, decisions_in
 from selective_eval.log.meanings import NO
-from selective_eval.log.new_cases import new_cases, read_as_the_log, with_strategy_columns
+from selective_eval.log.new_cases import new_cases, read_as_the_log
 from selective_eval.log.roles import FILE_OF_ORIGIN
-from selective_eval.log.shifts import warn_of_differences
+from selective_eval.log.shifts import warn_of_differences, with_usual_values
 from selective_eval.log.strategy import left_to_deciders
 from selective_eval.questions.export import keyed
 from selective_eval.strategies.advice import Advice
@@ -82,7 +82,7 @@ def trial_design(found: Assessment, table: Any) -> tuple[TrialDesign, np.ndarray
     study, fit, advice = found.fitted.study, found.fitted.imputer(None), advice_of(found)
     fit = fit.thinned(max(1, fit.size // _DRAWS))
     new = new_cases(fit.log, table)
-    cases = with_strategy_columns(fit.log, new.cases, new.table)
+    cases = with_usual_values(fit.log, new)
     rows = np.flatnonzero(_may_be_drawn(fit.log, cases, new.table))
     is_mostly_refused = len(rows) / len(cases) > (2 - deciders_rate(fit.log)) / 2
     warn_of_differences(fit.log, new, ~fit.log.accepted if is_mostly_refused else True)

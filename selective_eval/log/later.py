@@ -12,16 +12,11 @@ from selective_eval.log.decision_log import DecisionLog, with_cases
 from selective_eval.log.follow_up import AGE
 from selective_eval.log.layout import by_role
 from selective_eval.log.meanings import EVERY_OTHER, NEITHER, NO, YES
-from selective_eval.log.new_cases import (
-    NewCases,
-    described_columns,
-    new_cases,
-    read_as_the_log,
-    with_strategy_columns,
-)
+from selective_eval.log.new_cases import NewCases, described_columns, new_cases, read_as_the_log
 from selective_eval.log.outcomes import NOT_TAKEN_UP, read_outcomes
 from selective_eval.log.periods import VINTAGE, read_periods
 from selective_eval.log.roles import FILE_OF_ORIGIN, Roles
+from selective_eval.log.shifts import with_usual_values
 from selective_eval.tables.frames import (
     as_categories,
     as_dates,
@@ -99,7 +94,7 @@ def later_cases(log: DecisionLog, table: Any, as_of: str | None) -> Later:
     )
     table, accepted = table[decisions != NEITHER], decisions[decisions != NEITHER] == YES
     new, notices = new_cases(log, table), list[str]()
-    cases = with_strategy_columns(log, new.cases, new.table)
+    cases = with_usual_values(log, new)
     _refuse_repeats(log, new)
     roles = _outcome_roles(log, table, as_of)
     # The trial's cases have outcomes, but were not accepted by the strategy that is watched.

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtri
 
-from selective_eval.core import Bools, Floats, Ints, quoted
+from selective_eval.core import Bools, Floats, Ints, notify, quoted
 from selective_eval.core.arrays import at_effective_size
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.new_cases import NewCases, described_columns
+from selective_eval.log.new_cases import NewCases, described_columns, with_strategy_columns
 from selective_eval.tables.frames import as_categories, is_categorical, rows_where
 
 # The usual limit of the population stability index, above which a population has changed.
@@ -30,7 +30,7 @@ def beyond_the_log(log: DecisionLog, cases: pd.DataFrame) -> pd.DataFrame:
 
 
 def warn_of_differences(log: DecisionLog, new: NewCases, like: Bools | bool = True) -> None:
-    """Warn of each column whose values the log never had, or lie beyond it, or have shifted.
+    """Warn of each column whose values lie beyond the log's, or have shifted.
 
     ``like`` marks the log's cases that the new ones should resemble.
     """
@@ -49,9 +49,18 @@ def warn_of_differences(log: DecisionLog, new: NewCases, like: Bools | bool = Tr
         advice = "Check the units. If they are right, the predictions are extrapolations."
         message = f"The new cases differ from the log: {'; '.join(found)}. {advice}"
         warnings.warn(message, UserWarning, stacklevel=3)
+
+
+def with_usual_values(log: DecisionLog, new: NewCases) -> pd.DataFrame:
+    """The models' and the old strategy's columns, with a usual value for each that is new."""
+    cases = new.cases.copy()
+    for name in new.unseen.columns[new.unseen.any()]:
+        own = log.cases[name]
+        usual = own.mode().iloc[0] if is_categorical(own) else own.median()
+        cases[name] = cases[name].mask(new.unseen[name].to_numpy(), usual)
     if new.unseen.to_numpy().any():
-        advice = "They are predicted with a wider range, and marked in beyond_the_log."
-        warnings.warn(f"{describe_unseen(log, new)} {advice}", UserWarning, stacklevel=3)
+        notify(f"{describe_unseen(log, new)} They are forecast with the log's usual value there.")
+    return with_strategy_columns(log, cases, new.table)
 
 
 def large_shifts(log: DecisionLog, new: NewCases, weights: Floats) -> dict[str, float]:

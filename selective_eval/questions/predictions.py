@@ -8,6 +8,7 @@ the spread of a case's log-odds over K of the log's own categories, in each draw
 The 0.6 is the prior for a category's effect, so that a few like ones cannot vouch for all others.
 """
 
+import warnings
 from functools import partial
 from typing import Any
 
@@ -18,7 +19,7 @@ from scipy.special import expit
 from selective_eval.core import Floats, Ints
 from selective_eval.log.derived import fixed_sample
 from selective_eval.log.new_cases import new_cases, with_strategy_columns
-from selective_eval.log.shifts import beyond_the_log, warn_of_differences
+from selective_eval.log.shifts import beyond_the_log, describe_unseen, warn_of_differences
 from selective_eval.outcomes.model import OutcomeModel
 from selective_eval.outcomes.stage import log_odds_of
 from selective_eval.parallel.workers import map_in_threads
@@ -38,6 +39,9 @@ def predicted_cases(
     cases = with_strategy_columns(log, new.cases, new.table)
     ids = keyed(pd.DataFrame(index=cases.index), key, new.table)
     warn_of_differences(log, new)
+    if new.unseen.to_numpy().any():
+        advice = "They are predicted with a wider range, and marked in beyond_the_log."
+        warnings.warn(f"{describe_unseen(log, new)} {advice}", UserWarning, stacklevel=2)
     figures, marks = np.empty((3, len(cases))), new.unseen.assign(**{"": False})
     for rows in marks.groupby(list(marks.columns)).indices.values():
         stand_ins = _stand_ins(fit, list(marks.columns[marks.iloc[rows[0]]]))

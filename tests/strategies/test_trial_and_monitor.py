@@ -207,6 +207,15 @@ def test_a_file_of_booked_loans_or_with_no_outcome_yet_is_checked_as_far_as_it_c
     assert (fresh["volume"], fresh["failures"], fresh["gain"]) == ("pass", *["not-testable"] * 2)
 
 
+def test_a_blank_that_the_log_never_had_is_forecast_and_named(capsys):
+    result = se.evaluate(book(1_500), **ROLES | QUICK | {"features": ["old", "hidden"]})
+    month = book(1_000, seed=1)
+    month.loc[:1, "hidden"] = np.nan
+    assert result.monitor(month).table["cases"].iloc[0] == month["ok"].sum()
+    assert "'hidden' has a blank in 2 rows" in capsys.readouterr().err
+    assert result.plan_trial(month, cases=20)["trial"].sum() == 20
+
+
 def test_the_commands_write_their_files_and_strict_exits_with_3(run_cli, tmp_path):
     saved, out = evaluated().save(tmp_path / "evaluation.nc"), tmp_path / "out"
     month, file = book(seed=1), tmp_path / "month.csv"
