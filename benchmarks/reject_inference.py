@@ -1,6 +1,6 @@
 """The Gini on all applicants of a learner that is trained in each way, on the real loan books.
 
-    python -m benchmarks.reject_inference --data DIR [--seed N]
+    python -m benchmarks.reject_inference --data DIR
 
 It resumes from benchmarks/runs/reject_inference, and writes
 benchmarks/results/reject_inference.csv.
@@ -35,6 +35,7 @@ from selective_eval.parallel.workers import Workers
 from selective_eval.simulate.lender import simulate_lender
 
 WAYS = "cut-off", "knock-out", "overrides"
+SEEDS = 2
 LEARNERS = {"logistic": LOGISTIC, "boosted": BOOSTED}
 OURS = "model", "fuzzy", "parcelling", "reweighting"
 METHODS = "accepts only", *OURS, "self-labelling", "every outcome"
@@ -112,12 +113,12 @@ def seconds_for_a_large_book() -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
-    parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     print(f"50,000 applicants: {seconds_for_a_large_book():.1f} s")
-    folder, seed = RUNS / "reject_inference", options.seed
+    folder = RUNS / "reject_inference"
     calls = {
         folder / f"{book} {way}.{seed}.csv": partial(run, book, way, seed, options.data)
+        for seed in range(SEEDS)
         for way in WAYS
         for book in BOOKS
     }

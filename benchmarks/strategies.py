@@ -2,11 +2,13 @@
 
     python -m benchmarks.strategies --data DIR
 
+With --speed it times the search instead, on the worlds of `benchmarks.waiting`.
 It resumes from the fits in benchmarks/runs/strategies, and writes benchmarks/results/strategies.csv
 and strategies_noise.csv.
 """
 
 import argparse
+import tracemalloc
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,10 +20,11 @@ import selective_eval as se
 from benchmarks.credit_books import BOOKS
 from benchmarks.decider_panel import PANEL
 from benchmarks.for_docs import print_markdown
-from benchmarks.kernel_shared import timed
+from benchmarks.kernel_shared import publish, timed
 from benchmarks.lending_priors import priors_without
 from benchmarks.lending_worlds import lender
 from benchmarks.measure import RESULTS, RUNS
+from benchmarks.waiting_jobs import probit_table
 from selective_eval.checks.overlap import find_support
 from selective_eval.core.outputs import write_csv
 from selective_eval.evaluate.recommending import adviser_of
@@ -192,11 +195,32 @@ def summarise(runs: pd.DataFrame) -> pd.Series:
     )
 
 
+def search_cost(cases: int, scores: int) -> dict:
+    """Seconds and peak memory of one search. All scores but one are noise."""
+    table = probit_table(cases, 50 if cases < 1e5 else 500, 3, 2027)
+    options = {"decider": "decider", "features": ["x0", "x1", "x2"], "methods": "cfbi-probit"}
+    result = se.evaluate(table, **ROLES, **options, scores="score", rates=0.5, progress=False)
+    adviser = adviser_of(assessment_of(result))
+    noise = np.random.default_rng(0).random((scores - 1, cases))
+    policies = [*adviser.policies, *(Policy(f"noise {k}", own) for k, own in enumerate(noise))]
+    seconds = timed(replace(adviser, policies=policies).advice)[1]["wall_s"]
+    tracemalloc.start()
+    replace(adviser, policies=policies).advice()
+    peak = tracemalloc.get_traced_memory()[1] / 1e9
+    tracemalloc.stop()
+    return {"cases": cases, "scores": scores, "seconds": seconds, "gigabytes": peak}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
     parser.add_argument("--seed", type=int, default=1, help="the search was tuned with 0")
+    parser.add_argument("--speed", action="store_true")
     options = parser.parse_args()
+    if options.speed:
+        sizes = (5_000, 1), (5_000, 20), (1_000_000, 1)
+        publish("strategies_speed", pd.DataFrame(search_cost(*own) for own in sizes))
+        return
     every, rows = list(splits(options.data, options.seed)), []
     for split in every:
         rows += [
