@@ -194,7 +194,8 @@ def _rests_on(advice: Advice, words: Words) -> Iterator[str]:
         if not advice.distrust:
             yield f"We expect {percent(*ends(own, 'swap_in_bad_rate'))} to {words.bad}."
     if not np.isnan(own["trial_bad_rate"]):
-        yield f"Going by the trial alone, {percent(*ends(own, 'trial_bad_rate'))} {words.bad}."
+        tried = percent(*ends(own, "trial_bad_rate"))
+        yield f"By the trial alone it is {tried}, among those that it could draw."
     if own["referred"]:
         yield "Referred cases are taken to be decided as they were in the log."
     yield from _distrust(advice)
