@@ -13,6 +13,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from selective_eval.core.messages import InputError
+from selective_eval.evaluate.asking import all_answers
 from selective_eval.evaluate.outputs import findings_of, predictive_table
 from selective_eval.evaluate.result import Evaluation, assessment_of
 from selective_eval.ope.result import OpeResult, ope_findings
@@ -144,7 +145,7 @@ def swaps(evaluation: Evaluation, policy: str | None = None, *, ax: Ax = None) -
     >>> import selective_eval as se
     >>> se.plots.swaps(se.demo(progress=False)).savefig("swaps.png")
     """
-    return answers.swaps(_findings(evaluation, answered=True), policy, ax=ax)
+    return answers.swaps(_findings(evaluation, "swaps"), policy, ax=ax)
 
 
 def profit(evaluation: Evaluation, policy: str | None = None, *, ax: Ax = None) -> Figure:
@@ -158,7 +159,7 @@ def profit(evaluation: Evaluation, policy: str | None = None, *, ax: Ax = None) 
     >>> result = se.evaluate(table, **roles, gain=1, loss=2, methods="kernel", progress=False)
     >>> se.plots.profit(result).savefig("profit.png")
     """
-    return answers.profit(_findings(evaluation, answered=True), policy, ax=ax)
+    return answers.profit(_findings(evaluation, "profit"), policy, ax=ax)
 
 
 def calibration(evaluation: Evaluation, policy: str | None = None, *, ax: Ax = None) -> Figure:
@@ -169,7 +170,7 @@ def calibration(evaluation: Evaluation, policy: str | None = None, *, ax: Ax = N
     >>> import selective_eval as se
     >>> se.plots.calibration(se.demo(progress=False)).savefig("calibration.png")
     """
-    return answers.calibration(_findings(evaluation, answered=True), policy, ax=ax)
+    return answers.calibration(_findings(evaluation, "calibration"), policy, ax=ax)
 
 
 def fairness(
@@ -185,7 +186,7 @@ def fairness(
     >>> result = se.evaluate(table, **roles, groups="sex", methods="kernel", progress=False)
     >>> se.plots.fairness(result).savefig("fairness.png")
     """
-    return answers.fairness(_findings(evaluation, answered=True), policy, group=group, ax=ax)
+    return answers.fairness(_findings(evaluation, "fairness"), policy, group=group, ax=ax)
 
 
 def caseloads(evaluation: Evaluation, policy: str | None = None, *, ax: Ax = None) -> Figure:
@@ -196,7 +197,7 @@ def caseloads(evaluation: Evaluation, policy: str | None = None, *, ax: Ax = Non
     >>> import selective_eval as se
     >>> se.plots.caseloads(se.demo(progress=False)).savefig("caseloads.png")
     """
-    return answers.caseloads(_findings(evaluation, answered=True), policy, ax=ax)
+    return answers.caseloads(_findings(evaluation, "caseloads"), policy, ax=ax)
 
 
 def skill(evaluation: Evaluation, *, ax: Ax = None) -> Figure:
@@ -207,7 +208,7 @@ def skill(evaluation: Evaluation, *, ax: Ax = None) -> Figure:
     >>> import selective_eval as se
     >>> se.plots.skill(se.demo(progress=False)).savefig("skill.png")
     """
-    return people.skill(_findings(evaluation, answered=True), ax=ax)
+    return people.skill(_findings(evaluation, "skill"), ax=ax)
 
 
 def ages(evaluation: Evaluation, *, ax: Ax = None) -> Figure:
@@ -235,7 +236,7 @@ def periods(evaluation: Evaluation, policy: str | None = None, *, ax: Ax = None)
     >>> result = se.evaluate(table, **roles, methods="kernel", progress=False)
     >>> se.plots.periods(result).savefig("periods.png")
     """
-    return timing.periods(_findings(evaluation, answered=True), policy, ax=ax)
+    return timing.periods(_findings(evaluation, "periods"), policy, ax=ax)
 
 
 def effects(
@@ -363,5 +364,8 @@ def ope_outcomes(result: OpeResult, *, ax: Ax = None) -> Figure:
     return ope_charts.outcomes(ope_findings(result), ax=ax)
 
 
-def _findings(evaluation: Evaluation, answered: bool = False, advised: bool = False) -> Findings:
-    return findings_of(assessment_of(evaluation), answered=answered, advised=advised)
+def _findings(evaluation: Evaluation, question: str = "", advised: bool = False) -> Findings:
+    found = assessment_of(evaluation)
+    return findings_of(
+        found, answers=all_answers(found, question) if question else None, advised=advised
+    )

@@ -74,15 +74,30 @@ def as_sound(found: Assessment, fit: OutcomeModel, cases: pd.DataFrame) -> pd.Da
     return why.applied_to(cases)
 
 
+def all_answers(found: Assessment, only: str | None = None) -> Answers:
+    """Answer every question that the settings allow, or at least those of ``only`` one name."""
+    known = _known_answers(found)
+    if None not in known and only not in known:
+        known[only] = _answers(found, only)
+    return known.get(None) or known[only]
+
+
 @once_per_argument
-def all_answers(found: Assessment) -> Answers:
-    """Answer every question that the settings allow, streaming each fit once."""
+def _known_answers(found: Assessment) -> dict[str | None, Answers]:
+    return {}
+
+
+def _answers(found: Assessment, only: str | None) -> Answers:
+    """Stream each fit once."""
     fitted = found.fitted
-    if not fitted.fits:
+    questions = (
+        [q for q in standard_questions(found) if only in (None, q.name)] if fitted.fits else []
+    )
+    if not questions:
         return Answers(pd.DataFrame(columns=ANSWER_COLUMNS))
     fit, target = fitted.imputer(None), fitted.study.analysis.target_bad_rate
     overall, swept, cutoffs, bias = [], [], [], ""
-    for own, by_sweep in _with_sweep(found, standard_questions(found), None):
+    for own, by_sweep in _with_sweep(found, questions, None):
         name = own.question.name
         overall.append(_tabulated(found, own, False).assign(question=name))
         if by_sweep:

@@ -32,6 +32,7 @@ from selective_eval.outcomes.stages import Stages
 from selective_eval.parallel.context import one_blas_thread
 from selective_eval.questions.accuracy import predictive_check
 from selective_eval.questions.export import imputed_cases, weighted_cases
+from selective_eval.questions.question import Answers
 from selective_eval.report.advice import advice_text
 from selective_eval.report.findings import Findings, for_new_cases
 from selective_eval.report.words import Words
@@ -72,7 +73,7 @@ def report_page(found: Assessment) -> str:
     # matplotlib is slow to import, and a result that is only loaded has no need of it.
     from selective_eval.report.evaluation import evaluation_page
 
-    findings = findings_of(found, answered=True, advised=True)
+    findings = findings_of(found, answers=all_answers(found), advised=True)
     if findings.model in MODELS:
         findings = replace(findings, predictive=predictive_table(found, findings.model))
     return evaluation_page(findings)
@@ -85,7 +86,9 @@ def recommendation_of(found: Assessment) -> Recommendation:
     return Recommendation(advice, study, advice_text(advice, study.log, words))
 
 
-def findings_of(found: Assessment, *, answered: bool = False, advised: bool = False) -> Findings:
+def findings_of(
+    found: Assessment, *, answers: Answers | None = None, advised: bool = False
+) -> Findings:
     """Hand over what pages and charts show. Answers and advice take time, so must be asked for."""
     fitted, study, plan = found.fitted, found.fitted.study, found.fitted.plan
     return Findings(
@@ -125,7 +128,7 @@ def findings_of(found: Assessment, *, answered: bool = False, advised: bool = Fa
         assignment_holds=assignment_holds(fitted),
         group_fits=list(fitted.group_fits),
         by_age=_by_age(study.log),
-        answers=all_answers(found) if answered else None,
+        answers=answers,
         advice=advice_of(found) if advised else None,
     )
 

@@ -31,6 +31,8 @@ def off_policy():
 
 
 def drawn(name, **options):
+    if name == "trial":
+        return plots.trial(undecided().plan_trial(undecided().log.cases, cases=100), **options)
     world = {"evidence": undecided, "ages": whole_book, "periods": whole_book}.get(name, judged)
     return getattr(plots, name)(off_policy() if name.startswith("ope_") else world(), **options)
 
@@ -56,6 +58,17 @@ def test_each_chart_is_a_figure_that_pyplot_never_sees_or_goes_on_the_users_axes
         assert panel.get_xlabel() == twin.get_xlabel()
     assert sum(panel.get_legend() is not None for panel in given) == len(figure.legends)
     assert (plt.get_fignums(), dict(plt.rcParams)) == before
+
+
+@pytest.mark.parametrize("name", ["swaps", "profit", "calibration", "fairness", "skill"])
+def test_a_chart_is_the_same_before_and_after_the_other_questions_are_answered(name, tmp_path):
+    judged().save(tmp_path / "evaluation.nc")
+    fresh = se.load(tmp_path / "evaluation.nc")
+    before = getattr(plots, name)(fresh)
+    fresh.answers()
+    after = getattr(plots, name)(fresh)
+    for one, twin in zip(before.axes, after.axes, strict=True):
+        np.testing.assert_equal(*([x.get_xydata() for x in axes.lines] for axes in (one, twin)))
 
 
 def test_axes_may_be_a_grid_or_lie_in_a_subfigure():
