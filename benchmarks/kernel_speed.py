@@ -45,5 +45,5 @@ def in_own_process(*job):
 
 if __name__ == "__main__":
     sizes = [int(size) for size in sys.argv[1:]]
-    jobs = [*product(sizes or [10_000, 100_000], WORLDS), *([] if sizes else [(1_000_000, "B")])]
+    jobs = list(product(sizes or [10_000, 100_000], WORLDS))
     publish("kernel_speed", resumable("kernel_speed", jobs, in_own_process))
