@@ -39,16 +39,18 @@ _BATCH = 40
 
 
 def run_one(world: World, part: str) -> pd.DataFrame:
-    """Run the headline with the methods that need no sampling, or the other models."""
+    """Run the headline and the baselines, the other models, or the headline at full length."""
     log = se.DecisionLog(world.table, **world.roles)
     plan = make_plan(stages_for_checks(log, {}), Analysis())
     headline = plan.headline
     methods = {
         "headline": [headline, *(name for name in USUAL_METHODS if not METHODS[name].imputes)],
         "others": [name for name in plan.methods if METHODS[name].imputes and name != headline],
+        "defaults": [headline],
     }[part]
+    sampler = {} if part == "defaults" else SAMPLER
     result = se.evaluate(
-        log, scores="score", rates=RATES, methods=methods, sampler=SAMPLER, progress=False
+        log, scores="score", rates=RATES, methods=methods, sampler=sampler, progress=False
     )
     truth = true_rates(world, RATES)
     curve = result.curve[["method", "acceptance_rate", "failure_rate", "lower", "upper"]]
