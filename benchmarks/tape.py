@@ -19,7 +19,7 @@ from selective_eval import DecisionLog, simulate_log
 from selective_eval.cfbi.data import ModelData
 from selective_eval.cfbi.model import Request
 from selective_eval.cfbi.sampling.builder import build_model
-from selective_eval.cfbi.sampling.chains import DEPTH_WHEN_ROUND, Chain, nuts
+from selective_eval.cfbi.sampling.chains import WHITENED_DEPTH, Chain, nuts
 from selective_eval.cfbi.sampling.machine_code import load_or_compile
 from selective_eval.cfbi.sampling.problem import Problem
 from selective_eval.cfbi.sampling.settings import Sampler
@@ -70,7 +70,7 @@ def measured(engine, name: str, deciders: int) -> dict[str, float]:
     density, size = engine(Request(model, model.priors), data)
     start, problem = np.zeros(size), SimpleNamespace(density=lambda: density)
     unchanged = Whitening.diagonal(start, np.arange(size), np.ones(size))
-    nuts(Chain(problem, unchanged, SHORTEST, start, DEPTH_WHEN_ROUND, (0,)))
+    nuts(Chain(problem, unchanged, SHORTEST, start, WHITENED_DEPTH, (0,)))
     waited, position = cpu_seconds() - began, np.random.default_rng(0).normal(0, 0.3, size)
     timer = timeit.Timer(lambda: density(position), timer=time.process_time)
     value, gradient = density(position)

@@ -17,8 +17,8 @@ SHARED_LEVEL = "shared_level"
 def as_contrasts(model: Model, log: DecisionLog, posterior: xr.Dataset) -> xr.Dataset:
     """Measure each level of a category from the average case, and move the rest to the intercepts.
 
-    Only the prior says how a constant is split between them, and its doubt would show in every
-    level and every decider. No prediction changes.
+    Only the prior says how a constant is split between them, and its uncertainty would show in
+    every level and every decider. No prediction changes.
     """
     if not log.encoding.categories:
         return posterior

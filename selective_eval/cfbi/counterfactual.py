@@ -30,7 +30,7 @@ class Facts:
     refused
         +1 for a refused case, and -1 for an accepted one.
     evidence
-        By draw and case, the log of the ratio by which all else that is known favours failure:
+        By draw and case, the log likelihood ratio for failure of all else that is known. It is
         infinite for an observed outcome, and finite for a censored one or a proxy.
     """
 
@@ -111,7 +111,7 @@ def _log_likelihood(draw: Draw, refused: Ints, evidence: Floats, z: Floats) -> F
 
 
 def _with_evidence(chances: Floats, evidence: Floats) -> tuple[Floats, Floats]:
-    """In proportion to the chances of the evidence with a failure, and with a success."""
+    """P(failure and the evidence) and P(success and the evidence), up to a common factor."""
     return chances.clip(1e-300) * expit(evidence), (1 - chances).clip(1e-300) * expit(-evidence)
 
 

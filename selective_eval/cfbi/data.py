@@ -19,7 +19,7 @@ from selective_eval.parallel.tasks import fingerprint
 
 @dataclass(frozen=True, eq=False)
 class ModelData:
-    """Distinct cases sorted by state and decider, each with the weight of all its twins.
+    """Distinct cases sorted by state and decider, each with the weight of all its duplicates.
 
     A censored case has two rows: its share of a known outcome, and the rest with none.
 
@@ -28,7 +28,7 @@ class ModelData:
     runs
         One row for each state that occurs: its first case, its end, and its two signs.
     refusal_information, failure_information
-        Roughly what each row tells about its linear predictor, on the probit scale. They guide
+        Each row's rough Fisher information about its linear predictor, in probits. They guide
         the sampler's coordinates and never change the posterior.
     term_means, labelled_rate, tried_cases
         Each term's mean, the failure rate of the known outcomes, and how many refused cases have
@@ -99,7 +99,7 @@ class ModelData:
 
     @property
     def decider_information(self) -> Floats:
-        """Roughly what each caseload tells about its decider's intercept."""
+        """Each caseload's rough Fisher information about its decider's intercept."""
         return np.bincount(self.decider, self.refusal_information, len(self.deciders)).astype(float)
 
     @property

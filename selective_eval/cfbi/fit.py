@@ -28,7 +28,7 @@ class SignalFit:
     diagnostics
         R-hat, ESS and divergences, for each run of the sampler.
     approximation
-        How it fell short of sampling the whole log, if it did.
+        The approximation that was used, such as a subsample. Empty if there was none.
     """
 
     request: Request

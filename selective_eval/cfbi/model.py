@@ -47,10 +47,10 @@ class Model:
     failure_given_z
         ``(draw, z, refused)`` to the probability of failing if accepted.
     failure_if_refused, beyond_likelihood
-        For a model that says more of the refused than its likelihood does: a draw to their
-        probability of failing, and the posterior variables that it needs.
+        For a model that shifts the refused cases' risk outside its likelihood: a function from a
+        draw to their probability of failing, and the posterior variables that it needs.
     new_deciders
-        The posterior and a source of standard normal noise, to unseen deciders' parameters.
+        ``(posterior, noise)`` to unseen deciders' parameters. ``noise()`` is standard normal.
     refusal_intercepts
         The variables that must rise if a constant is taken out of the refusal's slopes.
     about_several_deciders
@@ -58,13 +58,15 @@ class Model:
     splines
         Whether it uses the encoding's splines.
     held_at_first
-        Variables that take its posterior far from normal. The first climb leaves them alone, and a
-        pilot run, and not the mode, then guides the sampler.
-    curved
-        Variables that a large log leaves on a curved ridge, which the sampler then follows.
-    listing_unit, with_free_variables
-        For its plain twin: the size of a probit in that one's slopes, and a posterior to the same
-        with every variable that is free there.
+        Variables that make its posterior far from normal. The first search for the mode holds them
+        fixed, and the sampler's coordinates come from a pilot run and not from the mode.
+    nonlinear
+        Variables that depend nonlinearly on each other in the posterior of a large log. The
+        sampler's coordinates then get a quadratic correction (``sampling/bending.py``).
+    listing_unit
+        One probit, in the units of the slopes of its plain PyMC twin.
+    with_free_variables
+        Adds to a posterior every variable that is free in that twin.
     """
 
     name: str
@@ -82,7 +84,7 @@ class Model:
     about_several_deciders: tuple[str, ...] = ()
     splines: bool = True
     held_at_first: tuple[str, ...] = ()
-    curved: tuple[str, ...] = ()
+    nonlinear: tuple[str, ...] = ()
     listing_unit: float = 1.0
     with_free_variables: Callable[[xr.Dataset], xr.Dataset] = xr.Dataset.copy
 
@@ -97,7 +99,7 @@ class Request:
         Correlations to assume. It is then fitted at each, and the posterior has a dimension for
         them.
     approximate
-        Whether a subsample stands in for the log.
+        Whether it is fitted to a weighted subsample of the log.
     for_comparison
         Whether it is only shown beside the headline, and so needs fewer draws.
     """
@@ -175,10 +177,10 @@ def likelihood_module(name: str) -> ModuleType:
     return import_module(f"selective_eval.cfbi.likelihoods.{name}")
 
 
-def draw_from_grid(nodes: Floats, log_heights: Floats, evidence: Evidence, rng: Rng) -> Floats:
+def draw_from_grid(nodes: Floats, log_density: Floats, evidence: Evidence, rng: Rng) -> Floats:
     """Draw one node for each case. The first axis of both arrays runs along the grid."""
-    heights = log_heights + evidence(nodes) if evidence else log_heights
-    masses = np.exp(heights - heights.max(axis=0)).cumsum(axis=0)
+    log_posterior = log_density + evidence(nodes) if evidence else log_density
+    masses = np.exp(log_posterior - log_posterior.max(axis=0)).cumsum(axis=0)
     chosen = (masses < masses[-1] * rng.random(masses.shape[1])).sum(axis=0)
     return np.take_along_axis(nodes, chosen[None], axis=0)[0]
 

@@ -24,7 +24,7 @@ _DRAWS = ("chain", "draw")
 _NOT_PARAMETERS = ("failure_rate", "bad_rate", CHANCES)
 _FEWEST_DRAWS, _DRAWS_TO_TEST = 4, 40
 # Counts must be off both beyond chance and by this share of the cases, to show another log.
-_MISFIT_ALARM_RATE, _TELLING_MISFIT = 1e-4, 0.02
+_MISFIT_ALARM_RATE, _MIN_MISFIT = 1e-4, 0.02
 _REMEDY = "Sample the model that fit.model() gives for this evaluation, and pass the same terms."
 
 
@@ -35,9 +35,11 @@ class Trace:
     Attributes
     ----------
     digest
-        That of the log on which it was sampled, if it says.
-    chances, is_plain
-        Any draws of the cases' chances of failing, and whether they are all that can be trusted.
+        A hash of the log on which it was sampled, if the trace records one.
+    chances
+        Any draws of the cases' chances of failing.
+    is_plain
+        Whether the user may have changed the equations, so that only ``chances`` can be used.
     """
 
     posterior: xr.Dataset
@@ -159,8 +161,11 @@ def _aligned(model: Model, log: DecisionLog, posterior: xr.Dataset) -> xr.Datase
         raise InputError(
             f"The posterior lacks {quoted(absent)}, which {model.name} needs. {_REMEDY}"
         )
-    for name in (name for name in needed if not np.isfinite(posterior[name]).all()):
-        raise InputError(f"The posterior of {name!r} has values that are not finite. Sample again.")
+    for name in needed:
+        if not np.isfinite(posterior[name]).all():
+            raise InputError(
+                f"The posterior of {name!r} has values that are not finite. Sample again."
+            )
     for dim, wanted in {"decider": log.deciders, "term": terms}.items():
         found = [str(label) for label in posterior[dim].values] if dim in posterior.dims else []
         if extra := sorted(set(found) - set(wanted)):
@@ -208,7 +213,7 @@ def _require_like_the_log(fit: SignalFit) -> None:
         variance = np.bincount(group, mass**2 * chance * (1 - chance))
         misfit = abs(surplus).sum() / mass.sum()
         p_value = chdtrc(len(surplus), ratio(surplus**2, variance).sum())
-        if p_value < _MISFIT_ALARM_RATE and misfit > _TELLING_MISFIT:
+        if p_value < _MISFIT_ALARM_RATE and misfit > _MIN_MISFIT:
             raise InputError(
                 f"The posterior misses this log's {name} by {100 * misfit:.0f} points, so it "
                 f"seems to come from another log. {_REMEDY}"

@@ -101,7 +101,7 @@ class Prior:
 class Priors(Mapping[str, Prior]):
     """A model's priors, by the name of the quantity that each is on.
 
-    Those of a model that is fitted in closed form must ``keep_families``.
+    With ``keep_families``, as for a model fitted in closed form, an override must keep its family.
     """
 
     entries: tuple[tuple[str, Prior], ...]

@@ -8,7 +8,7 @@ from scipy.optimize import approx_fprime
 
 from selective_eval import DecisionLog, simulate_log
 from selective_eval.cfbi.sampling.axes import principal_axes
-from selective_eval.cfbi.sampling.bending import Bend
+from selective_eval.cfbi.sampling.bending import QuadraticMap
 from selective_eval.log.derived import full_design
 
 SIZE = 5
@@ -23,7 +23,7 @@ def banana(y):
 
 
 def test_a_bend_finds_the_curve_of_a_banana():
-    curves = Bend.of(banana, SIZE, 2).curves
+    curves = QuadraticMap.of(banana, SIZE, 2).curves
     np.testing.assert_allclose(curves[2], [[1.6, -0.5], [-0.5, 0]], atol=1e-12)
     assert not curves[3:].any()
 
@@ -36,7 +36,7 @@ def test_any_bend_keeps_volumes_and_has_the_right_gradient(seed, directions):
     def wavy(y):
         return np.sin(mixing @ y + 1).sum(), np.cos(mixing @ y + 1) @ mixing
 
-    bend = Bend.of(wavy, SIZE, directions)
+    bend = QuadraticMap.of(wavy, SIZE, directions)
     jacobian = approx_fprime(y, lambda y: bend.applied(y[None])[0])
     assert np.linalg.det(jacobian) == pytest.approx(1, abs=1e-5)
     (value, gradient), (bent_value, bent_gradient) = (
@@ -68,5 +68,5 @@ def test_a_bend_is_dropped_where_rough_coordinates_would_make_it_overshoot(preci
         pull = precision * (y[1] - y[0] ** 2 / 2)
         return -(y[0] ** 2 + pull**2 / precision) / 2, np.array([y[0] * (pull - 1), -pull])
 
-    moved = Bend.of(ridge, 2, 1).if_it_helps(ridge).applied(np.array([[2.0, 0.0]]))
+    moved = QuadraticMap.of(ridge, 2, 1).if_it_helps(ridge).applied(np.array([[2.0, 0.0]]))
     np.testing.assert_allclose(moved, [[2, 2 * is_bent]], atol=1e-9)

@@ -44,12 +44,12 @@ def total_over_cases(
             if failed:
                 _add_terms(work[B], failure_slope, numbers, levels, start, stop)
             block(work, who, weight, refused, failed, shape, rule, d_shape)
-            total += _weigh(work[VALUE], weight)
-            _weigh(work[D_A], weight)
+            total += _apply_weights(work[VALUE], weight)
+            _apply_weights(work[D_A], weight)
             add_by_position(d_refusal_intercept, who, work[D_A])
             _add_gradients(d_refusal_slope, work[D_A], numbers, levels, start, stop)
             if failed:
-                d_failure_intercept[0] += _weigh(work[D_B], weight)
+                d_failure_intercept[0] += _apply_weights(work[D_B], weight)
                 _add_gradients(d_failure_slope, work[D_B], numbers, levels, start, stop)
     return (
         total,
@@ -119,8 +119,13 @@ def _add_gradients(
         w, x, y, z = _four_terms(numbers, t, start, stop)
         dw = dx = dy = dz = 0.0
         for i in range(len(w)):
-            pull = by_case[i]
-            dw, dx, dy, dz = dw + pull * w[i], dx + pull * x[i], dy + pull * y[i], dz + pull * z[i]
+            d_case = by_case[i]
+            dw, dx, dy, dz = (
+                dw + d_case * w[i],
+                dx + d_case * x[i],
+                dy + d_case * y[i],
+                dz + d_case * z[i],
+            )
         for k, total in enumerate((dw, dx, dy, dz)):
             gradients[t + k] += total
     for term in range(in_fours, len(numbers)):
@@ -130,9 +135,9 @@ def _add_gradients(
         gradients[term] += total
     # Case by case, neighbouring writes go to different columns and need not wait for each other.
     for i in range(stop - start if len(levels) else 0):
-        pull, case = by_case[i], np.uint64(start + i)
+        d_case, case = by_case[i], np.uint64(start + i)
         for column in range(len(levels)):
-            gradients[np.uint64(levels[column, case])] += pull
+            gradients[np.uint64(levels[column, case])] += d_case
 
 
 @compiled
@@ -148,7 +153,7 @@ def add_by_position(totals: Floats, positions: Ints, values: Floats) -> None:
 
 
 @compiled
-def _weigh(values: Floats, weights: Floats) -> float:
+def _apply_weights(values: Floats, weights: Floats) -> float:
     """Multiply by the weights in place, and return the sum."""
     total = 0.0
     for i in range(len(weights)):

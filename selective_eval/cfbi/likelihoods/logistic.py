@@ -1,7 +1,8 @@
 """The likelihood of ``cfbi``, with Z integrated out. Its shape is the two loadings on Z.
 
 The trapezoid rule is very accurate for smooth integrands if its step follows the steepest of them.
-As s(a + g z) = 1 / (1 + exp(-a) exp(-g z)), the loop over nodes needs no exponential.
+With g and h the loadings of refusal and failure, logistic(a + g z) = 1 / (1 + exp(-a) exp(-g z)).
+So the loop over nodes needs no exponential.
 """
 
 import math
@@ -14,9 +15,9 @@ from selective_eval.cfbi.likelihoods.blocks import D_A, D_B, SPARE, VALUE, A, B
 from selective_eval.cfbi.likelihoods.compiling import compiled, scalar
 from selective_eval.core import Floats, Ints
 
-_REACH = 5.8
+_HALF_WIDTH = 5.8
 # A case less likely than this may have its mass beyond the shared grid, and gets its own.
-_FAR = 1e-4
+_TAIL_CHANCE = 1e-4
 # Within these limits, no product of exponentials overflows.
 _LARGEST_PREDICTOR, _LARGEST_SHIFT = 100.0, 150.0
 # The priors give no mass to speak of beyond this, and the grid would grow without end.
@@ -34,7 +35,7 @@ def _step(refusal_loading: float, failure_loading: float) -> float:
 def _prepare(shape: Floats) -> Floats:
     """Tabulate each node, its weight, and exp(-loading z) for both loadings."""
     step = _step(shape[0], shape[1])
-    half = int(_REACH / step + 0.5) if step > 0 else 0
+    half = int(_HALF_WIDTH / step + 0.5) if step > 0 else 0
     rule = np.empty((4, 2 * half + 1))
     for n in range(2 * half + 1):
         z = (n - half) * step
@@ -72,8 +73,12 @@ def _block(
         d_b[i] *= failed * inverse
         d_h[i] *= failed * inverse
     for i in range(count):
-        if not (chance[i] > _FAR and max(abs(a[i]), abs(failed * b[i])) < _LARGEST_PREDICTOR):
-            value[i], d_a[i], d_b[i], d_g[i], d_h[i] = _far_case(a[i], b[i], refused, failed, shape)
+        if not (
+            chance[i] > _TAIL_CHANCE and max(abs(a[i]), abs(failed * b[i])) < _LARGEST_PREDICTOR
+        ):
+            value[i], d_a[i], d_b[i], d_g[i], d_h[i] = _tail_case(
+                a[i], b[i], refused, failed, shape
+            )
     total_g = total_h = 0.0
     for i in range(count):
         total_g += weight[i] * d_g[i]
@@ -94,10 +99,10 @@ def _sum_decision(work: Floats, count: int, refused: float, rule: Floats) -> Non
         for i in range(count):
             against = odds_a[i] * shift_a
             decided = 1 / (1 + against)
-            pull = weight * decided * (1 - decided)
+            slope = weight * decided * (1 - decided)
             chance[i] += weight * decided
-            d_a[i] += pull
-            d_g[i] += pull * z
+            d_a[i] += slope
+            d_g[i] += slope * z
 
 
 @compiled
@@ -118,12 +123,12 @@ def _sum_both(work: Floats, count: int, refused: float, failed: float, rule: Flo
             over_a, over_b = 1 + odds_a[i] * shift_a, 1 + odds_b[i] * shift_b
             both = 1 / (over_a * over_b)
             mass = weight * both
-            pull_a, pull_b = mass * (1 - over_b * both), mass * (1 - over_a * both)
+            slope_a, slope_b = mass * (1 - over_b * both), mass * (1 - over_a * both)
             chance[i] += mass
-            d_a[i] += pull_a
-            d_b[i] += pull_b
-            d_g[i] += pull_a * z
-            d_h[i] += pull_b * z
+            d_a[i] += slope_a
+            d_b[i] += slope_b
+            d_g[i] += slope_a * z
+            d_h[i] += slope_b * z
 
 
 @scalar
@@ -133,7 +138,7 @@ def _log_logistic_and_slope(x: float) -> tuple[float, float]:
 
 
 @compiled
-def _far_case(
+def _tail_case(
     a: float, b: float, refused: float, failed: float, shape: Floats
 ) -> tuple[float, float, float, float, float]:
     """Integrate in logarithms, outwards from the peak of this case's own integrand."""
@@ -144,21 +149,21 @@ def _far_case(
         z = (low + high) / 2
         rise = g * _log_logistic_and_slope(a + g * z)[1] + h * _log_logistic_and_slope(b + h * z)[1]
         low, high = (z, high) if rise > z else (low, z)
-    top = mass = d_a = d_b = d_g = d_h = 0.0
-    for way in (1, -1):
-        for n in range(way < 0, int(2 * _REACH / step) if step > 0 else 0):
-            z = low + way * n * step
-            log_a, pull_a = _log_logistic_and_slope(a + g * z)
-            log_b, pull_b = _log_logistic_and_slope(b + h * z) if failed else (0.0, 0.0)
-            height = log_a + log_b - z * z / 2
-            top = height if n == 0 else top
-            if height < top - 18:
+    log_peak = mass = d_a = d_b = d_g = d_h = 0.0
+    for direction in (1, -1):
+        for n in range(direction < 0, int(2 * _HALF_WIDTH / step) if step > 0 else 0):
+            z = low + direction * n * step
+            log_a, slope_a = _log_logistic_and_slope(a + g * z)
+            log_b, slope_b = _log_logistic_and_slope(b + h * z) if failed else (0.0, 0.0)
+            log_integrand = log_a + log_b - z * z / 2
+            log_peak = log_integrand if n == 0 else log_peak
+            if log_integrand < log_peak - 18:
                 break
-            share = math.exp(height - top)
+            share = math.exp(log_integrand - log_peak)
             mass += share
-            d_a, d_g = d_a + share * pull_a, d_g + share * pull_a * z
-            d_b, d_h = d_b + share * pull_b, d_h + share * pull_b * z
-    value = top + math.log(mass * step / special.ROOT_2PI)
+            d_a, d_g = d_a + share * slope_a, d_g + share * slope_a * z
+            d_b, d_h = d_b + share * slope_b, d_h + share * slope_b * z
+    value = log_peak + math.log(mass * step / special.ROOT_2PI)
     return (
         value,
         refused * d_a / mass,

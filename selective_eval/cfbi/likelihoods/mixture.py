@@ -1,8 +1,9 @@
 """The likelihood of ``cfbi-flexible``, in which each case belongs to one of a few hidden classes.
 
 Class k has share w_k. In it a case is refused with probability s(skill_j (a + u_k)), and fails
-with probability floor + (1 - floor) s(b + v_k). The shape is u, v and w, then the floor, then each
-decider's skill. The loops over classes run in the precision of their scratch table.
+with probability floor + (1 - floor) s(b + v_k). Here s is the logistic function. The shape is u, v
+and w, then the floor, then each decider's skill. The loops over classes run in the precision of
+their scratch table.
 """
 
 from typing import Any
@@ -18,10 +19,10 @@ CLASSES = 16
 _U, _V, _W, _FLOOR = (n * CLASSES for n in range(4))
 _SKILL = _FLOOR + 1
 # The rows of the classes' scratch table.
-_A, _ODDS_B, _SHARPNESS, _CHANCE, _SCALED, _BY_A, _BY_B, _BY_SKILL, _DECIDED = range(9)
-_ENDED = _DECIDED + CLASSES
-_TABLE = _ENDED + CLASSES, blocks.BLOCK + 16
-# A case's weight over its chance. Beyond this, single precision's cap on the odds could be felt.
+_A, _ODDS_B, _SIGNED_SKILL, _CHANCE, _SCALED, _BY_A, _BY_B, _BY_SKILL, _P_DECISION = range(9)
+_P_OUTCOME = _P_DECISION + CLASSES
+_TABLE = _P_OUTCOME + CLASSES, blocks.BLOCK + 16
+# The most that a case's weight / likelihood may be before single precision's cap on odds matters.
 _MOST_SCALED = 1e8
 
 
@@ -48,9 +49,14 @@ def _values(
 ) -> None:
     """A block without its derivatives."""
     a, b, value, count = work[A], work[B], work[VALUE], len(weight)
-    own_a, odds_b, chance, sharpness = table[_A], table[_ODDS_B], table[_CHANCE], table[_SHARPNESS]
+    own_a, odds_b, chance, signed_skill = (
+        table[_A],
+        table[_ODDS_B],
+        table[_CHANCE],
+        table[_SIGNED_SKILL],
+    )
     for i in range(count):
-        sharpness[i] = refused * shape[np.uint64(_SKILL + decider[i])]
+        signed_skill[i] = refused * shape[np.uint64(_SKILL + decider[i])]
     for i in range(count):
         own_a[i], odds_b[i], chance[i] = a[i], special.odds(table.dtype.type(-failed * b[i])), 0
     _class_probabilities(table, count, failed, shape)
@@ -71,7 +77,7 @@ def _block(
 ) -> None:
     _values(work, decider, weight, refused, failed, shape, table, d_shape)
     a, d_a, d_b, d_skill, count = work[A], work[D_A], work[D_B], work[SPARE], len(weight)
-    chance, sharpness, scaled = table[_CHANCE], table[_SHARPNESS], table[_SCALED]
+    chance, signed_skill, scaled = table[_CHANCE], table[_SIGNED_SKILL], table[_SCALED]
     by_a, by_b, by_skill = table[_BY_A], table[_BY_B], table[_BY_SKILL]
     for i in range(count):
         scaled[i] = weight[i] / chance[i]
@@ -81,7 +87,7 @@ def _block(
     for i in range(count):
         d_skill[i] = refused * scaled[i] * (by_skill[i] + a[i] * by_a[i])
     for i in range(count):
-        d_a[i], d_b[i] = sharpness[i] * by_a[i] / chance[i], failed * (by_b[i] / chance[i])
+        d_a[i], d_b[i] = signed_skill[i] * by_a[i] / chance[i], failed * (by_b[i] / chance[i])
     blocks.add_by_position(d_shape[_SKILL:], decider, d_skill)
     if table.itemsize == 4 and _needs_double(work[B, :count], scaled, failed, shape):
         work[VALUE, 0] = np.nan
@@ -100,22 +106,27 @@ def _needs_double(b: Floats, scaled: Floats, failed: float, shape: Floats) -> bo
 @compiled
 def _class_probabilities(table: Floats, count: int, failed: float, shape: Floats) -> None:
     """Fill in the chance of the decision and of the outcome in each class, and their mixture."""
-    a, odds_b, chance, sharpness = table[_A], table[_ODDS_B], table[_CHANCE], table[_SHARPNESS]
+    a, odds_b, chance, signed_skill = (
+        table[_A],
+        table[_ODDS_B],
+        table[_CHANCE],
+        table[_SIGNED_SKILL],
+    )
     real = table.dtype.type
-    one, luck, rest = real(1), real(shape[_FLOOR] * (failed > 0)), real(1 - shape[_FLOOR])
+    one, floor, rest = real(1), real(shape[_FLOOR] * (failed > 0)), real(1 - shape[_FLOOR])
     for k in range(CLASSES):
-        decided, ended = table[_DECIDED + k], table[_ENDED + k]
+        p_decision, p_outcome = table[_P_DECISION + k], table[_P_OUTCOME + k]
         u, share = real(shape[_U + k]), real(shape[_W + k])
         if failed:
             shift_b = special.odds(real(-failed * shape[_V + k]))
             for i in range(count):
-                decided[i] = one / (one + special.odds(-sharpness[i] * (a[i] + u)))
-                ended[i] = one / (one + odds_b[i] * shift_b)
-                chance[i] += share * decided[i] * (luck + rest * ended[i])
+                p_decision[i] = one / (one + special.odds(-signed_skill[i] * (a[i] + u)))
+                p_outcome[i] = one / (one + odds_b[i] * shift_b)
+                chance[i] += share * p_decision[i] * (floor + rest * p_outcome[i])
         else:
             for i in range(count):
-                decided[i] = one / (one + special.odds(-sharpness[i] * (a[i] + u)))
-                chance[i] += share * decided[i]
+                p_decision[i] = one / (one + special.odds(-signed_skill[i] * (a[i] + u)))
+                chance[i] += share * p_decision[i]
 
 
 @compiled
@@ -123,25 +134,25 @@ def _class_gradients(
     table: Floats, count: int, failed: float, shape: Floats, d_shape: Floats
 ) -> None:
     by_a, by_b, by_skill = table[_BY_A], table[_BY_B], table[_BY_SKILL]
-    sharpness, scaled, real = table[_SHARPNESS], table[_SCALED], table.dtype.type
-    one, if_lucky, rest = real(1), real(failed > 0), real(1 - shape[_FLOOR])
-    luck = if_lucky * real(shape[_FLOOR])
+    signed_skill, scaled, real = table[_SIGNED_SKILL], table[_SCALED], table.dtype.type
+    one, is_failure, rest = real(1), real(failed > 0), real(1 - shape[_FLOOR])
+    floor = is_failure * real(shape[_FLOOR])
     for k in range(CLASSES):
-        decided, ended = table[_DECIDED + k], table[_ENDED + k]
+        p_decision, p_outcome = table[_P_DECISION + k], table[_P_OUTCOME + k]
         u, share = real(shape[_U + k]), real(shape[_W + k])
         d_u = d_v = d_w = d_floor = real(0)
         for i in range(count if failed else 0):
-            pull = share * rest * decided[i] * ended[i] * (one - ended[i])
-            d_floor += scaled[i] * decided[i] * (if_lucky - ended[i])
-            d_v += scaled[i] * pull
-            by_b[i] += pull
+            slope = share * rest * p_decision[i] * p_outcome[i] * (one - p_outcome[i])
+            d_floor += scaled[i] * p_decision[i] * (is_failure - p_outcome[i])
+            d_v += scaled[i] * slope
+            by_b[i] += slope
         for i in range(count):
-            both = decided[i] * (luck + rest * ended[i]) if failed else decided[i]
-            pull = share * both * (one - decided[i])
-            d_u += scaled[i] * sharpness[i] * pull
+            both = p_decision[i] * (floor + rest * p_outcome[i]) if failed else p_decision[i]
+            slope = share * both * (one - p_decision[i])
+            d_u += scaled[i] * signed_skill[i] * slope
             d_w += scaled[i] * both
-            by_a[i] += pull
-            by_skill[i] += pull * u
+            by_a[i] += slope
+            by_skill[i] += slope * u
         d_shape[_U + k] += d_u
         d_shape[_V + k] += failed * d_v
         d_shape[_W + k] += d_w
@@ -185,7 +196,10 @@ def failure_if_refused(
             shifts[k, j] = special.odds(-skills[j] * shape[_U + k])
     odds_a, odds_b, own, refusals, failures = np.empty((5, blocks.BLOCK))
     for start in range(0, len(a), blocks.BLOCK):
-        who, reach = decider[start : start + blocks.BLOCK], lenient[start : start + blocks.BLOCK]
+        who, lenient_a = (
+            decider[start : start + blocks.BLOCK],
+            lenient[start : start + blocks.BLOCK],
+        )
         for i in range(len(who)):
             odds_a[i] = -skills[np.uint64(who[i])] * a[start + i]
             odds_b[i], refusals[i], failures[i] = -b[start + i], 0.0, 0.0
@@ -193,11 +207,11 @@ def failure_if_refused(
             odds_a[i], odds_b[i] = special.odds(odds_a[i]), special.odds(odds_b[i])
         for k in range(CLASSES):
             u, share, usual = shape[_U + k], shape[_W + k], special.odds(-shape[_V + k])
-            lowered = usual * special.exp(-shift)
+            shifted = usual * special.exp(-shift)
             for i in range(len(who)):
                 own[i] = shifts[k, np.uint64(who[i])]
             for i in range(len(who)):
-                over_b = 1 + odds_b[i] * (lowered if reach[i] + u > 0 else usual)
+                over_b = 1 + odds_b[i] * (shifted if lenient_a[i] + u > 0 else usual)
                 both = share / ((1 + odds_a[i] * own[i]) * over_b)
                 refusals[i] += both * over_b
                 failures[i] += both

@@ -117,15 +117,15 @@ def scaled_normal_tail(x: float) -> float:
 @scalar
 def normal_cdf_and_density(x: float) -> tuple[float, float]:
     """Phi(x) and phi(x)."""
-    bell = exp(-0.5 * x * x)
-    tail = bell * scaled_normal_tail(x)
-    return (tail if x < 0 else 1 - tail), bell * (1 / ROOT_2PI)
+    gaussian = exp(-0.5 * x * x)
+    tail = gaussian * scaled_normal_tail(x)
+    return (tail if x < 0 else 1 - tail), gaussian * (1 / ROOT_2PI)
 
 
 @scalar
 def log_normal_cdf_and_slope(x: float) -> tuple[float, float]:
     """log Phi(x) and its derivative, however far into the tail."""
-    bell, scaled = exp(-0.5 * x * x), scaled_normal_tail(x)
-    body = scaled if x < 0 else 1 - bell * scaled
+    gaussian, scaled = exp(-0.5 * x * x), scaled_normal_tail(x)
+    body = scaled if x < 0 else 1 - gaussian * scaled
     value = log(body) - (0.5 * x * x if x < 0 else 0.0)
-    return value, (1.0 if x < 0 else bell) / (ROOT_2PI * body)
+    return value, (1.0 if x < 0 else gaussian) / (ROOT_2PI * body)

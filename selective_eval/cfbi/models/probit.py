@@ -32,7 +32,7 @@ _PRIORS = {
     "rho": "Uniform(lower=-1, upper=1)",
 }
 # The grid on which Z is drawn given an outcome, and how far it goes into each tail.
-_NODES, _REACH = 128, 6.0
+_NODES, _HALF_WIDTH = 128, 6.0
 
 
 def _build(model: "Builder") -> None:
@@ -53,8 +53,8 @@ def _draw_z(draw: Draw, refused: Ints, evidence: Evidence, rng: Rng) -> Floats:
     edge = refused * draw.a
     if evidence is None:
         return -refused * ndtri_exp(np.log1p(-rng.random(len(edge))) + log_ndtr(edge))
-    end = np.minimum(edge, _REACH)
-    step = (end - np.minimum(edge, 0) + _REACH) / _NODES
+    end = np.minimum(edge, _HALF_WIDTH)
+    step = (end - np.minimum(edge, 0) + _HALF_WIDTH) / _NODES
     nodes = -refused * (end - step * (np.arange(_NODES)[:, None] + 0.5))
     jitter = step * (rng.random(len(edge)) - 0.5)
     return draw_from_grid(nodes, -(nodes**2) / 2, evidence, rng) + jitter

@@ -30,36 +30,31 @@ _PRIORS = {
 
 
 def _build(model: "Builder") -> None:
-    """Integrate Z out, and sample each coefficient over its equation's stretch.
+    """Integrate Z out, and sample each coefficient divided by its equation's attenuation factor.
 
-    The data pin down coefficient / sqrt(1 + (loading / 1.7)²). Sampling that ratio, with the
-    prior's scale divided to match, removes a ridge and leaves the posterior as published.
+    The data identify coefficient / sqrt(1 + (loading / 1.7)²). Sampling that ratio, with the
+    prior's scale divided to match, decorrelates it from the loading and changes no posterior.
     """
-    scales, loadings = _scales(model), _loadings(model)
-    refusal_stretch, failure_stretch = (model.pt.sqrt(1 + (g / LOGIT_UNIT) ** 2) for g in loadings)
+    pt = model.pt
+    decider_sd = pt.sqrt(model.variable("decider_variance"))
+    refusal_sd = model.precision_scale("refusal")
+    intercept_sd = pt.sqrt(model.variable("failure_intercept_variance"))
+    failure_sd = model.precision_scale("failure")
+    loadings = _loadings(model)
+    refusal_factor, failure_factor = (pt.sqrt(1 + (g / LOGIT_UNIT) ** 2) for g in loadings)
     information = model.pm.Data(
         "decider_information", model.data.decider_information / LOGIT_UNIT**2
     )
     deciders = model.shrunk_normal(
-        "refusal_intercept", scales[0] / refusal_stretch, information, "decider"
+        "refusal_intercept", decider_sd / refusal_factor, information, "decider"
     )
     equations = (
-        refusal_stretch * deciders,
-        refusal_stretch * model.slopes("refusal", scales[1] / refusal_stretch, LOGIT_UNIT),
-        failure_stretch * _failure_level(model, scales[2] / failure_stretch),
-        failure_stretch * model.slopes("failure", scales[3] / failure_stretch, LOGIT_UNIT),
+        refusal_factor * deciders,
+        refusal_factor * model.slopes("refusal", refusal_sd / refusal_factor, LOGIT_UNIT),
+        failure_factor * _failure_level(model, intercept_sd / failure_factor),
+        failure_factor * model.slopes("failure", failure_sd / failure_factor, LOGIT_UNIT),
     )
-    model.observe(equations, model.pt.stack(loadings))
-
-
-def _scales(model: "Builder") -> tuple[Tensor, ...]:
-    """The prior standard deviations of both equations' intercepts and slopes."""
-    return (
-        model.pt.sqrt(model.variable("decider_variance")),
-        model.precision_scale("refusal"),
-        model.pt.sqrt(model.variable("failure_intercept_variance")),
-        model.precision_scale("failure"),
-    )
+    model.observe(equations, pt.stack(loadings))
 
 
 def _loadings(model: "Builder") -> list[Tensor]:
@@ -75,12 +70,12 @@ def _failure_level(model: "Builder", scale: Tensor) -> Tensor:
 
 
 def _draw_z(draw: Draw, refused: Ints, evidence: Evidence, rng: Rng) -> Floats:
-    """Invert the posterior's distribution on a fine grid, which a decision can pull outwards."""
+    """Draw on a fine grid, made wide enough for an unlikely decision to put Z far in a tail."""
     a, loading = draw.a, draw.shape[0]
-    step, reach = 0.3 / max(loading, 1.5), 5 + min(loading, np.abs(a).max() / loading)
-    nodes = np.arange(-reach, reach, step)[:, None]
-    heights = log_expit(refused * (a + loading * nodes)) - nodes**2 / 2
-    return draw_from_grid(nodes, heights, evidence, rng) + step * (rng.random(len(a)) - 0.5)
+    step, half_width = 0.3 / max(loading, 1.5), 5 + min(loading, np.abs(a).max() / loading)
+    nodes = np.arange(-half_width, half_width, step)[:, None]
+    log_density = log_expit(refused * (a + loading * nodes)) - nodes**2 / 2
+    return draw_from_grid(nodes, log_density, evidence, rng) + step * (rng.random(len(a)) - 0.5)
 
 
 def _refusal_given_z(draw: Draw, z: Floats) -> Floats:

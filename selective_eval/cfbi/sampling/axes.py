@@ -1,6 +1,6 @@
-"""Turn each spline's coefficients to the principal axes of what the log tells about them.
+"""Rotate each spline's coefficients to the principal axes of their Fisher information.
 
-They share one prior scale, so turning them changes no prior. Each column of a spline is well
+They share one prior scale, so rotating them changes no prior. Each column of a spline is well
 informed, and yet one mixture of them, the straight line, is not informed at all. Only on its own
 axis can that mixture be non-centred. Otherwise it makes a funnel with the scale.
 """

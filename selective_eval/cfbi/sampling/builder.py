@@ -82,8 +82,8 @@ class Builder:
         This is the centred form where the data say much and the non-centred form where they say
         little, so neither leaves a funnel. ``information`` changes the coordinates, not the prior.
         """
-        spread = pt.sqrt(1 + scale**2 * information)
-        return pm.Normal(f"{name}_raw", 0, spread, dims=dims) * scale / spread
+        raw_sd = pt.sqrt(1 + scale**2 * information)
+        return pm.Normal(f"{name}_raw", 0, raw_sd, dims=dims) * scale / raw_sd
 
     def slopes(self, equation: str, scale: Tensor, unit: Tensor = 1, mean: Tensor = 0.0) -> Tensor:
         """One equation's slopes. Terms declared for the other equation alone get zero."""

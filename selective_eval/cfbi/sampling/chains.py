@@ -1,4 +1,4 @@
-"""Sample a model by NUTS, in coordinates where its posterior is nearly round."""
+"""Sample a model by NUTS, in coordinates where its posterior is close to a standard normal."""
 
 import ctypes
 import threading
@@ -11,19 +11,19 @@ import nutpie
 import pyarrow
 from nutpie.compiled_pyfunc import from_pyfunc
 
-from selective_eval.cfbi.sampling.bending import Bend, along_ridge
+from selective_eval.cfbi.sampling.bending import QuadraticMap, along_ridge
 from selective_eval.cfbi.sampling.problem import Problem
 from selective_eval.cfbi.sampling.settings import Sampler
-from selective_eval.cfbi.sampling.stand_in import efficiency, resampled
+from selective_eval.cfbi.sampling.surrogate import efficiency, resampled
 from selective_eval.cfbi.sampling.whitening import Density, Whitening
 from selective_eval.core import Floats, Ints
 from selective_eval.core.arviz_seam import KEPT_SAMPLE_STATS
 from selective_eval.parallel.context import current_context
 from selective_eval.parallel.tasks import Arrays
 
-# A round posterior is crossed in 15 steps, so a first try stops at 127, and wastes little time.
-DEPTH_WHEN_ROUND, DEEPEST = 7, 10
-# Below this, a stand-in's weights rest on too few draws to be trusted.
+# Tree depths. A whitened posterior is crossed in 15 steps, so a first try stops at 127.
+WHITENED_DEPTH, MAX_DEPTH = 7, 10
+# Below this, a surrogate's importance weights rest on too few draws.
 _LEAST_EFFICIENCY = 0.5
 _THREAD = threading.local()
 
@@ -32,7 +32,7 @@ _THREAD = threading.local()
 class Chain:
     """One run of NUTS, which starts at a random point about ``start``.
 
-    Its coordinates are bent to follow the ridge of any ``curved`` places.
+    The coordinates at any ``nonlinear`` places get a :class:`QuadraticMap`.
     """
 
     problem: Problem
@@ -41,18 +41,18 @@ class Chain:
     start: Floats
     depth: int
     seeds: tuple[int, ...]
-    curved: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    nonlinear: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     thin: int = 1
 
 
 def draws_of(chain: Chain) -> Arrays:
-    """Run one chain, and correct for any stand-in. Where that fails, run it again without."""
+    """Run one chain, and correct for any surrogate. Where that fails, run it again without."""
     found, problem = nuts(chain), chain.problem
-    if problem.stand_in is None:
+    if problem.surrogate is None:
         return found
-    weights = problem.stand_in.weights(problem, found["positions"])
+    weights = problem.surrogate.weights(problem, found["positions"])
     if not efficiency(weights) >= _LEAST_EFFICIENCY:
-        return nuts(replace(chain, problem=replace(problem, stand_in=None)))
+        return nuts(replace(chain, problem=replace(problem, surrogate=None)))
     kept = resampled(weights, np.random.default_rng(chain.seeds))
     # Resampling must hide no divergence.
     return {name: x if name == "diverging" else x[kept] for name, x in found.items()}
@@ -60,11 +60,11 @@ def draws_of(chain: Chain) -> Arrays:
 
 def nuts(chain: Chain) -> Arrays:
     """Run one chain. Gives its thinned ``positions``, and the statistics of every draw."""
-    whitening, directions = along_ridge(chain.whitening, chain.curved)
+    whitening, directions = along_ridge(chain.whitening, chain.nonlinear)
     whitening, density = whitening.for_sampling(chain.problem.density(quick=True))
     size, start, context = whitening.size, whitening.coordinates(chain.start), current_context()
     sampler, seeds = chain.sampler, chain.seeds
-    bend = Bend.of(density, size, directions).if_it_helps(density)
+    quadratic = QuadraticMap.of(density, size, directions).if_it_helps(density)
 
     def record(y: Floats) -> dict[str, Floats]:
         if context:
@@ -73,7 +73,7 @@ def nuts(chain: Chain) -> Arrays:
 
     compiled = from_pyfunc(
         size,
-        partial(_in_lasting_thread, bend.pulled_back(density)),
+        partial(_in_lasting_thread, quadratic.pulled_back(density)),
         lambda *seeds: record,
         [np.dtype(float)],
         [(size,)],
@@ -100,7 +100,7 @@ def nuts(chain: Chain) -> Arrays:
     draws, stats = (pyarrow.record_batch(batch)[-sampler.draws :] for batch in (draws, stats))
     ys = draws["y"].flatten().to_numpy().reshape(-1, size)[:: chain.thin]
     kept = {name: np.array(stats[own]) for own, name in KEPT_SAMPLE_STATS.items()}
-    return {"positions": whitening.positions(bend.applied(ys)), **kept}
+    return {"positions": whitening.positions(quadratic.applied(ys)), **kept}
 
 
 def finished(running: Any) -> Any:

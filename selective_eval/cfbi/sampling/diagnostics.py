@@ -13,7 +13,8 @@ MOST_R_HAT, LEAST_ESS, MOST_DIVERGING = 1.05, 100, 0.01
 _GOOD_R_HAT, _GOOD_ESS, _FEW_DIVERGING = 1.03, 200, 0.002
 # Of a longer vector, such as the effects of thousands of strata, only the slowest are examined.
 _MOST_EXAMINED = 100
-OFTEN = 0.5
+# Above this share of paths cut short, the limit on tree depth is taken to be the trouble.
+MOST_CUT_SHORT = 0.5
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Diagnostics:
     cut_short
         The share of draws whose path was stopped by the limit on the tree's depth.
     apart
-        A parameter on which the chains disagree though each is steady, if there is one.
+        A parameter on which the chains disagree though each mixes well, if there is one.
     subsample_error
         Where a subsample was used, the most that it moved an end of a failure rate's 90% range, in
         posterior standard deviations.
@@ -98,7 +99,7 @@ class Diagnostics:
             )
         if self.divergences > _FEW_DIVERGING * self.draws:
             return "The sampler's steps were too long in places. Raise --target-accept to 0.99."
-        if self.cut_short > OFTEN:
+        if self.cut_short > MOST_CUT_SHORT:
             return (
                 f"Most paths were cut short, as {self.slowest} is tied too closely to other "
                 "parameters. Drop features that nearly repeat others, and do not use --no-splines."
@@ -112,14 +113,40 @@ class Diagnostics:
         )
 
 
+class ExternalDiagnostics(Diagnostics):
+    """Those of a user's own run of a sampler, on which this package's flags have no effect."""
+
+    @property
+    def advice(self) -> str:
+        """The likeliest cause of any trouble, in terms of the user's own sampler."""
+        if self.too_short:
+            return f"{self.draws:,} draws are too few. Sample again with more draws or chains."
+        if self.apart:
+            return (
+                f"The chains settled on different values of {self.apart}, so the log has more than "
+                "one explanation. Choose by a narrower prior, and sample again."
+            )
+        if self.divergences > _FEW_DIVERGING * self.draws:
+            return "The sampler's steps were too long in places. Sample with target_accept=0.99."
+        if self.cut_short > MOST_CUT_SHORT:
+            return (
+                f"Most paths were cut short, as {self.slowest} is tied too closely to other "
+                "parameters. Reparameterise your model, or raise the sampler's maximum tree depth."
+            )
+        return f"The chains move slowly in {self.slowest}. Sample again with more draws."
+
+
 def agility(values: np.ndarray) -> np.ndarray:
-    """Each element's mean squared step over its variance. The axes are element, chain and draw."""
+    """Each element's mean squared jump over its variance, which is low where chains mix slowly.
+
+    The axes are element, chain and draw.
+    """
     steps = (np.diff(values, axis=2) ** 2).mean(axis=(1, 2))
     return ratio(steps, values.var(axis=(1, 2)), np.inf)
 
 
 def _lie_apart(values: np.ndarray) -> bool:
-    """Whether some chains' middle halves never meet, though each is crossed again and again."""
+    """Whether some chains' interquartile ranges do not overlap, though each chain mixes well."""
     low, high = np.quantile(values, [0.25, 0.75], axis=2)
     values = values[low.max(axis=1) > high.min(axis=1)]
     within = agility(values.reshape(-1, 1, values.shape[2])).reshape(values.shape[:2])

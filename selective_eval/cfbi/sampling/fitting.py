@@ -33,7 +33,8 @@ from selective_eval.parallel.tasks import Arrays, Task
 from selective_eval.parallel.workers import Workers
 
 _CASES_TO_THIN, _THINNEST, _FEWEST_KEPT = 50_000, 5, 200
-# A smaller saving would not repay the passes over the whole log. A sweep has its stand-in too.
+# The factor by which a subsample must shrink the log, to repay its passes over all of it. A sweep
+# needs more, as its surrogate likelihood already saves time.
 _LEAST_SAVING, _LEAST_SAVING_AT_A_RHO = 2.5, 5.0
 _GROWTH = 4
 _USUAL_STEPS = 15
@@ -60,16 +61,16 @@ def fit_models(
         jobs = _jobs(arranged, requests, sampler, seed, workers, growth)
         runs = run_jobs([job for request in requests for job in jobs[request]], workers)
     fits = {one: _fit(log, known, one, {job: runs[job] for job in jobs[one]}, seed) for one in jobs}
-    if off := [request for request, fit in fits.items() if _is_off(fit)]:
-        names = ", ".join(map(str, off))
+    if to_refit := [request for request, fit in fits.items() if _subsample_too_small(fit)]:
+        names = ", ".join(map(str, to_refit))
         notify(f"The subsample was too small for {names}. Taking more cases.", workers.progress)
-        again = fit_models(log, known, off, sampler, seed, workers, growth * _GROWTH)
-        fits |= dict(zip(off, again, strict=True))
+        again = fit_models(log, known, to_refit, sampler, seed, workers, growth * _GROWTH)
+        fits |= dict(zip(to_refit, again, strict=True))
     return [fits[request] for request in requests]
 
 
-def _is_off(fit: SignalFit) -> bool:
-    """The error cannot be told from chains that did not converge."""
+def _subsample_too_small(fit: SignalFit) -> bool:
+    """Only chains that converged can show the subsample's error."""
     runs = fit.diagnostics.values()
     return any(run.converged and not run.subsample_error <= MOST_ERROR for run in runs)
 
@@ -135,7 +136,7 @@ def _jobs_of(
             run.applied_to(problem),
             fixed,
             run.whitening,
-            [run.whitening.centre, *run.rivals],
+            [run.whitening.centre, *run.other_modes],
             sampler,
             seed + step,
             whole,
@@ -148,14 +149,14 @@ def _fit(
     log: DecisionLog, known: KnownOutcomes, request: Request, runs: dict[Job, Run], seed: int
 ) -> SignalFit:
     request = replace(request, approximate=next(iter(runs)).problem.request.approximate)
-    parts = [_kept(run, len(log) if request.approximate else 0) for run in runs.values()]
+    parts = [_thinned(run, len(log) if request.approximate else 0) for run in runs.values()]
     return fit_of_runs(
         request, log, known, parts, {j.name: r.diagnostics for j, r in runs.items()}, seed
     )
 
 
-def _kept(run: Run, cases: int) -> tuple[xr.Dataset, xr.Dataset]:
-    """Each draw imputes every outcome, so a very large log keeps fewer, which are less alike."""
+def _thinned(run: Run, cases: int) -> tuple[xr.Dataset, xr.Dataset]:
+    """Thin the draws of a very large log, since each one imputes every outcome."""
     thin = max(1, min(cases // _CASES_TO_THIN, _THINNEST, run.diagnostics.draws // _FEWEST_KEPT))
     posterior, stats = (
         part.isel(draw=slice(None, None, thin)) for part in (run.posterior, run.stats)

@@ -56,7 +56,7 @@ def make_ready(part: str) -> None:
         tape.forwards: (steps, table, vector, index, vector),
         tape.backwards: (steps, table, index, vector, 0),
         whitening.to_position: (vector, vector, numbers, index, vector),
-        whitening.to_round: (vector, numbers, index, vector),
+        whitening.to_whitened: (vector, numbers, index, vector),
     }
     if part != _SHARED:
         module, predictors = likelihood_module(part), (vector, vector, index)
@@ -109,8 +109,8 @@ def _compile_in_child(part: str) -> None:
     same = {"PYTHONPATH": os.pathsep.join(map(str, filter(None, sys.path)))}
     same["NUMBA_CACHE_DIR"] = numba.config.CACHE_DIR
     command = [sys.executable, "-P", "-c", _CHILD, str(os.getpid()), part]
-    with tempfile.TemporaryFile() as said:
-        child = subprocess.Popen(command, stdout=said, stderr=said, env=os.environ | same)
+    with tempfile.TemporaryFile() as output:
+        child = subprocess.Popen(command, stdout=output, stderr=output, env=os.environ | same)
         try:
             while child.poll() is None:
                 require_running()
@@ -119,5 +119,5 @@ def _compile_in_child(part: str) -> None:
             child.kill()
             child.wait()
         if child.returncode:
-            said.seek(0)
-            raise RuntimeError(f"Compiling failed:\n{said.read().decode(errors='replace')}")
+            output.seek(0)
+            raise RuntimeError(f"Compiling failed:\n{output.read().decode(errors='replace')}")

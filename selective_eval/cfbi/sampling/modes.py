@@ -1,4 +1,4 @@
-"""Climb to a posterior's mode, and look for another."""
+"""Find a posterior's mode by optimisation, and look for any other."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -18,37 +18,38 @@ _MOST_CLIMBS = 4
 _FEWEST_CASES_PER_LOCAL = 20
 # Quantiles of the prior on rho.
 _OTHER_STARTS = (0.1, 0.9)
-# Two peaks are distinct from this many standard deviations apart. The lower one still counts if
-# it is within this much of the higher, on the log scale.
-_DISTINCT, _COMPARABLE = 4.0, 3.0
+# Two modes are distinct if they are this many standard deviations apart.
+_DISTINCT_SDS = 4.0
+# A lesser mode still counts if its log mass is within this of the greatest.
+_MOST_LOG_MASS_GAP = 3.0
 
 
 def find_modes(problem: Problem, fixed: Fixed) -> tuple[Whitening, Floats]:
-    """Whiten at the greatest peak. Also give the positions of any others that could matter."""
+    """Whiten at the mode with most mass. Also locate any others that could matter."""
 
-    def peak_near(position: Floats) -> Whitening:
+    def mode_near(position: Floats) -> Whitening:
         return refined(problem, fixed, whitened_at(problem, fixed, [position]))
 
-    found = peak_near(plain_fit(problem, fixed))
-    peaks = [found, *map(peak_near, [] if "rho" in fixed else _other_tops(problem, found))]
-    # A needle can be the highest peak and yet hold next to none of the posterior.
-    masses = np.array([problem.density()(peak.centre)[0] + peak.log_volume for peak in peaks])
-    best = peaks[np.argmax(masses)]
-    large = compress(peaks, masses > masses.max() - _COMPARABLE)
-    return best, np.array([peak.centre for peak in large if _is_far(best, peak.centre)])
+    found = mode_near(rough_mode(problem, fixed))
+    modes = [found, *map(mode_near, [] if "rho" in fixed else _other_modes(problem, found))]
+    # Compare Laplace approximations to the mass, as a narrow mode can be high and yet hold little.
+    log_masses = np.array([problem.density()(mode.centre)[0] + mode.log_volume for mode in modes])
+    best = modes[np.argmax(log_masses)]
+    large = compress(modes, log_masses > log_masses.max() - _MOST_LOG_MASS_GAP)
+    return best, np.array([mode.centre for mode in large if _is_far(best, mode.centre)])
 
 
-def is_crowded(problem: Problem) -> bool:
-    """Whether deciders and strata have so few cases each that the mode would fit their luck.
+def has_small_groups(problem: Problem) -> bool:
+    """Whether deciders and strata have so few cases each that the mode would overfit them.
 
     It then lies far from the bulk of the posterior, often at a rho of 1.
     """
-    local = sum(map(len, _split(problem, {})[1]))
+    local = sum(map(len, _shared_and_local(problem, {})[1]))
     return bool(problem.data.weights.sum() < _FEWEST_CASES_PER_LOCAL * local)
 
 
-def plain_fit(problem: Problem, fixed: Fixed, also_held: tuple[str, ...] = ()) -> Floats:
-    """Climb a short way from the priors' medians, holding what could lead a climb astray."""
+def rough_mode(problem: Problem, fixed: Fixed, also_held: tuple[str, ...] = ()) -> Floats:
+    """Optimise briefly from the priors' medians, with the hardest variables held fixed."""
     flat, priors = problem.flat, problem.request.priors
     held = *fixed, *problem.request.model.held_at_first, *also_held
     medians = {name: scipy_twin(priors[name]).ppf(0.5) for name in flat.places if name in priors}
@@ -58,7 +59,7 @@ def plain_fit(problem: Problem, fixed: Fixed, also_held: tuple[str, ...] = ()) -
 
 
 def refined(problem: Problem, fixed: Fixed, near: Whitening) -> Whitening:
-    """Climb and whiten in turn, until the top is reached. A curved ridge takes several rounds."""
+    """Optimise and whiten in turn until the gradient is small, as the curvature can change."""
     for _ in range(_MOST_CLIMBS):
         near = whitened_at(problem, fixed, [climb(problem.density(), near, steps=200).centre])
         _, slope = near.pulled_back(problem.density())(np.zeros(near.size))
@@ -74,21 +75,23 @@ def moved(problem: Problem, near: Whitening, values: Fixed) -> Whitening:
 
 def whitened_at(problem: Problem, fixed: Fixed, points: list[Floats]) -> Whitening:
     """Whiten by the average curvature at some positions."""
-    return from_curvature(problem.density(), points, *_split(problem, fixed))
+    return from_curvature(problem.density(), points, *_shared_and_local(problem, fixed))
 
 
-def _other_tops(problem: Problem, found: Whitening) -> list[Floats]:
-    """Start again from either end of the hidden correlation, on which rival peaks disagree."""
+def _other_modes(problem: Problem, found: Whitening) -> list[Floats]:
+    """Start again from either end of the hidden correlation, in which modes usually differ."""
     if "rho" not in problem.flat.places:
         return []
     density, ends = problem.density(), scipy_twin(problem.request.priors["rho"]).ppf(_OTHER_STARTS)
-    tops = [climb(density, moved(problem, found, {"rho": end}), steps=200).centre for end in ends]
-    lowest = density(found.centre)[0] - _COMPARABLE
-    return [top for top in tops if density(top)[0] > lowest and _is_far(found, top)]
+    optima = [climb(density, moved(problem, found, {"rho": end}), steps=200).centre for end in ends]
+    lowest = density(found.centre)[0] - _MOST_LOG_MASS_GAP
+    return [
+        optimum for optimum in optima if density(optimum)[0] > lowest and _is_far(found, optimum)
+    ]
 
 
-def _is_far(peak: Whitening, position: Floats) -> bool:
-    return bool(np.linalg.norm(peak.coordinates(position)) > _DISTINCT)
+def _is_far(mode: Whitening, position: Floats) -> bool:
+    return bool(np.linalg.norm(mode.coordinates(position)) > _DISTINCT_SDS)
 
 
 def _with_values(problem: Problem, position: Floats, values: Fixed) -> Floats:
@@ -98,7 +101,7 @@ def _with_values(problem: Problem, position: Floats, values: Fixed) -> Floats:
     return position
 
 
-def _split(problem: Problem, fixed: Fixed) -> tuple[Ints, list[Ints]]:
+def _shared_and_local(problem: Problem, fixed: Fixed) -> tuple[Ints, list[Ints]]:
     """Separate the places that all cases share from those of a single decider or stratum."""
     flat, design = problem.flat, problem.data.design
     columns = [np.arange(codes.min(), codes.max() + 1) for codes in design.levels]

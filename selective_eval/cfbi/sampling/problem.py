@@ -21,12 +21,12 @@ class Surrogate(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """One request, on one log. Any ``stand_in`` takes the likelihood's place in the density."""
+    """One request, on one log. Any ``surrogate`` takes the likelihood's place in the density."""
 
     request: Request
     data: ModelData
     flat: FlatModel
-    stand_in: Surrogate | None = None
+    surrogate: Surrogate | None = None
 
     @classmethod
     def of(cls, request: Request, data: ModelData) -> "Problem":
@@ -49,7 +49,7 @@ class Problem:
 
         A ``quick`` one may use single precision, which is too rough for differences of gradients.
         """
-        used = self.stand_in.likelihood(self) if self.stand_in else self.likelihood(quick=quick)
+        used = self.surrogate.likelihood(self) if self.surrogate else self.likelihood(quick=quick)
         return self.flat.density(used)
 
     def likelihood(self, rows: Ints | None = None, *, quick: bool = False) -> Likelihood:

@@ -44,7 +44,11 @@ def flattened(model: pm.Model) -> FlatModel:
     size, ends = sum(lengths.values()), np.cumsum(list(lengths.values()))
     places = dict(zip(lengths, np.split(np.arange(size), ends[:-1]), strict=True))
     recorder = Recorder(size)
-    terms = [one for rv in model.free_RVs for one in _entered(recorder, model, rv, places[rv.name])]
+    terms = [
+        one
+        for rv in model.free_RVs
+        for one in _log_density_terms(recorder, model, rv, places[rv.name])
+    ]
     parameters = [recorder.record(one) for one in _fused_likelihood(model).inputs[:PARAMETERS]]
     prior = recorder.record(pt.add(*(term.sum() for term in terms)))
     shown = [v for v in (*model.free_RVs, *model.deterministics) if not v.name.endswith("_raw")]
@@ -52,7 +56,7 @@ def flattened(model: pm.Model) -> FlatModel:
     return FlatModel(recorder.tape(), prior, parameters, reported, places, dims, coords)
 
 
-def _refusal(what: str) -> NotImplementedError:
+def _unsupported(what: str) -> NotImplementedError:
     return NotImplementedError(
         f"The tape cannot record {what}. Write the model without it, or add it to recording.py "
         "and test_tape.py."
@@ -61,7 +65,9 @@ def _refusal(what: str) -> NotImplementedError:
 
 def _length(rv: Tensor, dims: Sequence[str], coords: Mapping[str, np.ndarray]) -> int:
     if rv.ndim > 1 or len(dims) != rv.ndim or not _is_real(rv):
-        raise _refusal(f"{rv}, which is neither a real number nor a vector with a named dimension")
+        raise _unsupported(
+            f"{rv}, which is neither a real number nor a vector with a named dimension"
+        )
     return len(coords[dims[0]]) if dims else 1
 
 
@@ -69,11 +75,13 @@ def _fused_likelihood(model: pm.Model) -> Apply:
     """The sampler adds this one term to the priors, so any other would be lost."""
     terms = [*model.potentials, *model.observed_RVs]
     if len(terms) != 1 or not isinstance(terms[0].owner.op, LogLikelihood):
-        raise _refusal(f"the terms {terms} in place of one fused likelihood")
+        raise _unsupported(f"the terms {terms} in place of one fused likelihood")
     return terms[0].owner
 
 
-def _entered(recorder: "Recorder", model: pm.Model, rv: Tensor, places: Ints) -> list[Tensor]:
+def _log_density_terms(
+    recorder: "Recorder", model: pm.Model, rv: Tensor, places: Ints
+) -> list[Tensor]:
     """Make a free variable a function of its inputs, and give its terms of the log-density.
 
     ``model.logp()`` has the same terms, but rewrites the graph first, which takes half a second.
@@ -83,10 +91,10 @@ def _entered(recorder: "Recorder", model: pm.Model, rv: Tensor, places: Ints) ->
     value = transform.backward(free, *rv.owner.inputs) if transform else free
     cells = recorder.record(value)
     if cells.size != places.size:
-        raise _refusal(f"the transform of {rv}, which changes its length")
+        raise _unsupported(f"the transform of {rv}, which changes its length")
     recorder.define(rv, Cells(cells))
-    stretch = [transform.log_jac_det(free, *rv.owner.inputs)] if transform else []
-    return [pm.logp(rv, value, warn_rvs=False), *stretch]
+    log_jacobian = [transform.log_jac_det(free, *rv.owner.inputs)] if transform else []
+    return [pm.logp(rv, value, warn_rvs=False), *log_jacobian]
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,13 +147,13 @@ class Recorder:
         if name in ("ViewOp", "CheckParameterValue"):
             return self._value(node.inputs[0])
         if len(node.outputs) > 1:
-            raise _refusal(name)
+            raise _unsupported(name)
         inputs = [self._value(one) for one in node.inputs]
         if name == "Shape" or not any(isinstance(one, Cells) for one in inputs):
             return _performed(node, [getattr(one, "numbers", one) for one in inputs])
         # Cells hold real numbers, and other types have other arithmetic: True + True is True.
         if not (variable.dtype == "bool" if name in _CONDITIONS else _is_real(variable)):
-            raise _refusal(f"{name} of type {variable.dtype}")
+            raise _unsupported(f"{name} of type {variable.dtype}")
         if name in _REARRANGING:
             return self._rearranged(node, inputs)
         if name in _REDUCING:
@@ -161,12 +169,12 @@ class Recorder:
             if _holds_values(node, place):
                 numbers[place] = self._numbers(one).astype(float)
             elif isinstance(one, Cells):
-                raise _refusal(f"{_name(node)} with an index that varies")
+                raise _unsupported(f"{_name(node)} with an index that varies")
         return Cells(np.asarray(_performed(node, numbers)).astype(np.int64))
 
     def _cumulative(self, mode: str, numbers: Ints) -> Cells:
         if mode != "add" or numbers.ndim != 1:
-            raise _refusal("cumsum of a table" if mode == "add" else "cumprod")
+            raise _unsupported("cumsum of a table" if mode == "add" else "cumprod")
         sums = accumulate(map(Cells, numbers), lambda x, y: self._step(tape.ADD, x, y))
         return Cells(np.array([one.numbers for one in sums], dtype=np.int64))
 
@@ -179,7 +187,7 @@ class Recorder:
         """Combine the rows in pairs, until one is left."""
         if not len(rows):
             if operation == tape.MAXIMUM:
-                raise _refusal("Max of no values")
+                raise _unsupported("Max of no values")
             return self._numbers(np.zeros(rows.shape[1:]))
         while half := len(rows) // 2:
             pairs = self._step(operation, Cells(rows[:half]), Cells(rows[-half:]))
@@ -205,16 +213,16 @@ class Recorder:
         if name == "Switch":
             taken = self._step(tape.IF, first, inputs[1]), self._step(tape.UNLESS, first, last)
             return self._step(tape.ADD, *taken)
-        raise _refusal(name)
+        raise _unsupported(name)
 
     def _power(self, base: Any, exponent: Any) -> Cells:
-        if _is_just(exponent, 2) or _is_just(exponent, 0.5):
+        if _is_constant(exponent, 2) or _is_constant(exponent, 0.5):
             # Exponents that are all alike may still give the result its shape.
             base = Cells(np.broadcast_arrays(base.numbers, exponent)[0])
-            return self._step(tape.MULTIPLY if _is_just(exponent, 2) else tape.ROOT, base, base)
+            return self._step(tape.MULTIPLY if _is_constant(exponent, 2) else tape.ROOT, base, base)
         # exp(exponent * log(base)) would be NaN for a negative base.
         if isinstance(base, Cells) or not np.all(base > 0):
-            raise _refusal("Pow, other than x**2, x**0.5 and a positive constant to a power")
+            raise _unsupported("Pow, other than x**2, x**0.5 and a positive constant to a power")
         product = self._step(tape.MULTIPLY, self._step(tape.LOG, base, base), exponent)
         return self._step(tape.EXP, product, product)
 
@@ -224,7 +232,7 @@ class Recorder:
         if operation in (tape.ADD, tape.MULTIPLY) and not isinstance(x, Cells):
             x, y = y, x
         operands = np.array(np.broadcast_arrays(self._numbers(x), self._numbers(y)))
-        if _is_just(y, neutral.get(operation)):
+        if _is_constant(y, neutral.get(operation)):
             return Cells(operands[0])
         key = operation, operands.tobytes()
         if key not in self._done:
@@ -274,7 +282,7 @@ def _is_real(variable: Tensor) -> bool:
     return variable.dtype.startswith("float")
 
 
-def _is_just(value: Any, number: float | None) -> bool:
+def _is_constant(value: Any, number: float | None) -> bool:
     return not isinstance(value, Cells) and bool(np.all(value == number))
 
 

@@ -10,10 +10,10 @@ import numpy as np
 import xarray as xr
 
 from selective_eval.cfbi.data import ModelData
-from selective_eval.cfbi.sampling.chains import DEEPEST, DEPTH_WHEN_ROUND, Chain, draws_of
-from selective_eval.cfbi.sampling.diagnostics import OFTEN, Diagnostics
-from selective_eval.cfbi.sampling.modes import is_crowded
-from selective_eval.cfbi.sampling.preparing import along_draws
+from selective_eval.cfbi.sampling.chains import MAX_DEPTH, WHITENED_DEPTH, Chain, draws_of
+from selective_eval.cfbi.sampling.diagnostics import MOST_CUT_SHORT, Diagnostics
+from selective_eval.cfbi.sampling.modes import has_small_groups
+from selective_eval.cfbi.sampling.preparing import whitened_at_draws
 from selective_eval.cfbi.sampling.problem import Problem
 from selective_eval.cfbi.sampling.settings import Sampler
 from selective_eval.cfbi.sampling.subsample_error import subsample_error
@@ -22,9 +22,10 @@ from selective_eval.core import Floats, Ints, notify
 from selective_eval.parallel.tasks import Task
 from selective_eval.parallel.workers import Workers, map_in_threads
 
-_LONGER, _DEEPER = 4, 2
-_CAREFUL_ACCEPT = 0.95
-_CASES_FOR_A_RIDGE = 20_000
+# A second try has this many times the draws, and this many more levels of tree depth.
+_RETRY_DRAWS_FACTOR, _RETRY_EXTRA_DEPTH = 4, 2
+_RETRY_TARGET_ACCEPT = 0.95
+_FEWEST_CASES_FOR_QUADRATIC_MAP = 20_000
 # Cases times iterations, over all chains. Below this, starting processes would cost a good part
 # of the time that sampling takes.
 _WORTH_PROCESSES = 2e8
@@ -35,7 +36,7 @@ class Job:
     """One posterior to draw from, with the variables in ``fixed`` held by ``whitening``.
 
     The chains take turns to begin about each of the positions in ``starts``. ``whole`` is the
-    log for which the problem's cases stand in, if they are a subsample.
+    full log, if the problem's cases are a subsample.
     """
 
     name: str
@@ -47,31 +48,36 @@ class Job:
     seed: int
     whole: ModelData | None = None
     thin: int = 1
-    deeper: int = 0
+    extra_depth: int = 0
 
     def tasks(self) -> list[Task]:
         """One for each chain."""
         problem, sampler = self.problem, replace(self.sampler, cores=None)
-        if problem.request.model.curved and not is_crowded(problem):
-            # Half as many rejections seldom take more steps, and spare most divergences.
+        if problem.request.model.nonlinear and not has_small_groups(problem):
+            # Halving the rejection rate avoids most divergences, and seldom takes more steps.
             sampler = replace(sampler, target_accept=(1 + sampler.target_accept) / 2)
-        depth = DEPTH_WHEN_ROUND + self.deeper if self.whitening.dense.size else DEEPEST
+        depth = WHITENED_DEPTH + self.extra_depth if self.whitening.dense.size else MAX_DEPTH
         coordinates = [part.tobytes() for part in (*vars(self.whitening).values(), *self.starts)]
         identity = problem.identity, problem.data.fingerprint, coordinates, vars(sampler), depth
-        curved = self._curved
+        nonlinear = self._nonlinear_places
         chains = [
-            Chain(problem, self.whitening, sampler, start, depth, (self.seed, k), curved, self.thin)
+            Chain(
+                problem, self.whitening, sampler, start, depth, (self.seed, k), nonlinear, self.thin
+            )
             for k, start in zip(range(sampler.chains), cycle(self.starts))
         ]
         steps = sampler.tune + sampler.draws
         return [Task(partial(draws_of, one), (*identity, one.seeds), steps) for one in chains]
 
     @property
-    def _curved(self) -> Ints:
-        """A small log leaves no ridge, and one that is followed from one peak misses another."""
+    def _nonlinear_places(self) -> Ints:
+        """Those for a quadratic map. A small log needs none, and one map fits only one mode."""
         problem = self.problem
-        is_ridge = problem.data.weights.sum() >= _CASES_FOR_A_RIDGE and not is_crowded(problem)
-        names = problem.request.model.curved if is_ridge and len(self.starts) == 1 else ()
+        needs_map = (
+            problem.data.weights.sum() >= _FEWEST_CASES_FOR_QUADRATIC_MAP
+            and not has_small_groups(problem)
+        )
+        names = problem.request.model.nonlinear if needs_map and len(self.starts) == 1 else ()
         return np.array([place for name in names for place in problem.flat.places[name]], np.int64)
 
 
@@ -114,17 +120,17 @@ def _run_once(jobs: Sequence[Job], workers: Workers) -> dict[Job, Run]:
 
 
 def _longer(job: Job, first: Run) -> Job:
-    """Allow longer paths, with no stand-in, in coordinates learnt from the first try."""
-    usual, whitening, problem = job.sampler, job.whitening, replace(job.problem, stand_in=None)
+    """Allow longer paths, with no surrogate, in coordinates learnt from the first try."""
+    usual, whitening, problem = job.sampler, job.whitening, replace(job.problem, surrogate=None)
     diverged = bool(first.stats["diverging"].any())
-    accept = max(usual.target_accept, _CAREFUL_ACCEPT) if diverged else usual.target_accept
+    accept = max(usual.target_accept, _RETRY_TARGET_ACCEPT) if diverged else usual.target_accept
     # More draws are thinned back. Paths that were cut short take several times the work already,
     # and chains that only diverged need no more.
     has_mixed = replace(first.diagnostics, divergences=0).flawless
-    thin = 1 if first.diagnostics.cut_short > OFTEN or has_mixed else _LONGER
+    thin = 1 if first.diagnostics.cut_short > MOST_CUT_SHORT or has_mixed else _RETRY_DRAWS_FACTOR
     longer = replace(usual, draws=thin * usual.draws, tune=2 * usual.tune, target_accept=accept)
     if whitening.dense.size:
-        whitening = along_draws(problem, job.fixed, first.positions)
+        whitening = whitened_at_draws(problem, job.fixed, first.positions)
     starts = job.starts if len(job.starts) > 1 else [whitening.centre]
     return replace(
         job,
@@ -133,7 +139,7 @@ def _longer(job: Job, first: Run) -> Job:
         starts=starts,
         sampler=longer,
         thin=thin,
-        deeper=_DEEPER,
+        extra_depth=_RETRY_EXTRA_DEPTH,
     )
 
 
@@ -147,6 +153,6 @@ def _gathered(job: Job, chains: Sequence[Mapping[str, Any]]) -> Run:
     kept["diverging"] = stacked["diverging"].reshape(len(chains), -1, job.thin).any(axis=2)
     dims = ("chain", "draw")
     stats = xr.Dataset({n: (dims, x) for n, x in kept.items()}, {d: posterior[d] for d in dims})
-    found, plain = Diagnostics.of(posterior, stats), replace(job.problem, stand_in=None)
+    found, plain = Diagnostics.of(posterior, stats), replace(job.problem, surrogate=None)
     error = subsample_error(plain, job.whole, job.whitening, positions) if job.whole else 0.0
     return Run(positions, posterior, stats, replace(found, subsample_error=error))

@@ -21,5 +21,7 @@ class Sampler(Options):
         SWITCH, "Sample cfbi's plain twin, with one Z for each case. Far slower.", False
     )
     exact: bool = option(
-        SWITCH, "Use no subsample of a large log, and no stand-in in a sweep. Slower.", False
+        SWITCH,
+        "Use no subsample of a large log, and no approximate likelihood in a sweep. Slower.",
+        False,
     )

@@ -1,4 +1,4 @@
-"""Some thousands of weighted cases that stand in for a large log.
+"""A weighted subsample of some thousands of cases, with nearly the posterior of a large log.
 
 A plain subsample would move the posterior by many of its standard deviations. So each drawn case
 appears with every decision and outcome, weighted by its chance under the model, which leaves no
@@ -19,10 +19,10 @@ from selective_eval.cfbi.model import EQUATIONS, Draw, Model, each_draw, likelih
 from selective_eval.core import Floats, ratio
 
 _FEWEST_CASES, _CASES_PER_PARAMETER = 4_000, 5
-_NUDGE = 1e-4
-# Raking lets go of what the log hardly informs, and of a share of each gap that only a few cases
-# could close, such as one decider's.
-_SLACK, _SLACK_OF_FEW = 1e-3, 0.01
+_DIFFERENCE_STEP = 1e-4
+# Quadratic penalties that relax the raking: a small one on every total, and a relative one on the
+# totals that only a few cases bear on, such as one decider's.
+_PENALTY, _SPARSE_PENALTY = 1e-3, 0.01
 _NEWTON_STEPS = 20
 
 
@@ -53,17 +53,19 @@ def subsample_of(
 def raked(sample: ModelData, whole: ModelData, model: Model, draw: xr.Dataset) -> Floats:
     """The weights that give ``sample`` the gradient of ``whole``, at one draw of the parameters."""
     pairs = list(zip(_scores(sample, model, draw), _gradients(whole, model, draw), strict=True))
-    few, every = ([pair for pair in pairs if sparse.issparse(pair[0]) == k] for k in (True, False))
+    sparse_scores, dense_scores = (
+        [pair for pair in pairs if sparse.issparse(pair[0]) == k] for k in (True, False)
+    )
     return _rake(
         _expected_weights(sample, whole, model, draw),
-        sparse.hstack([scores for scores, _ in few], format="csr"),
-        np.hstack([scores for scores, _ in every]),
-        np.hstack([total for _, total in few + every]),
+        sparse.hstack([scores for scores, _ in sparse_scores], format="csr"),
+        np.hstack([scores for scores, _ in dense_scores]),
+        np.hstack([total for _, total in sparse_scores + dense_scores]),
     )
 
 
 def _leverage(data: ModelData) -> Floats:
-    """Roughly each case's part in all that the log tells of the parameters that it touches."""
+    """Each case's rough leverage: its share of the information on each parameter, summed."""
     groups = data.decider, *data.design.levels
     leverage = sum(1 / np.bincount(group, data.weights)[group] for group in groups)
     for term in data.design.numbers:
@@ -113,8 +115,10 @@ def _scores(data: ModelData, model: Model, draw: xr.Dataset) -> Iterator[Floats]
         def moved(step: float) -> Draw:
             return replace(at, **{part: getattr(at, part) + step * direction})
 
-        above, below = (moved(step).log_chance(*states) for step in (_NUDGE, -_NUDGE))
-        return ((above - below) / (2 * _NUDGE))[:, None]
+        above, below = (
+            moved(step).log_chance(*states) for step in (_DIFFERENCE_STEP, -_DIFFERENCE_STEP)
+        )
+        return ((above - below) / (2 * _DIFFERENCE_STEP))[:, None]
 
     deciders = sparse.eye_array(len(data.deciders), format="csr")[data.decider]
     by_a, by_b = slope("a", 1.0), slope("b", 1.0)
@@ -131,35 +135,45 @@ def _scores(data: ModelData, model: Model, draw: xr.Dataset) -> Iterator[Floats]
 
 
 def _newton_step(
-    few: sparse.csr_array, every: Floats, weights: Floats, slack: Floats, gap: Floats
+    sparse_scores: sparse.csr_array,
+    dense_scores: Floats,
+    weights: Floats,
+    penalty: Floats,
+    gap: Floats,
 ) -> Floats:
     """Eliminate the sparse columns, and solve for the dense ones."""
-    count, rooted = few.shape[1], every * np.sqrt(weights)[:, None]
-    weighted = few * weights[:, None]
-    own = (few.T @ weighted + sparse.diags_array(slack[:count])).tocsc()
-    across = weighted.T @ every
-    solved = splu(own, permc_spec="MMD_AT_PLUS_A").solve(np.c_[gap[:count], across])
-    rest = rooted.T @ rooted + np.diag(slack[count:]) - across.T @ solved[:, 1:]
-    dense = np.linalg.solve(rest, gap[count:] - across.T @ solved[:, 0])
+    count, rooted = sparse_scores.shape[1], dense_scores * np.sqrt(weights)[:, None]
+    weighted = sparse_scores * weights[:, None]
+    sparse_block = (sparse_scores.T @ weighted + sparse.diags_array(penalty[:count])).tocsc()
+    cross_block = weighted.T @ dense_scores
+    solved = splu(sparse_block, permc_spec="MMD_AT_PLUS_A").solve(np.c_[gap[:count], cross_block])
+    schur_complement = rooted.T @ rooted + np.diag(penalty[count:]) - cross_block.T @ solved[:, 1:]
+    dense = np.linalg.solve(schur_complement, gap[count:] - cross_block.T @ solved[:, 0])
     return np.append(solved[:, 0] - solved[:, 1:] @ dense, dense)
 
 
-def _rake(weights: Floats, few: sparse.csr_array, every: Floats, totals: Floats) -> Floats:
+def _rake(
+    weights: Floats, sparse_scores: sparse.csr_array, dense_scores: Floats, totals: Floats
+) -> Floats:
     """Tilt the weights exponentially until the columns have their totals, by Newton's method."""
-    count = few.shape[1]
-    slack = _SLACK + np.append(_SLACK_OF_FEW * (weights @ few**2), np.zeros(every.shape[1]))
+    count = sparse_scores.shape[1]
+    penalty = _PENALTY + np.append(
+        _SPARSE_PENALTY * (weights @ sparse_scores**2), np.zeros(dense_scores.shape[1])
+    )
 
     def tilted(tilt: Floats) -> Floats:
-        return weights * np.exp(np.minimum(few @ tilt[:count] + every @ tilt[count:], 50))
+        return weights * np.exp(
+            np.minimum(sparse_scores @ tilt[:count] + dense_scores @ tilt[count:], 50)
+        )
 
     def loss(tilt: Floats) -> float:
-        return float(tilted(tilt).sum() - tilt @ totals + slack @ tilt**2 / 2)
+        return float(tilted(tilt).sum() - tilt @ totals + penalty @ tilt**2 / 2)
 
     tilt = np.zeros(len(totals))
     for _ in range(_NEWTON_STEPS):
         now = tilted(tilt)
-        gap = totals - np.append(now @ few, now @ every) - slack * tilt
-        step = _newton_step(few, every, now, slack, gap)
+        gap = totals - np.append(now @ sparse_scores, now @ dense_scores) - penalty * tilt
+        step = _newton_step(sparse_scores, dense_scores, now, penalty, gap)
         if step @ gap < 1e-3:
             break
         while loss(tilt + step) > loss(tilt):

@@ -132,11 +132,11 @@ def _pass_back(operation: int, operand: int, steps: Ints, n: int, work: Floats) 
         values = work[0, x + i * x_stride], work[0, y + i * y_stride], work[0, result + i]
         slope = work[1, result + i]
         # A branch that was not taken may hold infinities, and must add nothing.
-        pull = slope * _derivative(operation, operand, *values) if slope != 0 else 0.0
+        contribution = slope * _derivative(operation, operand, *values) if slope != 0 else 0.0
         if stride:
-            work[1, first + i] += pull
+            work[1, first + i] += contribution
         else:
-            gathered += pull
+            gathered += contribution
     work[1, first] += gathered
 
 

@@ -1,4 +1,4 @@
-"""Find the posterior's mode and curvature, and from them coordinates in which it is round."""
+"""Find the posterior's mode and curvature, and from them coordinates that whiten it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -11,11 +11,12 @@ from selective_eval.core import Floats, Ints
 
 Density = Callable[[Floats], tuple[float, Floats]]
 
-_NUDGE = 1e-5
-# Guards against a flat direction. Collinear terms in a large log come near it.
-_WIDEST = 1e3
+_DIFFERENCE_STEP = 1e-5
+# The largest standard deviation, a guard against a flat direction. Collinear terms in a large log
+# come near it.
+_LARGEST_SD = 1e3
 # Their priors alone give the local parameters about twice this curvature, or more.
-_FLATTEST_LOCAL = 0.5
+_LEAST_LOCAL_CURVATURE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,17 +39,17 @@ class Whitening:
 
     @property
     def size(self) -> int:
-        """The number of round coordinates."""
+        """The number of whitened coordinates."""
         return self.dense.shape[1] + len(self.local)
 
     @property
     def log_volume(self) -> float:
-        """How much the map stretches volumes, on the log scale."""
+        """The log of the map's Jacobian determinant."""
         shared = np.linalg.svd(np.delete(self.dense, self.local, axis=0), compute_uv=False)
         return float(np.log(shared).sum() + np.log(self.scales).sum())
 
     def positions(self, ys: Floats) -> Floats:
-        """Map round vectors, which lie along the last axis, to the model's coordinates."""
+        """Map whitened vectors, which lie along the last axis, to the model's coordinates."""
         shared = self.dense.shape[1]
         positions = self.centre + ys[..., :shared] @ self.dense.T
         positions[..., self.local] += self.scales * ys[..., shared:]
@@ -69,14 +70,14 @@ class Whitening:
         return np.asarray(np.linalg.lstsq(dense, moves, rcond=None)[0], float)
 
     def pulled_back(self, density: Density) -> Density:
-        """Give the same density as a function of the round coordinates."""
+        """Give the same density as a function of the whitened coordinates."""
 
-        def round_density(y: Floats) -> tuple[float, Floats]:
+        def whitened_density(y: Floats) -> tuple[float, Floats]:
             value, gradient = density(self.positions(y))
             parts = gradient @ self.dense, self.scales * gradient[self.local]
             return value, np.concatenate(parts)
 
-        return round_density
+        return whitened_density
 
     def for_sampling(self, density: Density) -> tuple["Whitening", Density]:
         """Round the matrix to single precision, which halves a large one's cost, and pull back.
@@ -86,23 +87,23 @@ class Whitening:
         dense = np.ascontiguousarray(self.dense, dtype=np.float32)
         centre, local, scales = self.centre.copy(), self.local.copy(), self.scales.copy()
 
-        def round_density(y: Floats) -> tuple[float, Floats]:
+        def whitened_density(y: Floats) -> tuple[float, Floats]:
             value, gradient = density(to_position(np.array(y), centre, dense, local, scales))
-            return value, to_round(gradient, dense, local, scales)
+            return value, to_whitened(gradient, dense, local, scales)
 
-        return replace(self, dense=dense.astype(float)), round_density
+        return replace(self, dense=dense.astype(float)), whitened_density
 
 
 def climb(density: Density, whitening: Whitening, steps: int) -> Whitening:
     """Move the centre towards the mode."""
-    round_density = whitening.pulled_back(density)
+    whitened_density = whitening.pulled_back(density)
 
     def loss(y: Floats) -> tuple[float, Floats]:
         with np.errstate(invalid="ignore", over="ignore"):
-            value, gradient = round_density(y)
+            value, gradient = whitened_density(y)
         if np.isfinite(value) and np.isfinite(gradient).all():
             return -value, -gradient
-        # A steep but finite wall, from which the line search can come back.
+        # A large but finite penalty, from which the line search can come back.
         return 1e12 * float(1 + y @ y), 2e12 * y
 
     options = {"maxiter": steps, "maxcor": 30, "ftol": 0.0, "gtol": 5e-3}
@@ -127,7 +128,9 @@ def from_curvature(
 
     diagonal = np.zeros(size)
     for block in local:
-        diagonal[block] = np.abs(times_hessian(_marked(size, block))[block]).clip(_FLATTEST_LOCAL)
+        diagonal[block] = np.abs(times_hessian(_random_signs(size, block))[block]).clip(
+            _LEAST_LOCAL_CURVATURE
+        )
     directions, columns = np.zeros((2, size, len(shared)))
     for k, place in enumerate(shared):
         directions[place, k] = 1.0
@@ -139,8 +142,8 @@ def from_curvature(
                 columns[:, k] = times_hessian(directions[:, k])
     marginal = directions.T @ columns
     values, vectors = np.linalg.eigh((marginal + marginal.T) / 2)
-    # The symmetric root keeps each round coordinate close to one of the model's own.
-    root = vectors / np.sqrt(np.maximum(np.abs(values), _WIDEST**-2)) @ vectors.T
+    # The symmetric root keeps each whitened coordinate close to one of the model's own.
+    root = vectors / np.sqrt(np.maximum(np.abs(values), _LARGEST_SD**-2)) @ vectors.T
     return Whitening(np.mean(points, axis=0), directions @ root, places, diagonal[places] ** -0.5)
 
 
@@ -148,7 +151,7 @@ def rough_scales(density: Density, start: Floats, blocks: Sequence[Ints]) -> Whi
     """Scale each block by its own typical curvature, which is enough for a first climb."""
     gradient = density(start)[1]
     curvatures = [
-        np.abs(_curvature(density, start, gradient, _marked(len(start), block))[block]).min()
+        np.abs(_curvature(density, start, gradient, _random_signs(len(start), block))[block]).min()
         for block in blocks
     ]
     scales = np.repeat(np.maximum(curvatures, 1.0) ** -0.5, [len(block) for block in blocks])
@@ -156,11 +159,11 @@ def rough_scales(density: Density, start: Floats, blocks: Sequence[Ints]) -> Whi
 
 
 def _curvature(density: Density, point: Floats, gradient: Floats, direction: Floats) -> Floats:
-    nudge = _NUDGE / np.abs(direction).max()
-    return (gradient - density(point + nudge * direction)[1]) / nudge
+    step = _DIFFERENCE_STEP / np.abs(direction).max()
+    return (gradient - density(point + step * direction)[1]) / step
 
 
-def _marked(size: int, places: Ints) -> Floats:
+def _random_signs(size: int, places: Ints) -> Floats:
     """Step at each of the places. Mixed signs cancel what they do together, through their mean."""
     steps = np.zeros(size)
     steps[places] = np.random.default_rng(0).choice([-1.0, 1.0], len(places))
@@ -182,8 +185,8 @@ def to_position(y: Floats, centre: Floats, dense: Floats, local: Ints, scales: F
 
 
 @compiled
-def to_round(gradient: Floats, dense: Floats, local: Ints, scales: Floats) -> Floats:
-    """The gradient in the round coordinates."""
+def to_whitened(gradient: Floats, dense: Floats, local: Ints, scales: Floats) -> Floats:
+    """The gradient in the whitened coordinates."""
     shared = dense.shape[1]
     pulled = np.zeros(shared + len(local))
     for place in range(len(dense)):

@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from selective_eval.cfbi.data import ModelData
 from selective_eval.cfbi.likelihoods.mixture import CLASSES
 from selective_eval.cfbi.model import Tensor
-from selective_eval.cfbi.models.flexible import BEND_WAVES, LUMP_WAVES, TELLING_TRIAL
+from selective_eval.cfbi.models.flexible import BEND_WAVES, LUMP_WAVES, MIN_TRIAL_CASES
 from selective_eval.core import Floats
 from selective_eval.log.decision_log import DecisionLog
 
@@ -29,6 +29,8 @@ class SignalData:
         Each term's mean; and the same for the levels of categories, with 0 for a number.
     labelled_rate
         The failure rate of the known outcomes.
+    has_telling_trial
+        Whether a trial gave outcomes for enough refused cases to remove ``unreached_shift``.
     log
         The cases themselves, for anything else that a changed model needs.
     """
@@ -57,7 +59,7 @@ class SignalData:
             level_shares=arranged.level_shares,
             labelled_rate=arranged.labelled_rate,
             several_deciders=len(log.deciders) > 1,
-            has_telling_trial=arranged.tried_cases >= TELLING_TRIAL,
+            has_telling_trial=arranged.tried_cases >= MIN_TRIAL_CASES,
             log=log,
             _arranged=arranged,
         )

@@ -1,4 +1,4 @@
-"""A sweep under its quadratic stand-in has the posterior of plain NUTS."""
+"""A sweep under its quadratic surrogate has the posterior of plain NUTS."""
 
 from dataclasses import replace
 
@@ -14,7 +14,7 @@ from selective_eval.cfbi.sampling.chains import Chain, draws_of, nuts
 from selective_eval.cfbi.sampling.preparing import Prepared, prepare
 from selective_eval.cfbi.sampling.problem import Problem
 from selective_eval.cfbi.sampling.settings import Sampler
-from selective_eval.cfbi.sampling.stand_in import efficiency, resampled
+from selective_eval.cfbi.sampling.surrogate import efficiency, resampled
 from selective_eval.log.known import KnownOutcomes
 
 FIXED = {"rho": 0.6}
@@ -41,9 +41,9 @@ def ready(problem):
     return prepared(problem)
 
 
-def chain_of(problem, ready, stand_in, draws):
-    under, whitening = replace(problem, stand_in=stand_in), ready.whitening
-    return Chain(under, whitening, Sampler(draws), whitening.centre, 7, (stand_in is None,))
+def chain_of(problem, ready, surrogate, draws):
+    under, whitening = replace(problem, surrogate=surrogate), ready.whitening
+    return Chain(under, whitening, Sampler(draws), whitening.centre, 7, (surrogate is None,))
 
 
 def largest_gap_in_errors(problem, *runs):
@@ -53,17 +53,17 @@ def largest_gap_in_errors(problem, *runs):
     return max(float(values.max()) for values in gaps.values())
 
 
-def tilted(stand_in, by):
+def tilted(surrogate, by):
     """Move the first decider's intercept by about so many standard deviations."""
-    slope = stand_in.slope.copy()
-    slope[0] += by * np.sqrt(-stand_in.hessian[0, 0])
-    return replace(stand_in, slope=slope)
+    slope = surrogate.slope.copy()
+    slope[0] += by * np.sqrt(-surrogate.hessian[0, 0])
+    return replace(surrogate, slope=slope)
 
 
-def test_the_weights_undo_even_a_stand_in_that_is_off(problem, ready):
+def test_the_weights_undo_even_a_surrogate_that_is_off(problem, ready):
     plain = nuts(chain_of(problem, ready, None, 2_000))
-    good, off = (chain_of(problem, ready, tilted(ready.stand_in, by), 2_000) for by in (0, 0.6))
-    assert efficiency(ready.stand_in.weights(problem, plain["positions"])) > 0.9
+    good, off = (chain_of(problem, ready, tilted(ready.surrogate, by), 2_000) for by in (0, 0.6))
+    assert efficiency(ready.surrogate.weights(problem, plain["positions"])) > 0.9
     assert largest_gap_in_errors(problem, draws_of(good), plain) < 4
     assert largest_gap_in_errors(problem, nuts(off), plain) > 8
     corrected = draws_of(off)
@@ -72,18 +72,18 @@ def test_the_weights_undo_even_a_stand_in_that_is_off(problem, ready):
 
 
 def test_a_chain_with_wild_weights_runs_again_on_the_true_likelihood(problem, ready):
-    wild = chain_of(problem, ready, tilted(ready.stand_in, 3), 100)
+    wild = chain_of(problem, ready, tilted(ready.surrogate, 3), 100)
     plain = replace(wild, problem=problem)
     np.testing.assert_array_equal(draws_of(wild)["positions"], nuts(plain)["positions"])
 
 
-def test_there_is_no_stand_in_where_rho_is_free_or_exactness_is_asked_for(problem):
-    assert prepared(problem, fixed={}).stand_in is None
-    assert prepared(problem, exact=True).stand_in is None
+def test_there_is_no_surrogate_where_rho_is_free_or_exactness_is_asked_for(problem):
+    assert prepared(problem, fixed={}).surrogate is None
+    assert prepared(problem, exact=True).surrogate is None
 
 
 def test_small_caseloads_are_too_far_from_quadratic():
-    assert prepared(problem_of(simulate_log(cases=3_200, deciders=400, seed=5))).stand_in is None
+    assert prepared(problem_of(simulate_log(cases=3_200, deciders=400, seed=5))).surrogate is None
 
 
 @pytest.mark.parametrize("seed", range(5))
