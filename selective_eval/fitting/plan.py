@@ -22,8 +22,8 @@ from selective_eval.outcomes.stages import Stages
 LARGE_LOG = 20_000
 # Each score that knows more than the features has a fit of its own.
 _MANY_FITS = 4
-# Experts, such as umpires, reach the top, and no feature can show that deciders are not experts.
-_EXPLORED_RANGE = (0.0, 0.9)
+# The sweep's default range of rho. Experts, such as umpires, reach 0.9, and no log rules that out.
+_DEFAULT_RHO_RANGE = (0.0, 0.9)
 _NOTHING_HIDDEN = "Rules made every refusal, so no decider acted on anything hidden."
 _TOO_MANY_STRATA = f"It takes up to {MAX_TERMS:,} terms, and the strata make more. Merge some."
 
@@ -68,14 +68,14 @@ class Plan:
 
 
 def make_plan(stages: Stages, settings: Modelling, fits: int = 1) -> Plan:
-    """Apply the defaults for so many ``fits``, and account for every option that goes unused."""
+    """Choose the methods, given how many ``fits`` the scores need. Name every unused option."""
     log, checks = stages.log, log_checks(stages)
     statuses = {check.name: check.status for check in checks}
     deciders_differ = statuses["leniency-spread"] in ("pass", "warn")
     deciders_differ &= bool(refused_by_choice(log).any()) and not _is_routed(checks)
     tried = (refused_by_choice(log) & log.labelled).sum()
-    tells = tried >= SMALLEST_TELLING_TRIAL and statuses["trial"] != "fail"
-    identified = deciders_differ or bool(tells)
+    has_trial = tried >= SMALLEST_TELLING_TRIAL and statuses["trial"] != "fail"
+    identified = deciders_differ or bool(has_trial)
     if settings.estimate_rho:
         checks, identified = _with_instrument(checks, identified)
     slow = _why_slow(log, fits)
@@ -85,14 +85,14 @@ def make_plan(stages: Stages, settings: Modelling, fits: int = 1) -> Plan:
     dense += ["--literal"] if settings.sampler.literal else []
     if dense and not log.encoding.fits_a_matrix:
         raise InputError(f"{dense[0]} cannot run on this log. {_TOO_MANY_STRATA}")
-    rhos, by_rules_alone = _spread_out(settings.rho), not refused_by_choice(log).any()
+    rhos, by_rules_alone = _rho_grid(settings.rho), not refused_by_choice(log).any()
     if by_rules_alone and SWEPT.name not in methods:
         skipped |= {"sensitivity sweep": f"{_NOTHING_HIDDEN} --rho has no effect."} if rhos else {}
         rhos = ()
     elif not rhos and not identified and SWEPT.name in methods:
-        rhos = (0.0,) if by_rules_alone else _spread_out(_EXPLORED_RANGE)
+        rhos = (0.0,) if by_rules_alone else _rho_grid(_DEFAULT_RHO_RANGE)
     elif not rhos and not settings.methods and not slow:
-        rhos = _spread_out(_EXPLORED_RANGE)
+        rhos = _rho_grid(_DEFAULT_RHO_RANGE)
     elif not rhos and not settings.methods:
         skipped["sensitivity sweep"] = f"{slow} Ask for it with --rho 0,0.9."
     _require_feasible(settings, methods, identified)
@@ -117,24 +117,28 @@ def _is_routed(checks: tuple[Check, ...]) -> bool:
 def _methods(log: DecisionLog, settings: Modelling, skipped: Mapping[str, str]) -> tuple[str, ...]:
     """Those named, or else all that suit the log, in the registry's order."""
     named = settings.methods
-    unfit = {
+    unmet_needs = {
         name: "outcomes seen elsewhere. Give --proxy"
         for name, method in METHODS.items()
         if method.needs_proxy and not log.roles.proxy
     }
-    unfit[CUSTOM.name] = "a posterior of your own. Give that to Evaluation.with_posterior"
+    unmet_needs[CUSTOM.name] = "a posterior of your own. Give that to Evaluation.with_posterior"
     if refused_by_choice(log).any():
-        unfit[STAGES_ALONE.name] = f"a log in which rules made every refusal. Choose {SWEPT.name}"
+        unmet_needs[STAGES_ALONE.name] = (
+            f"a log in which rules made every refusal. Choose {SWEPT.name}"
+        )
     if not (settings.refused_multiple or settings.base_rate):
-        unfit[STATED.name] = "--refused-multiple or --base-rate"
+        unmet_needs[STATED.name] = "--refused-multiple or --base-rate"
     elif named and not _leading_model(named, True):
         raise InputError(f"Your assumption needs a model beside it. Add --method {SWEPT.name}.")
     elif named:
         named += (STATED.name,)
-    for name in unfit.keys() & named:
-        raise InputError(f"The method {name} needs {unfit[name]}.")
+    for name in unmet_needs.keys() & named:
+        raise InputError(f"The method {name} needs {unmet_needs[name]}.")
     return tuple(
-        name for name in METHODS if name in (named or METHODS) and name not in {**unfit, **skipped}
+        name
+        for name in METHODS
+        if name in (named or METHODS) and name not in {**unmet_needs, **skipped}
     )
 
 
@@ -183,10 +187,12 @@ def _skipped_by_default(log: DecisionLog, deciders_differ: bool, slow: str) -> d
 def _why_slow(log: DecisionLog, fits: int) -> str:
     if len(log) > LARGE_LOG:
         return f"It is slow on logs of over {LARGE_LOG:,} cases."
-    return f"It is slow where the scores need over {_MANY_FITS} fits." * (fits > _MANY_FITS)
+    if fits > _MANY_FITS:
+        return f"It is slow where the scores need over {_MANY_FITS} fits."
+    return ""
 
 
-def _spread_out(rho: tuple[float, ...]) -> tuple[float, ...]:
+def _rho_grid(rho: tuple[float, ...]) -> tuple[float, ...]:
     """Two values are a range, which gets four points. Any other number are taken as they are."""
     return tuple(np.linspace(*rho, 4).round(6).tolist()) if len(rho) == 2 else rho
 

@@ -68,8 +68,8 @@ def parcelling(stages: Stages, risk: Floats, rates: Floats, options: CurveSettin
     return _completed(stages.known, ranking, rates, np.minimum(multiple * accepted_rate, 1.0))
 
 
-def _completed(known: KnownOutcomes, ranking: Ranking, rates: Floats, guesses: Floats) -> Curve:
-    outcomes = np.where(known.unknown, guesses, known.expected)
+def _completed(known: KnownOutcomes, ranking: Ranking, rates: Floats, imputed: Floats) -> Curve:
+    outcomes = np.where(known.unknown, imputed, known.expected)
     return without_interval(ranking.totals(outcomes, rates))
 
 
@@ -77,8 +77,8 @@ def doubly_robust(stages: Stages, risk: Floats, rates: Floats, options: CurveSet
     """Average ``m + labelled * (failed - m) / p`` over the policy's acceptances.
 
     The chances of failing, ``m``, and of being labelled, ``p``, are cross-fitted. The interval
-    holds only if nothing is hidden. It is left empty where the normal approximation has nothing
-    to stand on: where over 5% of the acceptances have ``p`` below 0.02, or fewer than ten of them
+    holds only if nothing is hidden. It is left empty where the normal approximation is
+    unreliable: where over 5% of the acceptances have ``p`` below 0.02, or fewer than ten of them
     are known to have failed or to have succeeded. Every figure is kept within the worst case.
     """
     log, known = stages.log, stages.known
@@ -121,10 +121,10 @@ def held_out_chances(stages: Stages) -> tuple[Floats, Floats]:
     labelling = cross_fitted(log, design.matrix(design.in_decision), ~known.unknown, everyone)
     # Cases that the log cannot tell apart take their folds in row order, yet their scores may
     # differ. Sharing their predictions keeps that order out of the result.
-    twins = np.unique(case_fingerprints(log), return_inverse=True)[1]
+    duplicates = np.unique(case_fingerprints(log), return_inverse=True)[1]
     return (
-        group_means(twins, failing, log.weights)[twins],
-        group_means(twins, labelling, log.weights)[twins],
+        group_means(duplicates, failing, log.weights)[duplicates],
+        group_means(duplicates, labelling, log.weights)[duplicates],
     )
 
 
@@ -162,7 +162,7 @@ def _contracted(stages: Stages, risk: Floats, rates: Floats, share: float) -> Cu
 
 
 def _most_lenient(loads: Caseloads, share: float) -> Bools:
-    """Pass over small caseloads, which look lenient by luck, unless a stratum has no large one."""
+    """Pass over small caseloads, which look lenient by chance, unless a stratum has no others."""
     largest = np.zeros(loads.stratum.max() + 1)
     np.maximum.at(largest, loads.stratum, loads.rows)
     eligible = loads.rows >= np.minimum(SMALLEST_CASELOAD, largest / 2)[loads.stratum]

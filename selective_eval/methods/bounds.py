@@ -26,7 +26,7 @@ def worst_case(stages: Stages, risk: Floats, rates: Floats, options: CurveSettin
 
 
 def proxy_range(stages: Stages, risk: Floats, rates: Floats, options: CurveSettings) -> Curve:
-    """Take the refused cases that have a proxy at its word, corrected for its known errors.
+    """Use the refused cases' proxies as outcomes, corrected for the proxy's known errors.
 
     Those with none fail at least as often as those with one, or as the stated selection allows.
     """
@@ -91,7 +91,7 @@ def _allowing_for_open(
 def _by_proxy(stages: Stages, shares: Floats, errors: float) -> Sequence[float]:
     """The failures that the proxies add to the lower end, and the successes for the upper end.
 
-    The first and the last allow for chance.
+    Each comes twice. The first and the last of the four include sampling error.
     """
     log, proxy = stages.log, stages.proxy
     assert proxy is not None
@@ -100,15 +100,20 @@ def _by_proxy(stages: Stages, shares: Floats, errors: float) -> Sequence[float]:
     if not mass.any():
         return 0.0, 0.0, 0.0, 0.0
     accuracy = proxy.rates(np.average(stages.own_maturity, weights=mass))
-    count, (found, cleared) = at_effective_size(mass).sum(), accuracy
+    sensitivity, specificity = accuracy
+    count, youden = at_effective_size(mass).sum(), sensitivity + specificity - 1
     shown = np.average(log.cases[log.roles.proxy] == 1, weights=mass)
-    rate = np.clip((shown + cleared - 1) / (found + cleared - 1), 0, 1)
-    steady = (shown * count + 2) / (count + 4)
-    doubts = np.array([rate, 1 - rate]) * accuracy * (1 - accuracy) * proxy.accuracy_sd
-    error = np.sqrt(steady * (1 - steady) / count + doubts @ doubts) / (found + cleared - 1)
+    # The Rogan-Gladen estimate. Its delta-method error counts the sample and both accuracies.
+    rate = np.clip((shown + specificity - 1) / youden, 0, 1)
+    smoothed = (shown * count + 2) / (count + 4)
+    by_accuracy = np.array([rate, 1 - rate]) * accuracy * (1 - accuracy) * proxy.accuracy_sd
+    error = np.sqrt(smoothed * (1 - smoothed) / count + by_accuracy @ by_accuracy) / youden
     least, low, high, most = np.clip(rate + errors * error * np.array([-1, 0, 0, 1]), 0, 1)
-    odds, others = min(proxy.selection_range[0], 1.0), refused.sum() - mass.sum()
-    failures = [x * mass.sum() + others * odds * x / (1 - x + odds * x) for x in (least, low)]
+    # The refused with no proxy fail at no less than this odds ratio to those with one.
+    odds_ratio, others = min(proxy.selection_range[0], 1.0), refused.sum() - mass.sum()
+    failures = [
+        x * mass.sum() + others * odds_ratio * x / (1 - x + odds_ratio * x) for x in (least, low)
+    ]
     return *failures, (1 - high) * mass.sum(), (1 - most) * mass.sum()
 
 
@@ -124,12 +129,19 @@ def _bad_rates(
         return unimproved
     picks = Picks(stages.log, peers, shares)
     failed, unknown = stages.known.expected, stages.known.unknown
-    failures = picks.end(failed, peers.failing, errors)
-    successes = picks.end(1 - failed - unknown, 1 - peers.failing, errors)
-    if max(failures.least(errors), widest[0]) > min(1 - successes.least(errors), widest[1]):
+    failures = picks.end(failed, peers.guessed_bad_rate, errors)
+    successes = picks.end(1 - failed - unknown, 1 - peers.guessed_bad_rate, errors)
+    if max(failures.lower_limit(errors), widest[0]) > min(
+        1 - successes.lower_limit(errors), widest[1]
+    ):
         return unimproved
     # An end that chance has carried past the other must not eat into the margin of error.
     low, high = np.sort(np.clip([failures.share, 1 - successes.share], *widest))
     failures = replace(failures, share=min(low, failures.share))
     successes = replace(successes, share=min(1 - high, successes.share))
-    return failures.least(errors), failures.share, 1 - successes.share, 1 - successes.least(errors)
+    return (
+        failures.lower_limit(errors),
+        failures.share,
+        1 - successes.share,
+        1 - successes.lower_limit(errors),
+    )

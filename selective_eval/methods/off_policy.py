@@ -41,7 +41,7 @@ class OffPolicyMethod:
     reads_context: bool = True
 
 
-def _with_every_doubt(problem: KernelProblem, stage: FirstStage) -> Gaussian:
+def _with_both_uncertainties(problem: KernelProblem, stage: FirstStage) -> Gaussian:
     if problem.second is None:
         return stage.by_policy(problem.rewards)
     return fusion.bayes_cfmp(stage, problem.context_link or problem.nuclear_link)
@@ -51,7 +51,7 @@ DEBIASED = OffPolicyMethod(
     "bayes-dr",
     "corrects the kernel posterior with weighted, held-out residuals, and counts what bias may be "
     "left. It is the one to quote.",
-    from_debiased=_with_every_doubt,
+    from_debiased=_with_both_uncertainties,
 )
 DOUBLY_ROBUST = OffPolicyMethod(
     "doubly-robust",

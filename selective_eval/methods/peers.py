@@ -28,25 +28,25 @@ class Peers:
     ----------
     cell, grade
         Each case's cell, and its decider's leniency on a scale of ``GRADES`` steps, least first.
-    pull, reach
-        A case moves the grade of another case of its decider by its ``pull`` times that one's
-        ``reach``.
+    residual, grade_per_residual
+        A case's weighted residual of being labelled, and how far the case's own grade moves for
+        each unit of residual among its decider's other cases.
     band, has_peers
         Each cell's score band, and whether its stratum has several deciders.
     unlabelled
         Shape (cells, grades): the share of cases expected to be unlabelled.
-    failing
+    guessed_bad_rate
         For each cell, a guess at the share of its unlabelled cases that would fail.
     """
 
     cell: Ints
     grade: Ints
-    pull: Floats
-    reach: Floats
+    residual: Floats
+    grade_per_residual: Floats
     band: Ints
     has_peers: Bools
     unlabelled: Floats
-    failing: Floats
+    guessed_bad_rate: Floats
 
 
 def find_peers(log: DecisionLog, known: KnownOutcomes, ranking: Ranking) -> Peers | None:
@@ -59,32 +59,36 @@ def find_peers(log: DecisionLog, known: KnownOutcomes, ranking: Ranking) -> Peer
     has_peers = np.bincount(loads.stratum)[stratum] > 1
     failed, unknown = known.expected, known.unknown
     labelling = _cell_rates(cell, band, ~unknown, weights)
-    surprise = ~unknown - labelling[cell]
-    spread = DeciderComparison(log).dispersion(surprise).between
-    if spread < 1e-6:
+    unweighted_residual = ~unknown - labelling[cell]
+    between_deciders = DeciderComparison(log).dispersion(unweighted_residual).between
+    if between_deciders < 1e-6:
         return None
     weights_compared = weights * has_peers[cell]
     information = (labelling * (1 - labelling))[cell]
-    prior_precision = (np.average(information, weights=weights_compared) / spread) ** 2
-    pull = weights_compared * surprise
-    reach = 1 / (_of_others(log.decider, weights_compared * information) + prior_precision)
-    leniency = _of_others(log.decider, pull) * reach  # in log-odds, shrunk towards zero
+    prior_precision = (np.average(information, weights=weights_compared) / between_deciders) ** 2
+    residual = weights_compared * unweighted_residual
+    posterior_variance = 1 / (
+        _leave_one_out_sums(log.decider, weights_compared * information) + prior_precision
+    )
+    leniency = (
+        _leave_one_out_sums(log.decider, residual) * posterior_variance
+    )  # in log-odds, shrunk towards zero
     step = max(np.ptp(leniency), 1e-6) / (GRADES - 1)
     scale = leniency.min() + step * np.arange(GRADES)
-    failing = _cell_rates(cell, band, failed, weights * ~unknown)
+    bad_rate = _cell_rates(cell, band, failed, weights * ~unknown)
     return Peers(
         cell=cell,
         grade=((leniency - scale[0]) / step).round(6).round().astype(np.int64),
-        pull=pull,
-        reach=reach / step,
+        residual=residual,
+        grade_per_residual=posterior_variance / step,
         band=band,
         has_peers=has_peers,
         unlabelled=expit(-logit(labelling)[:, None] - scale),
-        failing=expit(logit(failing) + np.log(_GUESSED_ODDS_RATIO)),
+        guessed_bad_rate=expit(logit(bad_rate) + np.log(_GUESSED_ODDS_RATIO)),
     )
 
 
-def steadied(means: Floats, cases: Floats, band: Ints) -> Floats:
+def shrunk_rates(means: Floats, cases: Floats, band: Ints) -> Floats:
     """Shrink each cell's rate towards its band's, and keep it away from 0 and 1."""
     in_band = np.bincount(band, cases)
     by_band = (group_means(band, means, cases) * in_band + 0.5) / (in_band + 1)
@@ -93,8 +97,8 @@ def steadied(means: Floats, cases: Floats, band: Ints) -> Floats:
 
 def _cell_rates(cell: Ints, band: Ints, values: np.ndarray, weights: Floats) -> Floats:
     cases = np.bincount(cell, weights).astype(float)
-    return steadied(ratio(np.bincount(cell, weights * values), cases), cases, band)
+    return shrunk_rates(ratio(np.bincount(cell, weights * values), cases), cases, band)
 
 
-def _of_others(decider: Ints, values: Floats) -> Floats:
+def _leave_one_out_sums(decider: Ints, values: Floats) -> Floats:
     return np.bincount(decider, values)[decider] - values

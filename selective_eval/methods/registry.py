@@ -27,11 +27,11 @@ class Method:
     assumption
         A plain sentence for the report. ``{parcelling_factor}`` and other settings are filled in.
     model, fit, curve
-        How it runs. A ``model`` of the hidden signal is sampled by NUTS, and ``fit`` stands in for
+        How it runs. A ``model`` of the hidden signal is sampled by NUTS, and ``fit`` replaces
         one in closed form. ``curve`` imputes nothing: it takes the log with its stages, each case's
         risk, the acceptance rates and the settings. With none of these, the stages alone impute.
     settings
-        The settings that it alone reads. The report says so if one is given in vain.
+        The settings that it alone reads. The report says so if one is given but not used.
     bounds
         Whether its curve is a range with no estimate.
     caption
@@ -49,7 +49,7 @@ class Method:
     nothing_hidden
         Whether it assumes that deciders knew only what the log holds.
     fallback
-        What stands in for it where cases cannot be taken to reach deciders at random.
+        What replaces it where cases cannot be taken to reach deciders at random.
     """
 
     name: str

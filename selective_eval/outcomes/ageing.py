@@ -6,9 +6,10 @@ other outcomes that come after its age. With no early closures b is 1, and a is 
     likelihood = p a + (1 - p) b
     q = p a / likelihood, the chance of the event given that the case is open
 
-The stage acts twice. Before the other stages are fitted, it gives them a weight with the same score
-as that likelihood: 1 - q / p on no event, or (q - p) / (1 - p) on the event where q exceeds p.
-Afterwards it adds to each draw of p the doubt that those weights leave out, and turns p into q.
+The stage acts twice. Before the other stages are fitted, it gives each open case a fractional
+outcome with the same gradient as that log-likelihood: a weight of 1 - q / p on no event, or of
+(q - p) / (1 - p) on the event where q exceeds p. Afterwards it adds to each draw of p the
+uncertainty that those weights leave out, and turns p into q.
 It also adds what only it models: a random walk over the vintages, and a drift of the open cases
 from the older ones that no outcome can show yet.
 ``docs/loan-books.md`` has the measurements.
@@ -97,11 +98,9 @@ class Ageing(Stage):
         for round_ in range(_ROUNDS + 1):
             log_odds = _log_odds(regression.columns, slopes)
             cuts = _cuts(log_odds, cases.weights)
-            band, usual = (
-                np.searchsorted(cuts, log_odds),
-                np.average(log_odds, weights=cases.weights),
-            )
-            table = LifeTable(edges, group_means(band, log_odds, cases.weights) - usual)
+            band = np.searchsorted(cuts, log_odds)
+            mean_log_odds = np.average(log_odds, weights=cases.weights)
+            table = LifeTable(edges, group_means(band, log_odds, cases.weights) - mean_log_odds)
             hazards = table.fit(cases, band, priors)
             still_open = partial(
                 table.yet_to_come, band=band[cases.is_open], age=cases.age[cases.is_open]
@@ -164,12 +163,15 @@ class Ageing(Stage):
         ]
 
     def still_open(self, cases: DecisionLog, draws: xr.Dataset) -> Callable[[slice], list[Floats]]:
-        """For a block of draws, each censored case's chance of being so if it fails, and if not."""
+        """By block of draws, the censored cases' P(open | failure) and P(open | success)."""
         cases = with_cases(cases, cases.cases[cases.censored])
         band, values = self.bands(cases), self.coefficients(draws, self._hazard_terms)
-        return lambda block: self.table.yet_to_come(values[block], band, cases.age)[
-            :: self.direction
-        ]
+
+        def chances(block: slice) -> list[Floats]:
+            if_event, if_not = self.table.yet_to_come(values[block], band, cases.age)
+            return [if_not, if_event] if self.log.roles.wanted else [if_event, if_not]
+
+        return chances
 
     def share_by(self, cases: DecisionLog, ages: Floats) -> Floats:
         """G: the share of the events of cases like each that have come by its age."""
@@ -215,12 +217,12 @@ class Ageing(Stage):
 
 
 def _terms(log: DecisionLog, cases: DecisionLog) -> Terms:
-    """The models' columns, and the ways in which a case's acceptance can speak of its risk."""
+    """The models' columns, and what selection says of risk: leniency, refusal and decline."""
     # Times four, a gap in acceptance rates is about one in log-odds. A new case has no decider.
     has_deciders = cases.roles.decider in cases.cases
     leniency = 4 * caseloads(log).decider_effects[cases.decider] if has_deciders else 0.0
-    picked = {"(leniency)": leniency, "(refused)": ~cases.accepted, "(declined)": ~cases.passed}
-    slopes = labelled_terms(log, log.encoding.columns, cases.cases).assign(**picked)
+    selection = {"(leniency)": leniency, "(refused)": ~cases.accepted, "(declined)": ~cases.passed}
+    slopes = labelled_terms(log, log.encoding.columns, cases.cases).assign(**selection)
     terms: Terms = {"intercept": np.ones(len(cases)), "slope": slopes}
     return {**terms, "vintage": _vintage_steps(log, cases)} if _has_vintages(log) else terms
 

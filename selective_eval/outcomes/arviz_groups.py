@@ -81,13 +81,13 @@ def _log_likelihood(model: OutcomeModel, separate: bool) -> xr.Dataset:
 
 
 def _terms_by_case(model: OutcomeModel) -> tuple[Floats, Floats]:
-    """Of the decision and of the outcome. Z is integrated out, so that LOO is stable.
+    """The log-likelihoods of decision and outcome. Z is integrated out, so that LOO is stable.
 
     The model is of the population, so it is scored with the sampling weights. They are scaled to a
     mean of 1, and not to the effective size as in the fit, which would shrink the total.
     """
     log, ageing = model.log, model.stages.ageing
-    chances = np.array(list(_from_the_start(model, log.accepted)))
+    chances = np.array(list(_chances_at_decision(model, log.accepted)))
     outcome = np.where(log.labelled, np.where(log.failed, chances, 1 - chances), 1.0)
     if ageing:
         if_fails, if_not = ageing.still_open(log, model.draws)(slice(None))
@@ -98,7 +98,7 @@ def _terms_by_case(model: OutcomeModel) -> tuple[Floats, Floats]:
 
 
 def _by_unit(model: OutcomeModel, terms: Floats, rows: Bools, prefix: str) -> xr.DataArray:
-    """Add up each cluster's cases. Were one left out alone, the others would give it away."""
+    """Add up each cluster's cases. Leaving out one alone would leak through the others."""
     log, terms = model.log, terms[:, rows]
     unit, labels = "case", observed.case_labels(log.cases.index)[rows]
     if log.roles.cluster:
@@ -114,28 +114,25 @@ def _cluster_labels(log: DecisionLog) -> np.ndarray:
 def _replicates(model: OutcomeModel) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Decide afresh each case that passes. A separate outcome is drawn given the real decision."""
     log, known, rng = model.log, model.stages.known, np.random.default_rng(model.seed)
-    draws = zip(
-        _log_chance_of(model, 1), _from_the_start(model, log.accepted | log.passed), strict=True
-    )
     is_decided = log.passed & (model.signal is not None)
-    results = np.array(
-        [
-            observed.replicate(log, known, np.where(is_decided, np.exp(x), ~log.accepted), p, rng)
-            for x, p in draws
-        ]
-    )
+    if_accepted = _chances_at_decision(model, log.accepted | log.passed)
+    replicates = []
+    for log_refusal, failure in zip(_log_chance_of(model, 1), if_accepted, strict=True):
+        refusal = np.where(is_decided, np.exp(log_refusal), ~log.accepted)
+        replicates.append(observed.replicate(log, known, refusal, failure, rng))
+
     # Failures are censored less often than successes, so more of the known outcomes are failures.
     seen_fine, seen_failed = 1 - observed.censored_shares(log, known)
-    chances = (
-        p * seen_failed / (p * seen_failed + (1 - p) * seen_fine)
-        for p in _from_the_start(model, log.accepted)
-    )
-    outcomes = np.array([rng.random(len(log)) < p for p in chances], dtype=np.int8)
+    failed = []
+    for p in _chances_at_decision(model, log.accepted):
+        if_seen = p * seen_failed / (p * seen_failed + (1 - p) * seen_fine)
+        failed.append(rng.random(len(log)) < if_seen)
+    results, outcomes = np.array(replicates), np.array(failed, dtype=np.int8)
     return results, (results != observed.REFUSED).astype(np.int8), outcomes
 
 
-def _from_the_start(model: OutcomeModel, accepted: Bools) -> Iterator[Floats]:
-    """Each case's chance of failing given a decision, before anything was learnt of it."""
+def _chances_at_decision(model: OutcomeModel, accepted: Bools) -> Iterator[Floats]:
+    """Each case's chance of failing given a decision, ignoring its age and its proxy."""
     log: DecisionLog = model.log
     # Any outcome will do. A blank would be read as pending, which says something of the risk.
     outcomes = np.where(accepted, 0, np.nan)

@@ -19,21 +19,21 @@ from selective_eval.outcomes.stage import Terms, log_odds_of
 
 VAGUE_SD = 3.0
 _TAIL_SHARE = 0.15
-_FURTHEST = 3.0
+_MAX_DISTANCE = 3.0
 
 
 def rule_slopes(log: DecisionLog) -> Floats:
-    """Where only a rule is known, a logistic model of it stands in for the old score.
+    """Where only a rule is known, a logistic model of it serves as the old score.
 
-    Cases with a mark that no booked case has are left out. The model would put them far beyond the
-    booked, along a line on which those show nothing.
+    Cases with a 0/1 value that no booked case has are left out. They would separate perfectly, and
+    the booked cases say nothing of that direction.
     """
     roles = log.roles
     if roles.old_rule is None or roles.old_score or roles.old_probability:
         return np.zeros(0)
     features = labelled_terms(log, case_columns(log), log.cases).to_numpy()
-    marks, declined = features[:, _are_marks(features)], ~passed_by_strategy(log.cases, roles)
-    rows = _beyond(marks, marks[~declined].min(axis=0), marks[~declined].max(axis=0)) == 0
+    flags, declined = features[:, _are_binary(features)], ~passed_by_strategy(log.cases, roles)
+    rows = _beyond(flags, flags[~declined].min(axis=0), flags[~declined].max(axis=0)) == 0
     if not declined[rows].any():
         return np.zeros(features.shape[1])
     terms = side_by_side(rows.sum(), features[rows])
@@ -45,20 +45,20 @@ class BookedTerms:
 
     def __init__(self, log: DecisionLog, rule_slopes: Floats) -> None:
         self._log, self._rule_slopes = log, rule_slopes
-        # A cap on a feature is no scorecard, so that feature keeps the slopes of its tails.
+        # An old score that is also a feature is only a cut-off on it, so it keeps its tail slopes.
         capped = {log.roles.old_score}.intersection(log.roles.features)
         self._columns = [*case_columns(log), *map(str, capped)]
         features = labelled_terms(log, self._columns, log.cases)
         values, passed = features.to_numpy(), features.to_numpy()[log.passed]
-        self._is_number = ~_are_marks(values)
+        self._is_number = ~_are_binary(values)
         self._range = passed.min(axis=0), passed.max(axis=0)
         self._tails = np.quantile(
             passed[:, self._is_number], [_TAIL_SHARE, 1 - _TAIL_SHARE], axis=0
         )
         self._own_risk = self._raw_risk(log.cases)
         old = standardised(self._own_risk)
-        self._edge = np.quantile(old[log.passed], 0.995 if log.roles.old_cutoff is None else 1)
-        # A rule's likeness is made of the features. As a term it would only loosen their priors.
+        self._cutoff = np.quantile(old[log.passed], 0.995 if log.roles.old_cutoff is None else 1)
+        # A rule's logistic model is linear in the features. As a term it would widen their priors.
         self._has_score = bool(log.roles.old_score or log.roles.old_probability)
         known = side_by_side(len(log), values, old)
         products = known.T @ known, known.T @ policy_ranks(log, log.cases).to_numpy()
@@ -71,7 +71,7 @@ class BookedTerms:
         old = self.old_risk(cases)
         explained = side_by_side(len(cases), features.to_numpy(), old) @ self._policy_slopes
         numbers, (low, high) = features.loc[:, self._is_number], self._tails
-        # Few booked cases lie in the tails where the declined crowd, so each has its own slope.
+        # The tails hold many declined cases and few booked ones, so each tail has its own slope.
         tails = (numbers - high).add_suffix(": high"), (low - numbers).add_suffix(": low")
         return {
             "intercept": np.ones(len(cases)),
@@ -84,19 +84,19 @@ class BookedTerms:
         }
 
     def old_risk(self, cases: DecisionLog) -> Floats:
-        """The old score, or what stands in for it, standardised."""
+        """The old score, or else the old probability's or the rule's log-odds, standardised."""
         return standardised(self._raw_risk(cases.cases), self._own_risk)
 
     def distance(self, cases: DecisionLog, terms: Terms) -> tuple[Floats, Bools]:
-        """Each case's distance past the old strategy, and whether no distance explains that."""
-        beyond = np.maximum(self.old_risk(cases) - self._edge, 0)
+        """Each case's distance past the cut-off, and whether its decline is ``unexplained``."""
+        beyond = np.maximum(self.old_risk(cases) - self._cutoff, 0)
         if self._log.roles.old_cutoff is not None:
-            return beyond.clip(max=_FURTHEST), np.zeros(len(beyond), dtype=bool)
+            return beyond.clip(max=_MAX_DISTANCE), np.zeros(len(beyond), dtype=bool)
 
         def outside(name: str, columns: Bools) -> Floats:
             return _beyond(np.asarray(terms[name]), *(ends[columns] for ends in self._range))
 
-        distance = np.maximum(beyond, outside("number", self._is_number)).clip(max=_FURTHEST)
+        distance = np.maximum(beyond, outside("number", self._is_number)).clip(max=_MAX_DISTANCE)
         return distance, (outside("category", ~self._is_number) > 0) | (distance == 0)
 
     def _raw_risk(self, cases: pd.DataFrame) -> Floats:
@@ -113,16 +113,14 @@ class BookedTerms:
         return features.to_numpy() @ self._rule_slopes
 
 
-def claimed(cases: DecisionLog, terms: Terms) -> tuple[Floats, Floats]:
-    """The matrix and offset of a model that keeps the old probability's slope, not its level."""
-    columns, name = (
-        np.column_stack([terms["intercept"], terms["policy"]]),
-        cases.roles.old_probability,
-    )
+def recalibration_terms(cases: DecisionLog, terms: Terms) -> tuple[Floats, Floats]:
+    """The matrix and offset that recalibrate the old probability: a new level, the same slope."""
+    columns = np.column_stack([terms["intercept"], terms["policy"]])
+    name = cases.roles.old_probability
     return columns, _log_odds(cases.cases[name].to_numpy(float)) if name else np.zeros(len(cases))
 
 
-def _are_marks(features: Floats) -> Bools:
+def _are_binary(features: Floats) -> Bools:
     return np.asarray(((features == 0) | (features == 1)).all(axis=0))
 
 

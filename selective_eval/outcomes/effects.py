@@ -36,7 +36,7 @@ class Effect:
     Attributes
     ----------
     values
-        Where it was computed, in order. Any gap comes last.
+        Where it was computed, in order. Any missing value comes last.
     levels_left_out
         How many rarer levels of a category are not among them.
     changes
@@ -119,7 +119,7 @@ def _level_weights(column: pd.Series, weights: Floats) -> pd.Series:
 
 
 def _grid_weights(column: pd.Series, weights: Floats) -> pd.Series:
-    """Some values that span a number, and any gap, with the weight of the cases nearest to each."""
+    """A grid over a numeric column, and any NaN, with the weight of the cases nearest to each."""
     known = column.dropna().to_numpy()
     grid = np.unique(known)
     if len(grid) > len(_QUANTILES):

@@ -2,7 +2,11 @@
 
     log-odds of failing = the booked cases' regression + [declined] × shift
     shift = step + flattening × excess_risk + bend × distance + unexplained + knockout
-            + trust × claim_gap + after_overrides × overridden + screening
+            + trust × old_model_gap + after_overrides × overridden + screening
+
+``excess_risk`` is how far the regression's log-odds exceed those of 95% of the booked cases, and
+``distance`` is in standard deviations of the old score past the cut-off. ``old_model_gap`` is the
+recalibrated log-odds of ``--old-probability``, less the regression's.
 
 Only a trial or a proxy can inform the shift, so its priors make the range. ``screening`` comes from
 the hidden signal: the booked got past a decider, and the declined never met one. With no model of
@@ -27,7 +31,7 @@ from selective_eval.log.decision_log import DecisionLog, with_cases
 from selective_eval.log.derived import knocked_out, refused_by_choice, some_of
 from selective_eval.log.known import KnownOutcomes
 from selective_eval.log.strategy import passed_by_strategy
-from selective_eval.outcomes.booked import VAGUE_SD, BookedTerms, claimed, rule_slopes
+from selective_eval.outcomes.booked import VAGUE_SD, BookedTerms, recalibration_terms, rule_slopes
 from selective_eval.outcomes.stage import Addition, Stage, Terms, Variables, matrix, regress
 
 _BOOKED = {
@@ -39,26 +43,36 @@ _BOOKED = {
     "tail": "Normal(mu=0, sigma=0.5)",
     "override": "Normal(mu=0, sigma=1)",
 }
-# From ``python -m benchmarks.lending_priors``, but for ``knockout``: no policy may take such cases.
+# Fitted by ``python -m benchmarks.lending_priors``, except ``knockout``, which is a judgement.
 _SHIFT = {
+    # The jump in log-odds at the cut-off.
     "step": "Normal(mu=0.1, sigma=0.2)",
+    # Negative if risk rises more slowly, beyond the booked cases, than the regression says.
     "flattening": "Normal(mu=-0.28, sigma=0.2)",
+    # The change in the old score's slope past the cut-off.
     "bend": "Normal(mu=0, sigma=0.2)",
+    # For a decline by a rule that no distance accounts for, such as on a flag.
     "unexplained": "Normal(mu=1.42, sigma=1.16)",
     "knockout": "Normal(mu=0, sigma=1)",
+    # The weight on the old probability, as against the regression.
     "trust": "Normal(mu=0.13, sigma=0.2)",
     # Overrides take the best of the declined, which leaves the rest worse.
     "after_overrides": "Normal(mu=0.07, sigma=0.2)",
 }
 # The fit holds the screening at 0, and each draw is then conditioned on the hidden signal's value.
-_HELD = Priors.parse({"screening": "Normal(mu=0, sigma=0.001)"})
-_FULLY_OVERRIDDEN, _BACKTEST_SHARE, _RISKIEST = 1 / 16, 0.3, 0.95
+_SCREENING_PRIOR = Priors.parse({"screening": "Normal(mu=0, sigma=0.001)"})
+# The share of the declined that must be overridden for ``after_overrides`` to apply in full.
+_FULLY_OVERRIDDEN = 1 / 16
+# The riskiest share of the booked cases, which the backtest holds out.
+_BACKTEST_SHARE = 0.3
+_RISKIEST_QUANTILE = 0.95
+# The sizes of the samples from which the screening is computed.
 _JUDGED_CASES, _PASSED_CASES = 300, 2_000
 
 
 @dataclass(frozen=True)
 class RaisedCutoff:
-    """How the riskiest booked cases turned out, and how the safer ones said that they would."""
+    """A backtest: the riskiest booked cases' bad rate, and that predicted from the safer ones."""
 
     cases: int
     predicted: float
@@ -77,13 +91,15 @@ class Extrapolation(Stage):
     Attributes
     ----------
     rule_slopes, claim_slopes, booked_slopes
-        Of the three regressions from which the shift's terms are made.
+        Of the three regressions behind the shift's terms: the old rule on the features, the
+        recalibration of the old probability, and the booked cases' outcomes.
     riskiest
         The log-odds that only one booked case in twenty exceeds.
     backtest
         The fields of :class:`RaisedCutoff`.
     least_shift
-        Overrides are the best of their kind, so the other declined cases fare no better than this.
+        A floor on the shift: the overrides' coefficient less two standard errors, since the other
+        declined cases are taken to do no better than the overrides.
     """
 
     name = "extrapolation"
@@ -102,27 +118,37 @@ class Extrapolation(Stage):
         cls, log: DecisionLog, known: KnownOutcomes, stated: Mapping[str, str]
     ) -> "Extrapolation":
         """Fit the booked cases, and then the shift, of which only a trial says anything."""
-        priors, rule = (
-            cls.defaults.overridden(stated).without(*_without_a_term(log)),
-            rule_slopes(log),
-        )
-        scales = BookedTerms(log, rule)
-        terms, weights = (
-            scales.of(log),
-            evidence_weights(log) * known.share * ~refused_by_choice(log),
-        )
+        priors = cls.defaults.overridden(stated).without(*_without_a_term(log))
+        of_rule = rule_slopes(log)
+        scales = BookedTerms(log, of_rule)
+        terms = scales.of(log)
+        weights = evidence_weights(log) * known.share * ~refused_by_choice(log)
         booked = regress(terms, priors, known.failed, weights * log.accepted)
+        override, override_variance = booked.mean[-1], booked.covariance[-1, -1]
+
         rows = log.passed & (weights > 0)
-        columns, claim = (part[rows] for part in claimed(log, terms))
-        levelled = fit_slopes(columns, known.failed[rows], weights[rows], VAGUE_SD, 0, claim)
+        columns, offset = (part[rows] for part in recalibration_terms(log, terms))
+        recalibration = fit_slopes(columns, known.failed[rows], weights[rows], VAGUE_SD, 0, offset)
         log_odds = (matrix(terms) @ booked.mean)[rows]
-        riskiest = np.quantile(log_odds, _RISKIEST, weights=weights[rows], method="inverted_cdf")
-        backtest = _backtest(known, terms, priors, weights * log.passed, scales.old_risk(log))
-        least = booked.mean[-1] - 2 * np.sqrt(booked.covariance[-1, -1])
-        slopes, not_yet = (rule, levelled.mean, booked.mean), np.zeros(0)
-        stage = cls(log, priors, *slopes, riskiest, backtest, least, not_yet, not_yet)
+        stage = cls(
+            log,
+            priors,
+            rule_slopes=of_rule,
+            claim_slopes=recalibration.mean,
+            booked_slopes=booked.mean,
+            riskiest=np.quantile(
+                log_odds, _RISKIEST_QUANTILE, weights=weights[rows], method="inverted_cdf"
+            ),
+            backtest=_backtest(known, terms, priors, weights * log.passed, scales.old_risk(log)),
+            least_shift=override - 2 * np.sqrt(override_variance),
+            # The shift's terms need the fields above, so these two are filled in below.
+            mean=np.zeros(0),
+            covariance=np.zeros(0),
+        )
         both = {**terms, **stage._shift_terms(log, terms)}
-        found = regress(both, Priors(priors.entries + _HELD.entries), known.failed, weights)
+        found = regress(
+            both, Priors(priors.entries + _SCREENING_PRIOR.entries), known.failed, weights
+        )
         return replace(stage, mean=found.mean, covariance=found.covariance)
 
     @property
@@ -177,21 +203,19 @@ class Extrapolation(Stage):
 
     def shift_loadings(self, cases: DecisionLog) -> Floats:
         """What standard normal departures from a draw of the shift add to the cases' log-odds."""
-        return matrix(self._shift_terms(cases, self._scales.of(cases))) @ self._shift_root
+        return matrix(self._shift_terms(cases, self._scales.of(cases))) @ self._shift_cholesky
 
     def moved(self, draws: xr.Dataset, departures: Floats) -> Variables:
         """The shift's draws after such departures."""
-        names = [*(name for name in _SHIFT if name in self.priors), *_HELD]
-        values = self.coefficients(draws, names) + departures @ self._shift_root.T
+        names = [*(name for name in _SHIFT if name in self.priors), *_SCREENING_PRIOR]
+        values = self.coefficients(draws, names) + departures @ self._shift_cholesky.T
         return self.named(dict.fromkeys(names, np.zeros(0)), values, draws)
 
     def _screening(self, signal: SignalFit) -> Floats:
-        """The log-odds that the regression lacks, to give the bad rate of all who pass."""
+        """The shift at which the regression matches the signal's bad rate for all who pass."""
         log, refused = signal.log, refused_by_choice(signal.log)
-        judged, passed = (
-            some_of(log, refused, _JUDGED_CASES),
-            some_of(log, log.passed, _PASSED_CASES),
-        )
+        judged = some_of(log, refused, _JUDGED_CASES)
+        passed = some_of(log, log.passed, _PASSED_CASES)
         gaps = np.array(list(signal.failure_chances(judged))) - self.like_the_booked(judged)
         excess = np.average(gaps, axis=1, weights=judged.weights)
         excess *= log.weights @ refused / (log.weights @ log.passed)
@@ -200,8 +224,8 @@ class Extrapolation(Stage):
         return np.interp(excess, np.average(rises, axis=1, weights=passed.weights), shifts)
 
     @property
-    def _shift_root(self) -> Floats:
-        """It leaves the screening, which is last, as it is."""
+    def _shift_cholesky(self) -> Floats:
+        """A Cholesky factor of the shift's covariance, with a last row of zeros for screening."""
         first = len(self.booked_slopes)
         root = np.linalg.cholesky(self.covariance[first:-1, first:-1])
         return np.vstack([root, np.zeros(len(root))])
@@ -213,7 +237,8 @@ class Extrapolation(Stage):
     def _shift_terms(self, cases: DecisionLog, terms: Terms) -> Terms:
         log = self.log
         by_strategy = ~passed_by_strategy(cases.cases, log.roles)
-        log_odds, (columns, claim) = matrix(terms) @ self.booked_slopes, claimed(cases, terms)
+        log_odds = matrix(terms) @ self.booked_slopes
+        columns, offset = recalibration_terms(cases, terms)
         distance, is_unexplained = self._scales.distance(cases, terms)
         overridden = np.average(log.accepted[~log.passed], weights=log.weights[~log.passed])
         shift: dict[str, Floats | Bools | float] = {
@@ -222,7 +247,7 @@ class Extrapolation(Stage):
             "bend": distance * by_strategy,
             "unexplained": is_unexplained & by_strategy,
             "knockout": knocked_out(cases),
-            "trust": (columns @ self.claim_slopes + claim - log_odds) * by_strategy,
+            "trust": (columns @ self.claim_slopes + offset - log_odds) * by_strategy,
             "after_overrides": min(overridden / _FULLY_OVERRIDDEN, 1),
         }
         declined = 1.0 * (~cases.accepted & ~cases.passed)
@@ -251,6 +276,6 @@ def _backtest(
     slopes = regress(terms, priors, known.failed, booked * ~hidden).mean
     cases, weights = known.share[hidden].sum(), booked[hidden]
     predicted = np.average(expit(matrix(terms)[hidden] @ slopes), weights=weights)
-    # One case's worth of the prediction keeps the observed rate off 0 and 1.
+    # One pseudo-case at the predicted rate keeps the observed rate off 0 and 1.
     observed = (cases * np.average(known.failed[hidden], weights=weights) + predicted) / (cases + 1)
     return np.array([round(cases), predicted, observed])

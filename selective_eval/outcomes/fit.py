@@ -57,7 +57,7 @@ class Fit(OutcomeModel):
 
     @property
     def approximate(self) -> bool:
-        """Whether a weighted subsample stood in for the log, as it does only for a large one."""
+        """Whether it was fitted to a weighted subsample, as only a large log is."""
         return bool(self.approximation)
 
     @property

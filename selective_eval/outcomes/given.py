@@ -14,8 +14,8 @@ from selective_eval.outcomes.model import OutcomeModel
 from selective_eval.outcomes.stages import Stages
 
 _DRAWS, _UNKNOWN = ("chain", "draw"), "unknown_case"
-# Two sets of chances that each vary this much, over so many cases, must agree a little.
-_TELLING_SD, _TELLING_CASES, _LEAST_CORRELATION = 0.03, 100, 0.1
+# Given this much spread and this many cases, the chances must correlate with a logistic model's.
+_LEAST_SD, _FEWEST_CASES, _LEAST_CORRELATION = 0.03, 100, 0.1
 
 
 def given_model(
@@ -87,8 +87,8 @@ def _places(log: DecisionLog, given: pd.Index) -> Ints:
 
 
 def _require_like_the_log(chances: Floats, by_features: Floats) -> None:
-    """With no digest to go by, labels in the right order may still sit on shuffled values."""
-    if len(chances) < _TELLING_CASES or min(chances.std(), by_features.std()) < _TELLING_SD:
+    """With no digest of the log to check, catch values that were shuffled or reversed."""
+    if len(chances) < _FEWEST_CASES or min(chances.std(), by_features.std()) < _LEAST_SD:
         return
     if (correlation := np.corrcoef(chances, by_features)[0, 1]) < _LEAST_CORRELATION:
         raise InputError(

@@ -20,7 +20,7 @@ from selective_eval.log.known import KnownOutcomes
 from selective_eval.log.plain_terms import side_by_side
 from selective_eval.outcomes.booked import VAGUE_SD
 
-_USUAL_CASES = 1_000
+_REFERENCE_CASES = 1_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +64,8 @@ class KernelFit:
         """Stream the chances of being refused, and of failing if accepted and if refused."""
         features = self.log.encoding.apply(cases, splines=False).dense()
         refusal = expit(side_by_side(len(cases), features) @ self._refusal_slopes)
-        # Set against the log's own cases, no new case's figures depend on its companions.
-        chances = self._chances(features, self._usual_features)
+        # The reference cases are the log's own, so no new case's figures depend on other new ones.
+        chances = self._chances(features, self._reference_features)
         return (np.array([refusal, own, own]) for own in chances)
 
     @cached_property
@@ -75,8 +75,8 @@ class KernelFit:
         return fit_slopes(terms, ~log.accepted[rows], evidence_weights(log)[rows], VAGUE_SD).mean
 
     @cached_property
-    def _usual_features(self) -> Floats:
-        return linear_design(self.log).take(fixed_sample(self.log, _USUAL_CASES)).dense()
+    def _reference_features(self) -> Floats:
+        return linear_design(self.log).take(fixed_sample(self.log, _REFERENCE_CASES)).dense()
 
     def _chances(self, features: Floats, like: Floats | None = None) -> Iterator[Floats]:
         draws = np.arange(np.prod(self.layout)).reshape(self.layout)[:, self.kept].ravel()

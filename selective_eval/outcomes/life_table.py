@@ -5,7 +5,7 @@ In each span of age a case may have the event, and otherwise close. Both chances
     hazard + the steps so far + band
     + (risk + risk_by_age × age + risk_by_age_squared × age²) × the band's log-odds
 
-so risky cases may fail earlier. Age runs from -1 to 1, and its square is Legendre's.
+so risky cases may fail earlier. Age runs from -1 to 1, and age² is the second Legendre polynomial.
 """
 
 from dataclasses import dataclass
@@ -67,7 +67,7 @@ class LifeTable:
             cells = np.bincount(band * spans + span, cases.weights * shares, len(self.offset))
             return cells.reshape(-1, spans).astype(float)
 
-        at_risk = _from_here_on(table(1)) - table(cases.is_open * (1 - fraction))
+        at_risk = _reverse_cumsum(table(1)) - table(cases.is_open * (1 - fraction))
         events, closures = table(cases.event), table(closed_early(cases))
         counts = {"event": (events, at_risk), "closure": (closures, at_risk - events)}
         return {kind: pair for kind, pair in counts.items() if pair[0].any()}
@@ -88,14 +88,14 @@ class LifeTable:
         hazards = expit((by_kind @ self._matrix.T + self.offset).clip(-25, 10))
         hazards = hazards.reshape(*by_kind.shape[:2], len(self.risks), -1)
         event, closing = hazards[:, 0], hazards[:, 1:].sum(axis=1)
-        staying = np.cumprod((1 - event) * (1 - closing), axis=-1)
-        running = staying / ((1 - event) * (1 - closing))
+        survival = np.cumprod((1 - event) * (1 - closing), axis=-1)
+        survival_at_start = survival / ((1 - event) * (1 - closing))
         (span, fraction), shares = self.place(age), []
         for mass, at_the_end in (
-            (running * event, 0),
-            (running * (1 - event) * closing, staying[..., -1:]),
+            (survival_at_start * event, 0),
+            (survival_at_start * (1 - event) * closing, survival[..., -1:]),
         ):
-            later = _from_here_on(mass) + at_the_end
+            later = _reverse_cumsum(mass) + at_the_end
             whole = later[..., :1]
             left = (later / whole)[:, band, span] - fraction * (mass / whole)[:, band, span]
             shares.append(np.maximum(left, 1e-300))
@@ -120,5 +120,5 @@ def closed_early(cases: Histories) -> np.ndarray:
     return ~cases.event & ~cases.is_open & (cases.age < 1)
 
 
-def _from_here_on(table: Floats) -> Floats:
+def _reverse_cumsum(table: Floats) -> Floats:
     return np.cumsum(table[..., ::-1], axis=-1)[..., ::-1]

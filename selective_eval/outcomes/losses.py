@@ -40,7 +40,7 @@ _PRIORS |= {"drift": "Normal(mu=0, sigma=0.15)"}
 
 @dataclass(frozen=True, eq=False)
 class Losses(Stage):
-    """A normal posterior for the regression, and the donors from the earliest failure on.
+    """A normal posterior for the regression, and the donors: failures of known loss, by age.
 
     Attributes
     ----------
@@ -61,17 +61,15 @@ class Losses(Stage):
 
     @classmethod
     def fit(cls, log: DecisionLog, known: KnownOutcomes, stated: Mapping[str, str]) -> "Losses":
-        """Late failures are seen less often in a young book, so each stands for more."""
+        """Weight each donor by its exposure, over its chance of being followed up for so long."""
         exposure, loss = exposures(log), numbers_in(log, log.roles.loss_amount)
         age, followed = np.nan_to_num(log.age), np.ones(len(log))
         if log.roles.horizon:
             followed[~np.isnan(log.age)] = Histories.of(log, log.weights).chance_of_follow_up()
         donors = np.flatnonzero(~np.isnan(loss) & (exposure > 0))
         donors = donors[np.lexsort((shuffled_positions(log)[donors], age[donors]))]
-        shares, weights = (
-            loss[donors] / exposure[donors],
-            (log.weights * exposure)[donors] / followed[donors],
-        )
+        shares = loss[donors] / exposure[donors]
+        weights = (log.weights * exposure)[donors] / followed[donors]
         risk = standardised(log_odds_of(failure_chances(log, known)).round(8))
         terms = np.column_stack([risk, normal_scores(exposure), age])
         terms = np.c_[np.ones(len(log)), terms - np.average(terms[donors], axis=0, weights=weights)]
@@ -90,15 +88,15 @@ class Losses(Stage):
 
     def lost(self, outcomes: Floats, coefficients: Floats, rng: np.random.Generator) -> Floats:
         """The amount that each case loses, with the shape of ``outcomes``: (cases, draws)."""
-        log, running = self.log, np.append(0.0, np.cumsum(self.weights))
+        log, cumulative = self.log, np.append(0.0, np.cumsum(self.weights))
         exposure, known = exposures(log), numbers_in(log, log.roles.loss_amount)
         losses, unknown = outcomes * np.nan_to_num(known)[:, None], np.flatnonzero(np.isnan(known))
         for draw, (fails, (*slopes, drift)) in enumerate(
             zip(outcomes[unknown].T == 1, coefficients, strict=True)
         ):
             rows = unknown[fails]
-            wanted = rng.uniform(running[self._earliest[rows]], running[-1])
-            donor = np.searchsorted(running, wanted, "right").clip(max=len(self.weights)) - 1
+            wanted = rng.uniform(cumulative[self._earliest[rows]], cumulative[-1])
+            donor = np.searchsorted(cumulative, wanted, "right").clip(max=len(self.weights)) - 1
             terms = np.c_[self.terms[rows, :-1], self.terms[self.donors[donor], -1]]
             shares = np.exp(drift) * (terms @ slopes + self.residuals[donor])
             losses[rows, draw] = exposure[rows] * shares
@@ -115,9 +113,8 @@ class Losses(Stage):
 def _regression(terms: Floats, shares: Floats, weights: Floats, priors: Priors) -> Slopes:
     means, sds = normal_priors(_TERMS, priors)
     variance = max(float(np.cov(shares, aweights=weights, ddof=0)), 1e-12)
-    covariance = np.linalg.inv(terms.T * weights @ terms / variance + np.diag(sds**-2)).astype(
-        float
-    )
+    precision = terms.T * weights @ terms / variance + np.diag(sds**-2)
+    covariance = np.linalg.inv(precision).astype(float)
     return Slopes(
         covariance @ (terms.T @ (weights * shares) / variance + means / sds**2), covariance
     )

@@ -61,7 +61,7 @@ class Missing(Stage):
         for name in self.priors:
             share = np.average(of_log[name], weights=log.weights * log.accepted)
             terms[name] = own[name] + share * any_kind
-            if name == "known_first":  # With a wanted event, it is the successes that are.
+            if name == "known_first":  # With a wanted event, successes are known first.
                 terms[name] *= -share if log.roles.wanted else share
         return terms
 

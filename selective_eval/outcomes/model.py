@@ -36,6 +36,8 @@ Signal = SignalFit | KernelFit
 # The draws by which a stated assumption multiplies the refused cases' chances.
 STATED_SCALE = "stated_scale"
 _NUMBERS_IN_A_BLOCK, _FEWEST_IN_A_BLOCK = 200_000, 8
+# Each stage has a random stream of its own, so that adding one changes no other's random numbers.
+_STREAMS = {"extrapolation": 3, "ageing": 6, "proxy": 7, "losses": 10, "missing": 11}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,19 +81,21 @@ class OutcomeModel:
             dim: signal.whole_posterior[dim] if signal else range(n) for dim, n in sizes.items()
         }
         like, drawn = xr.Dataset(coords=labels), Variables()
-        rngs = [np.random.default_rng([seed, stream]) for stream in (3, 6, 7, 10, 11)]
+        rngs = {name: np.random.default_rng([seed, stream]) for name, stream in _STREAMS.items()}
         if stages.extrapolation:
             drawn |= stages.extrapolation.draw(
-                like, signal if isinstance(signal, SignalFit) else None, rngs[0]
+                like, signal if isinstance(signal, SignalFit) else None, rngs["extrapolation"]
             )
         if stages.ageing:
-            drawn |= stages.ageing.draw(like, rngs[1])
+            drawn |= stages.ageing.draw(like, rngs["ageing"])
         if stages.missing:
-            drawn |= stages.missing.draw(like, rngs[4])
+            drawn |= stages.missing.draw(like, rngs["missing"])
         if stages.proxy:
-            drawn |= _with_proxies(cls(method, stages, signal, like.assign(drawn), seed), rngs[2])
+            drawn |= _with_proxies(
+                cls(method, stages, signal, like.assign(drawn), seed), rngs["proxy"]
+            )
         if stages.losses:
-            drawn |= stages.losses.draw(like, rngs[3])
+            drawn |= stages.losses.draw(like, rngs["losses"])
         return cls(method, stages, signal, like.assign(drawn), seed)
 
     @property
@@ -150,7 +154,7 @@ class OutcomeModel:
 
     @property
     def approximation(self) -> str:
-        """How it fell short of sampling the whole log, if it did."""
+        """The approximation that was used, such as a subsample. Empty if there was none."""
         return self.sampled.approximation if self.sampled else ""
 
     def require_sampled(self) -> SignalFit:
@@ -239,6 +243,7 @@ class OutcomeModel:
         roles, count = self.log.roles, len(cases)
         passed = left_to_deciders(cases, roles)
         decisions = np.full(count, np.nan) if decisions is None else decisions
+        # Each case appears twice: as if accepted, and as if refused.
         decided = [
             cases.assign(**{roles.decision: 1.0 * x, roles.outcome: np.nan, UNFOLLOWED: 1.0})
             for x in (passed | (decisions == 1), False)
@@ -247,13 +252,16 @@ class OutcomeModel:
         modelled = passed & (self.signal is not None)
         if self.signal and passed.any():
             by_decision = self.signal.by_decision(cases[passed])
+        # ``log_odds`` reads a block of draws ahead, so the chances of refusal need their own copy.
         for_refusal, for_failure = tee(by_decision)
-        both = self.log_odds(
-            with_cases(self.log, pd.concat(decided)), (x[1:].ravel() for x in for_failure)
+        by_signal = (
+            np.append(if_accepted, if_refused) for _, if_accepted, if_refused in for_failure
         )
+        blocks = self.log_odds(with_cases(self.log, pd.concat(decided)), by_signal)
+        draws = chain.from_iterable(map(expit, blocks))
         refusal = np.zeros(count)
-        for chances, own in zip(chain.from_iterable(map(expit, both)), for_refusal, strict=False):
-            refusal[modelled] = own[0]
+        for chances, (signal_refusal, _, _) in zip(draws, for_refusal, strict=False):
+            refusal[modelled] = signal_refusal
             refused = np.where(np.isnan(decisions), refusal, 1 - decisions)
             yield (1 - refused) * chances[:count] + refused * chances[count:]
 
@@ -288,11 +296,11 @@ def _with_proxies(model: OutcomeModel, rng: np.random.Generator) -> Variables:
     """Draw the proxy's variables, and move the extrapolation's shift together with them."""
     stages, cases = model.stages, with_cases(model.log, model.log.cases[informing(model.log)])
     assert stages.proxy is not None
-    # A draw that is held at the overrides' floor would not answer to the proxies.
-    beyond = stages.extrapolation and replace(stages.extrapolation, least_shift=-np.inf)
-    upstream = replace(model, stages=replace(stages, proxy=None, extrapolation=beyond))
-    loadings = beyond.shift_loadings(cases) if beyond else np.zeros((len(cases), 0))
+    # Lift the floor on the shift, since the proxies could not move a draw that is held at it.
+    unfloored = stages.extrapolation and replace(stages.extrapolation, least_shift=-np.inf)
+    upstream = replace(model, stages=replace(stages, proxy=None, extrapolation=unfloored))
+    loadings = unfloored.shift_loadings(cases) if unfloored else np.zeros((len(cases), 0))
     drawn, departures = stages.proxy.draw(
         cases, upstream.log_odds(cases), loadings, stages.maturity(cases), model.draws, rng
     )
-    return drawn | (beyond.moved(model.draws, departures) if beyond else {})
+    return drawn | (unfloored.moved(model.draws, departures) if unfloored else {})

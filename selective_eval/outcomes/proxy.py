@@ -34,7 +34,8 @@ _PRIORS = {
     # These two say how far the proxies may move a draw. With few proxies they add no spread.
     "level": "Normal(mu=0, sigma=1)",
     "slope": "Normal(mu=0, sigma=0.2)",
-    # The odds of failing of a refused case with no proxy, over a like one's with one: 0.6 to 12.
+    # The odds ratio of failing, for a refused case with no proxy against a like case with one.
+    # Its 90% range is 0.6 to 12.
     "selection": "LogNormal(mu=0.987, sigma=0.9106)",
     "sensitivity": "Beta(alpha=0.5, beta=0.5)",
     "specificity": "Beta(alpha=0.5, beta=0.5)",
@@ -42,7 +43,9 @@ _PRIORS = {
     "accuracy_gap": "Normal(mu=0, sigma=0.15)",
 }
 _ACCURACIES = ("sensitivity", "specificity")
-_EXACT = 1e-4
+# The standard deviation that holds a parameter all but fixed.
+_FIXED_SD = 1e-4
+_HIGHEST_ACCURACY = 1 - 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,10 +73,8 @@ class Proxy(Stage):
     ) -> "Proxy":
         """Calibrate the proxy on the cases that have an outcome too, or are on the way to one."""
         priors, refused = _priors(log, stated), log.status >= Status.JUDGED
-        columns, weights = (
-            _columns(log, log.cases[refused]).to_numpy(),
-            evidence_weights(log)[refused],
-        )
+        columns = _columns(log, log.cases[refused]).to_numpy()
+        weights = evidence_weights(log)[refused]
         centre = np.average(columns, axis=0, weights=weights)
         terms = side_by_side(len(columns), columns - centre, ~log.passed[refused])
         availability = fit_slopes(terms, informing(log)[refused], weights, VAGUE_SD).mean
@@ -104,17 +105,16 @@ class Proxy(Stage):
 
         Beside its own variables it gives the standard normal coefficients of ``loadings``.
         """
-        terms, borrowed = self.terms(cases), loadings.shape[1]
-        mean, sd = normal_priors(terms, self.priors)
-        mean, spread = (
-            np.r_[np.zeros(borrowed), mean, self.accuracy],
-            np.r_[sd[-1], self.accuracy_sd],
-        )
-        sd = np.r_[np.ones(borrowed), sd[:-1], _EXACT, self.accuracy_sd]
-        flagged, weights = (
-            numbers_in(cases, self.log.roles.proxy),
-            evidence_weights(self.log)[informing(self.log)],
-        )
+        # The parameters, in order: the coefficients of the loadings, those of the terms (ending in
+        # log selection), and the log-odds of the sensitivity and of the specificity.
+        terms, shift_count = self.terms(cases), loadings.shape[1]
+        term_mean, term_sd = normal_priors(terms, self.priors)
+        mean = np.r_[np.zeros(shift_count), term_mean, self.accuracy]
+        sd = np.r_[np.ones(shift_count), term_sd[:-1], _FIXED_SD, self.accuracy_sd]
+        # Each draw redraws the prior means of the last three. The selection then stays at its own.
+        redrawn_sd = np.r_[term_sd[-1], self.accuracy_sd]
+        flagged = numbers_in(cases, self.log.roles.proxy)
+        weights = evidence_weights(self.log)[informing(self.log)]
         columns = np.c_[loadings, matrix(terms)]
         likelihood = ProxyLikelihood(
             columns, flagged, weights, self.least(maturity), maturity, mean, sd
@@ -123,15 +123,14 @@ class Proxy(Stage):
         sample = likelihood.sampler(first.mean(axis=0), rng)
         for log_odds in chain([first], upstream):
             means = np.tile(mean, (len(log_odds), 1))
-            means[:, -3:] += spread * rng.standard_normal((len(means), 3))
+            means[:, -3:] += redrawn_sd * rng.standard_normal((len(means), 3))
             blocks.append(sample(log_odds, means))
         departures, slopes, selection, accuracy = np.split(
-            np.vstack(blocks), [borrowed, -3, -2], axis=1
+            np.vstack(blocks), [shift_count, -3, -2], axis=1
         )
         names = {**terms, **dict.fromkeys(_ACCURACIES, np.zeros(0))}
-        return self.named(
-            names, np.c_[slopes, np.exp(selection), expit(accuracy)], like
-        ), departures
+        values = np.c_[slopes, np.exp(selection), expit(accuracy)]
+        return self.named(names, values, like), departures
 
     def addition(self, cases: DecisionLog, maturity: Floats, draws: xr.Dataset) -> Addition:
         """The correction, and what a case's own proxy says of it."""
@@ -144,28 +143,23 @@ class Proxy(Stage):
         kinds, kind = np.unique(seen, axis=0, return_inverse=True)
         flagged, mature = kinds.T
 
+        def likelihood(failed: int, block: slice) -> Floats:
+            """The chance of each kind of proxy, given the true outcome."""
+            so_far = self.least(mature) + mature * failed
+            shown = shows_failure(so_far, sensitivity[block], specificity[block])
+            return abs(1 - flagged - shown)  # shown if flagged, and otherwise 1 - shown
+
         def added(block: slice) -> Floats:
-            if_fails, if_not = (
-                abs(
-                    1
-                    - flagged
-                    - shows_failure(
-                        self.least(mature) + mature * y, sensitivity[block], specificity[block]
-                    )
-                )
-                for y in (1, 0)
-            )
-            return slopes[block] @ columns + np.log(if_fails / if_not)[:, kind.ravel()]
+            log_ratio = np.log(likelihood(1, block) / likelihood(0, block))
+            return slopes[block] @ columns + log_ratio[:, kind.ravel()]
 
         return slice(None), added
 
     def terms(self, cases: DecisionLog) -> Terms:
         """What each coefficient multiplies."""
-        refused, columns = (
-            cases.status >= Status.JUDGED,
-            _columns(self.log, cases.cases) - self.centre,
-        )
-        usual = expit(
+        refused = cases.status >= Status.JUDGED
+        columns = _columns(self.log, cases.cases) - self.centre
+        chance_of_proxy = expit(
             side_by_side(len(cases), columns.to_numpy(), ~cases.passed) @ self.availability
         )
         # Nobody knows yet whether a new case will have a proxy.
@@ -173,12 +167,15 @@ class Proxy(Stage):
         terms = {
             "level": cases.status == Status.JUDGED,
             "slope": columns.mul(refused, axis=0),
-            "selection": (usual - informing(cases)) * is_known,
+            "selection": (chance_of_proxy - informing(cases)) * is_known,
         }
         return {name: block for name, block in terms.items() if name in self.priors}
 
     def least(self, maturity: Floats) -> Floats:
-        """Until a wanted event comes, the case reads as a failure."""
+        """The chance that a case which will succeed looks like a failure so far.
+
+        It is 0 unless the event is a wanted one, which may not have come yet.
+        """
         return (1 - maturity) * bool(self.log.roles.wanted)
 
 
@@ -206,7 +203,7 @@ def _priors(log: DecisionLog, stated: Mapping[str, str]) -> Priors:
         raise InputError(f"The proxy's {name} has both a prior and --proxy-{name}. Give one.")
     if roles.proxy_selection:
         low, high = np.log(roles.proxy_selection)
-        sigma = max((high - low) / (2 * ndtri(0.95)), _EXACT)
+        sigma = max((high - low) / (2 * ndtri(0.95)), _FIXED_SD)
         priors = priors.overridden(
             {"selection": f"LogNormal(mu={(low + high) / 2:.4f}, sigma={sigma:.4f})"}
         )
@@ -226,38 +223,36 @@ def _accuracy(
     events = maturity * (known.expected if order > 0 else 1 - known.expected)
     both = ~np.isnan(proxies) & ~known.unknown
     eventless = both & log.labelled & ~had_the_event(log)
-    (hit, clear), gap = _ACCURACIES[::order], priors["accuracy_gap"]
+    (on_events, on_others), gap = _ACCURACIES[::order], priors["accuracy_gap"]
 
     def posterior(name: str, tally: Callable[[], tuple[float, float]]) -> tuple[float, float]:
         if rate := getattr(log.roles, f"proxy_{name}"):
-            return logit(min(rate, 1 - _EXACT)), _EXACT
+            return logit(min(rate, _HIGHEST_ACCURACY)), _FIXED_SD
         share, cases = tally()
-        right, wrong = (
-            share * cases + priors[name]["alpha"],
-            (1 - share) * cases + priors[name]["beta"],
-        )
+        right = share * cases + priors[name]["alpha"]
+        wrong = (1 - share) * cases + priors[name]["beta"]
         return np.log(right / wrong) + gap["mu"], np.sqrt(1 / right + 1 / wrong + gap["sigma"] ** 2)
 
     own, rest = log.weights[eventless], both & ~eventless
-    cleared = posterior(
-        clear, lambda: (np.average(~shows[eventless], weights=own), at_effective_size(own).sum())
+    true_negatives = posterior(
+        on_others,
+        lambda: (np.average(~shows[eventless], weights=own), at_effective_size(own).sum()),
     )
-    false_alarms = expit(gap["mu"] * (clear in priors) - cleared[0])
-    found = posterior(
-        hit, lambda: _hit_rate(shows[rest], events[rest], log.weights[rest], false_alarms)
+    false_alarms = expit(gap["mu"] * (on_others in priors) - true_negatives[0])
+    true_positives = posterior(
+        on_events, lambda: _hit_rate(shows[rest], events[rest], log.weights[rest], false_alarms)
     )
-    means, sds = np.transpose([found, cleared][::order])
+    means, sds = np.transpose([true_positives, true_negatives][::order])
     return means, sds
 
 
 def _hit_rate(
     shows: Bools, events: Floats, weights: Floats, false_alarms: float
 ) -> tuple[float, float]:
-    """The share of the events that the proxy shows, and how many known events that is worth."""
+    """The share of the events that the proxy shows, and its effective number of events."""
     total = weights @ events
     share = np.clip(false_alarms + weights @ (shows - false_alarms) / total, 0, 1)
-    steady = np.clip(share, 0.02, 0.98)
-    chances = false_alarms + (steady - false_alarms) * events
-    return float(share), float(
-        steady * (1 - steady) * total**2 / (weights**2 @ (chances * (1 - chances)))
-    )
+    clipped = np.clip(share, 0.02, 0.98)
+    chances = false_alarms + (clipped - false_alarms) * events
+    effective = clipped * (1 - clipped) * total**2 / (weights**2 @ (chances * (1 - chances)))
+    return float(share), float(effective)

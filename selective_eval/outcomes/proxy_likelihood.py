@@ -40,19 +40,19 @@ class ProxyLikelihood:
     def score(self, log_odds: Floats, parameters: Floats) -> Floats:
         """The log-likelihood's gradient, with a row for each draw."""
         shown, slopes = self._shown(log_odds, parameters)
-        pulls = self.weights * (self.flagged - shown) / (shown * (1 - shown))
-        accuracies = [(pulls * slope).sum(axis=1) for slope in slopes[1:]]
-        return np.column_stack([(pulls * slopes[0]) @ self.terms, *accuracies])
+        d_shown = self.weights * (self.flagged - shown) / (shown * (1 - shown))
+        accuracies = [(d_shown * slope).sum(axis=1) for slope in slopes[1:]]
+        return np.column_stack([(d_shown * slopes[0]) @ self.terms, *accuracies])
 
     def mode(self, log_odds: Floats) -> Floats:
         """The likeliest parameters, sought in units of their priors' standard deviations."""
 
-        def loss(units: Floats) -> tuple[float, Floats]:
-            parameters = (self.mean + self.sd * units)[None]
+        def loss(z: Floats) -> tuple[float, Floats]:
+            parameters = (self.mean + self.sd * z)[None]
             shown = self._shown(log_odds[None], parameters)[0][0]
             likelihood = self.weights @ np.log(np.where(self.flagged, shown, 1 - shown))
             gradient = self.sd * self.score(log_odds[None], parameters)[0]
-            return units @ units / 2 - likelihood, units - gradient
+            return z @ z / 2 - likelihood, z - gradient
 
         return self.mean + self.sd * minimize(loss, np.zeros(len(self.sd)), jac=True).x
 
@@ -78,8 +78,10 @@ class ProxyLikelihood:
             gap = (fitted - log_odds - means[:, :-2] @ self.terms.T) * own
             parameters = means + gap @ jacobian @ covariance
             for _ in range(_STEPS_FOR_A_DRAW):
-                pull = self.score(log_odds, parameters) + noise - precision * (parameters - means)
-                parameters += (pull @ covariance).clip(-1, 1)
+                gradient = (
+                    self.score(log_odds, parameters) + noise - precision * (parameters - means)
+                )
+                parameters += (gradient @ covariance).clip(-1, 1)
             return parameters
 
         return sample

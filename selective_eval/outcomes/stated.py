@@ -47,7 +47,7 @@ class StatedRisk:
         return stated
 
     def applied_to(self, model: OutcomeModel, name: str, identified: bool) -> OutcomeModel:
-        """Rescale each draw. The grimmest of the model's stays the grimmest."""
+        """Rescale each draw. The draws keep their order by total failures."""
         log = model.log
         refused = with_cases(log, log.cases[log.status >= Status.JUDGED])
         totals = np.array([refused.weights @ x for x in model.failure_chances(refused)])
@@ -55,8 +55,8 @@ class StatedRisk:
         if self.is_informed(identified) and self.agrees_with(usual):
             density += _normal(np.log(_MULTIPLES), np.log(np.quantile(usual, _TAILS)), _LEAST_SD)
         runs = pd.Series(totals).groupby(model.rho_of_draws if model.assumed_rho else 0 * totals)
-        places = (runs.rank(method="first") - 0.5) / runs.transform("size")
-        multiples = _quantiles(density, places.to_numpy())
+        levels = (runs.rank(method="first") - 0.5) / runs.transform("size")
+        multiples = _quantiles(density, levels.to_numpy())
         wanted = np.interp(multiples, _MULTIPLES, self._failures)
         pairs = zip(model.failure_chances(refused), wanted, strict=True)
         scales = np.array([_scale_for(chances, refused.weights, x) for chances, x in pairs])
@@ -91,8 +91,8 @@ class StatedRisk:
         weights, chances = self._refused
         order = np.argsort(chances)
         capped = np.searchsorted(chances[order], 1 / _MULTIPLES)
-        free, mass = (np.append(0, np.cumsum(x[order])) for x in (weights * chances, weights))
-        return _MULTIPLES * free[capped] + mass[-1] - mass[capped]
+        uncapped, mass = (np.append(0, np.cumsum(x[order])) for x in (weights * chances, weights))
+        return _MULTIPLES * uncapped[capped] + mass[-1] - mass[capped]
 
     @cached_property
     def _base_rates(self) -> Floats:
@@ -141,7 +141,8 @@ class StatedRisk:
             raise InputError(
                 f"--base-rate is {_span(self.base_rate)}, but in this log the share of all cases "
                 f"that fail lies between {least:.1%} and {most:.1%}, however the unknown ones "
-                "would have gone. Check that it has the same definition of failure, and applicants."
+                "would have gone. Check that it has the same definition of failure, and the same "
+                "kind of applicants."
             )
         if self.base_rate and self.multiple:
             implied = np.interp(self.multiple, _MULTIPLES, self._base_rates)
@@ -153,13 +154,13 @@ class StatedRisk:
 
 
 def _normal(values: Floats, ends: Floats, further_sd: float) -> Floats:
-    """The log-density, but for a constant, of a normal with this 90% range and further doubt."""
+    """The log-density, but for a constant, of a normal with this 90% range, widened by an sd."""
     return -(((values - ends.mean()) / np.hypot(np.ptp(ends) / (2 * _Z), further_sd)) ** 2) / 2
 
 
-def _quantiles(log_density: Floats, places: Floats) -> Floats:
+def _quantiles(log_density: Floats, levels: Floats) -> Floats:
     below = np.cumsum(np.exp(log_density - log_density.max()))
-    return np.interp(places, below / below[-1], _MULTIPLES)
+    return np.interp(levels, below / below[-1], _MULTIPLES)
 
 
 def _scale_for(chances: Floats, weights: Floats, total: float) -> float:

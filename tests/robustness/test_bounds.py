@@ -77,7 +77,9 @@ def test_a_decider_who_accepts_everyone_gives_the_survey_samplers_interval():
 @pytest.mark.parametrize("events", [0, 3, 40])
 def test_an_end_is_wilsons_limit(events):
     expected = binomtest(events, 40).proportion_ci(0.9, method="wilson").low
-    assert End(events / 40, 40).least(CurveSettings().standard_errors) == pytest.approx(expected)
+    assert End(events / 40, 40).lower_limit(CurveSettings().standard_errors) == pytest.approx(
+        expected
+    )
 
 
 def test_ends_that_cross_give_the_worst_case():

@@ -124,9 +124,7 @@ def _priors(request: Request, given: Any, keep_recorded: bool = True) -> dict[st
     priors = {n: getattr(pm, parsed[n].family).dist(**parsed[n].as_sampled) for n in texts}
     if request.rhos and keep_recorded and "rho" not in given:
         # PyMC would otherwise draw it from a prior that the fit never had, and say nothing.
-        notify(
-            "This fit assumed rho, which so has no prior. Fix it by pm.do(model, {'rho': value})."
-        )
+        notify("This fit assumed rho, so rho has no prior. Fix it by pm.do(model, {'rho': value}).")
         priors["rho"] = pm.Flat.dist()
     return priors | distributions
 

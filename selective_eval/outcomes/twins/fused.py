@@ -1,4 +1,7 @@
-"""``result`` under the fused likelihoods, which PyMC takes for any other observed variable."""
+"""``result`` as an ordinary observed variable of PyMC, under a fused likelihood.
+
+A fused likelihood is one of ``cfbi/likelihoods``: a compiled pass for both value and gradient.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -77,10 +80,8 @@ class Fused:
         own = observed.observed_results(self.log)
         if results.shape != own.shape or not np.isin(results, range(4)).all():
             raise InputError(f"Give result one of 0, 1, 2 and 3 for each of {len(own):,} cases.")
-        is_own, has_outcome = (
-            results == own,
-            np.isin(results, (observed.ACCEPTED_FINE, observed.ACCEPTED_FAILED)),
-        )
+        is_own = results == own
+        has_outcome = np.isin(results, (observed.ACCEPTED_FINE, observed.ACCEPTED_FAILED))
         failed = np.where(is_own, self.known.failed, results == observed.ACCEPTED_FAILED)
         share = np.where(is_own, self.known.share, has_outcome)
         return np.where(results == observed.REFUSED, 1, -1), np.where(failed, 1, -1), share

@@ -33,7 +33,7 @@ def joint_model(stages: Stages, signal: tuple[Tensor, ...], listings: Listings) 
             stages.extrapolation, failures[-1] if signal else None
         )
         log_odds = [pt.where(by_signal, x, regression) for x in log_odds]
-        if signal:  # The regression then has the booked cases to itself, as well.
+        if signal:  # The signal models ``result``, so the regression observes the booked again.
             booked = known.share * (by_signal & ~refused_by_choice(log))
             _outcomes("booked_outcome", regression, known.failed, booked * evidence_weights(log))
     if stages.ageing:
@@ -52,7 +52,8 @@ def joint_model(stages: Stages, signal: tuple[Tensor, ...], listings: Listings) 
     chance = pt.where(pt.eq(result, REFUSED), if_unknown, if_accepted)
     for name in ("ageing", "missing", "proxy", "losses"):
         if stage := getattr(stages, name):
-            chance = listings[name](stage, chance, *[stages.own_maturity] * (name == "proxy"))
+            extra = [stages.own_maturity] if name == "proxy" else []
+            chance = listings[name](stage, chance, *extra)
     pm.Deterministic(CHANCES, sigmoid(chance), dims="case")
 
 

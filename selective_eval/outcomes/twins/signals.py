@@ -80,8 +80,8 @@ def cfbi_flexible(data: SignalData) -> tuple[Tensor, ...]:
     # Both equations have their priors on the probit scale. These turn them into logits.
     refusal_unit, failure_unit = np.hypot(7, 1.7), 1.7 / pt.sqrt(1 - rho**2)
 
-    strictness, attention = flexible_deciders(data)
-    skill = attention * 1.7 / pt.sqrt(refusal_unit**2 - (7 * attention) ** 2)
+    strictness, loading = flexible_deciders(data)
+    skill = loading * 1.7 / pt.sqrt(refusal_unit**2 - (7 * loading) ** 2)
     pm.Deterministic("skill", skill, dims="decider")
 
     refusal_sd = data.by_family(
@@ -93,13 +93,13 @@ def cfbi_flexible(data: SignalData) -> tuple[Tensor, ...]:
         otherwise=0.025 + pm.LogNormal("slope_gap_scale", -2.3, 1),
     )
     refusal = pm.Normal("refusal_probit_slope", 0, refusal_sd, dims="term")
-    refusal = refusal * data.in_refusal / attention.mean()
+    refusal = refusal * data.in_refusal / loading.mean()
     failure = pm.Normal("failure_probit_slope", proportion * refusal, gap_sd, dims="term")
     failure = failure * data.in_failure
-    typical = pm.Deterministic("typical_refusal", refusal @ data.term_means)
+    mean_predictor = pm.Deterministic("typical_refusal", refusal @ data.term_means)
     level = pm.Normal("failure_level", 0, 1.5) - failure @ data.level_shares
 
-    intercept = refusal_unit * (strictness / attention - typical)
+    intercept = refusal_unit * (strictness / loading - mean_predictor)
     a = pm.Deterministic("refusal_intercept", intercept, dims="decider")[data.decider]
     a_by_terms = data.x @ data.by_term("refusal_slope", refusal_unit * refusal)
     b = pm.Deterministic("failure_intercept", failure_unit * level)
@@ -108,6 +108,7 @@ def cfbi_flexible(data: SignalData) -> tuple[Tensor, ...]:
     signal, risk, share = flexible_classes(rho, proportion)
     u = pm.Deterministic("class_refusal_shift", 7 * signal, dims="hidden_class")
     v = pm.Deterministic("class_failure_shift", failure_unit * risk, dims="hidden_class")
+    # Even the safest case can fail, at a share "luck" of the observed failure rate.
     floor = pm.Deterministic("floor", pm.Beta("luck", 1, 3) * data.labelled_rate)
     logits = skill[data.decider][:, None] * ((a + a_by_terms)[:, None] + u)
     refused, accepted = share * sigmoid(logits), share * sigmoid(-logits)
@@ -116,9 +117,9 @@ def cfbi_flexible(data: SignalData) -> tuple[Tensor, ...]:
         by_class = floor + (1 - floor) * sigmoid(b[:, None] + v + shift)
         return (among * by_class).sum(axis=1) / among.sum(axis=1)
 
-    # The fourth result is for the refused with no outcome. It adds doubt that no data can touch.
+    # The fourth result is for the refused with no outcome. No data inform its two shifts.
     lenient = pt.maximum(strictness.min(), strictness.mean() - 2 * strictness.std())
-    lenient = (lenient - 100 * data.has_telling_trial) / attention.mean() - typical
+    lenient = (lenient - 100 * data.has_telling_trial) / loading.mean() - mean_predictor
     lenient = pm.Deterministic("lenient_intercept", refusal_unit * lenient)
     unreached = pm.Normal("unreached_shift", 0, 1.25) * ((lenient + a_by_terms)[:, None] + u > 0)
     expert = pm.HalfNormal("expert_excess", 0.15) * sigmoid((rho - 0.93) / 0.01)
@@ -127,7 +128,7 @@ def cfbi_flexible(data: SignalData) -> tuple[Tensor, ...]:
 
 
 def flexible_deciders(data: SignalData) -> tuple[Tensor, Tensor]:
-    """Each decider's strictness, and the share of their decisions that follows the case."""
+    """Each decider's strictness, and how closely they follow the case as against noise."""
     mean = pm.Normal("decider_mean", 0, 1.5)
     strictness = mean[None]
     if data.several_deciders:
@@ -135,17 +136,19 @@ def flexible_deciders(data: SignalData) -> tuple[Tensor, Tensor]:
             "strictness", mean, pm.HalfNormal("decider_scale", 1), dims="decider"
         )
     skill_sd = pm.LogNormal("skill_scale", -2.5, 1)
-    own = pm.Normal("own_skill", 0, skill_sd, dims="decider")
-    with_leniency = pm.Normal("skill_trend", -0.04, 0.1) * (strictness.mean() - strictness)
-    spread = pt.sqrt(skill_sd**2 + (with_leniency**2).mean())
-    lapse = spread**2 / (spread + 0.2) - 0.05 - own - with_leniency
-    return strictness, 1.015 * pt.exp(-0.05 * pt.softplus(lapse / 0.05))
+    random_effect = pm.Normal("own_skill", 0, skill_sd, dims="decider")
+    trend = pm.Normal("skill_trend", -0.04, 0.1) * (strictness.mean() - strictness)
+    spread = pt.sqrt(skill_sd**2 + (trend**2).mean())
+    shortfall = spread**2 / (spread + 0.2) - 0.05 - random_effect - trend
+    # A soft cap on the loading. Above it the likelihood has several modes.
+    return strictness, 1.015 * pt.exp(-0.05 * pt.softplus(shortfall / 0.05))
 
 
 def flexible_classes(rho: Tensor, proportion: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Each of the 16 hidden classes' signal, risk and share."""
     grid = np.linspace(-3, 3, 16)
     skew = pm.TruncatedNormal("skew", 0, 0.5, lower=-0.5, upper=0.999)
+    # The "waves" are smooth basis functions, for the log shares here and for the risk below.
     lumps = LUMP_WAVES @ pm.Normal("lumps", 0, 0.7, dims="lump_wave")
     share = pm.Deterministic(
         "class_share", pm.math.softmax(lumps - grid**2 / 2), dims="hidden_class"
@@ -153,11 +156,12 @@ def flexible_classes(rho: Tensor, proportion: Tensor) -> tuple[Tensor, Tensor, T
     steps = pt.exp(skew * (grid[1:] + grid[:-1]) / 2)
     signal = pt.concatenate([[0.0], steps.cumsum()])
     # Standardise the bulk of the signal, so that its tails move no coefficient.
-    below = share.cumsum()[:-1]
-    bulk = (below * (1 - below)) ** 2
+    cdf = share.cumsum()[:-1]
+    bulk = (cdf * (1 - cdf)) ** 2
     centre = bulk @ (signal[1:] + signal[:-1]) / (2 * bulk.sum())
     signal = (signal - centre) * 0.0992 / (bulk @ steps)
 
+    # In the tails, the slope of risk moves a share "tail_trust" of the way to proportion.
     in_tail = pm.Beta("tail_trust", 1, 1) * (proportion - rho) + pm.Normal("tail_gap", 0, 0.15)
     bends = BEND_WAVES @ pm.Normal("bends", 0, 0.15, dims="bend_wave")
     return signal, rho * signal + in_tail * (signal - 2 * pt.tanh(signal / 2)) + bends, share

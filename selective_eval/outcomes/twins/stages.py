@@ -60,7 +60,7 @@ def extrapolation(stage: Extrapolation, by_signal: Tensor | None) -> Tensor:
     shift = {name: terms[name] for name in stage.priors if name not in booked}
     screening, judged = pt.zeros(()), refused_by_choice(log)
     if by_signal is not None and judged.any():
-        # The booked got past a decider. Find the shift that gives all who pass their bad rate.
+        # Deciders screened the booked. Shift to the signal's bad rate for all who pass the rules.
         usual, weights = stage.like_the_booked(log), log.weights * log.passed
         excess = (weights * judged) @ (by_signal - usual)
         for _ in range(4):  # Newton's method
@@ -103,7 +103,7 @@ def ageing(stage: Ageing, log_odds: Tensor) -> Tensor:
     others = pt.concatenate([running * (1 - event) * closure, survivors], axis=1)
     a = outlasting("event_span", events, cases.event, span)
     b = outlasting("end_span", others, ~cases.event & ~cases.is_open, np.where(closed, span, spans))
-    # Timing alone would leave the level of the hazards adrift, so tie it to each band's events.
+    # Timing alone does not identify the level of the hazards, so tie it to each band's events.
     fails, table_share = stage.known.expected[has_age], events.sum(axis=1)[band]
     had, had_not = (fails, 1 - fails)[:: stage.direction]
     level = had * pt.log(table_share) + had_not * pt.log1p(-table_share)
