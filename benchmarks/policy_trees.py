@@ -17,7 +17,7 @@ from benchmarks.kernel_shared import HERE, publish
 from selective_eval.kernel import KernelSettings
 from selective_eval.ope.preparing import prepare
 from selective_eval.ope.settings import BanditRoles
-from selective_eval.ope.tree import TreeLearner
+from selective_eval.ope.tree import Subsample, TreeLearner
 
 SEEDS = 3
 EXCHANGE = HERE / "runs" / "policy_trees"
@@ -30,7 +30,7 @@ def ours(world, path):
     )
     log = world.log.assign(chance=world.propensities)
     study = prepare(log, world.target, None, roles, KernelSettings(), [])
-    learner = TreeLearner(study, np.arange(len(log)), 1)
+    learner = TreeLearner(study, Subsample.of(study.problem.sample, np.arange(len(log))), 1)
     rows = log.iloc[study.file_rows]
     np.savez(
         path,

@@ -10,12 +10,13 @@ the mean of small forests, one on each of the folds that remain.
 from collections.abc import Set
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from selective_eval.core import Floats, Ints, ratio
-from selective_eval.kernel.sample import FOLDS
+from selective_eval.kernel.sample import FOLDS, Sample
 from selective_eval.log.terms import MISSING_LEVEL
 from selective_eval.ope.blanks import mark_of
 from selective_eval.ope.folds import in_blocks
@@ -35,20 +36,33 @@ def can_learn_a_tree(study: BanditStudy) -> bool:
     return bool(study.actions and study.roles.context) and study.problem.second is None
 
 
+class Subsample(NamedTuple):
+    """Some rows of the log in random order, with their folds and relative weights."""
+
+    rows: Ints
+    fold: Ints
+    weights: Floats
+
+    @classmethod
+    def of(cls, sample: Sample, rows: Ints) -> "Subsample":
+        """Take these rows of a sample."""
+        return cls(rows, sample.fold[rows], sample.relative[rows])
+
+
 @dataclass(frozen=True, eq=False)
 class TreeLearner:
-    """Trees on some ``rows`` of the log, in random order. ``sign`` is -1 where less is better."""
+    """Trees on some ``cases`` of the log. ``sign`` is -1 where less is better."""
 
     study: BanditStudy
-    rows: Ints
+    cases: Subsample
     sign: int
     _learnt: dict[frozenset[int], Strategy] = field(default_factory=dict)
 
     def without(self, folds: Set[int]) -> Strategy:
         """The best tree on the cases outside some folds."""
         if (key := frozenset(folds)) not in self._learnt:
-            train = np.flatnonzero(~np.isin(self._fold, list(folds)))[:_MOST_LEARNT_FROM]
-            scores = self._weights[train, None] * self._scores_without(key)[train]
+            train = np.flatnonzero(~np.isin(self.cases.fold, list(folds)))[:_MOST_LEARNT_FROM]
+            scores = self.cases.weights[train, None] * self._scores_without(key)[train]
             scores -= scores.mean(axis=1, keepdims=True)
             most = _MOST_SPLITS // (self._bands_in_a_column - 1)
             columns = best_columns([own.part(train) for own in self._bands], scores, most)
@@ -58,21 +72,23 @@ class TreeLearner:
 
     def held_out_gains(self, unseen: Set[int] = frozenset()) -> Floats:
         """Each case's score, less its reward, under a tree that saw neither it nor ``unseen``."""
-        chosen = np.full(len(self.rows), -1)
-        for fold in set(self._fold.tolist()) - set(unseen):
-            actions = self.without({*unseen, fold}).actions(self.table[self._fold == fold])
-            chosen[self._fold == fold] = pd.Index(self.labels).get_indexer(actions)
+        chosen = np.full(len(self.cases.rows), -1)
+        for fold in set(self.cases.fold.tolist()) - set(unseen):
+            actions = self.without({*unseen, fold}).actions(self.table[self.cases.fold == fold])
+            chosen[self.cases.fold == fold] = pd.Index(self.labels).get_indexer(actions)
         # A case that meets no rule keeps its logged action, and so its own reward.
-        each, used = np.arange(len(chosen)), ~np.isin(self._fold, list(unseen))
+        each, used = np.arange(len(chosen)), ~np.isin(self.cases.fold, list(unseen))
         gains = np.where(chosen < 0, 0.0, self.scores[each, chosen] - self._rewards)
         ratios = np.where(chosen < 0, 1.0, self._ratios[each, chosen])
-        return gains - self._unreached(ratios[used], self._weights[used]) * np.ptp(self._rewards)
+        # Where the log never tries the tree's action, assume the worst: the rewards' whole range.
+        share = self._share_without_overlap(ratios[used], self.cases.weights[used])
+        return gains - share * np.ptp(self._rewards)
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """The contexts as the user gave them, blanks included."""
         features, columns = self.study.features, {}
-        points = features.points[self.rows] + features.origin
+        points = features.points[self.cases.rows] + features.origin
         for own, values in zip(features.inputs[:-1], points.T, strict=False):
             columns[own.name] = pd.Series(values.round(9))
             if own.levels is not None:
@@ -83,8 +99,8 @@ class TreeLearner:
         return pd.DataFrame(columns)
 
     @staticmethod
-    def _unreached(ratios: Floats, weights: Floats) -> float:
-        """The share of cases, beyond chance, whose action the log never tries on their like."""
+    def _share_without_overlap(ratios: Floats, weights: Floats) -> float:
+        """How far the mean importance ratio falls short of 1, beyond three standard errors."""
         mean = np.average(ratios, weights=weights)
         error = np.linalg.norm(weights * (ratios - mean)) / weights.sum()
         return max(1 - mean - 3 * float(error), 0.0)
@@ -109,47 +125,39 @@ class TreeLearner:
         return [levels[code] for code in self._codes]
 
     @cached_property
-    def _fold(self) -> Ints:
-        return self.study.problem.sample.fold[self.rows]
-
-    @cached_property
-    def _weights(self) -> Floats:
-        return self.study.problem.sample.relative[self.rows]
-
-    @cached_property
     def _rewards(self) -> Floats:
-        return self.sign * self.study.problem.rewards[self.rows, 0]
+        return self.sign * self.study.problem.rewards[self.cases.rows, 0]
 
     @cached_property
     def _ratios(self) -> Floats:
-        taken = self.study.features.points[self.rows, -1:] == self._codes
-        return taken / self.study.propensities_in_use[self.rows, None]
+        taken = self.study.features.points[self.cases.rows, -1:] == self._codes
+        return taken / self.study.propensities_in_use[self.cases.rows, None]
 
     @cached_property
     def scores(self) -> Floats:
-        """By case and action."""
+        """The doubly robust scores, by case and action."""
         expected = np.zeros(self._ratios.shape)
         for fold, predict in self.study.reward_predictors.items():
-            if (own := self._fold == fold).any():
-                expected[own] = self._for_each_action(predict, self.rows[own])
+            if (own := self.cases.fold == fold).any():
+                expected[own] = self._for_each_action(predict, self.cases.rows[own])
         return self._doubly_robust(expected)
 
     def _scores_without(self, folds: Set[int]) -> Floats:
         if not folds:
             return self.scores
-        total, count = np.zeros(self._ratios.shape), np.zeros((len(self.rows), 1))
+        total, count = np.zeros(self._ratios.shape), np.zeros((len(self.cases.rows), 1))
         for fold in self._by_small_forests.keys() - folds:
-            others = (self._fold != fold)[:, None]
+            others = (self.cases.fold != fold)[:, None]
             total, count = total + others * self._by_small_forests[fold], count + others
         return self._doubly_robust(ratio(total, count))
 
     @cached_property
     def _by_small_forests(self) -> dict[int, Floats]:
         features, rewards, found = self.study.features, self.study.problem.rewards[:, 0], {}
-        for fold in np.unique(self._fold).tolist():
-            train = self.rows[self._fold == fold][: _MOST_LEARNT_FROM // FOLDS]
+        for fold in np.unique(self.cases.fold).tolist():
+            train = self.cases.rows[self.cases.fold == fold][: _MOST_LEARNT_FROM // FOLDS]
             predict = forests(features, rewards, train, _TREES_IN_A_SMALL_FOREST)
-            found[fold] = self._for_each_action(predict, self.rows)
+            found[fold] = self._for_each_action(predict, self.cases.rows)
         return found
 
     def _for_each_action(self, predict: Predictor, rows: Ints) -> Floats:
