@@ -117,7 +117,7 @@ class RejectInference(MetaEstimatorMixin, BaseEstimator):
 
     @_learner_has("decision_function")
     def decision_function(self, X: pd.DataFrame) -> np.ndarray:
-        """Give the learner's own."""
+        """Give the fitted learner's decision function."""
         inputs = self._inputs(X)
         return self.estimator_.decision_function(inputs)
 
@@ -144,7 +144,7 @@ class RejectInference(MetaEstimatorMixin, BaseEstimator):
         roles = {own.name: getattr(log.roles, own.name) for own in fields(Roles)}
         # The log's rows are already one for each case, and its policies are not inputs.
         roles |= {"count": None, "carried": ()}
-        if roles["decision"] not in user_table(log).rows:  # One column said both.
+        if roles["decision"] not in user_table(log).rows:  # The outcome column held both.
             roles["decision"] = roles["outcome"]
         return type(self)(self.estimator, self.method, **roles | self._roles)
 
@@ -198,7 +198,7 @@ def _as_outcome(y: Any, table: pd.DataFrame) -> pd.Series:
 
 
 def _labels(log: DecisionLog) -> np.ndarray:
-    """A success's and a failure's: the user's own, if each has just one."""
+    """The labels of success and failure: the user's own if each has just one, or else 0 and 1."""
     given = user_table(log).rows[log.roles.outcome]
     own = [given[log.labelled & (log.failed == failed)].unique() for failed in (False, True)]
     if log.roles.horizon or any(len(labels) != 1 for labels in own):

@@ -58,17 +58,17 @@ def fuzzy(log: DecisionLog, settings: Modelling, accepts_only: AcceptsOnly) -> F
 
 
 def parcelling(log: DecisionLog, settings: Modelling, accepts_only: AcceptsOnly) -> Filled:
-    """In each tenth of the learner's score, the refused fail a multiple as often as the known."""
+    """In each decile of the score, the refused fail at a multiple of the known failure rate."""
     chances = accepts_only()
     band = Ranking(chances, log.weights).bands(_BANDS)
-    claimed = group_means(band, chances, log.weights)
-    rates = group_means(band, log.failed, log.weights * log.labelled, claimed)[band]
+    predicted = group_means(band, chances, log.weights)
+    rates = group_means(band, log.failed, log.weights * log.labelled, predicted)[band]
     rates = np.minimum(rates * np.where(log.accepted, 1, settings.parcelling_factor), 1)
     return np.where(log.labelled, log.failed, rates), log.weights
 
 
 def reweighting(log: DecisionLog, settings: Modelling, accepts_only: AcceptsOnly) -> Filled:
-    """The known outcomes stand for all the cases in their tenth of the chance of acceptance."""
+    """Weight each known outcome by 1 / the share known in its decile of acceptance propensity."""
     matrix, everyone = linear_design(log).matrix(), np.ones(len(log))
     chances = logistic_probabilities(matrix, log.accepted, log.weights, everyone)
     band = Ranking(chances, log.weights).bands(_BANDS)

@@ -90,7 +90,7 @@ def _selected(name: str, table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     if absent := [own for own in names if own not in map(str, table.columns)]:
         raise InputError(
             f"The estimator {name!r} needs the columns {quoted(absent)}, which are not among "
-            f"those open to it: {quoted(table.columns, 20)}. Add them, or fit it without them."
+            f"those available: {quoted(table.columns, 20)}. Add them, or fit it without them."
         )
     return select_columns(table, tuple(names))
 

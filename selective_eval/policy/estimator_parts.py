@@ -66,7 +66,7 @@ def is_unfitted(given: Any) -> bool:
     model = last_step(given)
     if not _has(model, "fit"):
         return False
-    # A model's own word comes first, as check_is_fitted only guesses from its attributes' names.
+    # A model's own flag comes first, as check_is_fitted only guesses from its attributes' names.
     for name in ("_is_fitted", "is_fitted"):
         if (flag := getattr(model, name, None)) is not None:
             return not (flag() if callable(flag) else flag)

@@ -88,9 +88,8 @@ def _with_reject_inference(log: DecisionLog, name: str, estimator: Any) -> tuple
         return model.fit(train, train[log.roles.outcome]).risk(table[held_out])
 
     with _explained(name, "be cross-fitted"):
-        return by_fold(log, predict), "untested" if frozen_parts(
-            estimator.estimator
-        ) else "cross-fitted"
+        risk = by_fold(log, predict)
+        return risk, "untested" if frozen_parts(estimator.estimator) else "cross-fitted"
 
 
 def _risk(name: str, model: Any, inputs: Any, roles: Roles | None) -> Floats:

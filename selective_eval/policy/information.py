@@ -1,4 +1,4 @@
-"""Does a policy know something that the models do not?
+"""Whether a policy carries information that the models' terms lack.
 
 Imputed outcomes are valid only for policies that add nothing to the model's terms. So one that
 may add something enters both equations, and one that arrives after the fit is tested.
@@ -38,7 +38,7 @@ def with_policies_as_terms(
     columns = dict.fromkeys(name for name in (log.roles.exposure, *amounts) if name)
     widened = log
     for policy in (*policies, *(Policy(name, numbers_in(log, name)) for name in columns)):
-        # A score that has seen the outcomes would teach the models its own false confidence.
+        # A score that has seen the outcomes would make the models overconfident.
         if policy.kind == "default" or policy.training in SIGNS or needs_no_model(log, policy):
             continue
         if not policy.scored.all() or not is_determined(widened, policy.values):
@@ -121,5 +121,5 @@ def _score_test(log: DecisionLog, added: Floats, target: Bools, share: Floats) -
     fitted = logistic_probabilities(matrix, target, log.weights, share)
     weights = log.weights * share
     new_part = _unexplained(matrix, added[:, None], weights * fitted * (1 - fitted))[:, 0]
-    pulls = weights * (target - fitted) * new_part
-    return float(2 * ndtr(-abs(pulls.sum()) / max(np.linalg.norm(pulls), 1e-12)))
+    scores = weights * (target - fitted) * new_part
+    return float(2 * ndtr(-abs(scores.sum()) / max(np.linalg.norm(scores), 1e-12)))

@@ -68,7 +68,7 @@ class Policy:
         return {"safety-score": 0.0 - risk, "rule": 1 - risk}.get(self.kind, risk)
 
     def reach(self, weights: Floats) -> tuple[float, float]:
-        """The least and the most that it can accept. A rule has only its own rate."""
+        """Its lowest and highest acceptance rates. A rule has only its own rate."""
         if self.kind == "rule":
             bounds = self.risk == 0, self.risk == 0
         else:
@@ -77,7 +77,7 @@ class Policy:
         return least, most
 
     def nearest_rate(self, rate: float, weights: Floats) -> float:
-        """The acceptance rate within its reach that is closest to ``rate``."""
+        """The attainable acceptance rate that is closest to ``rate``."""
         return float(np.clip(rate, *self.reach(weights)))
 
     def part(self, rows: Bools | Ints) -> "Policy":
@@ -138,12 +138,12 @@ def _default_features(log: DecisionLog) -> tuple[str, ...]:
 
 
 def _default_terms(log: DecisionLog, cases: pd.DataFrame) -> Floats:
-    def tamed(table: pd.DataFrame) -> pd.DataFrame:
+    def clipped(table: pd.DataFrame) -> pd.DataFrame:
         return table.assign(**{x: _without_extremes(table[x], log.cases[x]) for x in features})
 
     features = _default_features(log)
-    encoding = Encoding.learn(tamed(log.cases), replace(log.roles, splines=False))
-    return encoding.restricted_to(features).apply(tamed(cases)).matrix()
+    encoding = Encoding.learn(clipped(log.cases), replace(log.roles, splines=False))
+    return encoding.restricted_to(features).apply(clipped(cases)).matrix()
 
 
 def column_names(*given: Any) -> list[str]:
@@ -260,7 +260,7 @@ def _constrained(log: DecisionLog, policy: Policy) -> Policy:
 
 
 def _without_extremes(column: pd.Series, in_log: pd.Series) -> pd.Series:
-    """Draw in values that lie further outside the log's middle 90% than that is wide."""
+    """Clip to the log's middle 90%, extended on each side by its own width."""
     if is_categorical(column):
         return column
     low, high = in_log.quantile([0.05, 0.95])

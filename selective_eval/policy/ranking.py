@@ -23,7 +23,7 @@ class Ranking:
         return np.minimum(ratio(places, self._size), 1.0)[self._tie]
 
     def totals(self, values: np.ndarray, rates: Floats) -> Floats:
-        """At each rate, the sum of ``values`` over the policy's acceptances, over all cases."""
+        """At each rate, the sum of ``values`` among those accepted, as a mean over all cases."""
         running = np.cumsum(np.bincount(self._tie, self._mass * values))
         return np.interp(rates, self._edges, np.append(0.0, running))
 
@@ -55,5 +55,5 @@ def acceptance_shares(risk: Floats, weights: Floats, rates: Sequence[float] | Fl
 
 
 def failure_rates(shares: Floats, failed: np.ndarray, weights: Floats) -> Floats:
-    """Failures among a policy's acceptances, over all cases. ``failed`` may be probabilities."""
+    """Accepted failures as a share of all cases. ``failed`` may be probabilities."""
     return (failed * weights) @ shares.T / weights.sum()
