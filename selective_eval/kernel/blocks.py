@@ -6,9 +6,9 @@ from typing import Any
 from selective_eval.parallel.workers import map_in_threads
 
 _BLOCK_ENTRIES = 250_000
-# The number of shares is fixed, so that sums come out alike on any number of cores.
-_SHARES = 16
-_FEWEST_SHARED_BLOCKS = 32
+# The number of tasks is fixed, so that sums come out alike on any number of cores.
+_TASKS = 16
+_FEWEST_BLOCKS_FOR_THREADS = 32
 
 
 def blocks(rows: int, width: int) -> Iterator[slice]:
@@ -20,10 +20,10 @@ def blocks(rows: int, width: int) -> Iterator[slice]:
 def sum_over_blocks(term: Callable[[slice], Any], rows: int, width: int) -> Any:
     """Add up a term for each block, on all the cores if there are many."""
     slices = list(blocks(rows, width))
-    if len(slices) < _FEWEST_SHARED_BLOCKS:
+    if len(slices) < _FEWEST_BLOCKS_FOR_THREADS:
         return sum(map(term, slices))
-    shares = [slices[first::_SHARES] for first in range(_SHARES)]
-    return sum(map_in_threads(lambda share: sum(map(term, share)), shares, None))
+    tasks = [slices[first::_TASKS] for first in range(_TASKS)]
+    return sum(map_in_threads(lambda task: sum(map(term, task)), tasks, None))
 
 
 def fill_by_blocks(out: Any, values: Callable[[slice], Any], width: int) -> Any:

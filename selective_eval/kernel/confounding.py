@@ -22,13 +22,13 @@ from selective_eval.kernel.first_stage import is_event
 from selective_eval.kernel.sample import Sample
 
 # Beyond this, the bounds rest on quantiles that few logs can estimate.
-STRONGEST = 20.0
-_ROWS_A_BAND, _MOST_BANDS = 100, 20
+MAX_ODDS_RATIO = 20.0
+_ROWS_PER_BAND, _MOST_BANDS = 100, 20
 
 
 @dataclass(frozen=True)
-class Leeway:
-    """How far the mean could be from each row's, given ``values`` and held-out ``predictions``.
+class BiasBounds:
+    """Each row's term in the bounds on confounding bias, from its held-out prediction.
 
     Rows with the same inputs have the same number in ``places``.
     """
@@ -40,20 +40,23 @@ class Leeway:
 
     def at(self, odds_ratio: float) -> tuple[Floats, Floats]:
         """Return each row's term in the downward and in the upward bound."""
-        share, factor = odds_ratio / (odds_ratio + 1), odds_ratio - 1 / odds_ratio
-        return factor * self._losses(1 - share), factor * self._losses(share)
+        tau, factor = odds_ratio / (odds_ratio + 1), odds_ratio - 1 / odds_ratio
+        return factor * self._quantile_losses(1 - tau), factor * self._quantile_losses(tau)
 
-    def _losses(self, share: float) -> Floats:
+    def _quantile_losses(self, tau: float) -> Floats:
         deviations, bands, ordered = self._banded
-        quantiles = [own[np.searchsorted(below, share, "right")] for own, below in ordered]
+        quantiles = [own[np.searchsorted(below, tau, "right")] for own, below in ordered]
         gaps = deviations - np.array(quantiles)[bands]
-        return gaps * (share - (gaps < 0))
+        return gaps * (tau - (gaps < 0))
 
     @cached_property
     def _banded(self) -> tuple[Floats, Ints, list[tuple[Floats, Floats]]]:
-        """Quantiles are taken within bands of the prediction. Those of an event are 0 or 1."""
-        count = int(np.clip(len(self.values) // _ROWS_A_BAND, 1, _MOST_BANDS))
-        # Holding a row out moves its prediction away from its value. Sorting on such small moves
+        """Each row's deviation and band of the prediction, and each band's empirical CDF.
+
+        An event's quantiles are 0 or 1, so its values stand in for the deviations.
+        """
+        count = int(np.clip(len(self.values) // _ROWS_PER_BAND, 1, _MOST_BANDS))
+        # Holding a row out shifts its prediction away from its value. Sorting on such small shifts
         # would sort the values themselves, so pool like rows and round.
         pooled = np.bincount(self.places, self.predictions) / np.bincount(self.places).clip(1)
         step = max(np.std(self.values - self.predictions) / 4, 1e-300)
@@ -70,43 +73,48 @@ class Leeway:
 
 @dataclass(frozen=True)
 class Difference:
-    """A difference in value, with each row's net weight in it and the exposed part of that.
+    """A difference in value, with each row's net weight in it.
 
-    ``interval`` gives the ends of its posterior interval at any level.
+    ``counterfactual_weights`` is the part of each weight that stands for cases which did not get
+    the row's action. ``interval`` gives the ends of the posterior interval at any level.
     """
 
     mean: float
     interval: Callable[[float], tuple[float, float]]
     weights: Floats
-    exposure: Floats
-    leeway: Leeway
+    counterfactual_weights: Floats
+    bias_bounds: BiasBounds
 
     def bounds(self, odds_ratio: float, level: float) -> tuple[float, float, float, float]:
         """Return the lowest and highest estimate, and the ends of an interval around both."""
-        (down, up), (lower, upper) = self.leeway.at(odds_ratio), self.interval(level)
-        helps, reach = self.exposure > 0, ndtri((1 + level) / 2)
-        lowest, low_sd = self._moved(-np.where(helps, down, up))
-        highest, high_sd = self._moved(np.where(helps, up, down))
-        below = np.hypot(self.mean - lower, reach * low_sd)
-        above = np.hypot(upper - self.mean, reach * high_sd)
+        (down, up), (lower, upper) = self.bias_bounds.at(odds_ratio), self.interval(level)
+        is_positive, z = self.counterfactual_weights > 0, ndtri((1 + level) / 2)
+        lowest, low_sd = self._shifted(-np.where(is_positive, down, up))
+        highest, high_sd = self._shifted(np.where(is_positive, up, down))
+        below = np.hypot(self.mean - lower, z * low_sd)
+        above = np.hypot(upper - self.mean, z * high_sd)
         return lowest, highest, lowest - below, highest + above
 
     def break_even(self, level: float) -> float | None:
-        """Return the odds ratio at which the interval reaches zero, or None if over `STRONGEST`."""
+        """Return the odds ratio at which the interval reaches zero, or None if it is too large."""
 
-        def clearance(odds_ratio: float) -> float:
+        def margin_from_zero(odds_ratio: float) -> float:
             *_, lower, upper = self.bounds(odds_ratio, level)
             return lower if self.mean > 0 else -upper
 
-        if clearance(1.0) <= 0:
+        if margin_from_zero(1.0) <= 0:
             return 1.0
-        return None if clearance(STRONGEST) > 0 else brentq(clearance, 1, STRONGEST, rtol=1e-4)
+        return (
+            None
+            if margin_from_zero(MAX_ODDS_RATIO) > 0
+            else brentq(margin_from_zero, 1, MAX_ODDS_RATIO, rtol=1e-4)
+        )
 
-    def _moved(self, terms: Floats) -> tuple[float, float]:
+    def _shifted(self, terms: Floats) -> tuple[float, float]:
         """Add the weighted terms to the mean. Also return the sd that their sampling error adds."""
-        moves, sample = np.abs(self.exposure) * terms, self.leeway.sample
-        errors = self.weights * (self.leeway.values - self.leeway.predictions)
-        noise, errors = sample.totals(moves - sample.shares * moves.sum()), sample.totals(errors)
-        return self.mean + float(moves.sum()), float(
+        shifts, sample = np.abs(self.counterfactual_weights) * terms, self.bias_bounds.sample
+        errors = self.weights * (self.bias_bounds.values - self.bias_bounds.predictions)
+        noise, errors = sample.totals(shifts - sample.shares * shifts.sum()), sample.totals(errors)
+        return self.mean + float(shifts.sum()), float(
             np.sqrt(np.maximum(noise @ (noise + 2 * errors), 0))
         )

@@ -14,7 +14,7 @@ from selective_eval.kernel.posterior import FEW_VALUES, UNIT, Posterior, edges_o
 
 _GRID_POINTS = 41
 _BAND_DRAWS = 4000
-_ROWS_A_STEP = 5
+_ROWS_PER_VALUE_IF_COARSE = 5
 # Rows times functions that are regressed at once. Each takes about 80 bytes.
 _MOST_CELLS = 12_000_000
 
@@ -33,10 +33,12 @@ class Ranges(NamedTuple):
         """Subtract two policies' statistics, keeping each interval's skew (the MOVER method)."""
         ours, theirs, spread = self.ends[policy], self.ends[baseline], self.covariances
         sizes = np.sqrt(np.abs(spread[:, policy, policy] * spread[:, baseline, baseline]))
-        shared = np.clip(spread[:, policy, baseline] / np.maximum(sizes, 1e-300), -1, 1)[:, None]
+        correlation = np.clip(spread[:, policy, baseline] / np.maximum(sizes, 1e-300), -1, 1)[
+            :, None
+        ]
         a, b = np.abs(ours[:, 1:] - ours[:, :1]), np.abs(theirs[:, :0:-1] - theirs[:, :1])
-        reach = np.sqrt((a - b) ** 2 + 2 * (1 - shared) * a * b)
-        return (ours - theirs)[:, :1] + np.c_[np.zeros(len(reach)), reach * [-1, 1]]
+        half_width = np.sqrt((a - b) ** 2 + 2 * (1 - correlation) * a * b)
+        return (ours - theirs)[:, :1] + np.c_[np.zeros(len(half_width)), half_width * [-1, 1]]
 
 
 def reward_grid(rewards: Floats) -> Floats:
@@ -93,10 +95,12 @@ def witness(stage: FirstStage, features: Smoothed, contrast: Floats, level: floa
     # Where the posterior is all but certain, rounding must not count as evidence.
     sd = np.maximum(posterior.sd, max(1e-3 * posterior.sd.max(), 1e-8))
     largest = np.max(np.abs(posterior.draws(_BAND_DRAWS) - posterior.mean) / sd, axis=1)
-    reach = np.quantile(largest, level) * sd
+    half_width = np.quantile(largest, level) * sd
     observed = np.max(np.abs(posterior.mean) / sd)
     tail = (1 + np.sum(largest >= observed - 1e-3)) / (1 + _BAND_DRAWS)
-    return Witness(posterior.mean, posterior.mean - reach, posterior.mean + reach, float(tail))
+    return Witness(
+        posterior.mean, posterior.mean - half_width, posterior.mean + half_width, float(tail)
+    )
 
 
 def means(stage: FirstStage, values: Floats, policies: int, level: float) -> Ranges:
@@ -115,13 +119,15 @@ def quantiles(
 
     An end that lies beyond every logged reward is NaN, and so is the value if both do.
     """
-    values, curves = _step_curves(stage, rewards, policies)
+    values, curves = _weighted_cdfs(stage, rewards, policies)
     points = np.array([_invert(values, curve, shares) for curve in curves])
     # At an atom, the CDF on either side of the step can move the quantile.
     sides = np.hstack([points, np.nextafter(points, -np.inf)])
-    below = _own_function(stage, (rewards[:, None] <= sides.ravel()).astype(float), sides.shape[1])
-    reach = ndtri((1 + level) / 2) * below.sd.reshape(policies, 2, -1).max(axis=1)
-    ends = shares - reach, shares + reach
+    below = _means_by_policy(
+        stage, (rewards[:, None] <= sides.ravel()).astype(float), sides.shape[1]
+    )
+    half_width = ndtri((1 + level) / 2) * below.sd.reshape(policies, 2, -1).max(axis=1)
+    ends = shares - half_width, shares + half_width
     found = [
         np.array([_invert(values, curve, own) for curve, own in zip(curves, end, strict=True)])
         for end in ends
@@ -129,8 +135,8 @@ def quantiles(
     if len(values) > FEW_VALUES:
         found[0][ends[0] <= 0], found[1][ends[1] >= 1] = np.nan, np.nan
         points[np.isnan(found).all(axis=0)] = np.nan
-    covariances = _across(below, policies)[: len(shares)]
-    if len(values) < len(rewards) / _ROWS_A_STEP:
+    covariances = _covariances_by_statistic(below, policies)[: len(shares)]
+    if len(values) < len(rewards) / _ROWS_PER_VALUE_IF_COARSE:
         # Quantiles of a coarse reward jump, so a shared error need not cancel.
         covariances = covariances * np.eye(policies)
     return Ranges(np.stack([points, *found], axis=-1), covariances)
@@ -144,13 +150,13 @@ def tail_means(
     The mean of the lowest share ``α`` is the maximum over ``q`` of ``q - E(q - R)₊ / α``, so to
     first order the error in the quantile ``q`` does not matter.
     """
-    values, curves = _step_curves(stage, rewards, policies)
+    values, curves = _weighted_cdfs(stage, rewards, policies)
     cuts = np.concatenate([_invert(values, curve, np.array([tail, 1 - tail])) for curve in curves])
     signs, unit = np.tile([-1.0, 1.0], policies), rewards.std()
-    excess = _own_function(stage, np.maximum(signs * (rewards[:, None] - cuts), 0.0) / unit, 2)
+    excess = _means_by_policy(stage, np.maximum(signs * (rewards[:, None] - cuts), 0.0) / unit, 2)
     ends = cuts[:, None] + signs[:, None] * _skewed_interval(excess, level) * unit / tail
     table = np.c_[ends[:, 0], np.sort(ends[:, 1:], axis=1)].reshape(policies, 2, 3)
-    return Ranges(np.clip(table, *edges_of(rewards)), _across(excess, policies))
+    return Ranges(np.clip(table, *edges_of(rewards)), _covariances_by_statistic(excess, policies))
 
 
 def _skewed_interval(excess: Gaussian, level: float) -> Floats:
@@ -160,24 +166,24 @@ def _skewed_interval(excess: Gaussian, level: float) -> Floats:
     """
     mean = np.maximum(excess.mean, 0.0)
     growth = (ndtri((1 + level) / 2) * excess.sd) ** 2 / np.maximum(mean, excess.sd + 1e-300)
-    middle, reach = mean + growth / 2, np.sqrt(growth * mean + growth**2 / 4)
-    return np.c_[mean, middle - reach, middle + reach]
+    middle, half_width = mean + growth / 2, np.sqrt(growth * mean + growth**2 / 4)
+    return np.c_[mean, middle - half_width, middle + half_width]
 
 
-def _own_function(stage: FirstStage, values: Floats, each: int) -> Gaussian:
-    """Average the first ``each`` columns under the first policy, the next under the second..."""
+def _means_by_policy(stage: FirstStage, values: Floats, each: int) -> Gaussian:
+    """Average each policy's own block of ``each`` consecutive columns under that policy."""
     columns = np.arange(values.shape[1])
     contrasts = np.eye(len(stage.targets.sizes))[:, columns // each]
     return stage.expect(stage.smooth(values), contrasts, columns)
 
 
-def _across(found: Gaussian, policies: int) -> Floats:
-    """Pick from `_own_function`'s covariance that of each statistic across the policies."""
+def _covariances_by_statistic(found: Gaussian, policies: int) -> Floats:
+    """Take from the result of `_means_by_policy` each statistic's covariance across policies."""
     each = len(found.mean) // policies
     return np.einsum("asbs->sab", found.covariance.reshape(policies, each, policies, each))
 
 
-def _step_curves(stage: FirstStage, rewards: Floats, policies: int) -> tuple[Floats, Floats]:
+def _weighted_cdfs(stage: FirstStage, rewards: Floats, policies: int) -> tuple[Floats, Floats]:
     values, positions = np.unique(rewards, return_inverse=True)
     masses = [np.bincount(positions, weights) for weights in stage.average.weights.T[:policies]]
     return values, np.sort(np.cumsum(masses, axis=1), axis=1)

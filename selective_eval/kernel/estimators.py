@@ -21,7 +21,7 @@ from selective_eval.kernel.settings import KernelSettings
 from selective_eval.kernel.targets import Targets
 
 _REWARD_FEATURES = 20
-_ROWS_A_PARAMETER = 100
+_ROWS_PER_PARAMETER = 100
 _DENSE_LINK_ROWS = 600
 
 
@@ -92,7 +92,7 @@ class KernelProblem:
 
     @cached_property
     def reward_lengthscales(self) -> list[float]:
-        """Lengthscales of the embedding's kernel. No likelihood can compare these."""
+        """Lengthscales on the reward. They define the responses, so no likelihood can tune them."""
         given = self.settings.reward_lengthscale
         return [given] * self.rewards.shape[1] if given else median_distances(self.rewards).tolist()
 
@@ -102,13 +102,13 @@ class KernelProblem:
         return self._first_stage("embedding", self._responses, self.free)
 
     @cached_property
-    def honest_embedding(self) -> FirstStage:
-        """The same, but untuned unless rows are plentiful.
+    def embedding_to_debias(self) -> FirstStage:
+        """`embedding`, but untuned unless there are many rows for each hyperparameter.
 
-        Many lengthscales can fit a few rewards by chance. A row's held-out residual is then too
-        small, and so is any correction that is built on it.
+        Many lengthscales can overfit a few rewards. A row's held-out residual is then too small,
+        and so is any correction that is built on it.
         """
-        if self.sample.evidence.sum() >= _ROWS_A_PARAMETER * self.free.sum():
+        if self.sample.evidence.sum() >= _ROWS_PER_PARAMETER * self.free.sum():
             return self.embedding
         return self._first_stage("untuned embedding", self._responses, np.zeros_like(self.free))
 

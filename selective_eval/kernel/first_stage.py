@@ -1,4 +1,4 @@
-"""BayesCFME put to work: the posterior mean of any known function of the reward, by policy."""
+"""The posterior of the mean of any known function of the reward, by policy (BayesCFME)."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -37,13 +37,13 @@ class Smoothed:
 class FirstStage:
     """A regression and the target policies that it serves. It is fitted once for all of them.
 
-    ``known`` keeps each single function that was smoothed, since many methods ask for the same.
+    ``cache`` keeps each single function that was smoothed, since many methods ask for the same.
     """
 
     regression: Regression
     targets: Targets
     sampling_error: bool = True
-    known: dict[bytes, Smoothed] = field(default_factory=dict)
+    cache: dict[bytes, Smoothed] = field(default_factory=dict)
 
     @cached_property
     def average(self) -> Average:
@@ -58,9 +58,9 @@ class FirstStage:
         """Regress each column of ``values`` on the inputs."""
         if values.shape[1] > 1:
             return self._regress(values)
-        if (key := values.tobytes()) not in self.known:
-            self.known[key] = self._regress(values)
-        return self.known[key]
+        if (key := values.tobytes()) not in self.cache:
+            self.cache[key] = self._regress(values)
+        return self.cache[key]
 
     def _regress(self, values: Floats) -> Smoothed:
         model, sample, count = self.regression, self.regression.sample, len(values)
@@ -124,9 +124,9 @@ class FirstStage:
         return self.regression.noise(self.average.weights, self.average.weights)
 
     def _extra_noise(self, errors: Floats, modelled: Floats) -> Floats:
-        """Top up to the sandwich variance where a policy leans on noisy or correlated rows."""
+        """Return the excess of the sandwich variance over the model's, which assumes even noise."""
         model = self.regression
-        errors *= np.sqrt(model.unfitted)[:, None]
+        errors *= np.sqrt(model.one_minus_leverage)[:, None]
         sandwich = model.sample.sandwich(errors)
         observed = np.maximum(np.diag(sandwich), 1e-300)
         shortfall = np.sqrt(np.clip(observed - modelled, 0.0, observed) / observed)

@@ -41,10 +41,10 @@ class Link:
 
     def covariance(self, weights: Floats) -> Floats:
         """Return the posterior covariance of ``weights.T @ f(rewards)``."""
-        reading = self._reading(weights)
+        sums = self._weighted_sums(weights)
         if not self.calibrate:
-            return reading.average.covariance
-        return reading.by_policy(self.outcomes).covariance
+            return sums.average.covariance
+        return sums.by_policy(self.outcomes).covariance
 
     def squared_mean(self) -> float:
         """Integrate the square of the mean of ``f`` under the measure: the paper's B."""
@@ -60,7 +60,7 @@ class Link:
             prior = self.nuclear.trace()
         return max(prior - float(np.vdot(root, self._products() @ root)), 0.0)
 
-    def relative_doubt(self) -> float:
+    def relative_variance(self) -> float:
         """Return `integrated_variance` over `squared_mean`, with the scale fitted.
 
         A fitted constant passes through the first stage unchanged, so then only the variation
@@ -68,14 +68,16 @@ class Link:
         """
         nodes, model = self._nodes, self.regression
         deviations = np.eye(len(nodes)) - model.centre / len(nodes)
-        scale = self._reading(np.ones((len(self.rewards), 1))).smooth(self.outcomes).scale.item()
-        doubt = scale * np.trace(model.average(nodes, deviations).covariance)
+        scale = (
+            self._weighted_sums(np.ones((len(self.rewards), 1))).smooth(self.outcomes).scale.item()
+        )
+        variance = scale * np.trace(model.average(nodes, deviations).covariance)
         variation = np.sum((deviations @ model.predict(self.outcomes, nodes)) ** 2)
-        return float(doubt / max(variation, 1e-300))
+        return float(variance / max(variation, 1e-300))
 
     @cached_property
     def _nodes(self) -> Floats:
-        """Points that stand evenly for the measure."""
+        """Quadrature points of equal weight under the measure."""
         if self.nuclear is None:
             return self.rewards[spread_sample(len(self.rewards), _NODES)]
         return self.nuclear.nodes(_NODES)
@@ -89,7 +91,7 @@ class Link:
         is_nuclear = self.regression.kernel is self.nuclear
         return self.nuclear.convolved(anchors) if is_nuclear else self.nuclear(anchors)
 
-    def _reading(self, weights: Floats) -> FirstStage:
+    def _weighted_sums(self, weights: Floats) -> FirstStage:
         return FirstStage(self.regression, at_logged_rows(self.rewards, weights), False)
 
 
@@ -122,7 +124,7 @@ class BothStages(FirstStage):
         return _Linked(**vars(own), in_log=self.first.smooth(own.at_targets))
 
     def expect(self, smoothed: Smoothed, contrasts: Floats, functions: Ints) -> Gaussian:
-        """As for one stage."""
+        """Return the joint posterior, with the errors of both stages."""
         assert isinstance(smoothed, _Linked)
         own = self.second.expect(smoothed, contrasts, functions)
         earlier = self.first.expect(smoothed.in_log, contrasts, functions)
@@ -160,7 +162,7 @@ def bayes_cfmp(embedding: FirstStage, link: Link) -> Gaussian:
     """Proposition 5: both are uncertain, and the link has the nuclear-dominant prior."""
     both = two_stage(embedding, link)
     if link.calibrate:
-        interaction = both.sources["log"] * link.relative_doubt()
+        interaction = both.sources["log"] * link.relative_variance()
     else:
         interaction = embedding.average.covariance * link.integrated_variance()
     return Gaussian(both.mean, {**both.sources, "interaction": interaction})

@@ -18,9 +18,10 @@ class Gaussian:
     mean
         One entry for each number.
     sources
-        Covariance matrices that add up to the whole: ``"log"`` (logged rewards are few or far),
-        ``"outcomes"`` (the second data set is), ``"interaction"`` (the product of those two) and
-        ``"target"`` (the target's rows are a sample). A source that is ignored is absent.
+        Covariance matrices that add up to the whole: ``"log"`` (error in the regression on the
+        log), ``"outcomes"`` (error in the link from the second data set), ``"interaction"`` (the
+        product of those two) and ``"target"`` (the target's rows are a sample). A source that is
+        ignored is absent.
     """
 
     mean: Floats
@@ -40,8 +41,8 @@ class Gaussian:
 
     def interval(self, level: float = 0.9) -> tuple[Floats, Floats]:
         """Return the ends of each number's equal-tailed interval."""
-        reach = ndtri((1 + level) / 2) * self.sd
-        return self.mean - reach, self.mean + reach
+        half_width = ndtri((1 + level) / 2) * self.sd
+        return self.mean - half_width, self.mean + half_width
 
     def draws(self, count: int = 1000, seed: int = 0) -> Floats:
         """Return joint draws, one in each row. The covariance may be singular."""

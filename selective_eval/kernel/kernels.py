@@ -17,7 +17,7 @@ from selective_eval.kernel.blocks import fill_by_blocks, sum_over_blocks
 # A matrix product finds distances fastest, but loses digits in step with the squared norms.
 _SAFE_SQUARED_NORM = 300.0
 SomeKernel = TypeVar("SomeKernel", bound="Kernel")
-# In prior standard deviations of the reward surface, for each factor of e in frequency.
+# The prior sd of the reward's slope on an action's log frequency, in the reward's prior sds.
 _SLOPE_SD = 3.0
 
 
@@ -317,7 +317,7 @@ def gradient_of(kernel: Kernel, points: Floats, sensitivity: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Popularity(Kernel):
+class FrequencyTrend(Kernel):
     """A linear trend in the log frequency of the action, whose code is the last column.
 
     Logging policies favour good actions. Without this term, rare actions shrink towards the

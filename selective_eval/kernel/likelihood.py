@@ -14,10 +14,11 @@ from selective_eval.core import Bools, Floats
 from selective_eval.kernel.kernels import Kernel, gradient_of, parameters_of, with_parameters
 from selective_eval.kernel.sample import Sample
 
-# As multiples of the kernel's variance. Below the first, rounding rivals the posterior variance.
-_LOG_RIDGES = (np.log(1e-6), np.log(1e6))
+# As multiples of the kernel's variance. At a lower ridge, rounding rivals the variance.
+_LOG_RIDGE_BOUNDS = (np.log(1e-6), np.log(1e6))
 _PRIOR_SD = 1.5
-_REACH = 6.0
+# How far tuning may move a hyperparameter from its start, on the unbounded scale.
+_MAX_MOVE = 6.0
 _BLOCK_ROWS = 400
 _BLOCKS = 5
 
@@ -45,7 +46,7 @@ def best_ridge(
         fit = freedom * np.log(unexplained) + np.sum(np.log1p(eigenvalues / ridge))
         return float(fit + np.logaddexp(0.0, log_ridge))
 
-    grid = np.linspace(*_LOG_RIDGES, 57)
+    grid = np.linspace(*_LOG_RIDGE_BOUNDS, 57)
     best = int(np.argmin([deviance(point) for point in grid]))
     bracket = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
     found = minimize_scalar(deviance, bounds=bracket, method="bounded")
@@ -89,8 +90,8 @@ def best_kernel(
         # L-BFGS takes a first step as long as the gradient, so keep that modest.
         return value / np.sqrt(len(rows)), slope / np.sqrt(len(rows))
 
-    ridges = _LOG_RIDGES if ridge is None else (np.log(ridge / variance),) * 2
-    bounds = [(-_REACH * flag, _REACH * flag) for flag in free] + [ridges]
+    ridges = _LOG_RIDGE_BOUNDS if ridge is None else (np.log(ridge / variance),) * 2
+    bounds = [(-_MAX_MOVE * flag, _MAX_MOVE * flag) for flag in free] + [ridges]
 
     def descend(guess: Floats, used: int) -> tuple[float, Floats]:
         options = {"maxfun": 60, "ftol": 1e-6, "gtol": 1e-3}

@@ -16,7 +16,10 @@ from selective_eval.kernel.kernels import RBF, Kernel, parameters_of
 
 @dataclass(frozen=True)
 class _Quadratic:
-    """The kernel ``scale * exp(-t'Pt/2 - u'Pu/2 + t'Qu)`` of points centred on the measure."""
+    """The kernel ``scale * exp(-t'Pt/2 - u'Pu/2 + t'Qu)`` of points centred on the measure.
+
+    ``own`` is P, and ``cross`` is Q.
+    """
 
     scale: float
     own: Floats
@@ -28,13 +31,14 @@ class _Quadratic:
         cross = self.cross @ np.linalg.solve(stretch, spread @ self.cross)
         return _Quadratic(self.scale**2 / np.sqrt(np.linalg.det(stretch)), self.own - cross, cross)
 
-    def fade(self, points: Floats) -> Floats:
+    def decay(self, points: Floats) -> Floats:
+        """Return ``t'(P - Q)t``, by which the log of the prior variance falls at each point."""
         return np.sum(points @ (self.own - self.cross) * points, axis=1)
 
     def matrix(self, left: Floats, right: Floats) -> Floats:
         root = np.linalg.cholesky((self.cross + self.cross.T) / 2)
         exponent = cdist(left @ root, right @ root, "sqeuclidean")
-        exponent += self.fade(left)[:, None] + self.fade(right)
+        exponent += self.decay(left)[:, None] + self.decay(right)
         return self.scale * np.exp(-0.5 * np.minimum(exponent, 400.0))
 
 
@@ -82,7 +86,7 @@ class NuclearDominant(Kernel):
 
     def diagonal(self, points: Floats) -> Floats:
         form = self._form
-        return form.scale * np.exp(-np.minimum(form.fade(self._centred(points)), 200.0))
+        return form.scale * np.exp(-np.minimum(form.decay(self._centred(points)), 200.0))
 
     def convolved(self, points: Floats) -> Floats:
         """Return the Gram matrix of this kernel convolved with itself under the measure."""
@@ -96,7 +100,7 @@ class NuclearDominant(Kernel):
         return float(form.scale / np.sqrt(np.linalg.det(stretch)))
 
     def nodes(self, count: int) -> Floats:
-        """Return points that stand evenly for the measure. ``count`` must be a power of two."""
+        """Return quadrature points under the measure. ``count`` must be a power of two."""
         uniform = qmc.Sobol(np.size(self.mean), scramble=False).random(count) + 0.5 / count
         return np.asarray(self.mean) + ndtri(uniform) @ np.linalg.cholesky(self._spread).T
 

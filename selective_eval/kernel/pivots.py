@@ -11,9 +11,9 @@ from selective_eval.kernel.blocks import fill_by_blocks
 from selective_eval.kernel.kernels import Kernel
 
 _ROUNDS = 4
-_WATCHED = 10_000
+_MOST_CHECKED = 10_000
 _NEW_CANDIDATES = 1000
-_MOST_JUDGED = 50_000
+_MOST_IN_ERROR_ESTIMATE = 50_000
 _PAIRS_BUDGET = 60_000_000
 
 
@@ -66,26 +66,24 @@ def pivoted_basis(
     """Choose pivots among logged and target points together.
 
     Pivots from the log alone would give a distant target no variance at all. LAPACK pivots
-    within a pool of candidates, and the points that are served worst join the next pool, until
+    within a pool of candidates, and the worst approximated points join the next pool, until
     every residual variance is below ``tolerance`` times the largest prior variance.
     """
     points = np.vstack([logged, targets])
     tolerance *= float(np.max(kernel.diagonal(points)))
-    share = max(max_rank, _NEW_CANDIDATES // 2) * 5 // 4
-    pool = np.r_[
-        spread_sample(len(logged), share), len(logged) + spread_sample(len(targets), share)
-    ]
+    each = max(max_rank, _NEW_CANDIDATES // 2) * 5 // 4
+    pool = np.r_[spread_sample(len(logged), each), len(logged) + spread_sample(len(targets), each)]
     basis, chosen = _pivot(kernel, points, pool, max_rank, tolerance)
     if len(chosen) == max_rank or len(pool) == len(points):
         return basis
-    watched = _hardest(basis, points)
+    checked = _points_to_check(basis, points)
     for _ in range(_ROUNDS):
-        residuals = basis.residuals(points[watched])
-        unserved = watched[np.argsort(-residuals)[: np.sum(residuals > tolerance)]]
-        if not len(unserved) or len(chosen) == max_rank:
+        residuals = basis.residuals(points[checked])
+        poorly_fitted = checked[np.argsort(-residuals)[: np.sum(residuals > tolerance)]]
+        if not len(poorly_fitted) or len(chosen) == max_rank:
             break
-        others = unserved[spread_sample(len(unserved), _NEW_CANDIDATES // 2)]
-        pool = np.unique(np.r_[chosen, unserved[: _NEW_CANDIDATES // 2], others])
+        others = poorly_fitted[spread_sample(len(poorly_fitted), _NEW_CANDIDATES // 2)]
+        pool = np.unique(np.r_[chosen, poorly_fitted[: _NEW_CANDIDATES // 2], others])
         basis, chosen = _pivot(kernel, points, pool, max_rank, tolerance)
     return basis
 
@@ -100,22 +98,22 @@ def _pivot(
     return Basis(kernel, points[chosen], np.asfortranarray(np.tril(factor[:rank, :rank]))), chosen
 
 
-def _hardest(basis: Basis, points: Floats) -> Ints:
-    """Find the outlying points cheaply, with the first pivots. The bound still covers all."""
-    if len(points) <= _WATCHED:
+def _points_to_check(basis: Basis, points: Floats) -> Ints:
+    """Pick the points that the first pivots approximate worst, and a random sample of the rest."""
+    if len(points) <= _MOST_CHECKED:
         return np.arange(len(points))
     rank = max(len(basis.pivots) // 3, 1)
     coarse = Basis(basis.kernel, basis.pivots[:rank], basis.factor[:rank, :rank].copy())
-    outlying = np.argsort(-coarse.residuals(points))[: _WATCHED // 2]
-    return np.union1d(outlying, spread_sample(len(points), _WATCHED // 2))
+    outlying = np.argsort(-coarse.residuals(points))[: _MOST_CHECKED // 2]
+    return np.union1d(outlying, spread_sample(len(points), _MOST_CHECKED // 2))
 
 
-def _by_influence(imbalance: Floats) -> tuple[Ints, Floats]:
+def _importance_sample(imbalance: Floats) -> tuple[Ints, Floats]:
     """Sample points by their largest share in any policy's imbalance, and give their chances."""
-    if len(imbalance) <= _MOST_JUDGED:
+    if len(imbalance) <= _MOST_IN_ERROR_ESTIMATE:
         return np.arange(len(imbalance)), np.ones(len(imbalance))
     sizes = np.abs(imbalance)
-    chances = np.minimum(_MOST_JUDGED * ratio(sizes, sizes.sum(axis=0)).max(axis=1), 1.0)
+    chances = np.minimum(_MOST_IN_ERROR_ESTIMATE * ratio(sizes, sizes.sum(axis=0)).max(axis=1), 1.0)
     rows = np.flatnonzero(np.random.default_rng(0).random(len(chances)) < chances)
     return (rows, chances[rows]) if len(rows) else (np.zeros(1, int), np.ones(1))
 
@@ -139,7 +137,7 @@ def missed_variance(
         thousand points. The bound is the Cauchy-Schwarz inequality. Of very many points, both read
         a weighted sample.
     """
-    rows, chances = _by_influence(imbalance)
+    rows, chances = _importance_sample(imbalance)
     points, imbalance = points[rows], imbalance[rows] / chances[:, None]
     residuals = basis.residuals(points)
     bound = (np.sqrt(residuals) @ np.abs(imbalance)) ** 2

@@ -1,7 +1,8 @@
 """The posterior of several means of one quantity, kept within that quantity's range.
 
-Without an edge it is the Gaussian itself. With one, each mean has a beta distribution with the
-Gaussian's variance and, unless that is too near the edge, its mean. A Gaussian copula joins them.
+An edge is a bound on the quantity, such as 0 or 1 for a rate. Without one, the posterior is the
+Gaussian itself. With one, each mean has a beta distribution with the Gaussian's variance and,
+unless that is too near the edge, its mean. A Gaussian copula joins them.
 """
 
 from dataclasses import dataclass
@@ -18,14 +19,16 @@ Edges = tuple[float, float]
 UNBOUNDED, UNIT = (-np.inf, np.inf), (0.0, 1.0)
 # With this few values, the logged ones are taken to be all that there can be.
 FEW_VALUES = 20
+# An extreme value that holds this share of the rows is taken for an edge.
 _HEAPED_SHARE = 0.05
 # A smaller shape, which is Jeffreys' for an event that was never seen, would pile up at the edge.
 _LEAST_SHAPE = 0.5
 # An estimate within this many sds of an edge moves away from it, up to this share of the range.
-_NEAR, _FURTHEST_MOVE = 4, 0.1
+_NEAR_EDGE_SDS = 4
+_FURTHEST_MOVE = 0.1
 # A missing edge is put so far off that the beta distribution is a gamma.
 _FAR = 1e4
-_SCORES = np.linspace(-5, 5, 81)
+_Z_GRID = np.linspace(-5, 5, 81)
 
 
 def edges_of(values: Floats) -> Edges:
@@ -53,33 +56,33 @@ class Posterior:
         """The estimate, unless that is too near an edge for its own uncertainty."""
         if self.edges == UNBOUNDED or not self.normal.sources:
             return np.clip(self.normal.mean, *self.edges)
-        first, second = self._shapes
-        return self._on_scale(first / (first + second))
+        alpha, beta = self._shapes
+        return self._on_scale(alpha / (alpha + beta))
 
     @property
     def sd(self) -> Floats:
         """The standard deviation of each mean."""
         if self.edges == UNBOUNDED:
             return self.normal.sd
-        (first, second), (low, high) = self._shapes, self._ends
-        return (high - low) * np.sqrt(first * second / (first + second + 1)) / (first + second)
+        (alpha, beta), (low, high) = self._shapes, self._ends
+        return (high - low) * np.sqrt(alpha * beta / (alpha + beta + 1)) / (alpha + beta)
 
     def ends(self, level: float) -> Floats:
         """Return a row of the mean and its equal-tailed interval for each."""
-        reach = ndtri((1 + level) / 2)
-        return np.c_[self.mean, self._quantiles(np.array([-reach, reach])).T]
+        z = ndtri((1 + level) / 2)
+        return np.c_[self.mean, self._quantiles(np.array([-z, z])).T]
 
     def draws(self, count: int) -> Floats:
-        """Return joint draws, one in each row, spread so evenly that their mean is the mean."""
+        """Return quasi-random joint draws, one in each row, whose average is the posterior mean."""
         scores = normal_scores(self.normal.covariance, count)
         if self.edges == UNBOUNDED:
             return self.normal.mean + self.normal.sd * scores
-        curves = logit(self._shares(_SCORES).clip(1e-300, 1 - 1e-16))
+        curves = logit(self._unit_quantiles(_Z_GRID).clip(1e-300, 1 - 1e-16))
         pairs = zip(scores.T, curves.T, strict=True)
-        shares = expit(np.transpose([np.interp(own, _SCORES, curve) for own, curve in pairs]))
+        shares = expit(np.transpose([np.interp(own, _Z_GRID, curve) for own, curve in pairs]))
         wanted = self._shapes[0] / sum(self._shapes)
         odds = shares / (1 - shares)
-        for _ in range(3):  # Newton's steps on the log-odds
+        for _ in range(3):  # Newton's method shifts the log-odds until the means match.
             odds *= np.exp((wanted - shares.mean(axis=0)) / np.mean(shares * (1 - shares), axis=0))
             shares = odds / (1 + odds)
         return self._on_scale(shares)
@@ -87,9 +90,9 @@ class Posterior:
     def _quantiles(self, scores: Floats) -> Floats:
         if self.edges == UNBOUNDED:
             return self.normal.mean + np.outer(scores, self.normal.sd)
-        return self._on_scale(self._shares(scores))
+        return self._on_scale(self._unit_quantiles(scores))
 
-    def _shares(self, scores: Floats) -> Floats:
+    def _unit_quantiles(self, scores: Floats) -> Floats:
         return betaincinv(*self._shapes, ndtr(scores)[:, None])
 
     def _on_scale(self, shares: Floats) -> Floats:
@@ -107,12 +110,14 @@ class Posterior:
         low, high = self._ends
         sd = np.maximum(self.normal.sd / (high - low), 1e-9)
         share = np.clip((self.normal.mean - low) / (high - low), 0, 1)
-        room = np.minimum(share, 1 - share)
-        # This is about one case's weight, as under a flat prior, and one sd at the very edge.
-        move = (np.hypot(room / 2, sd) - room / 2) * np.maximum(1 - room / (_NEAR * sd), 0)
-        room = np.minimum(room + move, np.maximum(room, _FURTHEST_MOVE))
-        size = np.maximum(room * (1 - room) / sd**2 - 1, _LEAST_SHAPE / room)
-        mean = np.where(share < 0.5, room, 1 - room)
+        to_edge = np.minimum(share, 1 - share)
+        # Move inwards by about one case's weight, as a flat prior would, or by one sd at the edge.
+        move = (np.hypot(to_edge / 2, sd) - to_edge / 2) * np.maximum(
+            1 - to_edge / (_NEAR_EDGE_SDS * sd), 0
+        )
+        to_edge = np.minimum(to_edge + move, np.maximum(to_edge, _FURTHEST_MOVE))
+        size = np.maximum(to_edge * (1 - to_edge) / sd**2 - 1, _LEAST_SHAPE / to_edge)
+        mean = np.where(share < 0.5, to_edge, 1 - to_edge)
         return size * mean, size * (1 - mean)
 
 
@@ -122,11 +127,11 @@ def normal_scores(covariance: Floats, count: int) -> Floats:
     values, vectors = np.linalg.eigh(ratio(np.nan_to_num(covariance), np.outer(sds, sds)))
     # The symmetric root is unique, so rounding cannot reshuffle the draws.
     root = (vectors * np.sqrt(np.where(values > 1e-13, values, 0.0))) @ vectors.T
-    return _even_normals(count, len(sds)) @ root
+    return _sobol_normals(count, len(sds)) @ root
 
 
 @lru_cache(maxsize=2)
-def _even_normals(count: int, columns: int) -> Floats:
+def _sobol_normals(count: int, columns: int) -> Floats:
     """Mirrored Sobol points with a mean of 0 and, if there are enough, no correlation at all."""
     half = qmc.Sobol(columns, seed=0).random_base2(int(np.ceil(np.log2(count / 2))))[: count // 2]
     half = ndtri(half + 2.0**-31)

@@ -11,13 +11,13 @@ _TREND_PRECISION = np.diag([1 / 10**2, 1 / 2**2])
 _ALL = slice(None)
 
 
-def into_unit_interval(every: Floats, among: slice = _ALL) -> Floats:
+def into_unit_interval(values: Floats, among: slice = _ALL) -> Floats:
     """Move each row to the nearest probabilities that have the same mean ``among`` some columns.
 
     Clipping alone would add failures where they are rare, since it lifts every negative value
     and lowers none. Shifting a row before clipping it takes that gain back.
     """
-    draws = every[:, among]
+    draws = values[:, among]
     wanted = np.clip(draws.mean(axis=1), 0.0, 1.0)
     low, high = draws.min(axis=1) - 1, draws.max(axis=1)
     shift = np.clip(0.0, low, high)
@@ -32,7 +32,7 @@ def into_unit_interval(every: Floats, among: slice = _ALL) -> Floats:
         newton = shift + excess / np.maximum(slope, 1e-12)
         step = np.where((low < newton) & (newton <= high), newton, (low + high) / 2)
         shift = np.where(unsettled, step, shift)
-    return clipped if among == _ALL else np.clip(every - shift[:, None], 0.0, 1.0)
+    return clipped if among == _ALL else np.clip(values - shift[:, None], 0.0, 1.0)
 
 
 def fit_trend(index: Floats, labels: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -40,9 +40,9 @@ def fit_trend(index: Floats, labels: Floats, weights: Floats) -> tuple[Floats, F
     design = np.c_[np.ones(len(index)), index]
 
     def loss(trend: Floats) -> tuple[float, Floats]:
-        logits, pull = design @ trend, _TREND_PRECISION @ trend
-        value = weights @ (np.logaddexp(0.0, logits) - labels * logits) + trend @ pull / 2
-        return value, design.T @ (weights * (expit(logits) - labels)) + pull
+        logits, prior_gradient = design @ trend, _TREND_PRECISION @ trend
+        value = weights @ (np.logaddexp(0.0, logits) - labels * logits) + trend @ prior_gradient / 2
+        return value, design.T @ (weights * (expit(logits) - labels)) + prior_gradient
 
     def curvature(trend: Floats) -> Floats:
         fitted = expit(design @ trend)

@@ -62,23 +62,28 @@ class RefusedPosterior:
     def failure_probabilities(
         self, features: Floats, draws: Ints, seed: int, like: Floats | None = None
     ) -> Iterator[Floats]:
-        """Stream a seed's joint draws of these numbers, in blocks of (draws, cases).
+        """Yield the joint draws with these numbers, in blocks of (draws, cases).
 
-        The doubt and the move into [0, 1] suit a whole set of cases: these, or those ``like`` them.
+        The extra variance and the shift into [0, 1] are set from the mean over a reference set of
+        cases: ``like``, or else these.
         """
         if not len(features):
             yield np.empty((len(draws), 0))
             return
         count = len(features)
-        design, missed, curved = self._terms(features if like is None else np.r_[features, like])
-        mean, usual = design @ self.coefficients, slice(None if like is None else count, None)
-        # Failure rates bend upwards where a linear smoother runs flat, so doubt it by the gap.
-        doubt = max(curved[usual].mean() - mean[usual].mean(), 0.0) * curved / curved[usual].mean()
-        loadings = np.c_[design @ self.coefficient_root, missed, doubt]
+        design, missed, logistic = self._terms(features if like is None else np.r_[features, like])
+        mean, reference = design @ self.coefficients, slice(None if like is None else count, None)
+        # The smoother runs flat where failure rates rise, so add its gap from the trend as an sd.
+        trend_sd = (
+            max(logistic[reference].mean() - mean[reference].mean(), 0.0)
+            * logistic
+            / logistic[reference].mean()
+        )
+        loadings = np.c_[design @ self.coefficient_root, missed, trend_sd]
         rng = np.random.default_rng(seed)
         shocks = rng.standard_normal((draws.max() + 1, loadings.shape[1]))[draws]
         for rows in blocks(len(draws), len(mean)):
-            yield into_unit_interval(mean + shocks[rows] @ loadings.T, usual)[:, :count]
+            yield into_unit_interval(mean + shocks[rows] @ loadings.T, reference)[:, :count]
 
     def _terms(self, features: Floats) -> tuple[Floats, Floats, Floats]:
         """The cases' basis functions, what those miss, and the chances under a logistic trend."""
@@ -95,12 +100,12 @@ class RefusedPosterior:
     def _low_rank_check(self) -> Check:
         coarse = self.missed_sd > 0.7 * self.rate_sd
         message = (
-            f"The kernel regression used {len(self.pivots)} basis functions. It gives the refused "
-            f"cases' failure rate a standard deviation of {self.rate_sd:.4f}, counting an "
-            f"estimate of what that basis misses. The error bound is {self.rate_sd_bound:.4f}."
+            f"The kernel regression was approximated with {len(self.pivots)} basis functions. The "
+            f"refused cases' failure rate has a standard deviation of {self.rate_sd:.4f} with an "
+            f"estimate of the approximation error, and {self.rate_sd_bound:.4f} with its bound."
         )
         if coarse:
-            message += " The missed part dominates, so read the kernel interval as rough."
+            message += " That error dominates, so read the kernel interval as rough."
         details = {"rank": len(self.pivots), "sd": self.rate_sd, "sd_bound": self.rate_sd_bound}
         return Check("kernel-low-rank", "warn" if coarse else "pass", message, details)
 
@@ -144,7 +149,7 @@ def fit_refused(
     points = _with_index(features, direction, offset)
     labels, relative = failed[seen].astype(float), (weights * known)[seen]
     relative = relative / relative.mean()
-    # A fraction of a case has that fraction of a case's variance, and not its square.
+    # A censored case's fractional weight scales its variance linearly, unlike a sampling weight.
     sample = _Sample(points[seen], labels, relative, relative**2 / known[seen])
     fits = (_fit(length, sample, points[unseen]) for length in _LENGTHSCALES)
     fit = min(fits, key=lambda candidate: candidate.deviance)
@@ -181,7 +186,7 @@ def _with_index(features: Floats, direction: Floats, offset: float) -> Floats:
 
 
 def _kernel(columns: int, lengthscale: float) -> Kernel:
-    """Give the refusal index terms of its own, since shrinkage along it is what biases the rate."""
+    """The refusal index has its own terms, since shrinkage along it is what biases the rate."""
     parts: list[Kernel] = [RBF(2 * lengthscale, [columns]), Linear(1.0, [columns])]
     if columns:
         spread, chosen = float(np.sqrt(columns)), range(columns)

@@ -80,8 +80,8 @@ class Regression(ABC):
         """Each response's weight in its own fitted value."""
 
     @property
-    def unfitted(self) -> Floats:
-        """One less the leverage. A residual over this is what leaving its row out would give."""
+    def one_minus_leverage(self) -> Floats:
+        """Dividing a residual by this gives the leave-one-out residual."""
         return np.maximum(1 - self.leverage, 1e-6)
 
     @abstractmethod
@@ -90,7 +90,7 @@ class Regression(ABC):
     def held_out(self, residuals: Floats) -> Floats:
         """Turn residuals into those of a fit without the row, or without its cluster's fold."""
         if self.sample.clusters is None:
-            return residuals / self.unfitted[:, None]
+            return residuals / self.one_minus_leverage[:, None]
         return self._without_each_fold(residuals)
 
     def on_responses(self, on_residuals: Floats) -> Floats:
@@ -150,8 +150,8 @@ class Dense(Regression):
     @cached_property
     def _folds(self) -> list[tuple[Ints, Floats]]:
         """Each fold's rows, and the inverse of their block of the precision."""
-        folds = (rows for _, rows in self.sample.folds())
-        return [(rows, pinvh(self.root[rows] @ self.root[rows].T)) for rows in folds]
+        folds = self.sample.folds()
+        return [(rows, pinvh(self.root[rows] @ self.root[rows].T)) for _, rows in folds]
 
 
 @dataclass(frozen=True)
@@ -223,7 +223,7 @@ class LowRank(Regression):
 
     @cached_property
     def _hat_factor(self) -> tuple[Floats, Floats]:
-        """``Z`` is the kernel at the anchors times the first, plus the second."""
+        """The loadings and offsets in ``Z = kernel(points, anchors) @ loadings + offsets``."""
         loadings = np.c_[self._on_anchors(self.root), np.zeros(len(self.anchors))]
         offsets = -self.anchor_means @ loadings
         offsets[-1] = self.sample.evidence.sum() ** -0.5
@@ -233,12 +233,13 @@ class LowRank(Regression):
     def _folds(self) -> list[tuple[Ints, Floats]]:
         (loadings, offsets), found = self._hat_factor, []
         for _, rows in self.sample.folds():
-            unfitted = np.eye(len(offsets))
-            for part in (rows[own] for own in blocks(len(rows), len(offsets))):
+            complement = np.eye(len(offsets))
+            for block in blocks(len(rows), len(offsets)):
+                part = rows[block]
                 factor = self.kernel(self.points[part], self.anchors) @ loadings + offsets
                 factor *= np.sqrt(self.sample.evidence[part, None])
-                unfitted -= factor.T @ factor
-            found.append((rows, pinvh(unfitted)))
+                complement -= factor.T @ factor
+            found.append((rows, pinvh(complement)))
         return found
 
     def _on_anchors(self, on_features: Floats) -> Floats:

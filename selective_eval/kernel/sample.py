@@ -15,7 +15,7 @@ from selective_eval.kernel.pivots import spread_sample
 FOLDS = 5
 
 
-def for_few_clusters(count: int) -> float:
+def small_sample_factor(count: int) -> float:
     """Return the factor that gives a sum over so many clusters the variance of Student's t."""
     return count / max(count - 3, 1)
 
@@ -65,8 +65,8 @@ class Sample:
     def sandwich(self, errors: Floats) -> Floats:
         """Return the covariance of the columns' sums."""
         totals = self.totals(errors)
-        few = 1.0 if self.clusters is None else for_few_clusters(len(totals))
-        return few * (totals.T @ totals)
+        factor = 1.0 if self.clusters is None else small_sample_factor(len(totals))
+        return factor * (totals.T @ totals)
 
     @cached_property
     def fold(self) -> Ints:
@@ -90,13 +90,13 @@ class Sample:
         return rows[np.searchsorted(totals, (np.arange(len(rows)) + 0.5) / len(rows) * totals[-1])]
 
     def independent_rows(self, most: int) -> Ints:
-        """Pick as many rows as the sample is worth, from each cluster in turn."""
+        """Pick as many rows as the effective sample size, from each cluster in turn."""
         rows = spread_sample(len(self.weights), len(self.weights))
         if self.clusters is None:
             return rows[:most]
         turn = pd.Series(rows).groupby(self.clusters[rows]).cumcount()
-        worth = max(round(len(rows) / self.design_effect), 5)
-        return rows[np.argsort(turn.to_numpy(), kind="stable")][: min(most, worth)]
+        effective_size = max(round(len(rows) / self.design_effect), 5)
+        return rows[np.argsort(turn.to_numpy(), kind="stable")][: min(most, effective_size)]
 
     @cached_property
     def _summing(self) -> csr_array:

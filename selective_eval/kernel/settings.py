@@ -86,10 +86,14 @@ class KernelSettings(Options):
     ridge: float | None = option(
         _RIDGE, "The log's noise variance, relative to the kernel: the paper's lambda.", None
     )
-    outcome_ridge: float | None = option(_RIDGE, "The same in the second data set.", None)
-    reward_lengthscale: float | None = option(POSITIVE, "Of the kernel on rewards.", None)
+    outcome_ridge: float | None = option(_RIDGE, "The ridge of the second data set.", None)
+    reward_lengthscale: float | None = option(
+        POSITIVE, "The lengthscale of the kernel on rewards.", None
+    )
     measure: tuple[float, float] | None = option(
-        Kind(_measure, kinds.split_numbers, "MEAN,SD"), "Of the nuclear-dominant kernel.", None
+        Kind(_measure, kinds.split_numbers, "MEAN,SD"),
+        "The Gaussian measure of the nuclear-dominant kernel.",
+        None,
     )
     centre: bool = option(SWITCH, "Fit constant means. The paper's prior mean is zero.", True)
     calibrate: bool = option(

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from selective_eval.core import Bools, Floats, Ints
 from selective_eval.kernel.pivots import distinct_rows
-from selective_eval.kernel.sample import for_few_clusters
+from selective_eval.kernel.sample import small_sample_factor
 
 _FEWEST_DRAWN = 10
 # Points times functions whose errors are worked out at once.
@@ -47,7 +47,7 @@ class Cases(NamedTuple):
         weights: Floats | None = None,
         clusters: Ints | None = None,
     ) -> "Cases":
-        """Count the cases as Kish does. With no ``chances``, each row's action was drawn."""
+        """The size is Kish's effective one. With no ``chances``, each row's action was drawn."""
         weights = np.ones(len(rows)) if weights is None else weights
         masses = weights if chances is None else weights * chances
         size = float(masses.sum() ** 2 / (masses @ weights))
@@ -117,7 +117,7 @@ class Targets:
                 policies = used[sample_of[used] == sample]
                 columns = np.flatnonzero(np.any(contrasts[policies], axis=0))
                 own = contrasts[:, columns]
-                errors = _joined(errors_of, values, policies, own, functions[columns])
+                errors = _summed_errors(errors_of, values, policies, own, functions[columns])
                 covariance[np.ix_(columns, columns)] += errors.T @ errors
         return covariance
 
@@ -181,7 +181,7 @@ class Targets:
     def _between_contexts(self, policy: int, values: Floats) -> Floats:
         deviations = self._context_means(policy, values) - self.shares[:, policy] @ values
         if (clusters := self._clusters_by_sample.get(self._same_contexts[policy])) is not None:
-            return clusters @ deviations * np.sqrt(for_few_clusters(clusters.shape[0]))
+            return clusters @ deviations * np.sqrt(small_sample_factor(clusters.shape[0]))
         freedom = max(self.sizes[policy] - 1, 1)
         return np.sqrt(self.context_shares[:, [policy]] / freedom) * deviations
 
@@ -196,7 +196,7 @@ class Targets:
         )
 
 
-def _joined(
+def _summed_errors(
     errors_of: Callable[[int, Floats], Floats],
     values: Floats,
     policies: Ints,

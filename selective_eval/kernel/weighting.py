@@ -49,7 +49,7 @@ def effective_sizes(ratios: Floats, sample: Sample) -> Floats:
     return sizes / sample.design_effect
 
 
-def chance_gaps(ratios: Floats, sample: Sample) -> Floats:
+def chance_margins(ratios: Floats, sample: Sample) -> Floats:
     """Return how far from 1 each column's mean can fall by chance: three standard errors."""
     errors = ratios / len(ratios) - np.outer(sample.shares, ratios.mean(axis=0))
     return 3 * np.sqrt(np.sum(sample.totals(errors) ** 2, axis=0))
@@ -57,17 +57,20 @@ def chance_gaps(ratios: Floats, sample: Sample) -> Floats:
 
 def do_not_average_one(ratios: Floats, sample: Sample) -> Bools:
     """Say which columns' means are further from 1 than chance allows, and by over a tenth."""
-    return np.abs(ratios.mean(axis=0) - 1) > np.maximum(chance_gaps(ratios, sample), 0.1)
+    return np.abs(ratios.mean(axis=0) - 1) > np.maximum(chance_margins(ratios, sample), 0.1)
 
 
 def weighted_estimate(weighting: Weighting, problem: KernelProblem, ratios: Floats) -> Gaussian:
-    """Return an estimate with its normal approximation. NaN marks a policy out of reach."""
+    """Return an estimate with its normal approximation. It is NaN where no row has weight."""
     reached = np.nansum(ratios, axis=0) > 0
     weights = np.where(reached, ratios, 1.0) / len(ratios)
     found = weighting(problem.embedding, problem.valued, weights)
     sources = {"log": problem.sample.sandwich(found.errors), **found.other_sources}
     # A few heavy rows that happen to agree would otherwise claim no variance at all.
-    floor = _noise(problem.embedding.held_out(problem.valued), problem.sample.shares) @ weights**2
+    floor = (
+        _noise_variances(problem.embedding.held_out(problem.valued), problem.sample.shares)
+        @ weights**2
+    )
     sources["log"] += np.diag(np.maximum(floor - np.diag(sources["log"]), 0.0))
     if problem.second is not None:
         sources["outcomes"] = problem.full_link.covariance(found.weights)
@@ -76,7 +79,7 @@ def weighted_estimate(weighting: Weighting, problem: KernelProblem, ratios: Floa
     return Gaussian(found.mean * blank, blanked)
 
 
-def _noise(residuals: Floats, shares: Floats) -> Floats:
+def _noise_variances(residuals: Floats, shares: Floats) -> Floats:
     """Each row's variance: that of the rows with its sampling weight, shrunk towards the overall.
 
     Where rows were kept by their reward, the heavy ones really do vary less.
@@ -93,7 +96,7 @@ def ips(stage: FirstStage, values: Floats, weights: Floats) -> Weighted:
 
 
 def snips(stage: FirstStage, values: Floats, weights: Floats) -> Weighted:
-    """The same, with the weights scaled to sum to 1."""
+    """Self-normalised IPS: the weights are scaled to sum to 1."""
     shares = weights / weights.sum(axis=0)
     mean = values @ shares
     return Weighted(mean, shares * (values[:, None] - mean), shares, {})
@@ -104,7 +107,7 @@ def doubly_robust(stage: FirstStage, values: Floats, weights: Floats) -> Weighte
     direct, residuals = stage.by_policy(values), stage.held_out(values)
     terms = weights * residuals[:, None]
     model = stage.regression
-    linear = stage.average.weights + model.on_responses(weights / model.unfitted[:, None])
+    linear = stage.average.weights + model.on_responses(weights / model.one_minus_leverage[:, None])
     sampling = {name: part for name, part in direct.sources.items() if name == "target"}
     return Weighted(direct.mean + terms.sum(axis=0), _centred(stage, terms), linear, sampling)
 

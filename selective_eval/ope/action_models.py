@@ -16,8 +16,9 @@ from selective_eval.ope.features import Features
 from selective_eval.ope.folds import MOST_FOR_TREES, TREES, in_blocks
 from selective_eval.ope.own_models import OwnModel
 
-_MOST_FOR_SLOPES = 40_000
-# Policies often take a model's best action, and sometimes explore. High powers imitate the first.
+_MOST_FOR_LOGITS = 40_000
+# Each classifier also enters with its probabilities raised to these powers, to imitate a policy
+# that takes a model's best action.
 _POWERS = (1, 3, 9)
 
 
@@ -37,24 +38,25 @@ class Mixture:
     @cached_property
     def held_out(self) -> Floats:
         """The probability of each row's own label, by models that never saw its cluster."""
-        return self._likelihoods @ self._proportions * self._within[self.labels]
+        return self._likelihoods @ self._proportions * self._share_of_class[self.labels]
 
     def table(self, contexts: Floats) -> Floats:
-        """Return the probability of each label in other contexts. The folds take turns."""
+        """Return each label's probability in other contexts, by each fold's models in rotation."""
         found, turns = np.zeros((len(contexts), len(self._rates))), len(self._models)
         for turn, models in enumerate(self._models[: len(contexts)]):
             parts = self._parts(models, contexts[turn::turns])
             found[turn::turns] = sum(map(np.multiply, self._proportions, parts))
-        class_of = np.zeros(len(self._within), int)
+        class_of = np.zeros(len(self._share_of_class), int)
         class_of[self.labels] = self.classes
-        return found[:, class_of] * self._within
+        return found[:, class_of] * self._share_of_class
 
     @cached_property
     def _rates(self) -> Floats:
         return np.bincount(self.classes, self.sample.shares).astype(float)
 
     @cached_property
-    def _within(self) -> Floats:
+    def _share_of_class(self) -> Floats:
+        """Each label's share of its class."""
         return np.bincount(self.labels, self.sample.shares / self._rates[self.classes]).astype(
             float
         )
@@ -70,8 +72,8 @@ class Mixture:
         forest = ExtraTreesClassifier(
             TREES, min_samples_leaf=5, max_features=0.5, max_leaf_nodes=500, random_state=0
         )
-        models = [(ExploringLogit(penalty), _MOST_FOR_SLOPES) for penalty in (1, 10, 100)]
-        train = train[:_MOST_FOR_SLOPES]
+        models = [(ExploringLogit(penalty), _MOST_FOR_LOGITS) for penalty in (1, 10, 100)]
+        train = train[:_MOST_FOR_LOGITS]
         inputs, classes = self.features.standardised(self.contexts[train]), self.classes[train]
         with warnings.catch_warnings():
             # Few rows and many actions look like a regression problem to scikit-learn.
@@ -104,8 +106,8 @@ class Mixture:
 
     @cached_property
     def _proportions(self) -> Floats:
-        """By EM."""
-        likelihoods = self._likelihoods[self.sample.representative[:_MOST_FOR_SLOPES]]
+        """The mixture's weights, by EM."""
+        likelihoods = self._likelihoods[self.sample.representative[:_MOST_FOR_LOGITS]]
         shares = np.ones(likelihoods.shape[1])
         for _ in range(200):
             shares *= (1 / (likelihoods @ shares)) @ likelihoods / len(likelihoods)
@@ -154,6 +156,6 @@ def _of_actions(features: Features, points: Floats, sample: Sample) -> Mixture:
 
 
 def _floored(chances: Floats, labels: Ints, sample: Sample) -> Floats:
-    """Mix in a little of each label's frequency, so that no surprise takes all the weight."""
+    """Mix in a little of each label's frequency, so that no tiny propensity dominates."""
     share = 0.5 / np.sqrt(len(labels))
     return (1 - share) * chances + share * np.bincount(labels, sample.shares)[labels]

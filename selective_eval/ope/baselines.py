@@ -21,7 +21,7 @@ _MOST_LISTED = 4
 def with_baselines(
     policies: Mapping[str, Cases], logged: Cases, rules: Mapping[str, Rule], features: Features
 ) -> tuple[Roster, Targets]:
-    """Add the logging policy, and each of ``rules`` that can be, to every policy's cases.
+    """Apply the logging policy, and each of ``rules`` that covers them, to every policy's cases.
 
     The log as it stands is the last target. It goes unnamed if all the policies share other cases.
     """
@@ -37,7 +37,8 @@ def with_baselines(
             for name, rule in rules.items()
             if entries[name][1] != label
         }
-        found |= {LOGGED: _as_logged(policies[owner], logged, features)} if label else {}
+        if label:
+            found[LOGGED] = _as_logged(policies[owner], logged, features)
         for policy, cases in found.items():
             if cases is not None:
                 name = policy if len(owners) == 1 else f"{policy}, on the cases of {owner}"
@@ -54,12 +55,16 @@ def _as_logged(cases: Cases, logged: Cases, features: Features) -> Cases:
     found = Rule(logged, list(range(width))).applied_to(cases, width)
     if found is None:
         contexts = contexts_of(cases, width)
-        found = _drawn(contexts, features) if features.is_discrete else _matched(contexts, features)
-    # The logger's choices are known no better than its own rows show them.
+        found = (
+            _modelled_actions(contexts, features)
+            if features.is_discrete
+            else _matched_amounts(contexts, features)
+        )
+    # The logging policy is estimated from the log, so it has at most the log's number of draws.
     return found._replace(draws=min(found.size, logged.draws))
 
 
-def _drawn(contexts: Cases, features: Features) -> Cases:
+def _modelled_actions(contexts: Cases, features: Features) -> Cases:
     model, cases = logging_policy(features), np.arange(len(contexts.rows))
     count = features.inputs[-1].logged_levels
     tables = map(model.table, in_blocks(contexts.rows))
@@ -71,7 +76,7 @@ def _drawn(contexts: Cases, features: Features) -> Cases:
     return with_actions(contexts, cases, np.concatenate(drawn).astype(float), 1.0)
 
 
-def _matched(contexts: Cases, features: Features) -> Cases:
+def _matched_amounts(contexts: Cases, features: Features) -> Cases:
     """Borrow the nearest logged case's amount, and correct it by the amounts' linear trend."""
     points = features.points[features.sample.representative[:MOST_FOR_TREES]]
     logged, wanted = features.standardised(points[:, :-1]), features.standardised(contexts.rows)

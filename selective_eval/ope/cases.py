@@ -10,7 +10,7 @@ from selective_eval.kernel.pivots import distinct_rows
 from selective_eval.kernel.targets import Cases
 from selective_eval.ope.columns import design_of
 from selective_eval.ope.features import Features
-from selective_eval.ope.misread import ROUNDING
+from selective_eval.ope.misread import SUM_TOLERANCE
 from selective_eval.ope.policies import PolicyTable
 from selective_eval.ope.settings import BanditRoles
 
@@ -74,7 +74,9 @@ def encode_rule(
     rows -= features.origin[given]
     keys, chances = [at for at in given if at < len(roles.context)], table.probabilities
     if chances is not None:
-        chances = _whole_cases(table, distinct_rows(rows[:, : len(keys)])[1], chances, notices)
+        chances = _normalised_probabilities(
+            table, distinct_rows(rows[:, : len(keys)])[1], chances, notices
+        )
     cases = Cases.of(rows, chances, *design_of(table.rows, roles, "target"))
     return Rule(cases.taken(np.flatnonzero(cases.masses)), keys)
 
@@ -85,12 +87,14 @@ def own_cases(
     """Return the cases on which a policy is valued: its own rows, or the log's."""
     width = len(roles.context)
     if roles.logged_contexts or len(rule.keys) < width or not width:
-        notices += [f"The policy {table.name!r} was applied to the logged contexts."] * bool(width)
+        if width:
+            notices.append(f"The policy {table.name!r} was applied to the logged contexts.")
     elif lacking := [name for name in roles.design if name not in table.rows.columns]:
         has_weights = roles.weight in table.rows.columns
         if has_weights or not (rows := _same_rows(table.name, rule, logged, roles)).any():
             notices.append(
-                f"The rows of {table.name!r} have no {quoted(lacking)}, and were taken as they are."
+                f"The rows of {table.name!r} have no {quoted(lacking)}, and were taken as they "
+                "are, without copying it from the log."
             )
             return rule.cases
         logged = logged.taken(np.flatnonzero(rows))
@@ -108,7 +112,7 @@ def own_cases(
 
 
 def _same_rows(name: str, rule: Rule, logged: Cases, roles: BanditRoles) -> np.ndarray:
-    """Mark the logged rows that are a policy's cases: it has their contexts just as often."""
+    """Mark the logged rows that are a policy's cases, if each context is as frequent in both."""
     width, count = len(roles.context), len(logged.rows)
     places = distinct_rows(np.vstack([logged.rows[:, :width], rule.cases.rows[:, :width]]))[1]
     in_log = np.bincount(places[:count], minlength=places.max() + 1)
@@ -122,12 +126,14 @@ def _same_rows(name: str, rule: Rule, logged: Cases, roles: BanditRoles) -> np.n
     return (own > 0)[places[:count]] & (share == 1)
 
 
-def _whole_cases(table: PolicyTable, contexts: np.ndarray, masses: Floats, notices: list) -> Floats:
+def _normalised_probabilities(
+    table: PolicyTable, contexts: np.ndarray, masses: Floats, notices: list
+) -> Floats:
     """Check that each context's probabilities sum to 1 for every case that has it."""
     totals = np.bincount(contexts, masses)
     cases = np.maximum(np.round(totals), 1.0)
     errors = np.abs(totals / cases - 1)
-    if errors.max() > ROUNDING:
+    if errors.max() > SUM_TOLERANCE:
         first = table.rows.iloc[int(np.argmax(contexts == errors.argmax())), :-1]
         where = ", ".join(f"{name}={value}" for name, value in first.items()) or "every context"
         raise InputError(

@@ -56,7 +56,8 @@ def _same_cases(study: BanditStudy, baseline: str) -> Check | None:
     if apart := [name for name in study.policies if not roster.alike(name, baseline)]:
         message = (
             f"{quoted(apart)} and the baseline {baseline!r} are given on different cases, so a "
-            "difference would compare the cases. Give the baseline's actions for theirs too."
+            "difference would mix the effect of the policy with that of the population. Give the "
+            "baseline's actions for those policies' cases too."
         )
         return Check("same-cases", "fail", message, {"failed_for": apart})
     if not (others := [name for name in study.policies if roster.cases(name)]):
@@ -71,6 +72,7 @@ def _same_cases(study: BanditStudy, baseline: str) -> Check | None:
 def _by_share(
     name: str, study: BanditStudy, shares: Floats, limit: float, subject: str, consequence: str
 ) -> Check:
+    """Warn if any policy's share is over ``limit``, and fail those over `FAILING_SHARE`."""
     by_policy = dict(zip(study.policies, shares.tolist(), strict=False))
     flagged = sorted((p for p in by_policy if by_policy[p] > limit), key=lambda p: -by_policy[p])
     if not flagged:
@@ -133,7 +135,7 @@ def _actions_logged(study: BanditStudy) -> Check | None:
         return Check("actions-logged", "pass", "Every action that a target takes was logged.")
     subject = f"Cases given an action that was never logged ({quoted(names)})"
     consequence = (
-        "Such an action keeps its prior variance, as if it were like the logged ones: "
+        "Its reward comes from the prior alone, which takes it to be like the logged actions: "
         f"{quoted(actions.levels[: actions.logged_levels])}."
     )
     shares = unseen @ targets.shares[:, :-1]
@@ -154,7 +156,7 @@ def _reward_range(study: BanditStudy) -> Check | None:
 
 
 def _target_contexts(study: BanditStudy) -> Check | None:
-    """Catch a look-up table, whose contexts would count equally however common each one is."""
+    """Warn of a look-up table, whose contexts would count equally however common each one is."""
     targets = study.problem.targets
     counts = targets.context_shares * targets.sizes
     logged = counts[:, -1]
@@ -186,10 +188,10 @@ def _sample_size(study: BanditStudy) -> Check:
     }
     fewest = min(counts, key=counts.__getitem__)
     if counts[fewest] >= 30:
-        return Check("sample-size", "pass", "There are enough rows to fit the noise.", counts)
+        return Check("sample-size", "pass", "There are enough rows to estimate the noise.", counts)
     message = (
-        f"Only {counts[fewest] - 1} {fewest} differ from the commonest value. Hyperparameters are "
-        "then poorly known, and intervals can be too narrow."
+        f"Only {counts[fewest] - 1} {fewest} differ from the commonest value. The kernel's "
+        "hyperparameters are then poorly known, and intervals can be too narrow."
     )
     return Check("sample-size", "warn", message, counts)
 
@@ -203,16 +205,16 @@ def _low_rank(study: BanditStudy) -> Check:
                 np.sqrt(stage.average.bound / np.diag(stage.average.covariance))[:-1].max()
             )
     if not ranks:
-        return Check("low-rank", "pass", "The log was solved exactly, with no approximation.")
+        return Check("low-rank", "pass", "The kernel regression needed no approximation.")
     ratio = float(max(ratios))
     message = (
-        f"The log was approximated at rank {max(ranks):,}. By the error bound, its standard "
-        f"deviations are at most {ratio:.4g} times those used."
+        f"The kernel regression was approximated at rank {max(ranks):,}. By the error bound, its "
+        f"exact standard deviations are at most {ratio:.4g} times those used."
     )
     if ratio > _LOOSE_BOUND:
         message += (
-            " That bound is loose. The intervals include an estimate of the missed variance; "
-            "raise --max-rank to see whether they move."
+            " That bound is loose. The intervals include an estimate of the approximation "
+            "error; raise --max-rank to see whether they move."
         )
     details = {"rank": max(ranks), "sd_bound_ratio": ratio}
     return Check("low-rank", "warn" if ratio > _LOOSE_BOUND else "pass", message, details)
@@ -263,17 +265,18 @@ def _agreement(study: BanditStudy, estimates: Mapping[str, Gaussian]) -> Check |
     )
     if len(apart):
         has_context = study.problem.context_link is not None
-        doubt = (
-            "kernel model, or its link that ignores the context," if has_context else "kernel model"
-        )
-        message += f" For {quoted(apart)}, the {doubt} is in doubt, so do not quote {kernel}."
+        cause = "the kernel model may be misspecified"
+        if has_context:
+            cause += ", or its link to the outcome may need the context"
+        message += f" For {quoted(apart)}, {cause}, so do not quote {kernel}."
     return Check("methods-agree", "warn" if len(apart) else "pass", message)
 
 
 def _assumptions(study: BanditStudy) -> Check:
     message = (
         "The estimates assume that the context holds everything that influenced both the logged "
-        "action and the reward. If something was hidden, they can be confidently wrong."
+        "action and the reward. A hidden confounder would bias them, and the intervals do not "
+        "allow for that."
     )
     if study.problem.second is not None:
         message += f" They also assume that {link_assumption(study)}, as in the second data set."
@@ -285,8 +288,9 @@ def link_assumption(study: BanditStudy) -> str:
     assert study.problem.second is not None
     used = [study.inputs[at].name for at in study.problem.second.columns]
     unused = [name for name in study.roles.context if name not in used]
-    causes = ["the action"] * study.features.has_action
-    causes += [f"the context ({quoted(unused)})"] * bool(unused)
+    causes = ["the action"] if study.features.has_action else []
+    if unused:
+        causes.append(f"the context ({quoted(unused)})")
     verb = "affect" if len(causes) > 1 else "affects"
     subject = " and ".join(causes) or "being in the target"
     return f"{subject} {verb} {study.roles.outcome!r} only through the reward"

@@ -72,7 +72,7 @@ def with_models(study: BanditStudy, asked: OpeSettings) -> BanditStudy:
     """Attach the user's own models."""
     if asked.propensity_model is not None and study.actions is None:
         raise InputError(
-            "A propensity_model needs discrete actions; otherwise the kernel balances the log. "
+            "A propensity_model needs discrete actions; other logs get kernel balancing weights. "
             "Leave it out, or set --action-kind discrete for codes."
         )
     reward_model, propensity_model = (

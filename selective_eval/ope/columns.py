@@ -89,7 +89,7 @@ def with_weight(
 
 
 def design_of(frame: pd.DataFrame, roles: BanditRoles, table: str) -> tuple[Floats, Ints | None]:
-    """Read the weights and the clusters. Without those columns, each row is one lone case."""
+    """Read the weights and the clusters. Without those columns, each row is its own case."""
     weights = numbers(frame[roles.weight], table) if roles.weight in frame else np.ones(len(frame))
     return weights, _label_codes(frame[roles.cluster]) if roles.cluster in frame else None
 
@@ -97,7 +97,7 @@ def design_of(frame: pd.DataFrame, roles: BanditRoles, table: str) -> tuple[Floa
 def sorted_sample(
     values: Floats, frame: pd.DataFrame, roles: BanditRoles, table: str
 ) -> tuple[Ints, Sample]:
-    """Put rows in an order of their own, and say how they were sampled. The response is last."""
+    """Sort rows by their values, and say how they were sampled. The response is the last column."""
     weights, clusters = design_of(frame, roles, table)
     order = np.lexsort((*([] if clusters is None else [clusters]), weights, *values.T))
     if clusters is not None:

@@ -18,11 +18,14 @@ _DRAWS = 4000
 
 @dataclass(frozen=True)
 class Contrast:
-    """A difference's posterior: normal, or else given by its ``draws``."""
+    """A difference's posterior: normal, or else given by its ``draws``.
+
+    ``is_zero`` marks a difference between identical policies.
+    """
 
     mean: float
     sd: float
-    is_nothing: bool
+    is_zero: bool
     draws: Floats | None
 
     def interval(self, level: float) -> tuple[float, float]:
@@ -30,12 +33,12 @@ class Contrast:
         if self.draws is not None:
             lower, upper = np.quantile(self.draws, [(1 - level) / 2, (1 + level) / 2])
             return float(lower), float(upper)
-        reach = float(ndtri((1 + level) / 2) * self.sd)
-        return self.mean - reach, self.mean + reach
+        half_width = float(ndtri((1 + level) / 2) * self.sd)
+        return self.mean - half_width, self.mean + half_width
 
     def summary(self, level: float, joint_level: float) -> dict[str, Any]:
         """Return the figures of a row of ``differences``."""
-        higher = np.nan if self.is_nothing else ndtr(self.mean / self.sd)
+        higher = np.nan if self.is_zero else ndtr(self.mean / self.sd)
         return {
             "value": self.mean,
             **dict(zip(("lower", "upper"), self.interval(level), strict=True)),
@@ -59,13 +62,13 @@ class Differences:
         covariance, signs = own["covariance"].values[np.ix_(places, places)], np.array([1.0, -1.0])
         mean = float(signs @ own["mean"].values[places])
         sd = float(np.sqrt(np.maximum(signs @ covariance @ signs, 0.0)))
-        is_nothing = bool(sd <= 1e-6 * np.sqrt(covariance.max()))
+        is_zero = bool(sd <= 1e-6 * np.sqrt(covariance.max()))
         if (
-            is_nothing
+            is_zero
             or not self.is_bounded
             or method not in self.posterior.indexes.get("estimator", ())
         ):
-            return Contrast(mean, sd, is_nothing, None)
+            return Contrast(mean, sd, is_zero, None)
         draws = self.posterior["value"].sel(estimator=method).values[..., places] @ signs
         return Contrast(mean, float(draws.std()), False, draws.ravel())
 

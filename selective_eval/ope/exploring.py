@@ -14,27 +14,27 @@ from selective_eval.core import Floats, Ints
 class ExploringLogit:
     """``P(a | x) = (1 - ε) softmax(x B)_a + ε / K``, with a ridge ``penalty`` on the slopes.
 
-    A plain logit reads the random picks as evidence, and blurs the rule behind the rest. This has
-    scikit-learn's interface, and predicts the rule alone.
+    The random picks would flatten a plain logit's slopes. This has scikit-learn's interface, and
+    predicts the softmax part alone.
     """
 
     penalty: float
 
     def fit(self, inputs: Floats, labels: Ints) -> Self:
-        """Maximise the penalised likelihood. Held-out rows judge the fit, converged or not."""
+        """Maximise the penalised likelihood. It need not converge, as held-out rows weigh it."""
         self.classes_, codes = np.unique(labels, return_inverse=True)
         design, taken = np.c_[inputs, np.ones(len(inputs))], np.eye(len(self.classes_))[codes]
         at_random = 1 / len(self.classes_)
 
         def loss(guess: Floats) -> tuple[float, Floats]:
-            share, slopes = expit(guess[0]), guess[1:].reshape(design.shape[1], -1)
+            epsilon, slopes = expit(guess[0]), guess[1:].reshape(design.shape[1], -1)
             rule = softmax(design @ slopes, axis=1)
-            by_rule = (1 - share) * rule[np.arange(len(codes)), codes]
-            chances = by_rule + share * at_random
+            by_rule = (1 - epsilon) * rule[np.arange(len(codes)), codes]
+            chances = by_rule + epsilon * at_random
             followed, shrunk = by_rule / chances, self.penalty * np.r_[slopes[:-1], 0 * slopes[-1:]]
             gradient = design.T @ (followed[:, None] * (rule - taken)) + shrunk
             value = np.vdot(shrunk, slopes) / 2 - np.log(chances).sum()
-            return value, np.r_[np.sum(share - 1 + followed), gradient.ravel()]
+            return value, np.r_[np.sum(epsilon - 1 + followed), gradient.ravel()]
 
         start = np.r_[-1.5, np.zeros(design.shape[1] * taken.shape[1])]
         bounds = [(-20, 20)] + [(None, None)] * (len(start) - 1)

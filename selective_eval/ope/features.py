@@ -38,7 +38,7 @@ class Features:
         return self.has_action and self.inputs[-1].levels is not None
 
     def action_classes(self, actions: Floats) -> Ints:
-        """Number the common codes from 1, with 0 for the rest; or number the fifths of amounts."""
+        """Number the common codes from 1, with 0 for the rest. Amounts get their quintile."""
         if self.is_discrete:
             return self.common_or_other(actions) + 1
         return np.searchsorted(np.quantile(self.points[:, -1], [0.2, 0.4, 0.6, 0.8]), actions)
@@ -48,7 +48,7 @@ class Features:
         return self._expanded(points + self.origin[: points.shape[1]])
 
     def standardised(self, points: Floats) -> np.ndarray:
-        """Return the same without units, and rounded so that units leave no trace."""
+        """Return `table` with standardised numbers, rounded so that units cannot affect a fit."""
         means, spreads = (own[: points.shape[1]] for own in self._moments)
         scaled = (points - means) / spreads
         return self._expanded(scaled).to_numpy(float).round(6)

@@ -1,4 +1,4 @@
-"""Cross-fitting. Rows arrive sorted and our own models' seeds are fixed, so order plays no part."""
+"""Size limits for the cross-fitted models, and prediction in blocks."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Find the kinds of case in which an action was never, or almost never, logged.
+"""Find the regions of the contexts in which an action was never, or almost never, logged.
 
 Weights cannot show such a gap, as it has no rows, and a smooth regression passes over it.
 """
@@ -11,11 +11,12 @@ from selective_eval.kernel.targets import Targets
 from selective_eval.ope.features import Features
 from selective_eval.ope.folds import MOST_FOR_TREES, in_blocks
 
-# An action is lacking if this many rows of it were due at its usual rate, and under 15% came.
-# With fewer, the thin tail of a smooth logging policy is often empty by chance.
-_FEWEST_DUE, _RARELY = 20, 0.15
-# An action that is less likely than this was almost never logged, and a row cannot make up for it.
-_LEAST_CHANCE = 0.07
+# A leaf lacks an action if its overall rate predicts this many rows, and under this share of them
+# were logged. With fewer, the thin tail of a smooth logging policy is often empty by chance.
+_FEWEST_EXPECTED = 20
+_MOST_OBSERVED_SHARE = 0.15
+# Propensities are floored here, so that one row with a huge weight cannot fill a gap.
+_PROPENSITY_FLOOR = 0.07
 _FEWEST_IN_A_LEAF, _MOST_LEAVES, _LEAST_BITS = 20, 40, 8
 
 
@@ -25,31 +26,33 @@ def gap_shares(
     """Return, for each action, each policy's share of cases where the log lacks that action."""
     if not features.has_action or not features.context_columns:
         return np.zeros((1, len(targets.sizes)))
-    classes, kinds = (
-        features.action_classes(targets.points[:, -1]),
-        _kinds(features, targets.points),
-    )
-    shape, weights = (kinds.max() + 1, classes.max() + 1), features.sample.weights
-    cells = np.ravel_multi_index((kinds[places], classes[places]), shape)
+    classes = features.action_classes(targets.points[:, -1])
+    leaves = _leaves(features, targets.points)
+    shape, weights = (leaves.max() + 1, classes.max() + 1), features.sample.weights
+    cells = np.ravel_multi_index((leaves[places], classes[places]), shape)
 
     def total(values: Floats | None) -> Floats:
         return np.bincount(cells, values, np.prod(shape)).reshape(shape).astype(float)
 
     counts, cases = total(None), total(weights).sum(axis=1, keepdims=True)
-    due = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
-    due /= features.sample.inflation(classes[places].astype(float))  # Clusters share actions.
-    # A few rows may stand for the whole kind, if they got the action against the odds.
-    stand_for = np.inf if propensities is None else weights / propensities.clip(_LEAST_CHANCE)
-    stand_for = np.broadcast_to(stand_for, len(weights))
-    reached = ratio(total(stand_for) + np.sqrt(total(stand_for**2)), cases)
-    lacking = ((due >= _FEWEST_DUE) & (counts < _RARELY * due)) * np.maximum(1 - reached, 0)
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    expected /= features.sample.inflation(classes[places].astype(float))  # Clusters share actions.
+    # A few rows with low propensities can represent the whole leaf.
+    inverse_weights = (
+        np.inf if propensities is None else weights / propensities.clip(_PROPENSITY_FLOOR)
+    )
+    inverse_weights = np.broadcast_to(inverse_weights, len(weights))
+    represented = ratio(total(inverse_weights) + np.sqrt(total(inverse_weights**2)), cases)
+    lacking = (
+        (expected >= _FEWEST_EXPECTED) & (counts < _MOST_OBSERVED_SHARE * expected)
+    ) * np.maximum(1 - represented, 0)
     shares = np.zeros((counts.shape[1], len(targets.sizes)))
-    rows = np.flatnonzero(lacking[kinds, classes])
-    np.add.at(shares, classes[rows], lacking[kinds, classes][rows, None] * targets.shares[rows])
+    rows = np.flatnonzero(lacking[leaves, classes])
+    np.add.at(shares, classes[rows], lacking[leaves, classes][rows, None] * targets.shares[rows])
     return shares
 
 
-def _kinds(features: Features, points: Floats) -> Ints:
+def _leaves(features: Features, points: Floats) -> Ints:
     """Sort contexts into the leaves of a tree of the logged actions.
 
     Linear scores of each action let it split along a rule that weighs many columns.

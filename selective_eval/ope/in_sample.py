@@ -1,8 +1,8 @@
-"""Whether a policy was fitted to this log's rewards, and so wins on their noise.
+"""Whether a policy was fitted to this log's rewards, so that its estimated value is too high.
 
-It shows in one of two ways. It keeps the logged action just where the reward was luckier than a
-cross-fitted model expected, which a real gain does far less. Or it agrees with a simple learner of
-this log more than it would with the same learner under fresh noise.
+There are two tests. The residual test asks whether it keeps the logged action just where the
+held-out residual is high, which a real gain does far less. The agreement test asks whether it
+agrees with a simple learner of this log more than it would if the rewards' noise were redrawn.
 """
 
 import warnings
@@ -22,13 +22,16 @@ from selective_eval.ope.folds import MOST_FOR_TREES
 from selective_eval.ope.learners import Learners
 from selective_eval.ope.study import BanditStudy
 
-# In z-scores, the least luck that fails a policy, by the policy's own apparent gain.
-_GAINS, _LEAST_LUCK = (4.5, 10, 1_000), (2.8, 6, 300)
-_LEAST_LIKENESS, _SIMPLE_IF_MATCHED = 3.0, 0.98
+# The residual test's critical z-score, interpolated by the z-score of the policy's apparent gain.
+# It rises because the reward model leaves part of a real gain in the residuals.
+_CRITICAL_Z_BY_GAIN = {4.5: 2.8, 10: 6, 1_000: 300}
+_CRITICAL_AGREEMENT_Z = 3.0
+# A policy counts as a simple rule if one reproduces this share of its choices.
+_SIMPLE_IF_MATCHED = 0.98
 _MOST_MATCHED = 2_000
-# Such rules can follow only a little noise.
+# Rules this simple can overfit only a little.
 _TWO_CUTOFFS = DecisionTreeClassifier(max_leaf_nodes=3, random_state=0)
-_ONE_SCORE = LogisticRegression(C=1e3, solver="newton-cg")
+_LINEAR_RULE = LogisticRegression(C=1e3, solver="newton-cg")
 
 
 def check_in_sample(
@@ -43,8 +46,9 @@ def check_in_sample(
     failed = [name for name in tested if _looks_fitted(name, learners, estimate)]
     details = {"failed_for": failed, "declared": list(declared)}
     if not failed:
-        found = ["No policy shows signs of having seen the logged rewards."] * bool(tested)
-        found += [f"Declared to be built on other data: {quoted(declared)}."] * bool(declared)
+        found = ["No policy shows signs of having seen the logged rewards."] if tested else []
+        if declared:
+            found.append(f"Declared to be built on other data: {quoted(declared)}.")
         return Check("in-sample", "pass", " ".join(found), details)
     message = (
         f"{quoted(failed)} may have been fitted to this log: it follows noise in the rewards, "
@@ -62,19 +66,22 @@ def _looks_fitted(name: str, learners: Learners, estimate: Gaussian) -> bool:
         return False
     weights = study.problem.sample.weights * (favoured >= 0)
     agrees = favoured == study.features.action_classes(study.features.points[:, -1])
-    marks = (agrees - np.average(agrees, weights=weights)) * (favoured >= 0)
-    terms = weights * marks * (residuals - np.average(residuals, weights=weights))
-    luck = abs(terms.sum()) / np.sqrt(study.problem.sample.sandwich(terms[:, None]).item() + 1e-300)
+    centred_agreement = (agrees - np.average(agrees, weights=weights)) * (favoured >= 0)
+    terms = weights * centred_agreement * (residuals - np.average(residuals, weights=weights))
+    residual_z = abs(terms.sum()) / np.sqrt(
+        study.problem.sample.sandwich(terms[:, None]).item() + 1e-300
+    )
     contrast = study.contrast(*study.roster.alike(name, LOGGED) or (name, name))
-    gain = abs(contrast @ estimate.mean) / np.sqrt(
+    gain_z = abs(contrast @ estimate.mean) / np.sqrt(
         abs(contrast @ estimate.covariance @ contrast) + 1e-300
     )
-    if luck > np.interp(gain, _GAINS, _LEAST_LUCK) and not _is_matched_by(
-        _ONE_SCORE, study, favoured
-    ):
+    critical_z = np.interp(gain_z, list(_CRITICAL_Z_BY_GAIN), list(_CRITICAL_Z_BY_GAIN.values()))
+    if residual_z > critical_z and not _is_matched_by(_LINEAR_RULE, study, favoured):
         return True
-    unlearnt = marks * terms.sum() / (weights @ marks**2 + 1e-300)
-    return learners.likeness(favoured, unlearnt) > max(_LEAST_LIKENESS, float(gain) / 2)
+    gain_in_residuals = centred_agreement * terms.sum() / (weights @ centred_agreement**2 + 1e-300)
+    return learners.agreement_z(favoured, gain_in_residuals) > max(
+        _CRITICAL_AGREEMENT_Z, float(gain_z) / 2
+    )
 
 
 def _favoured(study: BanditStudy, place: int) -> Ints:
@@ -93,10 +100,8 @@ def _favoured(study: BanditStudy, place: int) -> Ints:
     if shares @ np.isin(contexts, targets.contexts[study.places]) > 0.5:
         return logged
     # Its cases are new, so each logged row borrows the nearest one's action.
-    rows, points = (
-        spread_sample(len(logged), MOST_FOR_TREES),
-        points[spread_sample(len(points), MOST_FOR_TREES)],
-    )
+    rows = spread_sample(len(logged), MOST_FOR_TREES)
+    points = points[spread_sample(len(points), MOST_FOR_TREES)]
     search = NearestNeighbors(n_neighbors=1).fit(features.standardised(targets.points[points, :-1]))
     nearest = search.kneighbors(features.standardised(features.points[rows, :-1]))[1][:, 0]
     logged[rows] = favoured[targets.contexts[points[nearest]]]

@@ -13,7 +13,9 @@ from selective_eval.kernel.pivots import spread_sample
 from selective_eval.ope.folds import MOST_FOR_TREES
 from selective_eval.ope.study import BanditStudy
 
-_NEIGHBOURS, _QUERIES, _REDRAWS = np.array([1, 3, 8, 20, 50]), 500, 40
+_NEIGHBOURS = np.array([1, 3, 8, 20, 50])
+_QUERIES = 500
+_REDRAWS = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,10 +25,11 @@ class Learners:
     study: BanditStudy
     residuals: Floats
 
-    def likeness(self, favoured: Ints, unlearnt: Floats) -> float:
+    def agreement_z(self, favoured: Ints, gain_in_residuals: Floats) -> float:
         """The greatest z-score, over the learners, of a policy's agreement with their choices.
 
-        The noise is redrawn around rewards that hold all of the policy's apparent gain.
+        The null distribution is a wild bootstrap of the residuals. Adding ``gain_in_residuals``
+        to each redraw treats all of the policy's apparent gain as real.
         """
         own = favoured[self._rows[:_QUERIES]]
         if not (used := own >= 0).any():
@@ -35,16 +38,18 @@ class Learners:
         balance = 1 / np.bincount(own[used])[own[used]]
 
         def agreement(tables: Floats) -> Floats:
+            """The share of matching choices, on the arcsine scale that steadies its variance."""
             agrees = self._classes[tables.argmax(axis=-1)] == own[:, None]
             return np.arcsin(
                 np.sqrt(np.average(agrees[:, used], axis=1, weights=balance).clip(0, 1))
             )
 
+        actual, redraws = np.split(self._observed_and_redrawn, [1], axis=2)
         # The policy may seek the highest reward or the lowest.
-        sign = max((1, -1), key=lambda sign: agreement(sign * self._fixed[:, :, :1]).mean())
-        observed = agreement(sign * self._fixed[:, :, :1])[:, 0]
+        sign = max((1, -1), key=lambda sign: agreement(sign * actual).mean())
+        observed = agreement(sign * actual)[:, 0]
         redrawn = agreement(
-            sign * (self._fixed[:, :, 1:] + self._predictions(unlearnt[self._rows, None]))
+            sign * (redraws + self._predictions(gain_in_residuals[self._rows, None]))
         )
         spread = np.maximum(redrawn.std(axis=1), 0.5 / np.sqrt(at_effective_size(balance).sum()))
         return float(np.max((observed - redrawn.mean(axis=1)) / spread))
@@ -62,7 +67,7 @@ class Learners:
         return np.unique(self._taken)
 
     @cached_property
-    def _fixed(self) -> Floats:
+    def _observed_and_redrawn(self) -> Floats:
         """The predictions from the rewards, and then from each redraw of their noise."""
         problem, rows = self.study.problem, self._rows
         units = rows if problem.sample.clusters is None else problem.sample.clusters[rows]

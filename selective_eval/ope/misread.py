@@ -11,7 +11,7 @@ from selective_eval.ope.settings import BanditRoles
 from selective_eval.tables.frames import as_categories, holds_dates, holds_numbers
 
 # How far from 1 a case's probabilities may sum.
-ROUNDING = 0.02
+SUM_TOLERANCE = 0.02
 # How a saved DataFrame's row numbers are headed.
 _INDEX = re.compile(r"|index|unnamed: \d+|\(column \d+\)")
 
@@ -38,7 +38,7 @@ def refuse_unread(
 def refuse_both_forms(table: pd.DataFrame, action: str, by_action: list[str]) -> None:
     """A copy of the log with new probabilities beside it still has the logged action."""
     totals = table[by_action].apply(pd.to_numeric, errors="coerce").sum(axis=1)
-    if np.allclose(totals, 1, atol=ROUNDING):
+    if np.allclose(totals, 1, atol=SUM_TOLERANCE):
         raise InputError(
             f"The target has both {action!r} and a column for each action ({quoted(by_action)}). "
             "Keep whichever holds the new policy, and drop the other."
@@ -46,7 +46,7 @@ def refuse_both_forms(table: pd.DataFrame, action: str, by_action: list[str]) ->
 
 
 def refuse_chances_as_actions(name: str, actions: pd.Series, logged: pd.Series) -> None:
-    """One column of probabilities does not say whose they are."""
+    """A lone column of probabilities does not say which action they belong to."""
     if not _are_shares(actions) or actions.nunique() == 1:
         return
     labels = as_categories(logged).cat.categories
@@ -69,7 +69,7 @@ def _lists_probabilities(table: pd.DataFrame, column: pd.Series, roles: BanditRo
         column.groupby([context, table[roles.action]], observed=True).size().groupby(level=0).max()
     )
     totals = column.groupby(context).sum()[cases.index]
-    return np.allclose(totals, cases, rtol=ROUNDING)
+    return np.allclose(totals, cases, rtol=SUM_TOLERANCE)
 
 
 def _are_shares(column: pd.Series) -> bool:

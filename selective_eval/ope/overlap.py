@@ -1,4 +1,4 @@
-"""Whether the log holds enough cases like each target for the headline's weights to reach it."""
+"""Whether the log overlaps each target enough for the debiased estimate's weights."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ _FEW_CASES, _FAILING_SHARE = 30, 0.3
 
 
 def check_overlap(study: BanditStudy) -> Check:
-    """Warn of few effective cases or of a part out of reach, and fail if that is over 30%."""
+    """Warn of a small effective sample or a share without overlap. Fail if that is over 30%."""
     found, names = study.debiased.reweighting, np.array(study.policies)
     sizes = effective_sizes(found.weights, study.problem.sample)[: len(names)]
     unreached = np.maximum(found.unreached, study.gaps.sum(axis=0))[: len(names)]
@@ -24,13 +24,13 @@ def check_overlap(study: BanditStudy) -> Check:
     if (far := unreached > WARNING_SHARE).any():
         problems.append(
             f"Under {quoted(names[far])}, up to {unreached.max():.0%} of cases get an action that "
-            "the log seldom or never gave to cases like them. There the value is a guess, and "
-            "the interval is wider for it."
+            "the log seldom or never gave to cases like them. There the value is extrapolated, "
+            "and the interval is widened to allow for that."
         )
     if (thin := sizes < min(_FEW_CASES, len(found.weights) / 4)).any():
         problems.append(
             f"For {quoted(names[thin])}, the weights leave as few as {sizes.min():.1f} effective "
-            "cases. The interval is wider for it, but can still be too narrow."
+            "cases. The interval is widened to allow for that, but can still be too narrow."
         )
     if not problems:
         message = f"The weights leave at least {sizes.min():,.0f} effective cases for each policy."

@@ -34,7 +34,7 @@ class OwnModel:
     seed: int
 
     def __repr__(self) -> str:
-        """A result records the model under its own description."""
+        """The estimator's own, which is what a result records."""
         return repr(self.estimator)
 
     @classmethod

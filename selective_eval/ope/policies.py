@@ -11,7 +11,7 @@ from selective_eval.core import LOGGED, Floats, InputError, quoted, unknown_name
 from selective_eval.ope.by_action import array_by_action, columns_by_action
 from selective_eval.ope.columns import complete_rows, in_order, numbers, policy_names, with_weight
 from selective_eval.ope.misread import (
-    ROUNDING,
+    SUM_TOLERANCE,
     refuse_both_forms,
     refuse_chances_as_actions,
     refuse_unread,
@@ -81,7 +81,9 @@ class PolicyReader:
         if isinstance(policy, pd.DataFrame):
             return self._from_table(name, policy.rename(columns=str))
         if self.roles.action is None:
-            raise InputError("Such a target chooses actions. Name the action column too.")
+            raise InputError(
+                "A target that is not a table chooses actions. Name the action column too."
+            )
         if callable(policy):
             return [self.called(own_name, policy, self.log)]
         if isinstance(policy, str):
@@ -116,7 +118,7 @@ class PolicyReader:
             )
         rows = pd.concat([known.assign(**{action: label}) for label in answer.columns])
         chances = np.array([_checked(column) for _, column in answer.items()])
-        if (wrong := abs(chances.sum(axis=0) - 1) > ROUNDING).any():
+        if (wrong := abs(chances.sum(axis=0) - 1) > SUM_TOLERANCE).any():
             raise InputError(
                 f"The probabilities of {quoted(answer.columns)} in policy {name!r} sum to "
                 f"{chances.sum(axis=0)[wrong][0]:.4g} in row {wrong.argmax() + 1}. Give one for "
@@ -135,7 +137,9 @@ class PolicyReader:
             return [self._answered("target" if name is None else str(name), answer, self.log)]
         if name is not None and len(columns) == 1:
             return [self._answered(str(name), self.log[columns[0]], self.log)]
-        return [self._answered(_within(name, own), self.log[own], self.log) for own in columns]
+        return [
+            self._answered(_qualified_name(name, own), self.log[own], self.log) for own in columns
+        ]
 
     def _from_table(self, name: object, table: pd.DataFrame) -> list[PolicyTable]:
         roles, action = self.roles, self.roles.action
@@ -157,7 +161,7 @@ class PolicyReader:
         groups = {"target" if name is None else str(name): table}
         if "policy" in table.columns:
             split = dict(iter(table.groupby(policy_names(table["policy"]))))
-            groups = {_within(name, key): split[key] for key in in_order(split)}
+            groups = {_qualified_name(name, key): split[key] for key in in_order(split)}
         if not wide:
             return [PolicyTable(key, own[read], _probabilities(own)) for key, own in groups.items()]
         return [self._from_wide(key, own, wide, bool(present)) for key, own in groups.items()]
@@ -172,7 +176,7 @@ class PolicyReader:
         return self._answered(name, self._of_kept_rows(name, answer), self.log)
 
 
-def _within(name: object, part: str) -> str:
+def _qualified_name(name: object, part: str) -> str:
     return part if name is None else f"{name}: {part}"
 
 
@@ -197,7 +201,7 @@ def _aligned(name: str, answer: Any, index: pd.Index) -> Any:
 
 
 def _probabilities(rows: pd.DataFrame) -> Floats | None:
-    """Let a policy that leaves the column blank be sampled rows among tables of probabilities."""
+    """Return None if the column is absent or all blank: the rows are then sampled actions."""
     has_some = "probability" in rows.columns and rows["probability"].notna().any()
     return _checked(rows["probability"]) if has_some else None
 

@@ -26,7 +26,7 @@ def check_propensities(name: str, propensities: Floats, features: Features) -> C
     """Fail if an action was taken far more often, in some contexts, than its propensities say."""
     inputs, points, sample = features.inputs, features.points, features.sample
     actions, levels, weights = points[:, -1].astype(int), inputs[-1].levels or (), 1 / propensities
-    # A few huge weights would drown the rest. Capping them can only lower the average.
+    # A few huge weights would dominate the variance. Capping them can only lower the average.
     caps = pd.Series(weights).groupby(actions).transform("quantile", 0.9)
     weights = np.minimum(weights, caps.to_numpy())
     tests = []

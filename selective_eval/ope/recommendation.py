@@ -87,11 +87,8 @@ class OpeRecommendation:
         A policy that gives probabilities has its actions drawn, with the run's seed. Where the
         logging policy stays, a case keeps the table's own action, or else gets ``"refer"``.
         """
-        table, name, action = (
-            as_pandas(table).rename(columns=str),
-            policy or self.policy,
-            self._about["action"],
-        )
+        table = as_pandas(table).rename(columns=str)
+        name, action = policy or self.policy, self._about["action"]
         if action is None:
             raise InputError("This evaluation has no actions, so there is nothing to decide.")
         if name not in (known := set(self._strategies["policy"])):

@@ -26,7 +26,7 @@ Posteriors = Mapping[str, Posterior]
 
 
 def posteriors(study: BanditStudy, estimates: Mapping[str, Gaussian]) -> dict[str, Posterior]:
-    """Keep the roster's targets. The weighting methods' figures stay the textbook's normal ones."""
+    """Keep the named targets, within the value's range. Weighting methods stay unbounded."""
     own, found = slice(len(study.roster.names)), {}
     for name, each in estimates.items():
         normal = Gaussian(each.mean[own], {key: x[own, own] for key, x in each.sources.items()})
@@ -52,7 +52,7 @@ def moments(study: BanditStudy, found: Posteriors) -> xr.Dataset:
 
 
 def draws(study: BanditStudy, found: Posteriors, each_chain: int, seed: int) -> xr.Dataset:
-    """Draw the Bayesian methods' values. The seed only deals the draws out among chains."""
+    """Draw the Bayesian methods' values. The seed only shuffles the draws among chains."""
     methods = [
         name
         for name, each in found.items()
@@ -81,10 +81,15 @@ def value_tables(
                 ("value", "lower", "upper"), own.ends(asked.level).clip(*study.edges).T, strict=True
             )
         )
-        columns |= {"sd": own.sd, "effective_sample_size": _sizes(study, method)[: len(names)]}
+        columns |= {
+            "sd": own.sd,
+            "effective_sample_size": _effective_sizes(study, method)[: len(names)],
+        }
         if method in drawn.indexes.get("estimator", ()):
             table = drawn["value"].sel(estimator=method).values.reshape(-1, len(names))
-            columns["probability_best"] = _best(study, -table if asked.lower_is_better else table)
+            columns["probability_best"] = _probability_best(
+                study, -table if asked.lower_is_better else table
+            )
         values.append(pd.DataFrame({**keys, **columns}).reindex(columns=_VALUE_COLUMNS))
         parts = {name: np.maximum(np.diag(part), 0) for name, part in own.normal.sources.items()}
         variances.append(pd.DataFrame({**keys, **dict.fromkeys(_SOURCES, np.nan), **parts}))
@@ -106,7 +111,7 @@ def difference_variances(
     return pd.DataFrame(rows, columns=["policy", "baseline", *_SOURCES])
 
 
-def _sizes(study: BanditStudy, method: str) -> Floats:
+def _effective_sizes(study: BanditStudy, method: str) -> Floats:
     if OFF_POLICY_METHODS[method].by_weighting and study.ratios is not None:
         return effective_sizes(study.ratios, study.problem.sample)
     if OFF_POLICY_METHODS[method].from_debiased:
@@ -114,12 +119,10 @@ def _sizes(study: BanditStudy, method: str) -> Floats:
     return np.full(len(study.roster.names), np.nan)
 
 
-def _best(study: BanditStudy, draws: Floats) -> Floats:
+def _probability_best(study: BanditStudy, draws: Floats) -> Floats:
     """Each one's chance of the highest value among those on the same cases. Ties are shared."""
-    cases, chances = (
-        np.array([*map(study.roster.cases, study.roster.names)]),
-        np.full(draws.shape[1], np.nan),
-    )
+    cases = np.array([*map(study.roster.cases, study.roster.names)])
+    chances = np.full(draws.shape[1], np.nan)
     for number in np.unique(cases):
         if (rivals := cases == number).sum() > 1:
             own = draws[:, rivals]

@@ -1,7 +1,8 @@
-"""Whether rows plainly belong together, though no cluster was given."""
+"""Whether rows look clustered, though no cluster was given."""
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,14 @@ _LABELS = ("string", "integer", "floating", "categorical")
 _FEWEST_GROUPS, _HARMFUL_INFLATION = 5, 1.5
 
 
+class _Finding(NamedTuple):
+    fails: bool
+    correlated: bool
+    same_action: bool
+    inflation: float
+    subject: str
+
+
 def id_like(names: Iterable[object]) -> list[str]:
     """Pick the names that suggest a person or a group."""
     return [name for name in map(str, names) if _ID_LIKE.search(name)]
@@ -35,7 +44,7 @@ def id_codes(unused: pd.DataFrame, order: Ints) -> dict[str, Ints]:
 
 
 def check_repeats(study: BanditStudy) -> Check | None:
-    """Fail if groups of rows share their action and have like rewards. Warn of either alone."""
+    """Fail if groups of rows share their action and have correlated rewards. Warn of either."""
     if study.roles.cluster is not None:
         return None
     found, residuals = [], None
@@ -44,19 +53,30 @@ def check_repeats(study: BanditStudy) -> Check | None:
         can_harm = sizes @ sizes >= _HARMFUL_INFLATION * len(groups)
         if not can_harm or np.count_nonzero(sizes) < _FEWEST_GROUPS:
             continue
-        if (shared := _share_their_action(study, groups)) or is_named:
+        if (same_action := _share_their_action(study, groups)) or is_named:
             residuals = _linear_residuals(study) if residuals is None else residuals
             inflation = variance_inflation(groups, residuals)
             by_chance = 1 + 3 * np.sqrt(2 * (sizes @ (sizes - 1))) / len(groups)
-            alike = bool(inflation > max(_HARMFUL_INFLATION, by_chance))
-            found += [(shared and alike, alike, shared, inflation, subject)] * (shared or alike)
+            correlated = bool(inflation > max(_HARMFUL_INFLATION, by_chance))
+            if same_action or correlated:
+                found.append(
+                    _Finding(
+                        same_action and correlated, correlated, same_action, inflation, subject
+                    )
+                )
     if not found:
         return None
-    fails, alike, shared, inflation, subject = max(found, key=lambda own: own[:2])
-    signs = ["share their action"] * shared
-    signs += [f"have like rewards, so that they are worth {1 / inflation:.0%} as many"] * alike
+    fails, correlated, same_action, inflation, subject = max(
+        found, key=lambda own: (own.fails, own.correlated)
+    )
+    signs = ["share their action"] if same_action else []
+    if correlated:
+        signs.append(
+            f"have correlated rewards, so the effective sample size is {1 / inflation:.0%} of the "
+            "number of rows"
+        )
     message = (
-        f"{subject} {' and '.join(signs)}. The intervals take the rows for independent, and "
+        f"{subject} {' and '.join(signs)}. The intervals assume independent rows, and "
         f"{'are' if fails else 'may be'} too narrow. Name the person or the group with --cluster."
     )
     return Check("repeated-rows", "fail" if fails else "warn", message, {"inflation": inflation})
@@ -72,12 +92,12 @@ def _groupings(study: BanditStudy) -> Iterator[tuple[str, Ints, bool]]:
         runs = np.r_[0, np.cumsum(np.diff(points[order, -1]) != 0)]
         yield "Runs of neighbouring rows", runs[np.argsort(order)], False
     contexts, rewards = points[:, : study.features.context_columns], study.problem.rewards
-    for subject, keys, telling in (
+    for subject, keys, identifiers in (
         ("Rows with the very same context", contexts, contexts),
         ("Rows that are copies of each other", np.c_[points, rewards], rewards),
     ):
         groups = distinct_rows(keys)[1]
-        if any(_is_fine(column, groups.max() + 1) for column in telling.T):
+        if any(_identifies_groups(column, groups.max() + 1) for column in identifiers.T):
             yield subject, groups, False
 
 
@@ -95,14 +115,14 @@ def _is_sorted(points: Floats, rewards: Floats) -> bool:
     return False
 
 
-def _is_fine(column: Floats, groups: int) -> bool:
-    """Whether a column's values all but name the groups, so that they do not repeat by chance."""
+def _identifies_groups(column: Floats, groups: int) -> bool:
+    """Whether a column has nearly a value for each group, so that repeats are not by chance."""
     values = np.unique(column)
     return len(values) > max(20, 0.7 * groups) and len(np.unique(np.diff(values).round(9))) > 5
 
 
 def _share_their_action(study: BanditStudy, groups: Ints) -> bool:
-    """Whether neighbours agree on the action over halfway from chance to always."""
+    """Whether successive rows of a group agree on the action, with a kappa over one half."""
     if not study.features.has_action:
         return True
     actions = np.unique(study.problem.inputs[:, -1], return_inverse=True)[1]

@@ -57,7 +57,7 @@ def reward_tables(
 def outcome_tables(
     study: BanditStudy, first: FirstStage, value: Posterior, settings: OpeSettings
 ) -> dict[str, pd.DataFrame]:
-    """Return the same for the ultimate outcome, whose mean is the headline's ``value``."""
+    """Describe the distribution of the outcome, whose mean is the headline's ``value``."""
     link, model = study.problem.full_link, study.problem.outcome_regression()
     second = FirstStage(model, at_logged_rows(link.rewards, first.average.weights), False)
     stage = BothStages.of(first, debias(second, by_balancing(second), link.outcomes[:, 0], None))
@@ -86,10 +86,8 @@ def _described(
     labels += [("cvar-lowest", settings.tail), ("cvar-highest", settings.tail)]
     parts.append(distribution.tail_means(stage, values, settings.tail, len(names), level))
 
-    rows, pairs = (
-        pd.DataFrame(labels, columns=["statistic", "at"]),
-        study.roster.pairs(settings.baseline),
-    )
+    rows = pd.DataFrame(labels, columns=["statistic", "at"])
+    pairs = study.roster.pairs(settings.baseline)
     effects = pd.DataFrame(list(pairs), columns=["policy", "baseline"]).merge(rows, how="cross")
     places = [[names.index(name) for name in alike] for alike in pairs.values()]
     effects[_ENDS] = np.vstack([part.difference(*pair) for pair in places for part in parts])

@@ -1,4 +1,4 @@
-"""What is valued on whose cases, so that a comparison sets like against like."""
+"""Which policy is valued on which population, so that each comparison is within one."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Roster:
     Attributes
     ----------
     entries
-        By name, the policy whose actions it takes, and a number for its cases. The log's are 0.
+        By name, the policy whose actions it takes and the id of its population. The log's id is 0.
     """
 
     entries: Mapping[str, Sequence]
@@ -30,15 +30,15 @@ class Roster:
 
     @cached_property
     def policies(self) -> tuple[str, ...]:
-        """The user's own."""
+        """The user's own policies."""
         return tuple(name for name, (own, _) in self.entries.items() if name == own != LOGGED)
 
     def cases(self, name: str) -> int:
-        """The number of the cases on which it is valued."""
+        """The id of the population on which it is valued."""
         return self.entries[name][1]
 
     def alike(self, policy: str, baseline: str) -> Pair | None:
-        """Name the two on the policy's cases, or else on the baseline's, if that is possible."""
+        """Name the two entries that value both on one population, the policy's if possible."""
         for cases in (self.cases(policy), self.cases(baseline)):
             first, second = (
                 self._by_entry.get((self.entries[x][0], cases)) for x in (policy, baseline)

@@ -12,6 +12,9 @@ from selective_eval.kernel.support import robust_spread
 from selective_eval.ope.columns import Input
 from selective_eval.ope.settings import BanditRoles
 
+# Starting correlations between different actions, and between different levels of a context.
+_ACTION_CORRELATION = 0.5
+_LEVEL_CORRELATION = 0.8
 _FAMILIES = {"rbf": kernels.RBF, "matern": kernels.Matern, "linear": kernels.Linear}
 
 
@@ -36,12 +39,12 @@ def starting_kernel(
     for position, own in enumerate(inputs):
         if own.levels is not None:
             given = settings.action_correlation if own.name == roles.action else None
-            usual = 0.5 if own.name == roles.action else 0.8
+            usual = _ACTION_CORRELATION if own.name == roles.action else _LEVEL_CORRELATION
             parts.append(kernels.Delta(usual if given is None else given, [position]))
             free.append(given is None)
     kernel: Kernel = kernels.Product(tuple(parts))
     if roles.action and inputs[-1].levels and settings.action_correlation is None:
-        kernel += kernels.Popularity.of(points[:, -1], len(inputs[-1].levels))
+        kernel += kernels.FrequencyTrend.of(points[:, -1], len(inputs[-1].levels))
     return kernel, np.array(free)
 
 
@@ -57,10 +60,15 @@ def _require_applicable(settings: KernelSettings, numeric: list[str], action: st
 
 
 def link_kernel(points: Floats, inputs: Sequence[Input], first: int) -> Kernel:
-    """The link's kernel on contexts whose columns start at ``first``. They may well not matter."""
+    """The link's kernel on contexts whose columns start at ``first``.
+
+    Its lengthscales start long, since the contexts may well not matter.
+    """
     numeric = [at for at, own in enumerate(inputs) if own.levels is None]
     parts: list[Kernel] = [
-        kernels.Delta(0.8, [first + at]) for at, own in enumerate(inputs) if own.levels
+        kernels.Delta(_LEVEL_CORRELATION, [first + at])
+        for at, own in enumerate(inputs)
+        if own.levels
     ]
     if numeric:
         lengths = [3 * robust_spread(points[:, at]) * len(numeric) ** 0.5 for at in numeric]

@@ -62,7 +62,7 @@ class BanditStudy:
 
     @property
     def policies(self) -> tuple[str, ...]:
-        """The user's own, which are the first targets."""
+        """The user's own policies, which are the first targets."""
         return self.roster.policies
 
     @property
@@ -113,13 +113,13 @@ class BanditStudy:
 
     @property
     def estimates_propensities(self) -> bool:
-        """Whether actions are discrete, and no stated propensities can be believed."""
+        """Whether actions are discrete, and propensities are missing or failed their check."""
         check = self.propensity_check
         return self.actions is not None and (check is None or check.status == "fail")
 
     @cached_property
     def propensities_in_use(self) -> Floats:
-        """Those by which the debiased stage weights discrete actions."""
+        """The propensities, stated or estimated, that weight the debiased stage."""
         if self.estimates_propensities:
             return estimate_propensities(self.features, self.propensity_model)
         return self.propensities
@@ -138,7 +138,7 @@ class BanditStudy:
         if self.actions is None:
             stage, weights = problem.embedding, by_balancing(problem.embedding, self.as_logged)
         else:
-            stage, weights = problem.honest_embedding, self._by_propensity()
+            stage, weights = problem.embedding_to_debias, self._by_propensity()
         return debias(stage, weights, rewards, second, self.gaps)
 
     def _ratios(self, propensities: Floats) -> Floats:
@@ -150,15 +150,15 @@ class BanditStudy:
     def _by_propensity(self) -> Reweighting:
         """Learn the importance ratios of any policy whose rows do not give them."""
         problem, propensities = self.problem, self.propensities_in_use
-        ratios, shifts = self._ratios(propensities), dict[int, Floats]()
+        ratios, density_ratios = self._ratios(propensities), dict[int, Floats]()
         learnt = needs_learning(ratios, problem.targets, problem.sample)
         for place in np.flatnonzero(learnt):
             cases = problem.targets.drawn(int(place), MOST_FOR_TREES)
             # The same cases get the same ratios, so that those errors cancel in a difference.
-            if (number := self.roster.cases(self.roster.names[place])) not in shifts:
-                shifts[number] = context_ratios(self.features, cases)
-            ratios[:, place] = shifts[number] * problem.sample.relative
+            if (number := self.roster.cases(self.roster.names[place])) not in density_ratios:
+                density_ratios[number] = context_ratios(self.features, cases)
+            ratios[:, place] = density_ratios[number] * problem.sample.relative
             if not self.as_logged[place]:
                 ratios[:, place] *= target_chances(self.features, cases) / propensities
-        stage, estimated = problem.honest_embedding, self.estimates_propensities
+        stage, estimated = problem.embedding_to_debias, self.estimates_propensities
         return by_propensity(stage, ratios, propensities, estimated, learnt, self.as_logged)

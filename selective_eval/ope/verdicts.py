@@ -7,7 +7,7 @@ import pandas as pd
 
 from selective_eval.core import LOGGED, Check
 from selective_eval.core.records import Finding, Verdict, failed_for, unsettled_by
-from selective_eval.kernel.confounding import STRONGEST, Difference, Leeway
+from selective_eval.kernel.confounding import MAX_ODDS_RATIO, BiasBounds, Difference
 from selective_eval.kernel.support import WARNING_SHARE
 from selective_eval.methods.off_policy import DEBIASED
 from selective_eval.ope.checks import link_assumption
@@ -50,7 +50,7 @@ def judge(
     """Return a verdict on each policy, and the table of its bounds by odds ratio."""
     problem, baseline, values = study.problem, asked.baseline or LOGGED, study.problem.valued
     predictions = values - study.debiased.held_out(values)
-    leeway = Leeway(values, predictions, study.places, problem.sample)
+    bias_bounds = BiasBounds(values, predictions, study.places, problem.sample)
     weights, verdicts, rows = study.debiased.reweighting, [], []
     for policy, pair in judged_pairs(study, asked).items():
         if pair is None:
@@ -62,9 +62,9 @@ def judge(
         contrast, own = study.contrast(*pair), found.of(DEBIASED.name, pair)
         # Between identical policies, rounding must not pass for a difference.
         own = replace(own, sd=max(own.sd, 1e-6 * values.std()))
-        exposure = weights.exposure @ contrast
+        counterfactual = weights.counterfactual_weights @ contrast
         difference = Difference(
-            own.mean, own.interval, weights.weights @ contrast, exposure, leeway
+            own.mean, own.interval, weights.weights @ contrast, counterfactual, bias_bounds
         )
         rows += [(policy, baseline, g, *difference.bounds(g, asked.level)) for g in _ODDS_RATIOS]
         verdicts.append(_verdict(study, policy, difference, checks, asked, joint_level))
@@ -91,7 +91,7 @@ def _verdict(
         reason = "The range allows both a better and a worse result."
     elif strength == 1:
         count = len(judged_pairs(study, asked))
-        reason = f"Alone it would stand out, but among {count} policies chance can do as much."
+        reason = f"Its range excludes zero, but not once it is widened for {count} comparisons."
     elif (difference.mean < 0) == asked.lower_is_better:
         finding = "better-under-assumption"
         reason = f"It is better only if {condition}. {_robustness(study, strength)}"
@@ -128,5 +128,10 @@ def _conditions(study: BanditStudy, checks: Sequence[Check], pair: Sequence[str]
 def _robustness(study: BanditStudy, strength: float | None) -> str:
     odds = "the odds of an action" if study.roles.action else "the odds of being in the target"
     if strength is None:
-        return f"That stands even if something hidden changes {odds} by a factor of {STRONGEST:g}."
-    return f"It breaks even if something hidden changes {odds} by a factor of {strength:.2f}."
+        return (
+            f"The finding holds even if a hidden confounder changes {odds} by a factor of "
+            f"{MAX_ODDS_RATIO:g}."
+        )
+    return (
+        f"The finding is lost if a hidden confounder changes {odds} by a factor of {strength:.2f}."
+    )

@@ -18,7 +18,7 @@ def test_a_weighted_sample_gives_the_low_rank_error_of_all_points(seed, monkeypa
     imbalance = np.c_[rng.standard_t(3, len(points)), points[:, 0] > 2, np.zeros(len(points))]
     plenty = np.full(3, np.inf)
     own, bound = pivots.missed_variance(basis, points, imbalance, plenty)
-    monkeypatch.setattr(pivots, "_MOST_JUDGED", 4_000)
+    monkeypatch.setattr(pivots, "_MOST_IN_ERROR_ESTIMATE", 4_000)
     sampled_own, sampled_bound = pivots.missed_variance(basis, points, imbalance, plenty)
     assert sampled_bound[0] != bound[0]
     np.testing.assert_allclose(sampled_bound, bound, rtol=0.1)

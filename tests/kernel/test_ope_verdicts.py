@@ -11,7 +11,7 @@ from scipy.optimize import linprog
 from scipy.special import expit
 
 from selective_eval import load, ope
-from selective_eval.kernel.confounding import Leeway
+from selective_eval.kernel.confounding import BiasBounds
 from selective_eval.kernel.sample import Sample
 from tests.kernel.test_ope_estimates import ALWAYS, ROLES, confounded
 
@@ -23,7 +23,7 @@ AGAINST_CONTROL = {**ROLES, "target": ALWAYS, "baseline": "control", "methods": 
 def test_the_leeway_solves_the_linear_programme(seed, odds_ratio, binary):
     values = np.random.default_rng(seed).lognormal(size=60)
     values = 1.0 * (values > 2) if binary else values
-    down, up = Leeway(values, np.zeros(60), np.arange(60), Sample(np.ones(60))).at(odds_ratio)
+    down, up = BiasBounds(values, np.zeros(60), np.arange(60), Sample(np.ones(60))).at(odds_ratio)
     limits = {"A_eq": np.ones((1, 60)), "b_eq": [60], "bounds": (1 / odds_ratio, odds_ratio)}
     lowest, highest = linprog(values / 60, **limits).fun, -linprog(-values / 60, **limits).fun
     assert values.mean() - down.mean() == pytest.approx(lowest, abs=1e-5)
