@@ -3,13 +3,13 @@
 import platform
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 
 from selective_eval.cfbi.model import Request
 from selective_eval.cfbi.models.published import PUBLISHED
 from selective_eval.cfbi.priors import Priors
-from selective_eval.cfbi.sampling.diagnostics import Diagnostics
+from selective_eval.cfbi.sampling.diagnostics import Diagnostics, ExternalDiagnostics
 from selective_eval.cfbi.sampling.machine_code import load_or_compile
 from selective_eval.checks.leniency import check_leniency_spread
 from selective_eval.core import Bools, InputError, notify, unknown_name
@@ -71,7 +71,12 @@ class Models:
     def runs(self) -> dict[str, Diagnostics]:
         """The diagnostics of every run of the sampler."""
         given = [fit for fit in self.fits.values() if fit.is_given]
-        runs = {run: d for fit in (*given, *self.models) for run, d in fit.diagnostics.items()}
+        runs: dict[str, Diagnostics] = {}
+        for fit in (*given, *self.models):
+            # Only a posterior that was sampled elsewhere has no record of its priors.
+            is_external = fit.is_given or not fit.require_sampled().request.priors
+            for run, found in fit.diagnostics.items():
+                runs[run] = ExternalDiagnostics(**asdict(found)) if is_external else found
         for group, fit in self.group_fits.items():
             runs |= {f"{run} on the group {group!r}": d for run, d in fit.diagnostics.items()}
         return runs
@@ -132,7 +137,7 @@ def _fit_groups(
         return fits
     group, names = numbered_groups(log.cases[settings.disparity])
     for place, name in enumerate(names):
-        if part := _on_its_own(log, group == place, name):
+        if part := _group_log(log, group == place, name):
             notify(f"The group {name!r} gets a fit of its own.", workers.progress)
             stages, request = (
                 fit_stages(part, settings.priors),
@@ -143,12 +148,12 @@ def _fit_groups(
     return fits
 
 
-def _on_its_own(log: DecisionLog, rows: Bools, name: str) -> DecisionLog | None:
+def _group_log(log: DecisionLog, rows: Bools, name: str) -> DecisionLog | None:
     if rows.sum() < _FEWEST_CASES_FOR_A_FIT:
         return None
     try:
         part = part_of_log(log, rows, f"the group is {name}")
-    except InputError:  # It lacks a kind of case, such as failures. The answers say that it shares.
+    except InputError:  # It lacks a kind of case, such as failures, so it uses the shared fit.
         return None
     if check_leniency_spread(part).status != "pass":
         return None
@@ -196,11 +201,12 @@ def _sampled(
 
     log, seed = with_roles(stages.log, **POOLED) if plan.is_routed else stages.log, settings.seed
     sampler, known = settings.sampler, stages.known
-    fast = [one for one in requests if not (sampler.literal and one.model is PUBLISHED)]
+    literal = [one for one in requests if sampler.literal and one.model is PUBLISHED]
+    fast = [one for one in requests if one not in literal]
     signals = dict(
         zip(fast, fit_models(log, known, fast, sampler, seed, workers) if fast else (), strict=True)
     )
-    for one in (one for one in requests if one not in fast):
+    for one in literal:
         notify(f"Fitting the plain twin of {one}, on this machine.", workers.progress)
         signals[one] = fit_literally(one, log, known, sampler, seed, workers.cores)
     return [OutcomeModel.of(one.model.name, stages, signals[one], seed) for one in requests]

@@ -156,3 +156,11 @@ def test_a_free_rho_is_refused_where_the_log_cannot_show_it(swept, table, truth)
     with pytest.raises(se.InputError, match="cannot estimate rho"):
         swept.with_posterior(given.assign(rho=given[CHANCES].isel(row=0, drop=True)))
     assert swept.with_posterior(given).verdicts["score"].basis != "cfbi-probit"
+
+
+def test_advice_on_a_short_run_of_your_own_names_no_flag(result, table, truth, tmp_path):
+    back = result.with_posterior(as_trace(truth, table.index, draws=20))
+    back.save(tmp_path / "own.nc")
+    for one in (back, se.load(tmp_path / "own.nc")):
+        (check,) = (check for check in one.checks if check.name == "convergence")
+        assert "40 draws are too few. Sample again with more draws" in check.message
