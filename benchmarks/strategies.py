@@ -110,7 +110,10 @@ def taking_as_known(search: Search, chances: np.ndarray) -> Search:
     """The same search, sure of each case's chance, and with no doubt about overlap."""
     nothing = np.zeros((len(chances), 1))
     cases = replace(
-        search.effects.cases, means=chances[:, None], components=nothing, unlike=nothing[:, 0]
+        search.effects.cases,
+        means=chances[:, None],
+        components=nothing,
+        excess_unsupported=nothing[:, 0],
     )
     return replace(search, effects=replace(search.effects, cases=cases))
 

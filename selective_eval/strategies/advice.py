@@ -9,7 +9,11 @@ import pandas as pd
 from selective_eval.strategies.rules import Strategy
 
 RECOMMENDED, LEARNT_TREE = "recommended", "(tree)"
-NO_CANDIDATE, NO_GAIN, FORCED, UNMET = "no-candidate", "no-gain", "forced", "unmet"
+# The values of `Advice.reason`. It is empty when a change is recommended for its gain.
+NO_CANDIDATE = "no-candidate"  # There was no eligible strategy to compare with today's.
+NO_GAIN = "no-gain"  # The best change has no clear gain on held-out cases.
+FORCED = "forced"  # It has no clear gain, but today's strategy breaks a limit.
+UNMET = "unmet"  # No strategy keeps all the limits.
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +24,7 @@ class Advice:
     ----------
     contender
         The strategy whose swap-ins a trial would test: the recommended one if it has any, or else
-        the most promising that has. With none, today's.
+        the one with the largest gain among those that do. If none has swap-ins, today's.
     strategies
         The recommendation, today's strategy and the best of each family, with held-out gains.
     reason
@@ -28,7 +32,7 @@ class Advice:
     left_out
         By policy, the failed checks that kept it out of the search.
     distrust
-        Why unknown outcomes were taken at their worst, if they were.
+        Why the model was set aside and every unknown outcome counted against a change, if it was.
     nearest
         If no strategy keeps the limits, the nearest value of each that can be kept.
     """
@@ -46,7 +50,7 @@ class Advice:
 
     @classmethod
     def from_parts(cls, about: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> "Advice":
-        """Undo :attr:`about` and :attr:`tables`."""
+        """Rebuild from :attr:`about` and :attr:`tables`."""
         strategies = {name: Strategy.from_dict(about[name]) for name in ("strategy", "contender")}
         return cls(**{**about, **tables, **strategies})
 
@@ -62,7 +66,7 @@ class Advice:
 
     @property
     def about(self) -> dict[str, Any]:
-        """The rest, ready for JSON."""
+        """Every field but the tables, ready for JSON."""
         names = [own.name for own in fields(self) if own.name not in self.tables]
         found = {name: getattr(self, name) for name in names}
         return {name: asdict(x) if isinstance(x, Strategy) else x for name, x in found.items()}

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from selective_eval.checks.overlap import Support
-from selective_eval.core import Bools, Ints
+from selective_eval.core import Bools, Floats, Ints
 from selective_eval.log.clusters import clusters
 from selective_eval.log.derived import deciders_rate, fixed_sample, knocked_out
 from selective_eval.log.trial import bad_rate_in_trial
@@ -28,13 +28,13 @@ from selective_eval.strategies.advice import (
     Advice,
 )
 from selective_eval.strategies.folds import MOST_CASES_SEARCHED
-from selective_eval.strategies.objective import Objective, worth
+from selective_eval.strategies.objective import Objective, values_by_outcome
 from selective_eval.strategies.profile import profile
 from selective_eval.strategies.rules import REFER, TODAY, Strategy
 from selective_eval.strategies.scoring import CHOSEN, HeldOut
 from selective_eval.strategies.search import Search, accepted_by
 from selective_eval.strategies.settings import Aims
-from selective_eval.strategies.space import FEWEST_IN_A_GROUP, rule_columns, search_of
+from selective_eval.strategies.space import are_large_groups, rule_columns, search_of
 
 _FRONTIER_COLUMNS = ["accepted", "added", "among"]
 _FIGURES = [
@@ -59,7 +59,7 @@ class Adviser:
     Attributes
     ----------
     model
-        The headline, if a model ran. The objective says whether its outcomes are trusted.
+        The headline model, if one was fitted. The objective says whether its outcomes are trusted.
     policies, old
         The scores and rules to search over, and the one of them that is today's.
     left_out, distrust
@@ -87,12 +87,12 @@ class Adviser:
         for name, own in search.finalists.items() if search else ():
             rows[name] = own.strategy, name
         table = pd.DataFrame([self._row(name, *own) for name, own in rows.items()]).round(10)
-        hopeful = table[table["swap_ins"] > 0].sort_values("gain", ascending=False, kind="stable")
-        first = RECOMMENDED if table["swap_ins"][0] else next(iter(hopeful["strategy"]), "today")
+        by_gain = table[table["swap_ins"] > 0].sort_values("gain", ascending=False, kind="stable")
+        to_test = RECOMMENDED if table["swap_ins"][0] else next(iter(by_gain["strategy"]), "today")
         return Advice(
             self.objective.name,
             strategy,
-            rows[first][0],
+            rows[to_test][0],
             table,
             profile(self.objective.log, self._accepts(strategy)),
             search.frontier() if search else pd.DataFrame(columns=_FRONTIER_COLUMNS),
@@ -107,12 +107,17 @@ class Adviser:
         search = self.search
         if search is None or not search.finalists:
             return UNMET if search and search.nearest_limits() else NO_CANDIDATE
-        own, today = self._figures[CHOSEN], self._figures["today"]
+        own = self._figures[CHOSEN]
         gains = own["gain_lower"] > 0 and search.choice.gain > 0
         if self.objective.name == "volume":
-            limit = self.objective.target_bad_rate or today["book_bad_rate"]
-            gains = gains and own["book_bad_rate"] <= limit
-        return "" if gains else FORCED if search.broken_today else NO_GAIN
+            gains = gains and own["book_bad_rate"] <= self._bad_rate_limit
+        if gains:
+            return ""
+        return FORCED if search.broken_today else NO_GAIN
+
+    @property
+    def _bad_rate_limit(self) -> float:
+        return self.objective.bad_rate_limit(self._figures["today"]["book_bad_rate"])
 
     @cached_property
     def _table(self) -> pd.DataFrame:
@@ -158,7 +163,7 @@ class Adviser:
 
     def _row(self, name: str, strategy: Strategy, subject: str) -> dict[str, object]:
         log, accepted, own = self.objective.log, self._accepts(strategy), self._figures[subject]
-        entering, leaving = accepted & ~log.accepted, log.accepted & ~accepted
+        swap_ins, swap_outs = accepted & ~log.accepted, log.accepted & ~accepted
         referred = strategy.takes(REFER, self._table) if strategy.rules else np.ones(len(log), bool)
         row: dict[str, object] = {
             "strategy": name,
@@ -166,34 +171,35 @@ class Adviser:
             "rules": " ".join(strategy.lines()),
             "accepted": masses(log) @ accepted if strategy.rules else deciders_rate(log),
             "referred": masses(log) @ (referred & ~knocked_out(log)),
-            "swap_ins": log.weights @ entering,
-            "swap_outs": log.weights @ leaving,
-            "gap": _gap(self.objective, accepted),
+            "swap_ins": log.weights @ swap_ins,
+            "swap_outs": log.weights @ swap_outs,
+            "gap": _acceptance_gap(self.objective, accepted),
         }
         figures = {key: own.get(key, np.nan) for key in _FIGURES} | {"break_even": np.nan}
-        if entering.any():
-            limit = self.objective.target_bad_rate or self._figures["today"]["book_bad_rate"]
+        if swap_ins.any():
             held = self._held_out[subject].accepted
             figures["break_even"] = scoring.break_even(
-                self.objective, held, self._swing, own, limit
+                self.objective, held, self._failure_costs, own, self._bad_rate_limit
             )
         else:
             figures |= {key: np.nan for key in _FIGURES if key.startswith("swap_in")}
-        tried = bad_rate_in_trial(log, entering, float(ndtri((1 + self.level) / 2)))
+        in_trial = bad_rate_in_trial(log, swap_ins, float(ndtri((1 + self.level) / 2)))
         names = "trial_bad_rate", "trial_bad_rate_lower", "trial_bad_rate_upper"
-        return {**row, **figures, **dict(zip(names, tried, strict=True))}
+        return {**row, **figures, **dict(zip(names, in_trial, strict=True))}
 
     @cached_property
-    def _swing(self) -> np.ndarray:
-        return np.subtract(*worth(self.objective, self.model))
+    def _failure_costs(self) -> Floats:
+        if_good, if_bad = values_by_outcome(self.objective, self.model)
+        return if_good - if_bad
 
 
-def _gap(objective: Objective, accepted: Bools) -> float:
+def _acceptance_gap(objective: Objective, accepted: Bools) -> float:
+    """The gap of :meth:`Effects.gap`, on the whole log and not only the cases searched."""
     log = objective.log
     sums = pd.DataFrame({"accepted": log.weights * accepted, "all": log.weights, "rows": 1})
     gaps = []
     for name in log.roles.groups:
         own = sums.groupby(log.cases[name].cat.codes.to_numpy()).sum()
-        own = own[own["rows"] >= min(FEWEST_IN_A_GROUP, own["rows"].max())]
+        own = own[are_large_groups(own["rows"])]
         gaps.append(np.ptp(own["accepted"] / own["all"]))
     return max(gaps, default=np.nan)

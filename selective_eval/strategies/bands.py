@@ -11,7 +11,7 @@ from selective_eval.questions.profit import roundest_between
 from selective_eval.strategies.rules import Condition
 from selective_eval.tables.frames import is_categorical
 
-# A rarer category is not named, as that would all but show its cases.
+# A rule never names a rarer category, which could identify its few cases.
 FEWEST_IN_A_BAND = 20
 
 
@@ -22,11 +22,13 @@ class Bands:
     Attributes
     ----------
     band
-        Each case's, or -1 for a blank.
+        Each case's band: -1 for a blank, and -2 for a category too rare to name.
     edges
-        For numbers, the last value of each band but the last, times ``sign``.
+        For numbers, the inclusive upper limits of ``sign`` × value. The last band has none.
     labels
-        For categories and grades, each band's.
+        For categories and grades, each band's label.
+    sign
+        -1 if higher values are safer, and otherwise 1.
     """
 
     name: str
@@ -45,7 +47,7 @@ class Bands:
         values = sign * column.to_numpy(float)
         distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
         last = np.searchsorted(counts.cumsum(), np.arange(1, most) / most * counts.sum())
-        # A long tie hides the edge just before it from the quantiles.
+        # Quantiles that fall within a very common value would miss the edge just below it.
         before_tie = np.flatnonzero(counts[1:] * most > counts.sum())
         last = np.union1d(last, before_tie) if len(distinct) > most else np.arange(len(distinct))
         last = last[last < len(distinct) - 1]
@@ -75,7 +77,7 @@ class Bands:
         return replace(self, band=self.band[rows])
 
     def among(self, kept: Sequence[int], or_blank: bool = False) -> tuple[Condition, ...]:
-        """The conditions that pick some bands. Those of numbers must lie side by side."""
+        """The conditions that pick some bands. Bands of numbers must be adjacent."""
         if self.labels or not kept:
             return (Condition(self.name, "is", tuple(self.labels[k] for k in kept), or_blank),)
         if len(kept) == len(self):

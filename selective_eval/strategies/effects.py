@@ -15,7 +15,8 @@ from selective_eval.strategies.folds import CAUTION
 from selective_eval.strategies.objective import Objective
 from selective_eval.strategies.settings import Aims
 
-# A strategy "at today's volume" may fall this far short of it, and is charged for that.
+# A strategy "at today's volume" may fall short by the lesser of these shares, of today's volume
+# and of its own swap-outs. The failures that it avoids by falling short do not count as a gain.
 _SLACK_OF_VOLUME, _SLACK_OF_SWAP_OUTS = 0.01, 0.25
 _FEWEST_CHANGED, _LEAST_VOLUME = 20, 0.01
 
@@ -27,14 +28,14 @@ class Cases:
     Attributes
     ----------
     design_effect
-        How much its cluster inflates its variance, if those decided alike are reversed together.
+        The variance inflation from the cases of its cluster that had the same decision.
     if_good, if_bad
         What accepting it adds to the objective, by its outcome.
     groups
         A 0/1 column for each group.
-    unlike
-        Positive for a refused case that has no like among the accepted, and negative for the
-        others, so that swap-ins with too many of those sum to more than zero.
+    excess_unsupported
+        For a refused case, 1 if no accepted case resembles it and otherwise 0, less the share of
+        such cases that is allowed. So swap-ins with too many of them sum to more than zero.
     """
 
     weights: Floats
@@ -47,7 +48,7 @@ class Cases:
     if_good: Floats
     if_bad: Floats
     groups: Floats
-    unlike: Floats
+    excess_unsupported: Floats
 
     def part(self, rows: Bools) -> "Cases":
         """Some of the cases."""
@@ -70,7 +71,7 @@ class Cases:
 
     @cached_property
     def bad_rate(self) -> float:
-        """Today's."""
+        """The bad rate of the cases that are accepted today."""
         return float((self.mass * self.accepted) @ self.chance / self.volume)
 
     def value(self, chance: Floats) -> Floats:
@@ -82,10 +83,13 @@ class Cases:
 class Effects:
     """The effect of reversing each case's decision, and how a sum of effects is judged.
 
+    A case's effects are one row of a matrix, whose columns `_parts` names. The methods take
+    ``totals``: sums of those rows, one for each strategy.
+
     Attributes
     ----------
     group_columns
-        For each column of groups, its places among ``cases.groups``.
+        For each group variable, its slice of the columns of ``cases.groups``.
     """
 
     cases: Cases
@@ -99,6 +103,7 @@ class Effects:
         places = 2 * cell[rows] + self.cases.accepted[rows], rows
         summing = sparse.csr_array((np.ones(len(rows)), places), (2 * count, len(cell)))
         sums = (summing @ self._rows).reshape(count, 2, -1)
+        # Either action decides all of a cell's cases, and not only those that it reverses.
         decided = self.column(sums, "decided")
         decided[:] = decided.sum(axis=1, keepdims=True)
         return sums[:, 0], sums[:, 1]
@@ -110,15 +115,15 @@ class Effects:
 
     def column(self, totals: Floats, name: str) -> Floats:
         """One of the effects that are a single number."""
-        return totals[..., self._places[name].start]
+        return totals[..., self._columns[name].start]
 
     def volume_change(self, totals: Floats) -> Floats:
         """The share of cases that is accepted, less today's."""
         return self.column(totals, "swap_in") - self.column(totals, "swap_out")
 
     def expected_value(self, totals: Floats) -> Floats:
-        """The change in the objective, at whatever volume."""
-        return totals[..., self._places["value_means"]].mean(axis=-1)
+        """The expected change in the objective, with no correction for a change in volume."""
+        return totals[..., self._columns["value_means"]].mean(axis=-1)
 
     def expected_failures(self, totals: Floats) -> Floats:
         """The change in failures, over all cases."""
@@ -126,21 +131,23 @@ class Effects:
 
     def cautious_gain(self, totals: Floats) -> Floats:
         """A low quantile of the gain among new cases, under the least favourable assumption."""
-        gain = totals[..., self._places["value_means"]].min(axis=-1)
+        gain = totals[..., self._columns["value_means"]].min(axis=-1)
         if self.objective.name == "failures":
             rate = ratio(self.column(totals, "avoided"), self.column(totals, "swap_out"))
             gain = gain + rate * np.minimum(self.volume_change(totals), 0)
         return (gain - CAUTION * self._sd(totals, "value")).round(12)
 
-    def is_sound(self, totals: Floats) -> Bools:
-        """Whether a strategy answers the objective, on enough cases of kinds that the log has."""
+    def is_eligible(self, totals: Floats) -> Bools:
+        """Whether a strategy changes enough cases, has the volume needed, and has overlap."""
         change, today = self.volume_change(totals), self.cases.volume
-        is_sound = (today + change >= _LEAST_VOLUME) & (self.column(totals, "unlike") <= 1e-12)
+        is_eligible = (today + change >= _LEAST_VOLUME) & (
+            self.column(totals, "excess_unsupported") <= 1e-12
+        )
         if self.objective.name == "failures":
-            leaving = self.column(totals, "swap_out")
-            slack = np.minimum(_SLACK_OF_VOLUME * today, _SLACK_OF_SWAP_OUTS * leaving)
-            is_sound &= (change >= -slack) & (leaving > 0)
-        return is_sound & (self.column(totals, "changed") >= _FEWEST_CHANGED)
+            swapped_out = self.column(totals, "swap_out")
+            slack = np.minimum(_SLACK_OF_VOLUME * today, _SLACK_OF_SWAP_OUTS * swapped_out)
+            is_eligible &= (change >= -slack) & (swapped_out > 0)
+        return is_eligible & (self.column(totals, "changed") >= _FEWEST_CHANGED)
 
     def against_limits(self, totals: Floats) -> dict[str, tuple[Floats, float]]:
         """For each option that sets a limit, the figure that it limits, and the limit."""
@@ -159,14 +166,14 @@ class Effects:
         """The widest gap between the acceptance rates of two groups of one column."""
         cases = self.cases
         today, sizes = (cases.mass * cases.accepted) @ cases.groups, cases.mass @ cases.groups
-        rates = ratio(today + totals[..., self._places["groups"]], sizes)
+        rates = ratio(today + totals[..., self._columns["groups"]], sizes)
         return np.max([np.ptp(rates[..., own], axis=-1) for own in self.group_columns], axis=0)
 
     @cached_property
-    def grim_values(self) -> Floats:
-        """What accepting each case adds if the refused, all together, are worse than expected.
+    def pessimistic_values(self) -> Floats:
+        """What accepting each case adds, at a high quantile of the refused cases' failures.
 
-        Volume is limited by failures, so for that objective they are what counts.
+        Under the volume objective it is minus the chance of failing, since failures limit volume.
         """
         cases, shared = self.cases, self.cases.components.sum(axis=0)
         shift = cases.components @ shared / max(float(np.linalg.norm(shared)), 1e-300)
@@ -175,9 +182,9 @@ class Effects:
 
     @cached_property
     def of_knock_outs(self) -> Floats:
-        """Every new strategy refuses those, also where today's decisions let one through."""
+        """The effects of refusing all knocked-out cases, as every new strategy does."""
         cases, total = self.cases, self._rows[self.cases.knocked_out & self.cases.accepted].sum(0)
-        total[self._places["decided"]] = cases.mass @ cases.knocked_out
+        total[self._columns["decided"]] = cases.mass @ cases.knocked_out
         return total
 
     def standard_error(self, first: Bools, second: Bools) -> float:
@@ -189,31 +196,37 @@ class Effects:
 
     @property
     def _bad_rate_limit(self) -> float:
-        return self.objective.target_bad_rate or self.cases.bad_rate
+        return self.objective.bad_rate_limit(self.cases.bad_rate)
 
     def _cautious_bad_rate(self, totals: Floats) -> Floats:
-        """Against today's bad rate only the change is in doubt, and against a target, all of it."""
+        """A high quantile of the bad rate: the limit + (failures - limit × volume) / volume.
+
+        The bracket is the "excess". Against today's bad rate it is summed over the changed cases
+        alone, and against a target over all the accepted.
+        """
         if self.objective.target_bad_rate:
-            totals = totals + self._of_today
-        excess = totals[..., self._places["excess_means"]].max(axis=-1)
+            totals = totals + self._todays_excess
+        excess = totals[..., self._columns["excess_means"]].max(axis=-1)
         excess = excess + CAUTION * self._sd(totals, "excess")
         return self._bad_rate_limit + ratio(excess, self.cases.volume + self.volume_change(totals))
 
     @cached_property
-    def _of_today(self) -> Floats:
-        """Today's book is minus the effect of refusing all of it."""
+    def _todays_excess(self) -> Floats:
+        """The excess failures of today's accepted cases: minus the effect of refusing them all."""
         total, book = np.zeros(self._rows.shape[1]), self._rows[self.cases.accepted].sum(axis=0)
         for name in ("excess_means", "excess_components", "excess_variance"):
-            total[self._places[name]] = -book[self._places[name]]
+            total[self._columns[name]] = -book[self._columns[name]]
         return total
 
     def _sd(self, totals: Floats, name: str) -> Floats:
-        components = totals[..., self._places[f"{name}_components"]]
-        by_chance = np.maximum(self.column(totals, f"{name}_variance"), 0)
-        return np.sqrt(np.einsum("...k,...k", components, components) + by_chance)
+        """The standard deviation of a total, from the posterior and from sampling new cases."""
+        components = totals[..., self._columns[f"{name}_components"]]
+        sampling_variance = np.maximum(self.column(totals, f"{name}_variance"), 0)
+        return np.sqrt(np.einsum("...k,...k", components, components) + sampling_variance)
 
     @cached_property
     def _parts(self) -> dict[str, Floats]:
+        """Each kind of effect, with shape (cases, columns)."""
         cases, mass = self.cases, self.cases.mass
         change = np.where(cases.accepted, -mass, mass)
         parts = {
@@ -221,29 +234,30 @@ class Effects:
             "swap_in": mass * ~cases.accepted,
             "swap_out": mass * cases.accepted,
             "changed": np.ones(len(mass)),
-            "unlike": mass * cases.unlike,
+            "excess_unsupported": mass * cases.excess_unsupported,
             "failures": change * cases.chance,
             "avoided": mass * cases.accepted * cases.chance,
-            "grim": change * self.grim_values,
+            "pessimistic_value": change * self.pessimistic_values,
             "groups": change[:, None] * cases.groups,
-            **self._uncertain("value", cases.if_good, cases.if_bad),
+            **self._moments("value", cases.if_good, cases.if_bad),
         }
         if self.objective.limits_bad_rate:
             limit = np.full(len(mass), self._bad_rate_limit)
-            parts |= self._uncertain("excess", -limit, 1 - limit)
+            parts |= self._moments("excess", -limit, 1 - limit)
             if self.objective.target_bad_rate:  # A swap-out takes its variance out of the book.
                 parts["excess_variance"] = parts["excess_variance"] * np.sign(change)
         return {name: part.reshape(len(mass), -1) for name, part in parts.items()}
 
-    def _uncertain(self, name: str, if_good: Floats, if_bad: Floats) -> dict[str, Floats]:
+    def _moments(self, name: str, if_good: Floats, if_bad: Floats) -> dict[str, Floats]:
+        """Each case's terms in the mean, posterior components and sampling variance of a total."""
         cases = self.cases
         change = np.where(cases.accepted, -cases.mass, cases.mass)
-        swing = (change * (if_bad - if_good))[:, None]
-        squares = if_good**2 + cases.chance * (if_bad**2 - if_good**2)
+        failure_effect = (change * (if_bad - if_good))[:, None]
+        mean_square = if_good**2 + cases.chance * (if_bad**2 - if_good**2)
         return {
-            f"{name}_means": (change * if_good)[:, None] + swing * cases.means,
-            f"{name}_components": swing * cases.components,
-            f"{name}_variance": cases.design_effect * change**2 * squares,
+            f"{name}_means": (change * if_good)[:, None] + failure_effect * cases.means,
+            f"{name}_components": failure_effect * cases.components,
+            f"{name}_variance": cases.design_effect * change**2 * mean_square,
         }
 
     @cached_property
@@ -251,6 +265,6 @@ class Effects:
         return np.hstack(list(self._parts.values()))
 
     @cached_property
-    def _places(self) -> dict[str, slice]:
+    def _columns(self) -> dict[str, slice]:
         ends = np.cumsum([0, *(part.shape[1] for part in self._parts.values())])
         return {name: slice(*ends[k : k + 2]) for k, name in enumerate(self._parts)}

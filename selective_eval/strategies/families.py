@@ -1,7 +1,8 @@
 """The candidates of each family of strategies.
 
-Those on one score are listed in full. The others are too many, so each is the best of its family at
-some prices for volume, swap-ins and referrals, and the search keeps those that meet its limits.
+Those on one score are listed in full. The other families are too large, so their limits are relaxed
+as in a Lagrangian: each candidate is the best of its family at one set of prices for volume,
+swap-ins and referrals. The search then keeps the candidates that meet the limits.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -18,18 +19,16 @@ from selective_eval.strategies.effects import Effects
 from selective_eval.strategies.rules import ACCEPT, REFER, REFUSE, Condition, Rule, Strategy
 from selective_eval.strategies.trees import TREE, Trees, best_columns, splits_of
 
-OVERLAY, CUT_OFF, BAND, MATRIX, SEGMENTS = (
-    "overlay",
-    "cut-off",
-    "referral band",
-    "matrix",
-    "segments",
-)
-# From the simplest.
+OVERLAY = "overlay"  # Refuse the riskiest, and refer the rest to today's process.
+CUT_OFF = "cut-off"  # Accept the safest, and refuse the rest.
+BAND = "referral band"  # Accept the safest, refuse the riskiest, and refer those between.
+MATRIX = "matrix"  # A referral band within each band of the old score.
+SEGMENTS = "segments"  # A referral band within each segment of a feature.
+# In order of complexity.
 FAMILIES = OVERLAY, CUT_OFF, BAND, MATRIX, SEGMENTS, TREE
 _MOST_COLUMNS_IN_A_TREE = 8
 _PRICES_FOR_SEGMENTS, _PRICES_FOR_TREES = 100, 25
-# As shares of the difference between a good case and a bad one.
+# The prices of a swap-in or a referral, as shares of a good case's value less a bad one's.
 _CHARGES = 0.0, 0.03, 0.1, 0.3, 3.0
 
 
@@ -94,10 +93,9 @@ def by_segment(effects: Effects, score: Score, segments: Bands, family: str) -> 
     """
     accepting, refusing = score.sums(effects, segments.band, len(segments))
     weights = _action_weights(effects, _PRICES_FOR_SEGMENTS)
-    up_to, beyond = (
-        np.einsum("pk,sbk->psb", weights[:, action], _priced_stats(effects, sums))
-        for action, sums in ((1, accepting), (2, refusing))
-    )
+    _, to_accept, to_refuse = weights.swapaxes(0, 1)
+    up_to = np.einsum("pk,sbk->psb", to_accept, _priced_stats(effects, accepting))
+    beyond = np.einsum("pk,sbk->psb", to_refuse, _priced_stats(effects, refusing))
     accepted, kept = _best_thresholds(up_to, beyond, is_monotone=family == MATRIX)
     each = np.arange(len(segments))
 
@@ -111,16 +109,16 @@ def by_segment(effects: Effects, score: Score, segments: Bands, family: str) -> 
 
 def trees(effects: Effects, columns: Sequence[Bands], table: pd.DataFrame) -> Candidates:
     """Trees of depth 2, whose leaves accept, refuse or refer."""
-    cases, value = effects.cases, effects.grim_values
+    cases, value = effects.cases, effects.pessimistic_values
     mass = cases.mass * ~cases.knocked_out
-    entering, leaving = mass * ~cases.accepted, mass * cases.accepted
-    stats = np.c_[entering * value, entering, -leaving * value, leaving]
+    swap_in, swap_out = mass * ~cases.accepted, mass * cases.accepted
+    # The value and the share of the swap-ins, and then of the swap-outs.
+    stats = np.c_[swap_in * value, swap_in, -swap_out * value, swap_out]
     columns = best_columns(columns, stats[:, ::2], _MOST_COLUMNS_IN_A_TREE)
     search = Trees([split for column in columns for split in splits_of(column)], stats)
     found: dict[Strategy, None] = {}
-    for _, (_, per_swap_in, decided), (_, per_swap_out, _) in _action_weights(
-        effects, _PRICES_FOR_TREES
-    ):
+    for _, to_accept, to_refuse in _action_weights(effects, _PRICES_FOR_TREES):
+        (_, per_swap_in, decided), (_, per_swap_out, _) = to_accept, to_refuse
         accepting = [1, per_swap_in + decided, 0, decided]
         refusing = [0, decided, 1, per_swap_out + decided]
         weights = np.array([np.zeros(4), accepting, refusing])
@@ -131,12 +129,18 @@ def trees(effects: Effects, columns: Sequence[Bands], table: pd.DataFrame) -> Ca
 
 
 def _best_thresholds(up_to: Floats, beyond: Floats, is_monotone: bool) -> tuple[Ints, Ints]:
-    """By price and segment, how many bands to accept and to keep, by dynamic programming."""
+    """By price and segment, how many bands to accept and how many not to refuse.
+
+    ``up_to[price, segment, k]`` is the value of accepting the first k bands, and ``beyond`` that of
+    refusing the rest. Monotone thresholds are found by dynamic programming over the segments.
+    """
     prices, segments, size = up_to.shape
     accepted, kept = np.indices((size, size))
     # Ties leave the most to today's decisions.
-    nudge = 1e-12 * np.abs([up_to, beyond]).max() * (kept - accepted)
-    totals = up_to[..., None] + beyond[..., None, :] + np.where(accepted <= kept, nudge, -np.inf)
+    tie_break = 1e-12 * np.abs([up_to, beyond]).max() * (kept - accepted)
+    totals = (
+        up_to[..., None] + beyond[..., None, :] + np.where(accepted <= kept, tie_break, -np.inf)
+    )
     for s in range(1, segments) if is_monotone else ():
         looser = np.maximum.accumulate(totals[:, s - 1, ::-1, ::-1], axis=1)
         totals[:, s] += np.maximum.accumulate(looser, axis=2)[:, ::-1, ::-1]
@@ -153,7 +157,8 @@ def _priced_stats(effects: Effects, totals: Floats) -> Floats:
     """The three sums that prices weigh: the value, the cases swapped and the cases decided."""
     swapped = effects.column(totals, "swap_in") + effects.column(totals, "swap_out")
     return np.stack(
-        [effects.column(totals, "grim"), swapped, effects.column(totals, "decided")], -1
+        [effects.column(totals, "pessimistic_value"), swapped, effects.column(totals, "decided")],
+        -1,
     )
 
 
@@ -163,10 +168,12 @@ def _action_weights(effects: Effects, count: int) -> Floats:
     good, bad = (
         (0, -1) if objective.name == "volume" else map(np.mean, (cases.if_good, cases.if_bad))
     )
-    # At each price for volume, a case is worth accepting up to some chance of failing.
+    # At each price for volume, accepting a case pays up to this chance of failing.
     marginal = expit(logit(np.clip(cases.bad_rate, 0.01, 0.99)) + np.linspace(-1.5, 3, count))
-    is_free = objective.name == "profit" and not objective.limits_bad_rate and aims.max_gap is None
-    for_volume = [0.0] if is_free else marginal * (good - bad) - good
+    volume_is_free = (
+        objective.name == "profit" and not objective.limits_bad_rate and aims.max_gap is None
+    )
+    for_volume = [0.0] if volume_is_free else marginal * (good - bad) - good
     for_swap_ins, for_referrals = (
         [0.0] if limit is None else (good - bad) * np.array(_CHARGES)
         for limit in (aims.max_swap_ins, aims.max_referred)

@@ -1,4 +1,4 @@
-"""How many events the fit foretold among later cases, by the ages that they have reached.
+"""How many events the fit expects among later cases, by the ages that they have reached.
 
 With no times, a case with an outcome adds its chance p. With times, it adds its hazard over the
 spans of age that it was seen in. In span k that is
@@ -41,11 +41,11 @@ class Counts:
         return self.means.mean(axis=1)
 
     def tails(self) -> tuple[Floats, Floats]:
-        """The chances of so many events, and of so few, by a scaled Poisson count."""
+        """P(count >= observed) and P(count <= observed), for a scaled Poisson count."""
         scale = np.maximum(ratio(self.variances, self.means, 1.0), 1e-9)
         count, means = self.observed[:, None] / scale, self.means / scale + 1e-12
-        so_many = np.where(count > 0, gammainc(np.maximum(count, 1e-12), means), 1.0)
-        return so_many.mean(axis=1), gammaincc(count + 1, means).mean(axis=1)
+        at_least = np.where(count > 0, gammainc(np.maximum(count, 1e-12), means), 1.0)
+        return at_least.mean(axis=1), gammaincc(count + 1, means).mean(axis=1)
 
     def ranges(self, level: float) -> Floats:
         """The ends of the predictive interval, from a gamma with the same mean and variance."""
@@ -57,20 +57,25 @@ class Counts:
 def counts(
     fit: OutcomeModel, later: Later, by_rule: Bools, sets: list[Bools]
 ) -> tuple[Counts, Floats]:
-    """Also give each case's mean chance of failing. Those accepted ``by_rule`` met no decider."""
+    """The observed and expected events in each set, and each case's mean chance of failing.
+
+    ``by_rule`` marks the cases that a rule accepted, so that no decider screened them.
+    """
     cases, weights = later.log, later.weights * later.began
     is_timed = cases.roles.horizon is not None
     weights = weights * (~np.isnan(cases.age) if is_timed else cases.labelled)
     summing = sparse.csr_array(np.array(sets) * weights)
     hazards = _hazards(fit, later) if is_timed else None
     means, variances, total = [], [], np.zeros(len(cases))
-    at_the_start, decisions = (
-        cases.cases.drop(columns=AGE),
-        np.where(by_rule, np.nan, cases.accepted),
-    )
-    for failing in fit.forecasts(at_the_start, decisions):
+    without_ages = cases.cases.drop(columns=AGE)
+    decisions = np.where(by_rule, np.nan, cases.accepted)
+    for failing in fit.forecasts(without_ages, decisions):
         chances = 1 - failing if cases.roles.wanted else failing
-        mean, variance = next(hazards)(chances) if hazards else (chances, chances * (1 - chances))
+        if hazards:
+            summed_hazard = next(hazards)
+            mean, variance = summed_hazard(chances)
+        else:
+            mean, variance = chances, chances * (1 - chances)
         means.append(summing @ mean)
         variances.append(summing @ (weights * variance) * design_effect(fit.log))
         total += failing
@@ -80,7 +85,7 @@ def counts(
 
 def _hazards(fit: OutcomeModel, later: Later) -> Iterator:
     """For each draw, the function from chances to each case's summed hazard, and its variance."""
-    # A log whose cases had all matured has no such stage, but still shows when they failed.
+    # A log whose cases had all matured has no ageing stage, but still shows when they failed.
     ageing, cases = fit.stages.ageing or Ageing.fit(fit.log, {}), later.log
     edges, band = ageing.edges, ageing.bands(cases)
     span, fraction = ageing.table.place(np.nan_to_num(cases.age))

@@ -1,4 +1,4 @@
-"""Set later cases beside what the fit foretold, and say whether the claimed gain is on course."""
+"""Compare later cases with the fit's forecast, and say whether the claimed gain is on course."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,25 +20,26 @@ from selective_eval.strategies.forecast import Counts, counts
 from selective_eval.strategies.rules import ACCEPT, REFER, REFUSE
 
 ALL, SWAP_INS, BAND, VINTAGE = "all", "swap-ins", "score band", "vintage"
-# The chance that each check fails when nothing has changed. With the mix's, they sum to under 5%.
-_ALARMS = {ALL: 0.01, SWAP_INS: 0.01, BAND: 0.005, VINTAGE: 0.005}
-_OF_A_SHARE, _OF_THE_GAIN = 0.005, 0.005
-# In a large file a smaller change is significant, and of no consequence.
-_LEAST_POINTS, _LEAST_RISE = 0.02, 1.1
+# Each check's false-alarm rate. With that of the case mix, they sum to under 5%.
+_ALARM_RATES = {ALL: 0.01, SWAP_INS: 0.01, BAND: 0.005, VINTAGE: 0.005}
+_SHARE_ALARM_RATE, _GAIN_ALARM_RATE = 0.005, 0.005
+# In a large file, smaller changes would be statistically significant but immaterial.
+_LEAST_CHANGE_IN_SHARE, _LEAST_FAILURE_RATIO = 0.02, 1.1
 _FEWEST_EXPECTED, _MOST_PENDING, _MOST_UNSEEN = 1.0, 0.1, 0.05
+_SWAP_IN_ROW = 1  # The position of the swap-ins among `Watch._sets`.
 
 
 @dataclass(frozen=True, eq=False)
 class Watch:
-    """A later file, and all that its checks read.
+    """The monitoring checks on a later file of cases.
 
     Attributes
     ----------
     actions, log_actions
-        The recommendation's, for the later cases and for the log's.
+        The recommended action for each later case, and for each of the log's.
     bands
-        Each later case's band of a score, labelled by the log's own fifths.
-    swing
+        Each later case's score band. The bands are the log's quintiles.
+    failure_costs
         What each later case costs by failing, in the objective's units.
     """
 
@@ -48,22 +49,22 @@ class Watch:
     actions: np.ndarray
     log_actions: np.ndarray
     bands: pd.Series
-    swing: Floats
+    failure_costs: Floats
     level: float
 
     @cached_property
     def is_adopted(self) -> bool:
-        """Whether the decisions depart from the recommendation half as often as the log's do."""
-        before = _departures(self.log_actions, self._log.accepted, self._log.weights)
-        now = _departures(self.actions, self.later.log.accepted, self.later.weights)
+        """Whether decisions go against the recommendation under half as often as the log's do."""
+        before = _override_rate(self.log_actions, self._log.accepted, self._log.weights)
+        now = _override_rate(self.actions, self.later.log.accepted, self.later.weights)
         if not self._has_refusals:  # Only acceptances are seen, so judge the log by its own too.
-            before = _departures(
+            before = _override_rate(
                 self.log_actions, self._log.accepted, self._log.weights * self._log.accepted
             )
         return not self.advice.keeps_today and now < before / 2
 
     def checks(self) -> list[Check]:
-        """In the order of the page."""
+        """All the checks, in the order of the report."""
         others = [
             self._volume(),
             self._overrides(),
@@ -77,14 +78,14 @@ class Watch:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """A row for each set of accepted cases, with the events seen and foretold."""
-        found, (so_many, so_few) = self._counts, self._counts.tails()
+        """A row for each set of accepted cases, with the events observed and expected."""
+        found, (p_at_least, p_at_most) = self._counts, self._counts.tails()
         lower, upper = found.ranges(self.level)
         columns = {"cases": found.cases, "observed": found.observed, "expected": found.expected}
         columns |= {
             "lower": lower,
             "upper": upper,
-            "p_value": so_few if self._log.roles.wanted else so_many,
+            "p_value": p_at_most if self._log.roles.wanted else p_at_least,
         }
         table = pd.DataFrame(list(self._sets), columns=["by", "subject"]).assign(**columns)
         return table[table["cases"] > 0].round(6)
@@ -137,7 +138,8 @@ class Watch:
     def _overrides(self) -> Check:
         log, later = self._log, self.later.log
         if not self._has_refusals or not (self.is_adopted or log.roles.has_strategy):
-            return Check("overrides", "not-testable", "It takes a strategy, and its refusals too.")
+            why = "This check needs a strategy in force, and a file that includes refused cases."
+            return Check("overrides", "not-testable", why)
         before, now = log.accepted != log.passed, later.accepted != later.passed
         if self.is_adopted:
             before &= (self.log_actions == REFER) & log.roles.has_strategy
@@ -151,18 +153,17 @@ class Watch:
         shares = np.array(
             [np.average(x, weights=w) for x, w in zip((before, now), weights, strict=True)]
         )
-        sizes = np.array([at_effective_size(own).sum() for own in weights]) / design_effect(
-            self._log
-        )
+        sizes = np.array([at_effective_size(own).sum() for own in weights])
+        sizes = sizes / design_effect(self._log)
         pooled, change = shares @ sizes / sizes.sum(), abs(shares[1] - shares[0])
         p_value = 2 * ndtr(-change / np.sqrt(pooled * (1 - pooled) * (1 / sizes).sum() + 1e-12))
-        fails = p_value < _OF_A_SHARE and change >= _LEAST_POINTS
+        fails = p_value < _SHARE_ALARM_RATE and change >= _LEAST_CHANGE_IN_SHARE
         message = f"{shares[1]:.1%} of the cases {what}, where {shares[0]:.1%} was expected"
         message += (
             f" ({chance_of(p_value)}). Find out what changed in the process." if fails else "."
         )
         details = {"observed": shares[1], "expected": shares[0], "p_value": p_value}
-        return Check(name, "fail" if fails else "pass", message, _plain(details))
+        return Check(name, "fail" if fails else "pass", message, _rounded(details))
 
     def _mix(self) -> Check:
         new, log = self.later.new, self._log
@@ -170,7 +171,7 @@ class Watch:
         unseen = new.unseen.mean().loc[lambda share: share > _MOST_UNSEEN]
         found = [f"{name!r} has shifted (stability index {x:.2f})" for name, x in shifts.items()]
         found += [
-            f"{name!r} holds what the log never did in {x:.0%} of rows"
+            f"{name!r} has values not seen in the log in {x:.0%} of rows"
             for name, x in unseen.items()
         ]
         if not found:
@@ -188,7 +189,9 @@ class Watch:
                 why = "The file has no start dates and no periods."
             return Check(name, "not-testable", why)
         rise = (rows["observed"] / rows["expected"]) ** (-1 if self._log.roles.wanted else 1)
-        bad = rows[(rows["p_value"] * len(rows) < _ALARMS[kind]) & (rise >= _LEAST_RISE)]
+        bad = rows[
+            (rows["p_value"] * len(rows) < _ALARM_RATES[kind]) & (rise >= _LEAST_FAILURE_RATIO)
+        ]
         worst = (rows if bad.empty else bad).nsmallest(1, "p_value").iloc[0]
         where = (
             ""
@@ -200,19 +203,20 @@ class Watch:
             f"{worst['cases']:,.0f} cases, where the fit foretold {worst['expected']:,.1f} "
             f"({worst['lower']:,.0f} to {worst['upper']:,.0f})."
         )
-        details = _plain(worst[["observed", "expected", "p_value"]].to_dict())
+        details = _rounded(worst[["observed", "expected", "p_value"]].to_dict())
         if bad.empty:
             return Check(name, "pass", message, details)
-        if self._pending > _MOST_PENDING:
+        if self._pending_share > _MOST_PENDING:
             caveat = (
-                f"But {self._pending:.0%} have no outcome or age, and failures are known first. "
-                "To tell, evaluate with --horizon and the times."
+                f"But {self._pending_share:.0%} of the accepted cases have no outcome or age yet, "
+                "and failures are known sooner than successes. To allow for that, evaluate with "
+                "--horizon and each case's dates or duration."
             )
             return Check(name, "warn", f"{message} {caveat}", details)
         return Check(name, "fail", f"{message} That is beyond chance. Evaluate again.", details)
 
     @cached_property
-    def _pending(self) -> float:
+    def _pending_share(self) -> float:
         cases = self.later.log
         return float(np.mean((~cases.labelled & np.isnan(cases.age))[self.later.began]))
 
@@ -225,47 +229,51 @@ class Watch:
                 else "The decisions do not follow the recommendation"
             )
             return Check("gain", "not-testable", f"{why}, so there is no gain to follow.")
-        own, failed = self.advice.row(), [check.name for check in others if check.status == "fail"]
+        own = self.advice.row()
+        doubts = [f"the failed {check.name} check" for check in others if check.status == "fail"]
         claim = f"The claim was {_per_thousand(own['gain'])} per 1,000 cases"
         details = {"claimed": own["gain"]}
         if own["swap_ins"] and self.advice.objective != "volume":
-            if self._counts.expected[1] < _FEWEST_EXPECTED:
+            if self._counts.expected[_SWAP_IN_ROW] < _FEWEST_EXPECTED:
                 return Check(
-                    "gain", "not-testable", f"{claim}. It is too early for the swap-ins to tell."
+                    "gain",
+                    "not-testable",
+                    f"{claim}. The swap-ins are too few or too recent to test it.",
                 )
-            now, lower, upper, at_most = self._restated(own["gain"])
+            now, lower, upper, optimistic = self._restated(own["gain"])
             details |= {"estimate": now, "lower": lower, "upper": upper}
             span = " to ".join(map(_per_thousand, (lower, upper)))
             claim += f", and the swap-ins so far put it at {_per_thousand(now)} ({span})"
             if (
-                at_most < max(own["gain_lower"], min(own["gain"], 0.0))
-                and self._pending <= _MOST_PENDING
+                optimistic < max(own["gain_lower"], min(own["gain"], 0.0))
+                and self._pending_share <= _MOST_PENDING
             ):
                 return Check(
-                    "gain", "fail", f"Not on course. {claim}. Evaluate again.", _plain(details)
+                    "gain", "fail", f"Not on course. {claim}. Evaluate again.", _rounded(details)
                 )
-            failed += ["the estimate"] * bool(now < min(own["gain_lower"], 0.0))
-        status: Status = "warn" if failed else "pass"
-        verdict = "In doubt, given " + " and ".join(failed) if failed else "On course"
-        return Check("gain", status, f"{verdict}. {claim}.", _plain(details))
+            if now < min(own["gain_lower"], 0.0):
+                doubts.append("the low estimate")
+        status: Status = "warn" if doubts else "pass"
+        verdict = "In doubt, given " + " and ".join(doubts) if doubts else "On course"
+        return Check("gain", status, f"{verdict}. {claim}.", _rounded(details))
 
     def _restated(self, claimed: float) -> Floats:
-        """The estimate, its range, and the far upper end by which the check fails."""
+        """The restated gain, the ends of its range, and its upper bound at the alarm rate."""
         found, chances, later = self._counts, self._forecast[1], self.later
-        observed, expected = found.observed[1], found.expected[1]
-        error = np.sqrt(found.variances[1].mean() / expected * (observed + 1))
-        z = ndtri([0.5, (1 - self.level) / 2, (1 + self.level) / 2, 1 - _OF_THE_GAIN])
+        observed, expected = found.observed[_SWAP_IN_ROW], found.expected[_SWAP_IN_ROW]
+        error = np.sqrt(found.variances[_SWAP_IN_ROW].mean() / expected * (observed + 1))
+        z = ndtri([0.5, (1 - self.level) / 2, (1 + self.level) / 2, 1 - _GAIN_ALARM_RATE])
         sign, events = (-1, 1 - chances) if self._log.roles.wanted else (1, chances)
-        multiples = np.maximum(observed - sign * z * error, 0) / expected
+        observed_to_expected = np.maximum(observed - sign * z * error, 0) / expected
         everyone = later.weights.sum() / (
             1 if self._has_refusals else self.advice.row()["accepted"]
         )
-        at_stake = (later.weights * self._swap_ins) @ (events * self.swing) / everyone
-        return claimed - sign * (multiples - 1) * at_stake
+        at_stake = (later.weights * self._swap_ins) @ (events * self.failure_costs) / everyone
+        return claimed - sign * (observed_to_expected - 1) * at_stake
 
 
-def _departures(actions: np.ndarray, accepted: Bools, weights: Floats) -> float:
-    """The share of decisions that go against an action."""
+def _override_rate(actions: np.ndarray, accepted: Bools, weights: Floats) -> float:
+    """The share of decisions that go against the strategy's action."""
     return float(np.average(actions == np.where(accepted, REFUSE, ACCEPT), weights=weights))
 
 
@@ -273,5 +281,5 @@ def _per_thousand(gain: float) -> str:
     return f"{float(f'{1000 * gain:.3g}'):+,.12g}"
 
 
-def _plain(details: dict) -> dict[str, float]:
+def _rounded(details: dict) -> dict[str, float]:
     return {name: rounded(value) for name, value in details.items()}

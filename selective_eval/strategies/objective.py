@@ -1,4 +1,4 @@
-"""What accepting a case is worth, and what is assumed of the outcomes that are unknown."""
+"""What accepting a case adds to the objective, and what is assumed of unknown outcomes."""
 
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -21,7 +21,7 @@ class Objective:
     Attributes
     ----------
     target_bad_rate
-        Without one, volume is sought at today's bad rate.
+        If None, the volume objective is limited to today's bad rate.
     fit
         None where no model can be trusted. Each unknown outcome then goes against a change.
     """
@@ -37,13 +37,17 @@ class Objective:
         """Whether a strategy must keep to some bad rate."""
         return self.name == "volume" or self.target_bad_rate is not None
 
+    def bad_rate_limit(self, today: float) -> float:
+        """The target bad rate or, if there is none, ``today``'s."""
+        return self.target_bad_rate or today
+
     @property
     def worst_outcomes(self) -> Floats:
         """Each unknown case fails if it is refused today, and succeeds if it is accepted."""
         return np.where(self.log.labelled, self.log.failed, ~self.log.accepted).astype(float)
 
     def assumed(self, cases: Population) -> Population:
-        """Some completed outcomes, or with no model to trust, the worst in their place."""
+        """The cases as drawn or, if no model is trusted, with :attr:`worst_outcomes`."""
         if self.fit:
             return cases
         outcomes = np.broadcast_to(self.worst_outcomes[:, None], cases.outcomes.shape)
@@ -60,14 +64,16 @@ class Objective:
 
 @dataclass(frozen=True, eq=False)
 class Chances:
-    """Some cases' chances of failing, in a form in which any weighted sum has a mean and variance.
+    """A low-rank summary of the posterior of some cases' chances of failing.
+
+    It gives the mean and variance of any weighted sum of the chances, without the draws.
 
     Attributes
     ----------
     means
-        By case and assumption: one for each assumed correlation, or one in all.
+        Shape (cases, assumptions): a column for each assumed correlation, or a single column.
     components
-        The leading principal components of the draws about those means, by case.
+        Shape (cases, components): the leading principal components of the draws about the means.
     """
 
     means: Floats
@@ -93,7 +99,7 @@ class Chances:
         return cls(means, components)
 
 
-def worth(objective: Objective, fit: OutcomeModel | None) -> tuple[Floats, Floats]:
+def values_by_outcome(objective: Objective, fit: OutcomeModel | None) -> tuple[Floats, Floats]:
     """What each of the log's cases adds if it succeeds, and on average if it fails."""
     ones, stakes = np.ones(len(objective.log)), objective.stakes
     if objective.name != "profit" or stakes is None:

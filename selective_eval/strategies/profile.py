@@ -17,7 +17,8 @@ _MOST_LEVELS = 8
 def profile(log: DecisionLog, accepted: Bools) -> pd.DataFrame:
     """Each number's mean, and each common category's share, in both swap sets and today's book.
 
-    ``difference`` is how far the further set lies from today's book, in standard deviations.
+    ``difference`` is the larger of the two sets' distances from today's book, in standard
+    deviations.
     """
     sets = np.array([accepted & ~log.accepted, log.accepted & ~accepted, log.accepted])
     rows = []

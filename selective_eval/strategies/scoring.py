@@ -26,7 +26,7 @@ class HeldOut:
     Attributes
     ----------
     planned
-        The volume beyond today's that those strategies had on the cases that chose them.
+        The extra volume, over today's, that those strategies had in their training folds.
     """
 
     accepted: Bools
@@ -50,7 +50,9 @@ def held_out(search: Search, table: pd.DataFrame, fold: Ints, rows: Ints) -> dic
 
 
 def gains(objective: Objective, strategies: Mapping[str, HeldOut]) -> Question:
-    """Each strategy's gain and its two parts, beside its book. The last subject is today's.
+    """Each strategy's gain, and the rates of the book that it accepts. The last subject is today's.
+
+    The gain splits into ``certain``, from known outcomes, and ``unknown``, from imputed ones.
 
     Among held-out or new cases a strategy misses its planned volume by chance. Failures are
     corrected for that, at the bad rate of the cases whose decision it changes.
@@ -96,15 +98,20 @@ def gains(objective: Objective, strategies: Mapping[str, HeldOut]) -> Question:
 
 
 def break_even(
-    objective: Objective, accepted: Bools, swing: Floats, own: Mapping[str, float], limit: float
+    objective: Objective,
+    accepted: Bools,
+    failure_costs: Floats,
+    own: Mapping[str, float],
+    limit: float,
 ) -> float:
-    """The swap-ins' bad rate at which the gain is nil, or at which the book's is at its ``limit``.
+    """The swap-ins' bad rate at which the gain is zero, or the book's bad rate is at its ``limit``.
 
-    ``swing`` is what each case costs by failing, and ``own`` has the estimates of `gains`.
+    ``failure_costs`` is what each case costs by failing, and ``own`` has the estimates of `gains`.
     """
     log = objective.log
-    entering = masses(log) * (accepted & ~log.accepted)
-    room, stake = own["gain"], float(entering @ swing)
+    swap_ins = masses(log) * (accepted & ~log.accepted)
+    headroom, cost_if_all_fail = own["gain"], float(swap_ins @ failure_costs)
     if objective.name == "volume":
-        room, stake = (limit - own["book_bad_rate"]) * float(masses(log) @ accepted), entering.sum()
-    return own["swap_in_bad_rate"] + room / stake if stake > 0 else np.nan
+        headroom = (limit - own["book_bad_rate"]) * float(masses(log) @ accepted)
+        cost_if_all_fail = swap_ins.sum()
+    return own["swap_in_bad_rate"] + headroom / cost_if_all_fail if cost_if_all_fail > 0 else np.nan

@@ -16,7 +16,7 @@ from selective_eval.strategies.rules import ACCEPT, REFUSE, TODAY, Strategy
 
 _SCORES_IN_RICHER_FAMILIES = 2
 # A richer strategy must gain at least this much more, as a share of the simpler one's gain.
-_ALIKE = 0.05
+_LEAST_EXTRA_GAIN = 0.05
 _FRONTIER_STEPS = 50
 
 
@@ -27,11 +27,11 @@ class Space:
     Attributes
     ----------
     scores, coarse
-        The scores in fine bands, and by name in those that suit a segment or a tree.
+        The scores in fine bands, and by name in coarse bands for segments and trees.
     old
         The bands of today's score, for a matrix.
     segments, features
-        The named features, as segments and for a tree.
+        The ``--split-on`` features, banded as segments and for a tree.
     """
 
     table: pd.DataFrame
@@ -52,7 +52,8 @@ class Space:
             [of(score) for score in self.scores],
             {name: of(score) for name, score in self.coarse.items()},
             self.old and self.old.part(rows),
-            *([own.part(rows) for own in some] for some in (self.segments, self.features)),
+            [bands.part(rows) for bands in self.segments],
+            [bands.part(rows) for bands in self.features],
         )
 
 
@@ -79,7 +80,7 @@ class Search:
 
     @cached_property
     def finalists(self) -> dict[str, Finalist]:
-        """The best of each family that keeps the limits, from the simplest family."""
+        """Each family's best strategy within the limits, simplest family first."""
         found = [own for own in map(self._best_of, self._candidates) if own]
         by_family: dict[str, Finalist] = {}
         for own in sorted(found, key=lambda own: -own.gain):
@@ -88,9 +89,9 @@ class Search:
 
     @cached_property
     def choice(self) -> Finalist:
-        """The best change. Whether to make it is for the held-out cases to say."""
+        """The best change. The held-out cases decide whether it is recommended."""
         finalists = iter(self.finalists.values())
-        chosen = next(finalists, Finalist(TODAY, self._nothing, 0.0))
+        chosen = next(finalists, Finalist(TODAY, self._no_change, 0.0))
         for richer in finalists:
             if richer.gain > chosen.gain + self._margin(richer, chosen):
                 chosen = richer
@@ -98,22 +99,24 @@ class Search:
 
     @cached_property
     def broken_today(self) -> list[str]:
-        """The limits that today's strategy breaks. One on referrals is only for new strategies."""
-        limits = self.effects.against_limits(self._nothing).items()
+        """The limits that today's strategy breaks. That on referrals binds only new strategies."""
+        limits = self.effects.against_limits(self._no_change).items()
         return [
             name for name, (own, most) in limits if name != "max_referred" and own > most + 1e-9
         ]
 
     def nearest_limits(self) -> dict[str, float]:
         """If nothing keeps all the limits, the least that each could be while the others hold."""
-        if self.finalists or all(self._within_limits(self._nothing[None]).values()):
+        if self.finalists or all(self._within_limits(self._no_change[None]).values()):
             return {}
-        sound = [own.totals[self.effects.is_sound(own.totals)] for own in self._candidates]
-        totals = np.vstack([self._nothing, *sound])
+        eligible = [own.totals[self.effects.is_eligible(own.totals)] for own in self._candidates]
+        totals = np.vstack([self._no_change, *eligible])
         within, nearest = self._within_limits(totals), {}
         figures = {name: own for name, (own, _) in self.effects.against_limits(totals).items()}
         for name in within:
-            others = np.all([within[name] | True, *(within[x] for x in within if x != name)], 0)
+            others = np.ones(len(totals), bool)
+            for other in within.keys() - {name}:
+                others &= within[other]
             if others.any():
                 nearest[name] = float(figures[name][others].min())
         return nearest or {name: float(own.min()) for name, own in figures.items()}
@@ -122,7 +125,7 @@ class Search:
         """At each volume, the most that a cut-off alone, and any strategy, is expected to add."""
         effects, parts = self.effects, []
         for own in self._candidates:
-            totals = own.totals[effects.column(own.totals, "unlike") <= 1e-12]
+            totals = own.totals[effects.column(own.totals, "excess_unsupported") <= 1e-12]
             volume = effects.cases.volume + effects.volume_change(totals)
             added = -effects.expected_failures(totals)
             if effects.objective.name == "profit":
@@ -146,11 +149,11 @@ class Search:
             score.bands.name: self._with_knock_outs(families.on_one_score(effects, score))
             for score in space.scores
         }
-        promise = {
+        best_gain = {
             name: max((best.gain for best in map(self._best_of, own) if best), default=-np.inf)
             for name, own in simple.items()
         }
-        leading = sorted(promise, key=lambda name: -promise[name])
+        leading = sorted(best_gain, key=lambda name: -best_gain[name])
         richer = self._with_knock_outs(self._richer([space.coarse[name] for name in leading]))
         return [*(one for own in simple.values() for one in own), *richer]
 
@@ -170,7 +173,7 @@ class Search:
         return [replace(own, totals=own.totals + self.effects.of_knock_outs) for own in found]
 
     def _best_of(self, own: Candidates) -> Finalist | None:
-        checks = [self.effects.is_sound(own.totals), *self._within_limits(own.totals).values()]
+        checks = [self.effects.is_eligible(own.totals), *self._within_limits(own.totals).values()]
         if not len(allowed := np.flatnonzero(np.all(checks, axis=0))):
             return None
         gains = self.effects.cautious_gain(own.totals[allowed])
@@ -182,14 +185,17 @@ class Search:
         return {name: own <= most + 1e-9 for name, (own, most) in limits.items()}
 
     def _margin(self, richer: Finalist, simpler: Finalist) -> float:
-        """Each further threshold wins about one squared standard error by luck."""
-        extra = max(_thresholds(richer.strategy) - _thresholds(simpler.strategy), 0)
+        """How much more a richer strategy must gain to be preferred.
+
+        Fitting k more parameters to noise alone adds about sqrt(k) standard errors to the gain.
+        """
+        extra = max(_parameter_count(richer.strategy) - _parameter_count(simpler.strategy), 0)
         books = (self.accepts(own.strategy) for own in (richer, simpler))
-        by_luck = np.sqrt(extra) * self.effects.standard_error(*books)
-        return max(by_luck, _ALIKE * abs(simpler.gain))
+        overfitting = np.sqrt(extra) * self.effects.standard_error(*books)
+        return max(overfitting, _LEAST_EXTRA_GAIN * abs(simpler.gain))
 
     @property
-    def _nothing(self) -> Floats:
+    def _no_change(self) -> Floats:
         return np.zeros_like(self.effects.of_knock_outs)
 
 
@@ -201,8 +207,8 @@ def accepted_by(strategy: Strategy, table: pd.DataFrame, today: Bools, knocked_o
     return (kept | strategy.takes(ACCEPT, table)) & ~knocked_out
 
 
-def _thresholds(strategy: Strategy) -> int:
-    """A tree also chooses the column of each of its three splits."""
+def _parameter_count(strategy: Strategy) -> int:
+    """The thresholds that it fits. A tree fits a column and a threshold at each of three splits."""
     return {families.CUT_OFF: 1, families.TREE: 6}.get(strategy.family, len(strategy.rules))
 
 

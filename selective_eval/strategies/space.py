@@ -16,13 +16,16 @@ from selective_eval.policy.policies import Policy
 from selective_eval.strategies.bands import Bands
 from selective_eval.strategies.effects import Cases, Effects
 from selective_eval.strategies.families import Score
-from selective_eval.strategies.objective import Chances, Objective, worth
+from selective_eval.strategies.objective import Chances, Objective, values_by_outcome
 from selective_eval.strategies.search import Search, Space
 from selective_eval.strategies.settings import Aims
 
-_FINE, _COARSE, _IN_A_TREE, _OLD, _SEGMENTS, _CATEGORIES = 100, 20, 12, 4, 3, 8
+# How many bands to cut a score into: on its own, within segments, and as a matrix's old score.
+_FINE_BANDS, _COARSE_BANDS, _OLD_SCORE_BANDS = 100, 20, 4
+# And a feature: for a tree, and for segments if it is a number or a category.
+_TREE_BANDS, _NUMERIC_SEGMENTS, _CATEGORY_SEGMENTS = 12, 3, 8
 # A smaller group's acceptance rate is mostly chance.
-FEWEST_IN_A_GROUP = 30
+_FEWEST_IN_A_GROUP = 30
 
 
 def require_sound_aims(aims: Aims, roles: Roles, has_stakes: bool) -> None:
@@ -35,7 +38,10 @@ def require_sound_aims(aims: Aims, roles: Roles, has_stakes: bool) -> None:
         if name in roles.groups:
             raise InputError(f"--split-on names the group {name!r}, which no strategy may read.")
         if name == roles.period:
-            raise InputError(f"--split-on names the period {name!r}, which new cases lie beyond.")
+            raise InputError(
+                f"--split-on names the period {name!r}. A rule on past periods could not apply to "
+                "new cases."
+            )
         if name not in (allowed := [x for x in roles.modelled if x not in roles.groups]):
             raise InputError(f"--split-on: {unknown_name('feature', name, allowed)}")
 
@@ -81,6 +87,11 @@ def rule_columns(log: DecisionLog, policies: Sequence[Policy], aims: Aims) -> pd
     )
 
 
+def are_large_groups(rows: pd.Series) -> pd.Series:
+    """From each group's number of rows, mark those that count towards a gap between groups."""
+    return rows >= min(_FEWEST_IN_A_GROUP, rows.max())
+
+
 def search_of(
     objective: Objective,
     aims: Aims,
@@ -93,7 +104,7 @@ def search_of(
 ) -> Search:
     """Set up the search on some ``rows`` of the `rule_columns`. ``old`` is one of the policies."""
     log, (groups, group_columns) = objective.log, _groups(objective.log, rows)
-    if_good, if_bad = (own[rows] for own in worth(objective, model))
+    if_good, if_bad = (own[rows] for own in values_by_outcome(objective, model))
     cases = Cases(
         log.weights[rows],
         np.unique(clusters(log)[rows], return_inverse=True)[1],
@@ -104,7 +115,7 @@ def search_of(
         if_good=if_good,
         if_bad=if_bad,
         groups=groups,
-        unlike=_unlike(support)[rows] * (objective.fit is not None),
+        excess_unsupported=_excess_unsupported(support)[rows] * (objective.fit is not None),
     )
     effects = Effects(cases, objective, aims, group_columns)
     return Search(effects, _space(log, policies, old, table.iloc[rows], aims))
@@ -122,19 +133,26 @@ def _space(
         column = table[score_column(log, policy).name]
         sign = -1 if policy.kind in ("safety-score", "rule") else 1
         refuses = roles.unscored == "refuse"
-        fine[column.name] = Score(Bands.of(column, _FINE, sign), refuses)
-        coarse[str(column.name)] = Score(Bands.of(column, _COARSE, sign), refuses)
+        fine[column.name] = Score(Bands.of(column, _FINE_BANDS, sign), refuses)
+        coarse[str(column.name)] = Score(Bands.of(column, _COARSE_BANDS, sign), refuses)
         if policy is old:
             is_cut = column.name == roles.old_score
-            old_bands = Bands.of(column, _OLD, sign, roles.old_cutoff if is_cut else None)
+            old_bands = Bands.of(
+                column, _OLD_SCORE_BANDS, sign, roles.old_cutoff if is_cut else None
+            )
     named = [table[name] for name in aims.split_on if name not in fine]
-    segments = [Bands.of(x, _CATEGORIES if x.dtype == "category" else _SEGMENTS) for x in named]
-    features = [Bands.of(column, _IN_A_TREE) for column in named]
-    varied = ([bands for bands in some if len(bands) > 1] for some in (segments, features))
-    return Space(table, list(fine.values()), coarse, old_bands, *varied)
+    segments = [
+        Bands.of(x, _CATEGORY_SEGMENTS if x.dtype == "category" else _NUMERIC_SEGMENTS)
+        for x in named
+    ]
+    features = [Bands.of(column, _TREE_BANDS) for column in named]
+    segments = [bands for bands in segments if len(bands) > 1]
+    features = [bands for bands in features if len(bands) > 1]
+    return Space(table, list(fine.values()), coarse, old_bands, segments, features)
 
 
 def _design_effects(log: DecisionLog) -> Floats:
+    """1 + correlation × (size - 1), for the cases of one cluster that had the same decision."""
     alike = 2 * clusters(log) + log.accepted
     return 1 + outcome_correlation(log) * (np.bincount(alike, log.weights)[alike] / log.weights - 1)
 
@@ -143,13 +161,13 @@ def _groups(log: DecisionLog, rows: Ints) -> tuple[Floats, list[slice]]:
     blocks = [
         pd.get_dummies(log.cases[name].iloc[rows], dummy_na=True) for name in log.roles.groups
     ]
-    marks = [own.loc[:, own.sum() >= min(FEWEST_IN_A_GROUP, own.sum().max())] for own in blocks]
+    marks = [own.loc[:, are_large_groups(own.sum())] for own in blocks]
     ends = np.cumsum([0, *(own.shape[1] for own in marks)])
     matrix = np.hstack([np.zeros((len(rows), 0)), *(own.to_numpy(float) for own in marks)])
     return matrix, [slice(*ends[k : k + 2]) for k in range(len(marks))]
 
 
-def _unlike(support: Support) -> Floats:
+def _excess_unsupported(support: Support) -> Floats:
     """The overlap check reads a sample of the log, and only that sample counts here."""
     marks = np.zeros(len(support.log))
     marks[support.sample] = support.unsupported[support.sample] - support.limit

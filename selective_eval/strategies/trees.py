@@ -1,7 +1,7 @@
 """The best tree of depth 2, found exactly over a grid of splits (as in Zhou, Athey and Wager 2023).
 
 With Z the 0/1 matrix of cases by splits, Z' diag(s) Z sums a score s over the cases on the yes side
-of each two splits. Every leaf of every tree follows from those sums by subtraction.
+of each pair of splits. Every leaf of every tree follows from those sums by subtraction.
 """
 
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ class Split(NamedTuple):
         return (self.yes[0] <= self.column.band) & (self.column.band <= self.yes[-1])
 
     def conditions(self, answer: bool) -> tuple[Condition, ...]:
-        """Those of one side."""
+        """The conditions that pick the cases with this answer."""
         column = self.column
         others = [band for band in range(len(column)) if band not in self.yes]
         if answer:
@@ -69,7 +69,7 @@ class Trees:
         scores = np.tensordot(weights, self._leaves[:-1], 1)
         counts, top = self._leaves[-1], scores.max(axis=0)
         top[(counts > 0) & (counts < min(_SMALLEST_LEAF, len(self.stats)))] = -np.inf
-        # By the root's answer, the root and the second split. Ties go to the earliest.
+        # Indexed [root's answer, root split, second split]. Ties go to the earliest.
         branches = (top.sum(axis=1) / max(np.abs(scores[..., 0, 0]).max(), 1e-300)).round(10)
         root = int(branches.max(axis=2).sum(axis=0).argmax())
         leaves = {}
@@ -92,7 +92,10 @@ class Trees:
 
     @cached_property
     def _leaves(self) -> Floats:
-        """Sums by kind (and last the count), both answers and both splits. Split 0 takes all."""
+        """Leaf sums, indexed [stat, root's answer, second answer, root split, second split].
+
+        The last stat is the count of cases. Answer 0 is yes, and split 0 says yes to every case.
+        """
         everyone = np.ones(len(self.stats))
         marks = np.array([everyone, *(split.marks for split in self.splits)])
         both = np.array([(marks * own) @ marks.T for own in (*self.stats.T, everyone)])

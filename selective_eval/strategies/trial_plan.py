@@ -19,8 +19,8 @@ from selective_eval.outcomes.imputer import summarise
 _SIZES_ON_THE_CURVE = 30
 # No case counts as safer than this share of the average, or a few would take the whole trial.
 _LEAST_RISK = 0.1
-# Other refused cases are drawn only once every swap-in is.
-_OF_OTHERS = 1e-9
+# So small a weight that other refused cases are drawn only once every swap-in is.
+_WEIGHT_OF_OTHERS = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class TrialDesign:
     Attributes
     ----------
     chances, rho
-        Of failing, by draw and case; and the correlation that each draw assumes, if any.
+        The chances of failing, by draw and case, and the correlation that each draw assumes.
     losses
         What each costs if it fails.
     break_even, break_even_error
@@ -63,7 +63,7 @@ class TrialDesign:
         return drawn & (probabilities > 0)
 
     def loss(self, drawn: Bools, seed: int) -> tuple[float, ...]:
-        """The expected loss on the cases drawn, and its range, which allows for their luck."""
+        """The expected loss on the cases drawn, and its predictive interval."""
         chances, rng = self.chances[:, drawn], np.random.default_rng([seed, 15])
         lost = (rng.random(chances.shape) < chances) @ self.losses[drawn]
         _, lower, upper = summarise(lost, self.level, self.rho)
@@ -76,27 +76,29 @@ class TrialDesign:
         rates = chances.mean(axis=1)
         variances = (chances @ inverse) * (1 - 2 * rates) + rates**2 * inverse.sum()
         under_null = null * (1 - null) * inverse.sum() + self.break_even_error**2
-        reach, sd = ndtri((1 + self.level) / 2) * np.sqrt(under_null), np.sqrt(variances + 1e-12)
-        return float(np.mean(ndtr((null - reach - rates) / sd) + ndtr((rates - null - reach) / sd)))
+        margin, sd = ndtri((1 + self.level) / 2) * np.sqrt(under_null), np.sqrt(variances + 1e-12)
+        return float(
+            np.mean(ndtr((null - margin - rates) / sd) + ndtr((rates - null - margin) / sd))
+        )
 
     def curve(self) -> pd.DataFrame:
         """The chance of settling against the expected loss, up to a trial of all the swap-ins."""
         most = int(self.swap_in.sum())
         sizes = np.unique(np.geomspace(min(5, most), most, _SIZES_ON_THE_CURVE).round())
-        rows = [
-            (int(size), (own := self.probabilities(size)) @ (self._chance * self.losses), own)
-            for size in sizes
-        ]
-        found = [(size, loss, self.chance_of_settling(own)) for size, loss, own in rows]
-        return pd.DataFrame(found, columns=["cases", "expected_loss", "chance_of_settling"])
+        rows = []
+        for size in sizes:
+            probabilities = self.probabilities(size)
+            loss = probabilities @ (self._chance * self.losses)
+            rows.append((int(size), loss, self.chance_of_settling(probabilities)))
+        return pd.DataFrame(rows, columns=["cases", "expected_loss", "chance_of_settling"])
 
-    def _scaled(self, each: Floats, total: float) -> Floats:
-        """Scale the allocation, with no probability above 1, until ``each`` sums to a total."""
-        is_enough = each @ self.swap_in >= total
-        shape = self._allocation * np.where(self.swap_in, 1, 0 if is_enough else _OF_OTHERS)
+    def _scaled(self, costs: Floats, total: float) -> Floats:
+        """Scale the allocation, capped at 1, so that the expected sum of ``costs`` is ``total``."""
+        is_enough = costs @ self.swap_in >= total
+        shape = self._allocation * np.where(self.swap_in, 1, 0 if is_enough else _WEIGHT_OF_OTHERS)
 
         def excess(log_scale: float) -> float:
-            return float(np.minimum(shape * np.exp(log_scale), 1) @ each - total * (1 - 1e-12))
+            return float(np.minimum(shape * np.exp(log_scale), 1) @ costs - total * (1 - 1e-12))
 
         return np.minimum(shape * np.exp(brentq(excess, -60, 90)), 1)
 
