@@ -29,12 +29,12 @@ _REPLICATES = 200
 def discrimination(log: DecisionLog, known: KnownOutcomes, policy: Policy) -> Question:
     """AUC, Gini and KS, and the Brier score of a probability, on the cases that have a score."""
     subjects = pd.DataFrame({"policy": [policy.name]})
-    return _beside_accepted("accuracy", log, known, subjects, accuracy_of(policy))
+    return _with_accepted_only("accuracy", log, known, subjects, accuracy_of(policy))
 
 
 def accuracy_of(policy: Policy) -> Callable[[Population], Measures]:
-    """The function that measures those."""
-    scored, chance = policy.scored.astype(float), _stated(policy)
+    """Make the function that computes the AUC, Gini, KS and Brier score of a policy."""
+    scored, chance = policy.scored.astype(float), _predicted_chances(policy)
     into_ties = by_group(np.unique(np.nan_to_num(policy.values), return_inverse=True)[1], scored)
 
     def measure(cases: Population) -> Measures:
@@ -70,13 +70,13 @@ def _calibration_in(
             **labels,
             "cases": shares * log.weights.sum(),
             "share": shares,
-            "predicted": share_of(np.bincount(band, mass * _stated(policy)), shares),
+            "predicted": share_of(np.bincount(band, mass * _predicted_chances(policy)), shares),
             "unlabelled_share": share_of(np.bincount(band, mass * ~log.labelled), shares),
             "lowest_score": values.min(),
             "highest_score": values.max(),
         }
     )
-    return _beside_accepted("calibration", log, known, subjects, measure)
+    return _with_accepted_only("calibration", log, known, subjects, measure)
 
 
 def discrimination_by_group(
@@ -93,7 +93,7 @@ def discrimination_by_group(
 
     facts = {"policy": policy.name, "group": str(column.name), "subject": names}
     subjects = pd.DataFrame(facts | {"rows": np.bincount(group)})
-    question = _beside_accepted("accuracy-by-group", log, known, subjects, measure)
+    question = _with_accepted_only("accuracy-by-group", log, known, subjects, measure)
     return replace(question, note=note, group=str(column.name))
 
 
@@ -112,25 +112,26 @@ def calibration_by_group(
 def score_bands(log: DecisionLog, policy: Policy) -> Ints:
     """Number up to ten bands of about equal size, from the safest. A tie is never split.
 
-    Cases with no score join the last band, and have no say in where the bands end.
+    Cases with no score join the last band, and do not affect where the bands end.
     """
     values = np.nan_to_num(policy.values, nan=np.nanmax(policy.values))
     bands = Ranking(values, log.weights * policy.scored).bands(_BANDS)
     return np.unique(bands, return_inverse=True)[1]
 
 
-def _stated(policy: Policy) -> Floats:
+def _predicted_chances(policy: Policy) -> Floats:
     chance = stated_probability(policy)
     return np.full(len(policy.risk), np.nan) if chance is None else np.nan_to_num(chance)
 
 
-def _beside_accepted(
+def _with_accepted_only(
     name: str,
     log: DecisionLog,
     known: KnownOutcomes,
     subjects: pd.DataFrame,
     measure: Callable[[Population], Measures],
 ) -> Question:
+    """A question that also gives its quantities on the accepted cases alone, for comparison."""
     everyone = Population.of(log, known.expected)
     seen = replace(everyone, mass=everyone.mass * (log.accepted & ~known.unknown)[:, None])
     return Question(name, subjects, measure, accepted_only=measure(seen))

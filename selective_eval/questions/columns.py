@@ -1,4 +1,4 @@
-"""Read the columns that a question adds, and test whether the models lack what they know."""
+"""Read the gain, loss and group columns, and test whether they add information to the models."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ from selective_eval.questions.profit import Stakes
 from selective_eval.tables.frames import as_categories, as_numbers, is_categorical, rows_where
 from selective_eval.tables.in_memory import from_foreign, is_column
 
-_MOST_LATE_LEVELS = 30
+_MOST_GROUP_LEVELS = 30
 
 
 def read_amount(log: DecisionLog, role: str, given: Any) -> Floats:
@@ -41,8 +41,8 @@ def read_stakes(log: DecisionLog, known: KnownOutcomes, gain: Any, loss: Any) ->
     given = {"gain": gain, "loss": loss}
     amounts = {role: read_amount(log, role, x) for role, x in given.items() if x is not None}
     notes = [
-        f"No range is given: the {role} knows something that the models did not. Evaluate again "
-        f"with its column as --{role}, unless it was set after the outcome."
+        f"No range is given: the {role} carries information that the models lacked. Evaluate "
+        f"again with its column as --{role}, unless it was set after the outcome."
         for role, values in amounts.items()
         if np.ptp(values) and _adds_information(log, known, [values])
     ]
@@ -71,24 +71,24 @@ def with_amounts_kept(log: DecisionLog, gain: Any, loss: Any) -> DecisionLog:
 
 
 def read_group(log: DecisionLog, known: KnownOutcomes, given: Any) -> tuple[pd.Series, str]:
-    """Read a column of groups, with a note if the models lack what it knows."""
+    """Read a column of groups, with a note if it carries information that the models lack."""
     if not (isinstance(given, str) or is_column(given)):
         raise InputError(f"A group is a column's name or a Series, not {type(given).__name__}.")
     if isinstance(given, str) and given in log.roles.modelled and is_categorical(log.cases[given]):
         return log.cases[given], ""
     column = as_categories(_column(log, "group", given))
     levels = np.unique(column.cat.codes)
-    if len(levels) > _MOST_LATE_LEVELS:
+    if len(levels) > _MOST_GROUP_LEVELS:
         raise InputError(
             f"The group {column.name!r} has {len(levels):,} values, and the limit is "
-            f"{_MOST_LATE_LEVELS}. Merge them into bands, or refit with it in --group."
+            f"{_MOST_GROUP_LEVELS}. Merge them into bands, or refit with it in --group."
         )
     tested = levels[1:] if len(levels) <= 2 else levels
     if not _adds_information(log, known, [(column.cat.codes == k).to_numpy(float) for k in tested]):
         return column, ""
     return column, (
-        f"No range is given: the group {column.name!r} knows something that the models did not. "
-        "Evaluate again with it in --group."
+        f"No range is given: the group {column.name!r} carries information that the models "
+        "lacked. Evaluate again with it in --group."
     )
 
 
@@ -102,5 +102,5 @@ def _column(log: DecisionLog, role: str, given: str | pd.Series) -> pd.Series:
 
 
 def _adds_information(log: DecisionLog, known: KnownOutcomes, columns: list[Floats]) -> bool:
-    chances = (information_p_value(log, known, values) for values in columns)
-    return any(chance * len(columns) < INFORMATION_ALARM_RATE for chance in chances)
+    p_values = (information_p_value(log, known, values) for values in columns)
+    return any(p_value * len(columns) < INFORMATION_ALARM_RATE for p_value in p_values)

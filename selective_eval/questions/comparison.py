@@ -49,7 +49,7 @@ def comparison(pair: Pairing) -> Question:
 
 
 def contest(pair: Pairing) -> Question:
-    """What a verdict needs. The policy wins if ``to_win`` is below 0, and loses by ``to_lose``.
+    """What a verdict needs. The policy wins if ``to_win`` < 0, and loses if ``to_lose`` > 0.
 
     At equal volume both are the difference in failures. Otherwise the side that accepts more wins
     by a lower bad rate, and the side that accepts fewer only if it keeps as many successes.
@@ -59,12 +59,12 @@ def contest(pair: Pairing) -> Question:
 
     def measure(cases: Population) -> Measures:
         volume, failures, their_volume, theirs = pair.totals(cases)
-        par = pars(theirs, volume, their_volume)
+        break_evens = pars(theirs, volume, their_volume)
         return {
             "failure_rate": failures,
             "difference": failures - theirs,
-            "to_win": failures - np.minimum(*par),
-            "to_lose": failures - np.maximum(*par),
+            "to_win": failures - np.minimum(*break_evens),
+            "to_lose": failures - np.maximum(*break_evens),
             "unseen": unseen @ cases.failing,
         }
 
@@ -72,7 +72,7 @@ def contest(pair: Pairing) -> Question:
 
 
 def pars(their_failures: Any, volume: Any, their_volume: Any) -> tuple[Any, Any]:
-    """The failures that match the baseline's bad rate, and those that match its successes."""
+    """The break-even failures: to match the baseline's bad rate, and to match its successes."""
     return their_failures * volume / their_volume, their_failures + volume - their_volume
 
 

@@ -19,7 +19,7 @@ def choose_cutoffs(
     trusted
         The cut-offs whose figures no check puts in doubt.
     assumed
-        Whether the answer rests on those assumptions, so that regret and not profit decides.
+        Whether the answer rests on those assumptions. If so, minimax regret decides, not profit.
     """
     profit, extra = (table[table["quantity"] == name] for name in ("profit", "extra_profit"))
     shortfall = -profit["estimate"].to_numpy()
@@ -27,8 +27,8 @@ def choose_cutoffs(
     if scenarios is not None:
         chosen["least-regret"] = _least(regrets(scenarios))
         shortfall = regrets(scenarios) if assumed else shortfall
-    sure = trusted & (extra["future_lower"].to_numpy() > 0)
-    return chosen | {"recommended": _least(np.where(sure, shortfall, np.inf))}
+    clearly_gains = trusted & (extra["future_lower"].to_numpy() > 0)
+    return chosen | {"recommended": _least(np.where(clearly_gains, shortfall, np.inf))}
 
 
 def target_cutoffs(table: pd.DataFrame, target: float) -> dict[str, int]:
@@ -61,16 +61,20 @@ def regrets(scenarios: Floats) -> Floats:
 def profit_by_scenario(measured: Measured, extrapolated: bool) -> Floats:
     """Average the profit at each assumed correlation, with shape (cut-offs, assumptions).
 
-    Beyond an old strategy, the grimmest and the most hopeful third of the draws count as two.
+    If risk is ``extrapolated`` past an old strategy, each correlation gives two scenarios: the
+    worst third and the best third of its draws, by the profit at the loosest cut-off.
     """
     profit, rho = measured.draws["profit"], measured.rho
     parts = [profit] if rho is None else [profit[:, rho == value] for value in np.unique(rho)]
     if extrapolated:
-        in_order = (part[:, np.argsort(part[-2])] for part in parts)
-        parts = [end for part in in_order for end in np.array_split(part, 3, axis=1)[::2]]
+        thirds = []
+        for part in parts:
+            worst, _, best = np.array_split(part[:, np.argsort(part[-2])], 3, axis=1)
+            thirds += [worst, best]
+        parts = thirds
     return np.column_stack([part.mean(axis=1) for part in parts if part.size])
 
 
 def _least(values: Floats) -> int:
-    """A tie goes to today's decisions."""
+    """The position of the smallest. A tie goes to the last, which is today's decisions."""
     return len(values) - 1 if values[-1] <= values.min() + 1e-10 else int(values.argmin())

@@ -45,8 +45,12 @@ def gaps(own: Cells, reference: Cells, failing_share: Floats) -> Measures:
     """The gaps in acceptance: among all cases, given each outcome, and the mean of those two."""
 
     def rates(cells: Cells) -> tuple[Floats, ...]:
-        fine = share_of(cells.accepted - cells.accepted_failing, cells.size - cells.failing)
-        return cells.accepted / cells.size, fine, share_of(cells.accepted_failing, cells.failing)
+        if_succeeds = share_of(cells.accepted - cells.accepted_failing, cells.size - cells.failing)
+        return (
+            cells.accepted / cells.size,
+            if_succeeds,
+            share_of(cells.accepted_failing, cells.failing),
+        )
 
     overall, if_succeeds, if_fails = map(np.subtract, rates(own), rates(reference))
     return {
@@ -67,26 +71,28 @@ def disparate_impact(
 ) -> Question:
     """Each group against the largest, under a policy or the deciders, or for each decider.
 
-    ``notes`` qualify some of the groups, and with the reference's all of them.
+    ``notes`` has caveats by group. One on the reference group applies to every group.
     """
     group, names = numbered_groups(log.cases[column])
     reference = largest_group(log, group)
     keys, cell = np.unique(log.decider * by_decider * len(names) + group, return_inverse=True)
     decider, of_cell = np.divmod(keys, len(names))
-    partner = pd.Index(keys).get_indexer(decider * len(names) + reference)
-    shown = np.flatnonzero((of_cell != reference) & (partner >= 0))
-    into_cells, into_groups = (
-        by_group(cell, np.ones(len(log))),
-        by_group(of_cell, np.ones(len(keys))),
-    )
+    reference_cell = pd.Index(keys).get_indexer(decider * len(names) + reference)
+    shown = np.flatnonzero((of_cell != reference) & (reference_cell >= 0))
+    into_cells = by_group(cell, np.ones(len(log)))
+    into_groups = by_group(of_cell, np.ones(len(keys)))
     into_taken = by_group(cell, picks(log, policy, rate))
 
     def measure(cases: Population) -> Measures:
-        masses = cases.mass, cases.failing
-        cells = Cells(*(into @ mass for mass in masses for into in (into_cells, into_taken)))
+        cells = Cells(
+            size=into_cells @ cases.mass,
+            accepted=into_taken @ cases.mass,
+            failing=into_cells @ cases.failing,
+            accepted_failing=into_taken @ cases.failing,
+        )
         size, failing = into_groups @ cells.size, into_groups @ cells.failing
         share = (failing + failing[reference]) / (size + size[reference])
-        return gaps(cells.take(shown), cells.take(partner[shown]), share[of_cell[shown]])
+        return gaps(cells.take(shown), cells.take(reference_cell[shown]), share[of_cell[shown]])
 
     subject = np.array(names, dtype=object)[of_cell[shown]]
     rows = np.bincount(cell)
@@ -97,7 +103,7 @@ def disparate_impact(
         "subject": subject,
         "reference": names[reference],
         **({"decider": np.array(log.deciders)[decider[shown]]} if by_decider else {}),
-        "rows": np.minimum(rows[shown], rows[partner[shown]]),
+        "rows": np.minimum(rows[shown], rows[reference_cell[shown]]),
         "note": [notes.get(name) or notes.get(names[reference], "") for name in subject],
     }
     return Question("disparity", pd.DataFrame(facts), measure, group=column)
@@ -117,7 +123,7 @@ def impact_bounds(
         for x in (1, log.accepted, log.accepted * failed, log.accepted * unknown)
     )
 
-    # A rate given an outcome needs a sliver of cases with that outcome.
+    # A rate given an outcome is undefined if no case has that outcome.
     ranges = failure_ranges.clip(1e-6, 1 - 1e-6)
 
     def possible(k: int) -> Cells:

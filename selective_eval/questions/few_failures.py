@@ -1,6 +1,6 @@
 """Ranges for a share that rests on few failures, or few successes.
 
-The bootstrap reweights only what was seen, so it is sure that a set with no failure never has one.
+The bootstrap reweights only what was seen, so a set with no failure would get a range of 0 to 0.
 There the exact binomial range of Clopper and Pearson (1934) is used, if it is wider.
 """
 
@@ -18,7 +18,7 @@ from selective_eval.questions.population import Population, draws_in_a_block
 # The quantities that are a weighted sum of outcomes.
 _SUMS = {"bad_rate", "baseline_bad_rate", "failure_rate", "baseline_failure_rate"}
 _SUMS |= {"accepted_against", "refused_against", "loss_rate", "total_loss"}
-_FEW, _TOSSES = 5, 100
+_FEW, _REPLICATES = 5, 100
 Measure = Callable[[Population], Mapping[str, Floats]]
 
 
@@ -41,33 +41,39 @@ class Tally:
 
 
 def tallies(measure: Measure, log: DecisionLog, future: Mapping[str, Floats]) -> dict[str, Tally]:
-    """Count the cases behind each sum, by how it varies when coins decide their outcomes."""
+    """Find the effective number of cases behind each weighted sum of outcomes.
+
+    With weights w it is (sum w)² / sum w². If each case fails with probability 1/2, then twice the
+    sum less sum w has the variance sum w², so that is estimated by simulation.
+    """
     names = [name for name in future if name in _SUMS]
     if not names:
         return {}
-    tops = measure(_with_outcomes(log, np.ones(len(log))))
-    names = [name for name in names if _may_be_few(future[name], tops[name][:, 0])]
+    if_all_fail = measure(_with_outcomes(log, np.ones(len(log))))
+    names = [name for name in names if _may_be_few(future[name], if_all_fail[name][:, 0])]
     if not names:
         return {}
-    rng, shape = np.random.default_rng(0), (len(log), min(draws_in_a_block(log), _TOSSES // 2))
+    rng, shape = np.random.default_rng(0), (len(log), min(draws_in_a_block(log), _REPLICATES // 2))
     blocks = [
         measure(
             _with_outcomes(log, rng.integers(2, size=shape, dtype=bool)[shuffled_positions(log)])
         )
-        for _ in range(-(-_TOSSES // shape[1]))
+        for _ in range(-(-_REPLICATES // shape[1]))
     ]
     found = {}
     for name in names:
-        gaps = np.hstack([2 * block[name] - tops[name] for block in blocks])
+        gaps = np.hstack([2 * block[name] - if_all_fail[name] for block in blocks])
         with np.errstate(divide="ignore", invalid="ignore"):
-            found[name] = Tally(tops[name][:, 0], tops[name][:, 0] ** 2 / (gaps**2).mean(axis=1))
+            found[name] = Tally(
+                if_all_fail[name][:, 0], if_all_fail[name][:, 0] ** 2 / (gaps**2).mean(axis=1)
+            )
     return found
 
 
-def _may_be_few(draws: Floats, top: Floats) -> bool:
-    """A count of k varies by about its square root."""
-    room = np.minimum(draws.mean(axis=1), top - draws.mean(axis=1))
-    return bool(((top > 0) & (room**2 <= 2 * _FEW * draws.var(axis=1) + 1e-18)).any())
+def _may_be_few(draws: Floats, if_all_fail: Floats) -> bool:
+    """A count k has a variance of about k, so mean² / variance estimates the rarer count."""
+    rarer = np.minimum(draws.mean(axis=1), if_all_fail - draws.mean(axis=1))
+    return bool(((if_all_fail > 0) & (rarer**2 <= 2 * _FEW * draws.var(axis=1) + 1e-18)).any())
 
 
 def _with_outcomes(log: DecisionLog, outcomes: np.ndarray) -> Population:

@@ -26,7 +26,7 @@ class ThresholdPath:
         self._totals = along_ranking(policy.risk, log.weights, rates)
 
     def through(self, cases: Population) -> tuple[Floats, Floats]:
-        """Both, with shape (thresholds, draws)."""
+        """The volume and the failures, each with shape (thresholds, draws)."""
         failures = self._totals(cases.failing)
         return np.broadcast_to(self._totals(cases.mass), failures.shape), failures
 
@@ -64,7 +64,7 @@ class Side:
         return ThresholdPath(self.log, self.policy, np.array([self.rate]))
 
     def own_volume(self, cases: Population) -> Floats | None:
-        """The share of cases that it accepts, if it has no threshold to set that."""
+        """The share of cases that it accepts, or None if a threshold can be set to any share."""
         return None if self.path else self.picks[None] @ cases.mass
 
     def failures(self, cases: Population, volume: Floats) -> Floats:
@@ -110,11 +110,11 @@ class Pairing:
         return own, self.own.failures(cases, own), theirs, self.theirs.failures(cases, theirs)
 
     def _volumes(self, cases: Population) -> tuple[Floats, Floats]:
-        """Each side's share of the cases. Among new ones, a score still keeps pace with a rule."""
+        """Each side's share of the cases. A score is matched to a rule's volume in every draw."""
         own, theirs = self.own.own_volume(cases), self.theirs.own_volume(cases)
-        leader = theirs if own is None else own
-        if leader is None or not self.equal_volume:
+        fixed = theirs if own is None else own
+        if fixed is None or not self.equal_volume:
             stated = np.array([[self.own.rate]]), np.array([[self.theirs.rate]])
         else:
-            stated = leader, leader
+            stated = fixed, fixed
         return stated[0] if own is None else own, stated[1] if theirs is None else theirs

@@ -13,7 +13,7 @@ from selective_eval.outcomes.grouped import numbered_groups
 from selective_eval.policy.policies import Policy
 from selective_eval.questions.population import Population, masses
 from selective_eval.questions.question import Measures, Question
-from selective_eval.questions.sums import by_group, picks, share_of, without_slivers
+from selective_eval.questions.sums import by_group, picks, share_of, without_rounding_error
 
 
 def largest_group(log: DecisionLog, group: Ints) -> int:
@@ -59,7 +59,7 @@ def group_rates(
 
 
 def own_caseloads(log: DecisionLog, policy: Policy, level: float) -> Question:
-    """Each decider against the policy, which accepts as nearly as it can as many of the cases."""
+    """Each decider against the policy on the same caseload, at the nearest volume it can reach."""
     picked, accepted = picks_within_caseloads(log, policy), log.accepted.astype(float)
     own, theirs, every = (by_group(log.decider, x) for x in (picked, accepted, np.ones(len(log))))
     mass = masses(log)
@@ -68,8 +68,11 @@ def own_caseloads(log: DecisionLog, policy: Policy, level: float) -> Question:
     def measure(cases: Population) -> Measures:
         size = every @ cases.mass
         # Among new cases a score would still be held to the decider's volume.
-        pace = np.where(matched[:, None], ratio(theirs @ cases.mass, own @ cases.mass), 1.0)
-        failures, baseline = pace * (own @ cases.failing) / size, theirs @ cases.failing / size
+        volume_ratio = np.where(matched[:, None], ratio(theirs @ cases.mass, own @ cases.mass), 1.0)
+        failures, baseline = (
+            volume_ratio * (own @ cases.failing) / size,
+            theirs @ cases.failing / size,
+        )
         return {
             "failure_rate": failures,
             "baseline_failure_rate": baseline,
@@ -103,23 +106,25 @@ def leniency_posterior(log: DecisionLog) -> tuple[Floats, Floats]:
     under every model of the outcomes.
     """
     weights, total = log.weights, np.bincount(log.decider, log.weights)
-    by_stratum = np.bincount(log.stratum, weights * log.accepted) / np.bincount(
-        log.stratum, weights
-    )
-    usual = (np.bincount(log.decider, weights * by_stratum[log.stratum]) / total).clip(
-        1e-6, 1 - 1e-6
-    )
+    stratum_sizes = np.bincount(log.stratum, weights)
+    by_stratum = np.bincount(log.stratum, weights * log.accepted) / stratum_sizes
+    prior_mean = np.bincount(log.decider, weights * by_stratum[log.stratum]) / total
+    prior_mean = prior_mean.clip(1e-6, 1 - 1e-6)
     effective = effective_counts(log.decider, weights)
     accepted = effective * np.bincount(log.decider, weights * log.accepted) / total
 
-    def posterior(strength: float) -> tuple[Floats, Floats]:
-        return strength * usual + accepted, strength * (1 - usual) + effective - accepted
+    def prior(prior_cases: float) -> tuple[Floats, Floats]:
+        return prior_cases * prior_mean, prior_cases * (1 - prior_mean)
 
-    def cost(log_strength: float) -> float:
-        strength = np.exp(log_strength)
-        evidence = betaln(*posterior(strength)) - betaln(strength * usual, strength * (1 - usual))
+    def posterior(prior_cases: float) -> tuple[Floats, Floats]:
+        a, b = prior(prior_cases)
+        return a + accepted, b + effective - accepted
+
+    def cost(log_prior_cases: float) -> float:
+        prior_cases = np.exp(log_prior_cases)
+        log_evidence = betaln(*posterior(prior_cases)) - betaln(*prior(prior_cases))
         # A weak prior keeps a few similar deciders from being declared exactly alike.
-        return float(np.log1p(strength) - evidence.sum())
+        return float(np.log1p(prior_cases) - log_evidence.sum())
 
     return posterior(np.exp(minimize_scalar(cost, bounds=(-2, 12), method="bounded").x))
 
@@ -134,5 +139,5 @@ def picks_within_caseloads(log: DecisionLog, policy: Policy) -> Floats:
     total = np.bincount(log.decider, log.weights)
     safer = np.cumsum(size) - size - (np.cumsum(total) - total)[decider]
     places = np.bincount(log.decider, log.weights * log.accepted)[decider]
-    shares = without_slivers(np.clip((places - safer) / size, 0, 1))[tie]
+    shares = without_rounding_error(np.clip((places - safer) / size, 0, 1))[tie]
     return np.where(np.isinf(policy.risk), policy.risk < 0, shares)

@@ -74,7 +74,7 @@ class Resampler:
         return self._reweighted(cases, factors.take(person, axis=0))
 
     def unsampled_rows(self, cases: Population) -> Population:
-        """A row that stands for c cases is sure of one of them, so it varies by 1 - 1/c."""
+        """Reweight for the cases that were not sampled: a row for c cases has variance 1 - 1/c."""
         places = shuffled_positions(self._log)
         variance = np.empty(len(places))
         variance[places] = np.maximum(1 - 1 / cases_per_row(self._log.weights), 1e-18)
@@ -89,7 +89,7 @@ class Resampler:
         return replace(cases, mass=factors, outcomes=self._with_heavy_rates(cases.outcomes))
 
     def _with_heavy_rates(self, outcomes: Floats) -> Floats:
-        """A heavy row shows one outcome among many, so their rate gets a beta posterior."""
+        """A row of large weight has one outcome for many cases, so their rate is a beta draw."""
         log, heavy = self._log, are_heavy(self._log.weights)
         if not heavy.any():
             return outcomes
@@ -100,7 +100,7 @@ class Resampler:
 
 
 def _bootstrap_shape(clusters: int) -> float:
-    """1 is the usual. With few clusters, less spreads a mean as far as Student's t would."""
+    """The gamma shape of the weights: 1, or with few clusters less, to match Student's t."""
     if clusters > _MANY_CLUSTERS:
         return 1.0
     freedom = max(clusters - 1, 4)

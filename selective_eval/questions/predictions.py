@@ -1,11 +1,11 @@
 """Each new case's chance of failing, worked out a block of cases at a time.
 
-A category that the log never had is taken for one more of the same kind. With m and s the mean and
-the spread of a case's log-odds over K of the log's own categories, in each draw
+A category that the log never had is treated as exchangeable with the others. With m and s the mean
+and sd of a case's log-odds over K of the log's own categories, in each draw
 
     log-odds = m + z × sqrt(s² + (s² + 0.6²) / K),   z standard normal.
 
-The 0.6 is the prior for a category's effect, so that a few like ones cannot vouch for all others.
+The 0.6 is the prior sd of a category's effect. It keeps the range wide when K is small.
 """
 
 import warnings
@@ -74,13 +74,13 @@ def _chances(fit: OutcomeModel, cases: pd.DataFrame, stand_ins: pd.DataFrame) ->
     which = np.repeat(np.arange(count), len(cases))
     filled = cases.iloc[np.tile(np.arange(len(cases)), count)]
     filled = filled.assign(**{name: own.array[which] for name, own in stand_ins.items()})
-    departures = np.random.default_rng([fit.seed, 12]).standard_normal(fit.size)
+    z = np.random.default_rng([fit.seed, 12]).standard_normal(fit.size)
     for draw, own in enumerate(fit.forecasts(filled)):
         if len(stand_ins.columns):
             log_odds = log_odds_of(own).reshape(count, -1)
             between = log_odds.var(axis=0, ddof=int(count > 1))
             spread = np.sqrt(between + (between + _CATEGORY_SD**2) / count)
-            own = expit(log_odds.mean(axis=0) + departures[draw] * spread)
+            own = expit(log_odds.mean(axis=0) + z[draw] * spread)
         chances[draw] = own
     return chances
 

@@ -23,7 +23,7 @@ _MOST_DECIMALS = 12
 
 @dataclass(frozen=True, eq=False)
 class Stakes:
-    """What each case gains if it is accepted and succeeds, and loses if it is and fails.
+    """What each case gains if accepted and it succeeds, and loses if accepted and it fails.
 
     With no ``loss``, a failure loses its drawn share of the exposure.
     """
@@ -128,7 +128,7 @@ def _cutoffs(log: DecisionLog, policy: Policy) -> tuple[Floats, Floats]:
     edges = least + np.cumsum(np.bincount(tie, masses(log)[free]))
     steps = np.arange(1, _STEPS + 1) / _STEPS
     above = np.searchsorted(edges, steps - 1e-9).clip(max=len(edges) - 1)
-    # A long tie hides the cut-off just before it from the steps.
+    # Steps that fall within a very common score would miss the cut-off just below it.
     before_tie = above[(above > 0) & (edges[above] - edges[above - 1] > 1 / _STEPS)] - 1
     last = np.union1d(above, before_tie)
     limits = roundest_between(values[last], np.append(values, np.inf)[last + 1])

@@ -21,6 +21,7 @@ from selective_eval.questions.population import (
     new_cases_with,
 )
 
+# The budget of cases × draws.
 _CASE_DRAWS = 20_000_000
 _FEWEST_DRAWS, _MOST_DRAWS = 100, 1_000
 _FEWEST_AT_A_RHO, _MOST_AT_A_RHO = 50, 250
@@ -41,9 +42,9 @@ class Question:
     measure
         From cases with completed outcomes to each quantity, of shape (subjects, draws).
     accepted_only
-        The same quantities on the accepted cases alone, where that is worth comparing.
+        The same quantities on the accepted cases alone, for comparison.
     note
-        Why it can have no range, if it cannot.
+        Why no interval can be given. Empty if one can.
     in_money
         Whether it reads the cases' losses, which take time to draw.
     group
@@ -51,8 +52,8 @@ class Question:
     bounds
         For some quantities, a row of two ends for each subject, that need no model.
     infer
-        For quantities that even complete outcomes would leave uncertain: from all the draws of
-        ``measure``, to as many of those. Some may cover only the first subjects.
+        For parameters that even complete outcomes would leave uncertain. It maps the draws of
+        ``measure`` to as many draws of the parameters, of which some cover only the first subjects.
     """
 
     name: str
@@ -108,7 +109,7 @@ class Measured:
             "estimate": estimate,
             "lower": lower,
             "upper": upper,
-            # Monte Carlo error must not make new cases look surer than the log's own.
+            # Monte Carlo error must not make the interval for new cases the narrower one.
             "future_lower": np.minimum(low, lower),
             "future_upper": np.maximum(high, upper),
         }
@@ -143,10 +144,13 @@ class Measured:
 
         parts = {}
         for value in np.unique(self.rho):
-            kinds = (kept(m, self.rho == value) for m in (self.draws, self.sampled, self.future))
-            draws, sampled, future = kinds
+            chosen = self.rho == value
             parts[float(value)] = replace(
-                self, draws=draws, sampled=sampled, future=future, rho=None
+                self,
+                draws=kept(self.draws, chosen),
+                sampled=kept(self.sampled, chosen),
+                future=kept(self.future, chosen),
+                rho=None,
             )
         return parts
 
@@ -209,7 +213,7 @@ def thinned_for_answers(fit: AnyImputer, least: int = 0) -> AnyImputer:
 
 
 def _measured(question: Question, fit: Imputer, kinds: Sequence[Measures]) -> Measured:
-    # An inference allows for chance itself, and resampling would count that twice.
+    # `infer` already allows for sampling error, which resampling would count twice.
     own, sampled, future = [question.infer(kinds[0])] * 3 if question.infer else kinds
     few = tallies(question.measure, fit.log, future)
     return Measured(question, fit, own, sampled, future, fit.rho_of_draws, few)
@@ -221,8 +225,8 @@ def _populations(fit: Imputer, in_money: bool) -> Iterator[tuple[Population | No
     left = max(_FEWEST_RESAMPLED, 2 * _CASE_DRAWS // len(log))
     for cases in _completed(fit, in_money):
         sampled = resampler.unsampled_rows(cases) if np.ptp(log.weights) else None
-        # Drawn outcomes lean wide. Probabilities would be too narrow, as the posterior and the
-        # bootstrap rest on the same known outcomes, yet vary independently here.
+        # Resampling drawn outcomes is a little conservative. Resampling probabilities would be too
+        # narrow: the posterior and the bootstrap share the known outcomes, but are drawn apart.
         yield cases, sampled, resampler.new_cases(cases) if left > 0 else None
         left -= cases.outcomes.shape[1]
 

@@ -13,7 +13,7 @@ from selective_eval.policy.ranking import Ranking
 from selective_eval.questions.people import leniency_posterior, picks_within_caseloads
 from selective_eval.questions.population import Population, masses
 from selective_eval.questions.question import Measures, Question
-from selective_eval.questions.signal_detection import Records, bad_rate, inside, pooled_skills
+from selective_eval.questions.signal_detection import Records, bad_rate, clip_shares, pooled_skills
 from selective_eval.questions.sums import by_group, share_of
 
 _MOST_BANDS, _CASES_IN_A_BAND = 50, 100
@@ -38,23 +38,24 @@ def decider_skill(log: DecisionLog, seed: int) -> Question:
 
     def infer(rates: Measures) -> Measures:
         rng = np.random.default_rng([seed, 9])
-        yes, no = (values[:, None] for values in leniency_posterior(log))
-        usual = yes / (yes + no)
+        alpha, beta = (values[:, None] for values in leniency_posterior(log))
+        mean = alpha / (alpha + beta)
         accepted = effective_counts(log.decider, log.weights * log.accepted)[:, None]
-        skill = pooled_skills(
-            Records(usual, usual * (1 - usual) / (yes + no + 1), accepted, **rates), rng
+        variance = mean * (1 - mean) / (alpha + beta + 1)
+        skill = pooled_skills(Records(mean, variance, accepted, **rates), rng)
+        return _skill_and_leniency(
+            skill, clip_shares(rng.beta(alpha, beta, skill.shape)), rates["base_rate"]
         )
-        return _described(skill, inside(rng.beta(yes, no, skill.shape)), rates["base_rate"])
 
     facts = {"subject": [ALL_DECIDERS, *log.deciders], "rows": [len(log), *rows]}
     subjects = pd.DataFrame(facts | {"cases": [caseloads.sum(), *caseloads]})
     return Question("skill", subjects, measure, infer=infer)
 
 
-def _described(skill: Floats, leniency: Floats, base_rate: Floats) -> Measures:
+def _skill_and_leniency(skill: Floats, leniency: Floats, base_rate: Floats) -> Measures:
     """Each cause's share is the variance of failure rates that it would produce on its own."""
     usual_skill, usual_leniency, base = (
-        x.mean(axis=0) for x in (skill, leniency, inside(base_rate))
+        x.mean(axis=0) for x in (skill, leniency, clip_shares(base_rate))
     )
     by_skill = (usual_leniency * bad_rate(usual_leniency, base, skill)).var(axis=0)
     by_leniency = (leniency * bad_rate(leniency, base, usual_skill)).var(axis=0)
@@ -73,8 +74,8 @@ def _described(skill: Floats, leniency: Floats, base_rate: Floats) -> Measures:
 
 def departures(log: DecisionLog, policy: Policy) -> Question:
     """The cases on which deciders went against a policy that accepts as many of their caseloads."""
-    surplus = log.accepted - picks_within_caseloads(log, policy)
-    against = np.array([surplus.clip(0), (-surplus).clip(0)])
+    extra_accepted = log.accepted - picks_within_caseloads(log, policy)
+    against = np.array([extra_accepted.clip(0), (-extra_accepted).clip(0)])
     bands = int(np.clip(len(log) // _CASES_IN_A_BAND, 2, _MOST_BANDS))
     band = Ranking(policy.risk, log.weights).bands(bands)
     into_bands, *of_sides = (by_group(band, x) for x in (np.ones(len(log)), *against))

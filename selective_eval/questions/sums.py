@@ -23,10 +23,10 @@ def picks(log: DecisionLog, policy: Policy | None, rate: float) -> Floats:
     if policy is None:
         return log.accepted.astype(float)
     rate = policy.nearest_rate(rate, log.weights)
-    return without_slivers(acceptance_shares(policy.risk, log.weights, [rate])[0])
+    return without_rounding_error(acceptance_shares(policy.risk, log.weights, [rate])[0])
 
 
-def without_slivers(shares: Floats) -> Floats:
+def without_rounding_error(shares: Floats) -> Floats:
     """Rounding must not put a billionth of a case into a set that is really empty."""
     return np.where(abs(shares - shares.round()) < 1e-7, shares.round(), shares)
 

@@ -1,4 +1,4 @@
-"""What trial would settle it?"""
+"""How many refused cases would a trial need, to narrow the comparison's interval?"""
 
 from collections.abc import Sequence
 
@@ -26,18 +26,18 @@ def trial_sizes(
     model says only how variable their outcomes will be.
     """
     rate, refused = usual_rate(log, policy, None), ~log.accepted & ~log.labelled
-    exposure = masses(log) * picks(log, policy, rate) * refused
-    rows = np.flatnonzero(exposure)
-    count, exposure = len(rows), exposure[rows]
-    allowed = (np.array(widths)[:, None] / (2 * ndtri((1 + level) / 2))) ** 2
+    weight = masses(log) * picks(log, policy, rate) * refused
+    rows = np.flatnonzero(weight)
+    count, weight = len(rows), weight[rows]
+    target_variance = (np.array(widths)[:, None] / (2 * ndtri((1 + level) / 2))) ** 2
 
     def measure(cases: Population) -> Measures:
         size = failures = np.zeros((len(widths), cases.outcomes.shape[1]))
         if count:
             failed = cases.outcomes[rows]
-            residuals = failed - exposure @ failed / exposure.sum()
-            spread = count**2 * (exposure**2 @ residuals**2) / max(count - 1, 1)
-            size = np.ceil(spread / (allowed + spread / count))
+            residuals = failed - weight @ failed / weight.sum()
+            spread = count**2 * (weight**2 @ residuals**2) / max(count - 1, 1)
+            size = np.ceil(spread / (target_variance + spread / count))
             size = size.clip(min(_SMALLEST_TRIAL, count), count)
             failures = size * failed.mean(axis=0)
         return {
