@@ -314,6 +314,6 @@ def _require_recorded_before_decision(cases: pd.DataFrame, roles: Roles) -> None
                 flag = "--old-score" if name == roles.old_score else "--features"
                 raise InputError(
                     f"Feature {name!r} is missing for all {rows.sum():,} {side} cases. If it "
-                    "was recorded after the decision, it gives that away. Remove it from "
+                    "was recorded after the decision, it reveals the decision. Remove it from "
                     f"{flag}.{rule if side == 'refused' else ''}"
                 )

@@ -1,4 +1,4 @@
-"""Cases that belong to one person, and so are less evidence than as many strangers."""
+"""Cases of one person are correlated, and so carry less information than independent ones."""
 
 import numpy as np
 import pandas as pd
@@ -44,10 +44,10 @@ def evidence_weights(log: DecisionLog) -> Floats:
 
 
 def signal_weights(log: DecisionLog) -> Floats:
-    """The same for the hidden signal, which is learnt by comparing deciders.
+    """As :func:`evidence_weights`, for the hidden signal, which is learnt by comparing deciders.
 
-    Where several judge one case, that comparison loses nothing. So the design effect is the
-    geometric mean of the bad rate's, and that of its slope on leniency.
+    Clustering need not weaken that comparison, as when several deciders judge one case. So the
+    design effect is the geometric mean of two: the bad rate's, and that of its slope on leniency.
     """
     if log.roles.cluster is None:
         return evidence_weights(log)

@@ -30,7 +30,7 @@ def row_of_each_case(table: pd.DataFrame, count: str | None) -> Ints:
 
 
 def notice_of_counts(weights: pd.Series) -> list[str]:
-    """Sampling weights are fractions or take few values. Counts as weights lose their evidence."""
+    """Warn of weights that look like counts: as weights, they would understate the sample size."""
     if (weights % 1 > 0).any() or weights.nunique() <= _MOST_SAMPLING_WEIGHTS:
         return []
     return [

@@ -38,7 +38,7 @@ def refused_by_choice(log: DecisionLog) -> Bools:
 
 
 def unfollowed(log: DecisionLog) -> Bools:
-    """The accepted cases that were not watched from their start."""
+    """The accepted cases that came under observation after their start."""
     return numbers_in(log, UNFOLLOWED) == 1
 
 
@@ -70,7 +70,7 @@ def linear_design(log: DecisionLog) -> Design:
 
 
 def design_of_all(log: DecisionLog, *, splines: bool) -> Design:
-    """Whichever of those two a model takes."""
+    """Every case's terms, with or without splines."""
     return full_design(log) if splines else linear_design(log)
 
 
@@ -100,7 +100,7 @@ def shuffled_positions(log: DecisionLog) -> Ints:
     np.add.at(by_caseload, log.decider, fingerprints)
     order = np.lexsort((by_caseload[log.decider], fingerprints))
     positions = np.empty(len(order), dtype=np.int64)
-    # Twins sort side by side, and dealing them out in turn would balance folds by outcome.
+    # Identical cases sort together, so folds taken in sorted order would be balanced by outcome.
     positions[order] = np.random.default_rng(0).permutation(len(order))
     return positions
 

@@ -108,7 +108,7 @@ def deciders_failure_bounds(log: DecisionLog, known: KnownOutcomes) -> tuple[flo
 
 
 def incumbent_rates(log: DecisionLog, known: KnownOutcomes) -> dict[str, float]:
-    """The deciders' own rates. An accepted case of which nothing is known is like the others."""
+    """The deciders' own rates. Unknown outcomes get the other accepted cases' bad rate."""
     accepted, bad_rate = deciders_rate(log), _bad_rate(log, known, log.accepted) or 0.0
     return {"acceptance_rate": accepted, "failure_rate": accepted * bad_rate, "bad_rate": bad_rate}
 

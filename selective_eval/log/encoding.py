@@ -102,7 +102,7 @@ class Encoding:
         for category in self.categories:
             levels.append(category.codes(table) + len(terms))
             pooled = len(category.sources) > 1 or len(category.levels) > _LEVELS_THAT_SHARE_A_SCALE
-            # The latest periods have few outcomes yet, and must lean on the others.
+            # The latest periods have few outcomes yet, so they are shrunk towards the others.
             pooled |= category.name == PERIOD
             terms += [
                 (name, category.name, category.name * pooled) for name in category.level_names
@@ -125,7 +125,7 @@ def varies(column: pd.Series) -> bool:
 def _with_splines(
     terms: list[NumericTerm], cases: pd.DataFrame, roles: Roles
 ) -> tuple[NumericTerm, ...]:
-    """Give each many-valued number as large a spline as the scarcest kind of case can carry."""
+    """Give each many-valued number as large a spline as the rarest kind of case supports."""
     eligible = [term.name for term in terms if len(term.knots) >= _FEWEST_VALUES_FOR_A_SPLINE]
     outcome, refused = cases[roles.outcome], cases[roles.decision] == 0
     scarcest = min((outcome == 1).sum(), (outcome == 0).sum(), refused.sum())

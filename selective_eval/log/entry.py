@@ -1,6 +1,6 @@
 """Find the cases that came under observation late, as in an extract that lacks early failures.
 
-Such a case is in the log only because it lasted until then, so its outcome would flatter the book.
+Such a case is in the log only because it lasted until then, so its outcome biases the bad rate.
 """
 
 import numpy as np
@@ -12,17 +12,18 @@ from selective_eval.log.roles import Roles
 
 # The column that marks the accepted cases whose lack of an outcome says nothing of their risk.
 UNFOLLOWED = "(unfollowed)"
-# With this many expected before the first, their absence is no chance.
+# The extract is taken to be truncated if the older cases were expected to have this many failures
+# before the first recorded one, and have at least so many after it.
 _MISSING_FAILURES, _FEWEST_AFTER = 12, 5
 
 
 def late_entrants(
     rows: pd.DataFrame, failed: Bools, age: pd.Series, roles: Roles, notices: list[str]
 ) -> Bools:
-    """Those that ``--entry`` names, or else those from before failures evidently begin."""
+    """Mark the cases that ``--entry`` shows were late, or else that predate a truncation."""
     if roles.entry:
         late = (rows[roles.entry] > (0 if roles.duration else rows[roles.start])).to_numpy()
-    elif roles.end and (first := _abrupt_beginning(rows, failed, age, roles)):
+    elif roles.end and (first := _truncation_date(rows, failed, age, roles)):
         late = (rows[roles.start] < first).to_numpy()
         notices.append(f"The {roles.event}s in {roles.end!r} begin abruptly on {first.date()}.")
     else:
@@ -36,10 +37,10 @@ def late_entrants(
     return late
 
 
-def _abrupt_beginning(
+def _truncation_date(
     rows: pd.DataFrame, failed: Bools, age: pd.Series, roles: Roles
 ) -> pd.Timestamp | None:
-    """The first failure's date, if older cases lack many before it, and not after it.
+    """The first failure's date, if older cases fail far too rarely before it, but not after it.
 
     In good years failures are few, but do not then jump to their full rate on one day.
     """

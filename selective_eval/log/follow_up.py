@@ -18,8 +18,9 @@ from selective_eval.tables.frames import (
 AGE, PROXY_AGE = "(age)", "(proxy age)"
 _DAYS, _MONTHS = {"d": 1, "w": 7}, {"m": 1, "y": 12}
 _BLANKS_THAT_MEAN_OPEN = 0.1
-# Running cases are seen monthly or quarterly, at several times the rate at which others close.
-_REPORTING_DAYS, _HEAP, _FEWEST_IN_A_HEAP = (31, 92), 4, 10
+# Open cases report monthly or quarterly, so their last dates form a heap at the end of the log:
+# a span with at least this many times the earlier rate of end dates, and this many dates.
+_REPORTING_DAYS, _HEAP_RATIO, _FEWEST_IN_A_HEAP = (31, 92), 4, 10
 # A larger number is a date such as 202507.
 _LONGEST_AGE = 10_000
 
@@ -68,7 +69,7 @@ def by_the_horizon(
 def proxy_ages(
     table: pd.DataFrame, has_proxy: np.ndarray, roles: Roles, notices: list[str]
 ) -> pd.Series:
-    """How long each proxy has watched its case, as a share of the horizon, up to 1."""
+    """How long each proxy outcome was followed, as a share of the horizon, up to 1."""
     column = table[roles.proxy_age]
     is_digits = column.dtype.kind in "iuf" and column.min() > _LONGEST_AGE
     if roles.as_of and (holds_dates(column) or is_digits):
@@ -131,14 +132,14 @@ def _ages_from_dates(
 
 
 def _still_reporting(end: pd.Series, latest: pd.Timestamp) -> pd.Series:
-    """Closures come at a steady rate. The last sightings of running cases come in one late heap."""
+    """Mark the end dates in a final heap. Those are last reports of open cases, not closures."""
     gap = (latest - end).dt.days
     # Dates may be given only to the month.
     step = min(np.diff(np.unique(gap.dropna())).min(initial=31), 31)
     edges = np.array([-step, 0, *_REPORTING_DAYS, 365])
     counts = np.histogram(gap.dropna(), edges + 0.5)[0]
     expected = (counts[-1] + 1) / (365 - _REPORTING_DAYS[-1]) * np.diff(edges)
-    is_heap = counts >= np.maximum(_HEAP * expected, _FEWEST_IN_A_HEAP)
+    is_heap = counts >= np.maximum(_HEAP_RATIO * expected, _FEWEST_IN_A_HEAP)
     return gap <= edges[1:][is_heap].max(initial=-1)
 
 

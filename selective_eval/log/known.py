@@ -1,4 +1,4 @@
-"""How much of each outcome is known, which is all that code below ``outcomes/`` sees of time."""
+"""How much of each outcome is known. Code below ``outcomes/`` sees censoring only through this."""
 
 from dataclasses import dataclass, replace
 
@@ -24,7 +24,7 @@ class KnownOutcomes:
     unknown
         The cases that are neither observed nor censored.
     timing_error
-        The relative error that doubt about timing gives the censored cases' expected events.
+        The relative standard error of the censored cases' expected events, from event timing.
     """
 
     share: Floats
@@ -47,7 +47,8 @@ class KnownOutcomes:
     def standard_error(self, log: DecisionLog, shares: Floats) -> float:
         """The error of the censored cases' failures among ``shares``, over all cases.
 
-        It adds their own chance, the timing, and the level of risk on each side of a signed sum.
+        It adds three variances: of their outcomes, of the timing, and of the level of risk. The
+        last is taken separately for positive and for negative ``shares``.
         """
         rows = log.censored
         if not rows.any():

@@ -1,4 +1,4 @@
-"""Read a later file of decisions and outcomes, to set beside what a fit foretold."""
+"""Read a later file of decisions and outcomes, to compare with a fit's forecast."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -52,7 +52,7 @@ class Later:
 
 
 def decision_column(log: DecisionLog) -> str:
-    """The one that a later file must have."""
+    """The name of the column in which a later file must give its decisions."""
     roles = log.roles
     return roles.outcome if roles.decision == f"{roles.outcome} (decision)" else roles.decision
 
@@ -78,7 +78,7 @@ def decisions_in(log: DecisionLog, table: pd.DataFrame) -> np.ndarray:
 
 
 def outcome_columns(log: DecisionLog) -> tuple[str, ...]:
-    """Those that say what was decided, and how it has gone so far."""
+    """The columns that give a later case's decision, outcome, times and weight."""
     own = log.roles
     names = decision_column(log), own.outcome, own.duration, own.start, own.end, own.weight
     return tuple(name for name in dict.fromkeys(names) if name and name != FILE_OF_ORIGIN)
@@ -135,7 +135,10 @@ def _outcome_roles(log: DecisionLog, table: pd.DataFrame, as_of: str | None) -> 
         if dates.isna().all():
             raise InputError(f"Column {roles.start!r} has no date. Give each accepted case one.")
         as_of = dates.max().date().isoformat()
-        notify(f"Outcomes are taken to be known up to {as_of}, the last date. Else give --as-of.")
+        notify(
+            f"Outcomes are taken to be known up to {as_of}, "
+            "the file's last date. To change that, give --as-of."
+        )
     return replace(roles, as_of=as_of)
 
 
@@ -150,7 +153,10 @@ def _vintage(
 
 
 def _refuse_repeats(log: DecisionLog, new: NewCases) -> None:
-    """New cases match the log's about as often as the log's match each other (Good 1953)."""
+    """Refuse a file that repeats cases of the log.
+
+    By chance, new cases match the log's about as often as the log's match each other (Good 1953).
+    """
     names = list(described_columns(log))
     keys = [_hashes(cases[names]) for cases in (log.cases, new.cases)]
     has_ids = (name := log.roles.id) in new.table

@@ -24,7 +24,7 @@ def by_role(table: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, Roles, Rea
     roles = replace(roles, categorical=tuple(dict.fromkeys([*roles.categorical, *codes])))
     labels = {roles.decision, roles.outcome, *as_tuple(roles.proxy), *as_tuple(roles.trial)}
     names = {*roles.text_columns, *roles.time_columns, *reading.label_codes} - labels
-    real = _named_like_a_gap(roles)
+    real = _labels_that_look_missing(roles)
     options = ReadOptions(not_missing=dict.fromkeys(sorted(labels), real) if real else {})
     table = select_columns(table, roles.columns)
     table = read_frame(table, options, reading, labels=labels, names=names)
@@ -44,7 +44,7 @@ def deciders_of(table: pd.DataFrame, roles: Roles) -> pd.Series:
 
 
 def notice_of_shared_ids(cases: pd.DataFrame, roles: Roles) -> list[str]:
-    """Deciders may move between courts, or each court may have its own badge 1. No log can tell."""
+    """Warn of ids that occur in most strata: deciders may move, or each court may reuse the ids."""
     if roles.decider is None or roles.decider_within:
         return []
     deciders = cases[roles.decider].cat.codes
@@ -53,15 +53,15 @@ def notice_of_shared_ids(cases: pd.DataFrame, roles: Roles) -> list[str]:
         if (usual := int(places.median())) > max((count := cases[name].nunique()) / 2, 1):
             where = "every one" if places.min() == count else f"about {usual:,}"
             return [
-                f"Each id in {roles.decider!r} is taken for one person, and occurs in {where} of "
+                f"Each id in {roles.decider!r} is read as one person, but occurs in {where} of "
                 f"the {count:,} strata of {name!r}. If each of those numbers its own deciders, "
                 f"nest them with --decider-within {name!r}."
             ]
     return []
 
 
-def _named_like_a_gap(roles: Roles) -> tuple[str, ...]:
-    """A label such as ``?`` is no gap, once it has been given a meaning."""
+def _labels_that_look_missing(roles: Roles) -> tuple[str, ...]:
+    """A label such as ``?`` is not a missing value, once it has been given a meaning."""
     named = [*roles.accepted, *roles.refused, *roles.undecided, *roles.failure, *roles.success]
     texts = pa.array([*named, *roles.pending, *roles.not_taken_up], pa.string())
     return tuple(
@@ -78,7 +78,9 @@ def _split_status(
     labels = set(map(truth_key, status.cat.categories))
     only_outcomes = len(labels) <= 2 or labels <= set(map(truth_key, outcomes))
     if status.hasnans and only_outcomes and not (roles.refused or roles.accepted):
-        notices.append(f"A blank in {roles.outcome!r} was read as a refusal, as no label is one.")
+        notices.append(
+            f"A blank in {roles.outcome!r} was read as a refusal, as no label means refused."
+        )
         status = status.cat.add_categories([_BLANK]).fillna(_BLANK)
         roles = replace(roles, refused=(_BLANK,))
     accepted = roles.accepted or ((EVERY_OTHER,) if roles.refused else outcomes)

@@ -1,4 +1,4 @@
-"""Read the amounts at stake and the amounts lost, and refuse those that cannot be what they say."""
+"""Read exposures and losses, and refuse those that seem to be in the wrong units or sign."""
 
 import numpy as np
 import pandas as pd
@@ -6,10 +6,10 @@ import pandas as pd
 from selective_eval.core import Bools, InputError
 from selective_eval.tables.frames import as_numbers, as_quantities, require_filled, rows_where
 
-# Of the refused, this many more than of the accepted may have asked for nothing.
-_MORE_ZEROS = 0.1
-# Lost shares: the most that fees explain, what only a slip does, and the least among the worst.
-_WITH_FEES, _WILD, _SLIGHT = 1.5, 3.0, 0.02
+# The share of zero exposures may be this much higher among the refused than among the accepted.
+_MOST_EXCESS_ZEROS = 0.1
+# Limits on loss / exposure. Fees can take it above 1, but not this far.
+_LARGEST_MEDIAN_SHARE, _LARGEST_SHARE, _LEAST_95TH_PERCENTILE = 1.5, 3.0, 0.02
 
 
 def read_exposures(column: pd.Series, accepted: Bools) -> pd.Series:
@@ -24,7 +24,7 @@ def read_exposures(column: pd.Series, accepted: Bools) -> pd.Series:
             f"{rows_where(exposure == exposure.min())}. Give it as a positive amount."
         )
     zeros = exposure == 0
-    if zeros[~accepted].mean() > zeros[accepted].mean() + _MORE_ZEROS:
+    if zeros[~accepted].mean() > zeros[accepted].mean() + _MOST_EXCESS_ZEROS:
         raise InputError(
             f"The exposure {column.name!r} is 0 in {zeros[~accepted].sum():,} of the "
             f"{(~accepted).sum():,} refused cases, as an amount paid out would be. Accepting them "
@@ -36,7 +36,7 @@ def read_exposures(column: pd.Series, accepted: Bools) -> pd.Series:
 def read_losses(
     given: pd.Series, exposure: pd.Series, outcome: pd.Series, notices: list[str]
 ) -> pd.Series:
-    """A failure with no loss yet keeps a gap, which is filled in as a refused case's is."""
+    """Read the failures' losses. A blank one stays blank, and is imputed as a refused case's is."""
     name, given, exposure = given.name, as_numbers(given), as_numbers(exposure)
     loss = given.where(outcome == 1)
     lost = loss.notna() & (loss != 0) & (exposure > 0)
@@ -56,7 +56,7 @@ def read_losses(
             f"{unused:,} cases have a loss in {name!r} but no failure. It is not counted."
         )
     if gaps := ((outcome == 1) & loss.isna()).sum():
-        notices.append(f"{gaps:,} failures have no loss in {name!r}. Theirs is estimated.")
+        notices.append(f"{gaps:,} failures have no loss in {name!r}. Their loss is imputed.")
     return loss
 
 
@@ -75,16 +75,17 @@ def _require_amounts(loss: pd.Series, exposure: pd.Series, largest: float) -> No
             f"{about} looks like {form} of the exposure, and not an amount: {typical}. Multiply it "
             "out to the amount lost. If it is one already, give both columns in smaller units."
         )
-    if (is_above := shares.median() > _WITH_FEES) or shares.quantile(0.95) < _SLIGHT:
+    is_above = shares.median() > _LARGEST_MEDIAN_SHARE
+    if is_above or shares.quantile(0.95) < _LEAST_95TH_PERCENTILE:
         raise InputError(
             f"{about} is {'above' if is_above else 'far below'} the exposure {exposure.name!r} in "
             f"most failures: {typical}. Give both in the same units."
         )
-    if (wild := (shares.abs() > _WILD) & (loss.abs() > largest)).any():
+    if (extreme := (shares.abs() > _LARGEST_SHARE) & (loss.abs() > largest)).any():
         raise InputError(
-            f"{about} is far beyond the exposure {exposure.name!r} in {rows_where(wild)}: "
-            f"{loss[wild].iloc[0]:,.10g} of {exposure[wild.to_numpy()].iloc[0]:,.10g}. Correct it "
-            "or, if it is a code, declare it with --missing."
+            f"{about} is far beyond the exposure {exposure.name!r} in {rows_where(extreme)}: "
+            f"{loss[extreme].iloc[0]:,.10g} of {exposure[extreme.to_numpy()].iloc[0]:,.10g}. "
+            "Correct it or, if it is a code, declare it with --missing."
         )
 
 
@@ -92,10 +93,10 @@ def _as_a_share(loss: pd.Series, exposure: pd.Series) -> str | None:
     """Amounts grow with the exposure. Shares stop at about 1 or 100, whatever was lent."""
     sizes, amounts = exposure.to_numpy(), loss.to_numpy()
     table = pd.DataFrame({"size": sizes, "amount": amounts, "share": amounts / sizes})
-    with_size, clear = table.corr("spearman")["size"].fillna(0), 3 / np.sqrt(len(table))
-    if with_size["amount"] > max(-with_size["share"], clear):
+    correlation, significant = table.corr("spearman")["size"].fillna(0), 3 / np.sqrt(len(table))
+    if correlation["amount"] > max(-correlation["share"], significant):
         return None
-    ignores_size = with_size["amount"] < clear < -with_size["share"]
+    ignores_size = correlation["amount"] < significant < -correlation["share"]
     for form, whole in (("a share", 1), ("a percentage", 100)):
         is_capped = loss.quantile(0.9) <= 1.1 * whole and loss.max() > whole / 20
         is_out_of_scale = np.median(sizes) > 2 * whole or (amounts > sizes).mean() > 0.25

@@ -27,7 +27,7 @@ from selective_eval.tables.reading import Reading
 
 
 class NewCases(NamedTuple):
-    """The table as read, the models' columns, and which cells hold what the log never did."""
+    """The table as read, the models' columns, and which cells have values not seen in the log."""
 
     table: pd.DataFrame
     cases: pd.DataFrame
@@ -93,9 +93,9 @@ def read_columns(log: DecisionLog, table: Any, names: Sequence[str]) -> tuple[pd
 def read_as_the_log(log: DecisionLog, table: Any, names: tuple[str, ...]) -> pd.DataFrame:
     """Apply to some columns the options with which the log's own file was read."""
     table, options = as_pandas(table), ReadOptions.from_dict(log.ledger.read_options)
-    said = len(Reading.of(table).notices)
+    earlier_notices = len(Reading.of(table).notices)
     table = with_options(table, options.restricted_to(names), names, label_columns(log))
-    for notice in table.attrs["notices"][said:]:
+    for notice in table.attrs["notices"][earlier_notices:]:
         notify(notice)
     return table
 

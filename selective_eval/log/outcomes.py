@@ -25,9 +25,9 @@ from selective_eval.tables.frames import as_categories, truth_key
 # The column of the cases that marks the accepted ones that never began.
 NOT_TAKEN_UP = "(not taken up)"
 _FEWEST_TO_CALIBRATE = 10
-_WEAKEST_PROXY = 0.1
-_CLEAR_AGREEMENT = 3.0
-# With this share of its loans open, a book's proxies cannot all have watched for the whole horizon.
+_WEAKEST_PROXY = 0.1  # sensitivity + specificity - 1
+_CLEAR_AGREEMENT = 3.0  # standard errors of a correlation
+# With this share of cases open, the proxies cannot all have been followed for the whole horizon.
 _YOUNG_BOOK = 0.1
 
 
@@ -113,7 +113,7 @@ def read_outcomes(
     notices: list[str],
     to_learn_from: bool = True,
 ) -> dict[str, Any]:
-    """Give the cases' columns. But for a proxy, what a row that is not ``seen`` holds is unread.
+    """Give the cases' outcome columns. Of a row that is not ``seen``, only the proxy is read.
 
     Cases ``to_learn_from`` must have both outcomes, and some must have reached any horizon.
     """
@@ -170,7 +170,7 @@ def require_sound_outcomes(cases: pd.DataFrame, roles: Roles) -> None:
 def _those_that_began(
     table: pd.DataFrame, seen: Bools, roles: Roles
 ) -> tuple[Bools, pd.DataFrame, pd.Series]:
-    """Mark them, and give their rows and their outcomes."""
+    """Mark the ``seen`` cases that were taken up, and give their rows and their outcomes."""
     began = seen & ~_not_taken_up(table[roles.outcome], roles)
     rows = table[began]
     return (
@@ -208,23 +208,23 @@ def _require_usable_proxy(cases: pd.DataFrame, roles: Roles) -> None:
         raise InputError(f"The proxy {name!r} is blank for every refused case. Leave out --proxy.")
     both = cases[[roles.outcome, name]].dropna()
     is_right, failed = both[roles.outcome] == both[name], both[roles.outcome] == 1
-    tallies, rates = {"failures": is_right[failed], "successes": is_right[~failed]}, []
-    for rate, (kind, tally) in zip(stated, tallies.items(), strict=True):
-        if rate is None and len(tally) < _FEWEST_TO_CALIBRATE:
+    agreements, rates = {"failures": is_right[failed], "successes": is_right[~failed]}, []
+    for rate, (kind, agrees) in zip(stated, agreements.items(), strict=True):
+        if rate is None and len(agrees) < _FEWEST_TO_CALIBRATE:
             raise InputError(
-                f"The proxy {name!r} cannot be calibrated: {len(tally)} known {kind} have one, and "
-                f"it takes {_FEWEST_TO_CALIBRATE}. Fill it in for accepted cases too, or state its "
-                "accuracy with --proxy-sensitivity and --proxy-specificity."
+                f"The proxy {name!r} cannot be calibrated: {len(agrees)} known {kind} have one, "
+                f"and it takes {_FEWEST_TO_CALIBRATE}. Fill it in for accepted cases too, or state "
+                "its accuracy with --proxy-sensitivity and --proxy-specificity."
             )
-        rates.append(
-            (rate or tally.mean(), tally.mean() if len(tally) >= _FEWEST_TO_CALIBRATE else rate)
-        )
+        assumed = rate or agrees.mean()
+        observed = agrees.mean() if len(agrees) >= _FEWEST_TO_CALIBRATE else rate
+        rates.append((assumed, observed))
     # A stated accuracy does not excuse a column that the known outcomes show to be reversed.
-    for shown, cleared in zip(*rates, strict=True):
-        if shown + cleared - 1 < _WEAKEST_PROXY:
+    for sensitivity, specificity in zip(*rates, strict=True):
+        if sensitivity + specificity - 1 < _WEAKEST_PROXY:
             raise InputError(
-                f"The proxy {name!r} marks {shown:.0%} of failures and {1 - cleared:.0%} of "
-                f"successes, so it cannot tell them apart. Code it as {roles.outcome!r} is, or "
+                f"The proxy {name!r} marks {sensitivity:.0%} of failures and {1 - specificity:.0%} "
+                f"of successes, so it cannot tell them apart. Code it as {roles.outcome!r} is, or "
                 "leave out --proxy."
             )
     if roles.horizon and not roles.proxy_age and stated[bool(roles.wanted)]:
@@ -232,11 +232,11 @@ def _require_usable_proxy(cases: pd.DataFrame, roles: Roles) -> None:
 
 
 def _require_mature_book(cases: pd.DataFrame, roles: Roles) -> None:
-    """A learnt accuracy allows for young proxies. A stated one cannot."""
+    """An estimated accuracy reflects the proxies' short follow-up, and a stated one does not."""
     share = cases[roles.outcome][cases[AGE].notna()].isna().mean()
     if share > _YOUNG_BOOK:
         raise InputError(
-            f"{share:.0%} of the accepted cases are still open, so {roles.proxy!r} has not watched "
-            "every case for the whole horizon, and shows less than its stated accuracy. Say how "
-            "long it has watched each with --proxy-age."
+            f"{share:.0%} of the accepted cases are still open, so {roles.proxy!r} does not cover "
+            "the whole horizon for every case, and is less accurate than stated. Give the time "
+            "that it covers for each case with --proxy-age."
         )

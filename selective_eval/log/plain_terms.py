@@ -1,4 +1,4 @@
-"""A few dense terms for each column, which no extreme value can stretch, for quick side models."""
+"""A few dense, outlier-resistant terms for each column, for quick auxiliary regressions."""
 
 from collections.abc import Iterable
 
@@ -55,7 +55,7 @@ def side_by_side(cases: int, *blocks: np.ndarray) -> Floats:
 
 
 def standardised(values: Floats, like: Floats | None = None) -> Floats:
-    """Draw in the outer percents and scale, perhaps ``like`` other values. A gap gets 0."""
+    """Winsorise at 1% and 99% and standardise, on the scale of ``like`` if given. NaN gets 0."""
     like = values if like is None else like
     known = like[~np.isnan(like)]
     if not len(known) or np.ptp(known) == 0:
@@ -67,7 +67,7 @@ def standardised(values: Floats, like: Floats | None = None) -> Floats:
 
 
 def normal_scores(values: Floats, like: Floats | None = None) -> Floats:
-    """Give the normal quantiles of the ranks, perhaps among other values. A gap gets 0."""
+    """Give the normal quantiles of the ranks, among ``like`` if given. NaN gets 0."""
     like = values if like is None else like
     knots, counts = np.unique(like[~np.isnan(like)], return_counts=True)
     ranks = (np.cumsum(counts) - counts / 2) / counts.sum()

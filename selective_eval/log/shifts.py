@@ -52,14 +52,15 @@ def warn_of_differences(log: DecisionLog, new: NewCases, like: Bools | bool = Tr
 
 
 def with_usual_values(log: DecisionLog, new: NewCases) -> pd.DataFrame:
-    """The models' and the old strategy's columns, with a usual value for each that is new."""
+    """The models' and old strategy's columns, with the median or mode for an unseen value."""
     cases = new.cases.copy()
     for name in new.unseen.columns[new.unseen.any()]:
         own = log.cases[name]
         usual = own.mode().iloc[0] if is_categorical(own) else own.median()
         cases[name] = cases[name].mask(new.unseen[name].to_numpy(), usual)
     if new.unseen.to_numpy().any():
-        notify(f"{describe_unseen(log, new)} They are forecast with the log's usual value there.")
+        advice = "Each is forecast with the log's median or commonest value in its place."
+        notify(f"{describe_unseen(log, new)} {advice}")
     return with_strategy_columns(log, cases, new.table)
 
 
@@ -91,8 +92,8 @@ def describe_unseen(log: DecisionLog, new: NewCases) -> str:
         held += ["a blank"] if labels.hasnans else []
         found.append(f"{name!r} has {' and '.join(held)} in {rows_where(new.unseen[name])}")
     return (
-        f"{new.unseen.any(axis=1).sum():,} of the {len(new.cases):,} new cases hold what the log "
-        f"never did: {'; '.join(found)}."
+        f"{new.unseen.any(axis=1).sum():,} of the {len(new.cases):,} new cases have values not "
+        f"seen in the log: {'; '.join(found)}."
     )
 
 

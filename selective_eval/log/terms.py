@@ -140,7 +140,7 @@ class CategoryTerm:
         if ((positions := self.positions(table)) < 0).any():
             unseen = map(" × ".join, cross(table[self.sources][positions < 0])[1])
             raise InputError(
-                f"Column {self.name!r} holds {quoted(unseen)}, which the log never did. Use one "
+                f"Column {self.name!r} holds {quoted(unseen)}, not seen in the log. Use one "
                 f"of {quoted(' × '.join(level) for level in self.levels)}, or fit again."
             )
         return positions

@@ -11,7 +11,7 @@ _RIDGE = 5.0
 
 
 def probabilities(log: DecisionLog) -> Floats:
-    """Each case's chance of having been drawn, or 0. Where none is given, all are alike."""
+    """Each refused case's chance of being drawn for the trial: 1 if none is given. Others get 0."""
     if log.roles.trial_probability is None:
         return (~log.accepted).astype(float)
     return np.nan_to_num(numbers_in(log, log.roles.trial_probability)) * ~log.accepted
@@ -21,9 +21,9 @@ def probabilities(log: DecisionLog) -> Floats:
 def outcome_shares(log: DecisionLog) -> Floats:
     """The weight of each case's outcome in a likelihood, if it has one: 1 outside such a trial.
 
-    A draw that follows the models' own columns biases nothing, and weights would only waste it. So
-    each inverse probability is divided by what those columns predict of it (Pfeffermann and
-    Sverchkov 1999). The largest weight is 1, so that no outcome counts for more than itself.
+    Sampling that depends only on the models' columns is ignorable, and weighting for it would lose
+    precision. So each inverse probability is divided by its prediction from them (Pfeffermann and
+    Sverchkov 1999). The largest weight is 1, so that no outcome counts as more than one case.
     """
     shares, rows = np.ones(len(log)), np.flatnonzero(numbers_in(log, log.roles.trial) == 1)
     if log.roles.trial_probability is None or not len(rows):
@@ -37,15 +37,13 @@ def outcome_shares(log: DecisionLog) -> Floats:
 
 
 def bad_rate_in_trial(log: DecisionLog, among: Bools, z: float) -> tuple[float, float, float]:
-    """Of the refused cases ``among`` some, by the trial alone, with Wilson's interval."""
+    """The weighted bad rate of the trial's cases ``among`` some, and Wilson's interval."""
     rows = among & log.labelled & ~log.accepted
     if not rows.any():
         return np.nan, np.nan, np.nan
     weights = log.weights[rows] / probabilities(log)[rows]
-    rate, cases = (
-        np.average(log.failed[rows], weights=weights),
-        weights.sum() ** 2 / (weights @ weights),
-    )
+    rate = np.average(log.failed[rows], weights=weights)
+    cases = weights.sum() ** 2 / (weights @ weights)  # Kish's effective sample size
     middle = (cases * rate + z**2 / 2) / (cases + z**2)
-    reach = z * np.sqrt(cases * rate * (1 - rate) + z**2 / 4) / (cases + z**2)
-    return float(rate), float(middle - reach), float(middle + reach)
+    half_width = z * np.sqrt(cases * rate * (1 - rate) + z**2 / 4) / (cases + z**2)
+    return float(rate), float(middle - half_width), float(middle + half_width)

@@ -79,7 +79,7 @@ def test_times_agrees_with_the_matrix(table):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"region": "east"}, "'east'.*never"), ({"x": np.nan}, "'x' is missing")],
+    [({"region": "east"}, "'east', not seen in the log"), ({"x": np.nan}, "'x' is missing")],
 )
 def test_new_rows_unlike_the_log_are_refused(table, change, message):
     with pytest.raises(InputError, match=message):
