@@ -73,7 +73,7 @@ def _has_row_names(dialect: Dialect, first_line: bytes) -> bool:
     one_more = all(len(row) == len(dialect.header) + 1 and row[0].isdecimal() for row in rows)
     if not (one_more and any(row[-1] for row in rows)):
         return False
-    # Unless they are quoted, only their rise tells them from a number split at its comma.
+    # Unquoted row numbers must increase, or they may be the first half of a number such as 1,5.
     numbers = [int(row[0]) for row in rows]
     return first_line.startswith(b'"') or (len(rows) > 2 and numbers == sorted(set(numbers)))
 

@@ -14,7 +14,7 @@ from selective_eval.tables.options import as_flag
 from selective_eval.tables.times import read_dates
 
 _FEWEST_LEVELS_OF_AN_ID = 20
-# The years that pandas can hold in every unit. A date outside them is a placeholder or a slip.
+# The years that pandas can hold in every unit. A date outside them is a placeholder or a typo.
 _FIRST_YEAR, _LAST_YEAR = 1678, 2261
 _LARGEST_SIZE = 1e100
 _TRUTH = {"1": "1", "true": "1", "yes": "1", "y": "1", "0": "0", "false": "0", "no": "0", "n": "0"}
@@ -96,7 +96,7 @@ def holds_dates(column: pd.Series) -> bool:
 
 
 def is_far_off(dates: pd.Series) -> pd.Series:
-    """Mark the dates that can only be placeholders or slips."""
+    """Mark the dates that can only be placeholders or typos."""
     return dates.notna() & ~dates.dt.year.between(_FIRST_YEAR, _LAST_YEAR)
 
 
@@ -137,7 +137,7 @@ def merged_spellings(given: pd.Series, read: pd.Series) -> list[str]:
 
 
 def is_categorical(column: pd.Series) -> bool:
-    """Tell the two forms apart."""
+    """Say whether a column holds categories."""
     return isinstance(column.dtype, pd.CategoricalDtype)
 
 

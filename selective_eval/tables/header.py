@@ -40,7 +40,11 @@ def given_names(names: Sequence[str], width: int) -> list[str]:
 
 
 def _is_like_a_case(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """It has no word above a column of numbers, and either a label that recurs or no plain word."""
+    """Say whether a row looks like data, and not like column names.
+
+    It must have no word above a column of numbers. Then either one of its labels recurs below, or
+    it has a number and no plain word.
+    """
     below = [other for other in below if len(other) == len(row) and other != row]
     recurs = is_wordy = False
     for place, cell in enumerate(map(str.strip, row)):

@@ -21,8 +21,8 @@ _FOR_A_FRAME = "For a table in memory, give such options to read_table(table, Re
 def is_foreign(given: Any) -> bool:
     """Whether it is a table or a column of polars, Arrow, DuckDB or the like."""
     kind = type(given)  # DuckDB answers any attribute of a relation with an error of its own.
-    speaks_arrow = hasattr(kind, "__arrow_c_stream__") or hasattr(kind, "__arrow_c_array__")
-    return speaks_arrow and not isinstance(given, pd.DataFrame | pd.Series)
+    exports_arrow = hasattr(kind, "__arrow_c_stream__") or hasattr(kind, "__arrow_c_array__")
+    return exports_arrow and not isinstance(given, pd.DataFrame | pd.Series)
 
 
 def is_column(given: Any) -> bool:
@@ -77,16 +77,14 @@ def read_frame(
     unread = [
         name
         for name, column in table.items()
-        if name in coded or not (name in names or _is_plain(column))
+        if name in coded or not (name in names or _is_already_typed(column))
     ]
     columns = [column_from_series(table[name]) for name in unread]
     raw, typed = RawTable(unread, columns, table.index, "index"), {}
     for place, name in enumerate(unread):
         notices: list[str] = []
-        is_text_for_good = name in (*labels, *names) or _is_a_code(
-            table[name], columns[place].values
-        )
-        wanted = WantedColumns(None, (), [name] if is_text_for_good else [])
+        stays_text = name in (*labels, *names) or _is_a_code(table[name], columns[place].values)
+        wanted = WantedColumns(None, (), [name] if stays_text else [])
         try:
             frame, _, codes = type_columns(raw, {name: place}, options, wanted, notices)
         except InputError as error:
@@ -120,14 +118,14 @@ def with_options(
 
 def typed(column: pd.Series, notices: list[str] | None = None) -> pd.Series:
     """Read one column with no options."""
-    if _is_plain(column):
+    if _is_already_typed(column):
         return column
     name, reading = str(column.name), Reading([] if notices is None else notices)
     return read_frame(column.to_frame(name), ReadOptions(), reading)[name].rename(column.name)
 
 
-def _is_plain(column: pd.Series) -> bool:
-    """Whether its type already says all that reading could."""
+def _is_already_typed(column: pd.Series) -> bool:
+    """Whether its dtype leaves nothing to interpret."""
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype | pd.PeriodDtype | pd.IntervalDtype):
         return True
@@ -137,6 +135,6 @@ def _is_plain(column: pd.Series) -> bool:
 
 
 def _is_a_code(column: pd.Series, values: pa.Array) -> bool:
-    """Categories, and text such as 02134, were kept from being numbers by whoever made them."""
+    """A categorical, or zero-padded text such as 02134, was made so on purpose and is no number."""
     is_padded = is_text(values) and matches(values.unique().drop_null(), r"0\d+").any()
     return bool(is_padded) or isinstance(column.dtype, pd.CategoricalDtype)

@@ -60,7 +60,7 @@ def rows_of_cases(table: RawTable, notices: list[str]) -> Bools:
             break
         notices.append(f"Skipped {table.place(row)} as a total or a note: {text[:60]!r}.")
         keep[row] = False
-    if len(rows := _between_sections(table, keep, filled)):
+    if len(rows := _headings_and_subtotals(table, keep, filled)):
         text = _row_texts(table, rows[0])[0]
         _note_skipped(table, rows, f"a heading or a subtotal: {text[:60]!r}", notices)
         keep[rows] = False
@@ -111,26 +111,26 @@ def _dashes_under_header(table: RawTable) -> Ints:
     return np.flatnonzero([is_dashes])
 
 
-def _between_sections(table: RawTable, keep: Bools, filled: Ints) -> Ints:
+def _headings_and_subtotals(table: RawTable, keep: Bools, filled: Ints) -> Ints:
     """Find the headings and subtotals within a table, by what their first cells say."""
     first = table.columns[0].values
     if len(table.header) < 3 or not is_text(first) or not keep.any():
         return np.array([], dtype=np.int64)
-    # Only a row with a gap can be one, and most files have few such kinds of row.
+    # Only a row with an empty cell can be one, so the others are not tested.
     rows = np.flatnonzero(keep & (filled < len(table.header)))
     texts = first.take(rows).fill_null("")
     totals = rows[matches(texts, _TOTAL_OF_SOMETHING)]
     headings = rows[matches(texts, _HEADING) & (filled[rows] == 1)]
     others = np.setdiff1d(np.flatnonzero(keep), np.union1d(totals, headings), assume_unique=True)
     if len(headings) and matches(first.take(others).fill_null(""), _HEADING).any():
-        headings = headings[:0]  # The column holds such words, as names are.
+        headings = headings[:0]  # Cases have such text too, as in a column of names.
     if len(totals):
         is_a_label = np.asarray(pc.is_in(first.take(totals), pc.unique(first.take(others))))
-        totals = totals[~is_a_label & ~_are_whole(table, totals, others)]
+        totals = totals[~is_a_label & ~_are_complete(table, totals, others)]
     return np.union1d(totals, headings)
 
 
-def _are_whole(table: RawTable, rows: Ints, others: Ints) -> Bools:
+def _are_complete(table: RawTable, rows: Ints, others: Ints) -> Bools:
     """Mark the rows that have every cell that all the others have."""
     whole = np.ones(len(rows), dtype=bool)
     for filled in map(is_filled, table.columns):
@@ -139,14 +139,14 @@ def _are_whole(table: RawTable, rows: Ints, others: Ints) -> Bools:
 
 
 def _sums_up(table: RawTable, row: int, above: Ints) -> bool:
-    """Say whether a number in the row is the sum, the count or a middle of those above it."""
+    """Say whether a number in the row is the sum, count, mean or median of those above it."""
     texts = _row_texts(table, row)
-    is_middle = re.match("average|mean|median", next(filter(None, texts)), re.I)
+    is_average = re.match("average|mean|median", next(filter(None, texts)), re.I)
     for column in table.columns:
         cells = column.values.take(np.append(above, row)).to_pandas()
         *values, own = pd.to_numeric(cells.replace(r"[^-\d.]", "", regex=True), errors="coerce")
         if own and len(known := pd.Series(values).dropna()):
-            summaries = [known.mean(), known.median()] if is_middle else [known.sum(), len(known)]
+            summaries = [known.mean(), known.median()] if is_average else [known.sum(), len(known)]
             if np.isclose(own, summaries, rtol=_ROUNDING, atol=0).any():
                 return True
     return False
@@ -168,10 +168,10 @@ def _footer_text(table: RawTable, row: int, keep: Bools, notices: list[str]) -> 
         return text if is_note else None
     is_total = matches(values[:row].fill_null(""), f"(?i:{_TOTAL.pattern})")
     above = np.flatnonzero(keep[:row] & ~is_total)
-    if not _are_whole(table, np.array([row]), above)[0] or _sums_up(table, row, above):
+    if not _are_complete(table, np.array([row]), above)[0] or _sums_up(table, row, above):
         return text
     notices.append(
-        f"Kept {table.place(row)} as a case. It starts with {text!r}, but is whole and adds "
-        "nothing up. If it is a total, delete it."
+        f"Kept {table.place(row)} as a case. It starts with {text!r}, but has no missing "
+        "cell and is not a sum of the rows above. If it is a total, delete it."
     )
     return None

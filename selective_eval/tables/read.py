@@ -95,7 +95,9 @@ def _read_given(table: pd.DataFrame, options: ReadOptions, wanted: WantedColumns
     read = with_options(table, options, names, wanted.text)
     chosen = [name for name in names if name in read or name not in wanted.optional]
     table = select_columns(read, tuple(dict.fromkeys(chosen)))
-    table.attrs = read.attrs | {"notices": [*read.attrs["notices"], *_idle(options, ())]}
+    table.attrs = read.attrs | {
+        "notices": [*read.attrs["notices"], *_notices_of_unused_options(options, ())]
+    }
     return table
 
 
@@ -188,11 +190,11 @@ def _parse(
     else:
         table = sas_spss.read_sas_or_spss(source.content, source.format, options.encoding, needed)
         used = ["encoding"]
-    notices += _idle(options, used)
+    notices += _notices_of_unused_options(options, used)
     return table
 
 
-def _idle(options: ReadOptions, used: Sequence[str]) -> list[str]:
+def _notices_of_unused_options(options: ReadOptions, used: Sequence[str]) -> list[str]:
     """One set of options may serve files of several formats, so this is no error."""
-    idle = [name for name in _FORMAT_OPTIONS if getattr(options, name) and name not in used]
-    return [f"{flag(name)} does not apply to a file of this format." for name in idle]
+    unused = [name for name in _FORMAT_OPTIONS if getattr(options, name) and name not in used]
+    return [f"{flag(name)} does not apply to a file of this format." for name in unused]

@@ -34,7 +34,7 @@ _ODS_TYPE = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1
 
 
 @dataclass
-class Hidden:
+class SheetScan:
     """What calamine would pass over in one sheet."""
 
     errors: dict[Position, str] = field(default_factory=dict)
@@ -43,16 +43,18 @@ class Hidden:
     merged: list[Merge] | None = None
 
 
-def scan_sheet(content: bytes, sheet: str) -> Hidden:
+def scan_sheet(content: bytes, sheet: str) -> SheetScan:
     """Scan an .xlsx or .ods sheet, and refuse one that is too large."""
     if not content.startswith(b"PK"):
-        return Hidden()
+        return SheetScan()
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if "content.xml" in archive.namelist():
                 return _scan_ods(archive, sheet)
             return (
-                _scan_xlsx(archive, sheet) if "xl/workbook.xml" in archive.namelist() else Hidden()
+                _scan_xlsx(archive, sheet)
+                if "xl/workbook.xml" in archive.namelist()
+                else SheetScan()
             )
     except InputError:
         raise
@@ -60,8 +62,8 @@ def scan_sheet(content: bytes, sheet: str) -> Hidden:
         raise InputError(f"The workbook is damaged ({error}). Save it again.") from error
 
 
-def _scan_xlsx(archive: zipfile.ZipFile, sheet: str) -> Hidden:
-    hidden, height, width = Hidden(), 0, 0
+def _scan_xlsx(archive: zipfile.ZipFile, sheet: str) -> SheetScan:
+    scan, height, width = SheetScan(), 0, 0
     zeros: list[Position] = []
     calculated_columns = set()
     for xml in _whole_rows(archive, sheet):
@@ -71,24 +73,24 @@ def _scan_xlsx(archive: zipfile.ZipFile, sheet: str) -> Hidden:
         # Calamine allocates the whole rectangle around the cells, however few they are.
         limits.check_sheet(height, width)
         for name, row, text in _ERROR.findall(xml) if b't="e"' in xml else ():
-            hidden.errors[_position(name, row)] = text.decode()
+            scan.errors[_position(name, row)] = text.decode()
         for name, row, attributes, stored, value in (
             _FORMULA_WITH_VALUE.findall(xml) if b"<f" in xml else ()
         ):
             if not (value or (stored and b't="str"' in attributes)):
-                hidden.uncomputed.append(_position(name, row))
+                scan.uncomputed.append(_position(name, row))
             elif _PLACEHOLDER.fullmatch(value):
                 zeros.append(_position(name, row))
             else:
                 calculated_columns.add(_column_number(name) - 1)
     # A program that cannot calculate stores 0 or "" for each formula, and asks Excel to do it.
     if re.search(rb'fullCalcOnLoad="(1|true)"', archive.read("xl/workbook.xml")):
-        hidden.uncomputed += [place for place in zeros if place[1] not in calculated_columns]
-    return hidden
+        scan.uncomputed += [place for place in zeros if place[1] not in calculated_columns]
+    return scan
 
 
-def _scan_ods(archive: zipfile.ZipFile, sheet: str) -> Hidden:
-    hidden, row, is_ours = Hidden(merged=[]), 0, False
+def _scan_ods(archive: zipfile.ZipFile, sheet: str) -> SheetScan:
+    scan, row, is_ours = SheetScan(merged=[]), 0, False
     with archive.open("content.xml") as stream:
         for event, element in ElementTree.iterparse(stream, ("start", "end")):
             if event == "start" and element.tag == f"{_ODS}table":
@@ -96,26 +98,26 @@ def _scan_ods(archive: zipfile.ZipFile, sheet: str) -> Hidden:
             elif event == "end" and element.tag == f"{_ODS}table-row":
                 if is_ours:
                     repeats = _count(element, "number-rows-repeated")
-                    _scan_ods_row(element, range(row, row + repeats), hidden)
+                    _scan_ods_row(element, range(row, row + repeats), scan)
                     row += repeats
                 element.clear()
-    return hidden
+    return scan
 
 
-def _scan_ods_row(cells: ElementTree.Element, rows: range, hidden: Hidden) -> None:
-    assert hidden.merged is not None
+def _scan_ods_row(cells: ElementTree.Element, rows: range, scan: SheetScan) -> None:
+    assert scan.merged is not None
     place = 0
     for cell in cells:
         places = range(place, place := place + _count(cell, "number-columns-repeated"))
         if (height := _count(cell, "number-rows-spanned")) > 1:
-            hidden.merged.append(((rows[0], places[0]), (rows[0] + height - 1, places[0])))
+            scan.merged.append(((rows[0], places[0]), (rows[0] + height - 1, places[0])))
         if cell.get(_ODS_TYPE) == "error":
             limits.check_sheet(rows.stop, places.stop)
             # LibreOffice has codes of its own, such as Err:502, beside those of Excel.
             text = re.sub(r"^Err:\d+$", "#VALUE!", "".join(cell.itertext()).strip())
-            hidden.errors |= {(row, column): text for row in rows for column in places}
+            scan.errors |= {(row, column): text for row in rows for column in places}
         elif cell.get(f"{_ODS}formula") and not len(cell) and "value" not in "".join(cell.keys()):
-            hidden.uncomputed.append((rows[0], places[0]))
+            scan.uncomputed.append((rows[0], places[0]))
 
 
 def _count(element: ElementTree.Element, attribute: str) -> int:

@@ -18,7 +18,8 @@ from selective_eval.tables.options import ReadOptions, as_flag
 from selective_eval.tables.read import TypedFile
 from selective_eval.tables.reading import Reading
 
-# Typical sizes that differ by these factors: surely percent beside shares, and worth a look.
+# Limits on the ratio of a column's medians in two files. Beyond the first it is refused, if only
+# some files write it with %. Beyond the second it gets a notice.
 _PERCENT_BESIDE_SHARES, _OTHER_SCALE = 10, 50
 
 

@@ -13,7 +13,8 @@ from selective_eval.tables.options import as_flag
 _FEWEST_VALUES = 12
 _MOST_CODES = 3
 _FEWEST_REPEATS, _SMALLEST_SHARE, _SMALLEST_NEGATIVE_SHARE = 3, 0.002, 0.01
-# As a share of the spread of the rest. A bureau score runs from 300 to 900, or is 0 for none.
+# A 0 is suspect if it lies this share of the other values' range from them, as where a bureau score
+# runs from 300 to 900 and 0 means no score.
 _GAP_OF_A_ZERO = 1 / 3
 _LIKE_A_CODE = re.compile(r"(9+[6-9]|8{3,}|7{3,})")
 
@@ -42,7 +43,7 @@ def describe_codes(given: pd.Series, numbers: pd.Series, codes: dict[float, int]
 
 
 def _codes_at_the_top(values: Floats, counts: Ints) -> int:
-    """Count the largest values that lie far beyond the rest, or are a heap of nines or zeros."""
+    """Count the largest values that lie far beyond the rest, or are a spike at 999 or 0."""
     least, found = max(_FEWEST_REPEATS, _SMALLEST_SHARE * counts.sum()), 0
     for taken in range(1, _MOST_CODES + 1):
         if counts[-taken:].sum() < least or counts[-taken] < _FEWEST_REPEATS:
@@ -50,10 +51,10 @@ def _codes_at_the_top(values: Floats, counts: Ints) -> int:
         rest, shares = values[:-taken], np.cumsum(counts[:-taken]) / counts[:-taken].sum()
         low, high = rest[np.searchsorted(shares, [0.01, 0.99])]
         gap = (values[-taken] - rest[-1]) / (high - low or rest[-1] - rest[0])
-        is_heap = counts[-taken] >= 5 * counts[-taken - 1]
+        is_spike = counts[-taken] >= 5 * counts[-taken - 1]
         is_no_score = values[-taken] == 0 and gap > _GAP_OF_A_ZERO
         is_like_a_code = is_no_score or _LIKE_A_CODE.fullmatch(label_text(abs(values[-taken])))
-        if gap > 1 or (is_heap and is_like_a_code):
+        if gap > 1 or (is_spike and is_like_a_code):
             found = taken
     return found
 

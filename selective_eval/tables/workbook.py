@@ -24,8 +24,8 @@ def read_workbook(
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         name = _choose_sheet(book, content, options.sheet, wanted, notices)
-        hidden = scan_sheet(content, name)
-        sheet = book.get_sheet_by_name(name, load_merged_cells=hidden.merged is None)
+        scan = scan_sheet(content, name)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=scan.merged is None)
     except CalamineError as error:
         raise InputError(
             f"The workbook cannot be opened: it is damaged or has a password ({error}). "
@@ -34,13 +34,13 @@ def read_workbook(
     last_row, last_column = sheet.end or (0, 0)
     limits.check_sheet(last_row + 1, last_column + 1)
     rows = sheet.to_python(skip_empty_area=False)
-    _restore_errors(rows, hidden.errors)
-    merged = sheet.merged_cell_ranges if hidden.merged is None else hidden.merged
+    _restore_errors(rows, scan.errors)
+    merged = sheet.merged_cell_ranges if scan.merged is None else scan.merged
     _fill_merged_cells(rows, merged, notices)
     header, names = _header(rows, options, wanted, notices)
     body = rows[header + 1 :]
     columns = [column_from_cells([row[place] for row in body]) for place in range(len(names))]
-    for row, place in hidden.uncomputed:
+    for row, place in scan.uncomputed:
         if row > header and place < len(columns) and not columns[place].fault:
             fault = (
                 f"has a formula that was never calculated in row {row + 1:,}. "
