@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.ranks import Quantity
-from selective_eval.cfbi.priors import Priors, scipy_twin
+from selective_eval.cfbi.priors import Priors, scipy_distribution
 from selective_eval.core import Bools, Floats
 from selective_eval.outcomes.imputer import imputed_blocks
 from selective_eval.outcomes.model import OutcomeModel
@@ -32,7 +32,7 @@ class Truth:
     values: dict[str, Any] = field(default_factory=dict)
 
     def draw(self, name: str, size: int | None = None) -> Any:
-        self.values[name] = scipy_twin(self.priors[name]).ppf(self.rng.random(size))
+        self.values[name] = scipy_distribution(self.priors[name]).ppf(self.rng.random(size))
         return self.values[name]
 
 

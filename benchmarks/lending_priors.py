@@ -27,7 +27,7 @@ from selective_eval.outcomes.stage import matrix
 from selective_eval.parallel.workers import Workers
 from selective_eval.policy.information import with_policies_as_terms
 from selective_eval.policy.policies import Policy
-from selective_eval.questions.comparison import unseen_picks
+from selective_eval.questions.comparison import unlabelled_swap_ins
 from selective_eval.questions.pairing import Pairing
 
 PRIORS = RESULTS / "lending_priors.csv"
@@ -50,7 +50,10 @@ def evidence(world: str, seed: int, data: Path) -> pd.DataFrame:
         policy = Policy(name, found.table[name].to_numpy())
         log = with_policies_as_terms(plain, [policy])
         stage = Extrapolation.fit(log, KnownOutcomes.observed(log), {})
-        sets = {"swap-ins": unseen_picks(Pairing.of(log, policy, None)), "declined": ~log.accepted}
+        sets = {
+            "swap-ins": unlabelled_swap_ins(Pairing.of(log, policy, None)),
+            "declined": ~log.accepted,
+        }
         terms, failed = stage.terms(log), found.table["true_failed"].to_numpy()
         rows += [_equation(stage, terms, failed, sets[key]) | {"set": key} for key in sets]
     return pd.DataFrame(rows).assign(book=world.split()[0])

@@ -3,11 +3,12 @@ from .cfbi.added_terms import Term as Term
 from .core.messages import InputError as InputError
 from .core.records import Check as Check
 from .evaluate.backtest import backtest as backtest
+from .evaluate.demo import demo as demo
+from .evaluate.drafting import draft_spec as draft_spec
+from .evaluate.first_look import check as check
 from .evaluate.monitor import Monitoring as Monitoring
 from .evaluate.recommendation import Recommendation as Recommendation
 from .evaluate.result import Evaluation as Evaluation
-from .evaluate.run import check as check
-from .evaluate.run import demo as demo
 from .evaluate.run import evaluate as evaluate
 from .evaluate.segments import Segments as Segments
 from .evaluate.segments import evaluate_segments as evaluate_segments

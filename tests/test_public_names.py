@@ -1,22 +1,23 @@
 """The public names: their examples run, and each option is one thing under three names."""
 
+import ast
 import doctest
 import inspect
 import pickle
 import subprocess
 import sys
-from dataclasses import fields
-from functools import cache
+from dataclasses import MISSING, fields
 
 import pytest
 
 import selective_eval as se
 from selective_eval import kernel
 from selective_eval.cli import commands
-from selective_eval.core.options import flag_of
-from selective_eval.evaluate.settings import EVALUATE_OPTIONS
+from selective_eval.core.options import default_of, flag_of, options_of
+from selective_eval.evaluate.settings import EVALUATE_OPTIONS, Running
 from selective_eval.evaluate.spec import Spec
 from selective_eval.log.roles import Roles
+from tests.demos import DEMO_ONCE
 
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)
@@ -28,7 +29,6 @@ WITH_EXAMPLES = [
     for name, thing in PUBLIC.items()
     if inspect.isfunction(thing) or (inspect.isclass(thing) and ">>>" in thing.__doc__)
 ]
-DEMO_ONCE = cache(se.demo)
 
 
 @pytest.mark.parametrize("name", WITH_EXAMPLES)
@@ -51,6 +51,20 @@ def test_an_option_is_a_flag_a_keyword_and_a_spec_key(declared, function, table)
         assert flags[option.name] == [flag_of(option)]
         assert option.name in function.__doc__.splitlines()
         assert option.name in getattr(Spec(**{table: {option.name: "any"}}), table)
+
+
+def test_the_source_of_evaluate_has_every_keyword_with_its_default():
+    """An editor reads the source, and not the signature that a decorator sets."""
+    written = ast.parse(inspect.getsource(se.evaluate)).body[0].args.kwonlyargs
+    declared = {one.name: one for one in (*fields(Roles), *EVALUATE_OPTIONS, *options_of(Running))}
+    assert [one.arg for one in written[:2]] == ["decision", "outcome"]
+    assert {one.arg for one in written} == set(declared)
+    for name, default in se.evaluate.__kwdefaults__.items():
+        usual = default_of(declared[name])
+        assert default == usual or (default is None and (usual in (MISSING, {}) or name == "rates"))
+    assert se.evaluate.__doc__.index("\ndecision\n") < se.evaluate.__doc__.index("\nscores\n")
+    with pytest.raises(se.InputError, match="Did you mean 'decider'"):
+        se.evaluate(se.simulate_log(cases=100), decision="accepted", outcome="failed", decidr="d")
 
 
 def test_importing_a_workflows_package_leaves_its_function_in_place():

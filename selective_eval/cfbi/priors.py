@@ -149,7 +149,7 @@ class Priors(Mapping[str, Prior]):
         return {name: repr(prior) for name, prior in self.entries}
 
 
-def scipy_twin(prior: Prior) -> Any:
+def scipy_distribution(prior: Prior) -> Any:
     """The same distribution as SciPy has it, with ``pdf`` and ``ppf``."""
     p = dict(prior.parameters)
     twins = {

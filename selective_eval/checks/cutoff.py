@@ -9,7 +9,7 @@ from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.derived import fixed_sample
 from selective_eval.tables.frames import is_categorical
 
-# A kind of case has no like if it is accepted less than this many times as often as is usual.
+# Cases count as never accepted if their acceptance rate is below this share of the usual one.
 RARELY = 0.15
 # The cases on each side that show the jump, and the least share of the refused that it explains.
 _NEAREST_SHARE, _FEWEST_NEAR, _LEAST_EXPLAINED = 0.02, 30, 0.15
@@ -65,10 +65,10 @@ def check_evident_cutoff(cutoff: dict[str, Any]) -> Check:
 
 
 def _is_sharp(past: Floats, accepted: Bools) -> bool:
-    """Whether acceptance drops at once, where judgement would fade."""
+    """Whether acceptance jumps at the cut-off. Under human judgement it would fall gradually."""
     near, ordered = max(int(_NEAREST_SHARE * len(past)), _FEWEST_NEAR), np.sort(past)
     first = int((past <= 0).sum())
-    if min(first, len(past) - first) < near or not _runs_on(ordered, first, 5 * near):
+    if min(first, len(past) - first) < near or not _is_continuous(ordered, first, 5 * near):
         return False
     inside = accepted[(past <= 0) & (past >= ordered[first - near])].mean()
     outside = accepted[(past > 0) & (past <= ordered[first + near - 1])].mean()
@@ -79,8 +79,8 @@ def _is_sharp(past: Floats, accepted: Bools) -> bool:
     )
 
 
-def _runs_on(ordered: Floats, first: int, count: int) -> bool:
-    """Values go on across a cut-off. A column filled in after acceptance has a gap or a heap."""
+def _is_continuous(ordered: Floats, first: int, count: int) -> bool:
+    """Whether values continue across the cut-off. A column filled in later has a gap or a spike."""
     around, gap = ordered[max(first - count, 0) : first + count], ordered[first]
     is_a_count = gap == 1 and (around == around.round()).all()
     inside, outside = gap / 2 - around[0], around[-1] - gap / 2

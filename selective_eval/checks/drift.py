@@ -33,22 +33,25 @@ def check_decision_drift(log: DecisionLog) -> Check | None:
     chances = expit(terms @ fit_slopes(terms, accepted, weights, _PRIOR_SD).mean).round(9)
     half, period = chances > np.median(chances), periods.codes.to_numpy(np.int64)[rows]
     # What the rule misses in every period alike is no drift.
-    surplus = accepted - chances
-    surplus -= group_means(half.astype(np.int64), surplus, weights)[half.astype(np.int64)]
+    residuals = accepted - chances
+    residuals -= group_means(half.astype(np.int64), residuals, weights)[half.astype(np.int64)]
     cell, size = 2 * period + half, 2 * len(periods.categories)
     totals, squares, mass = (
         np.bincount(cell, values, size)
-        for values in (weights * surplus, (weights * surplus) ** 2, weights)
+        for values in (weights * residuals, (weights * residuals) ** 2, weights)
     )
-    chance = rounded(chdtrc(size - 2, (totals**2 / (squares + 1)).sum()))
+    p_value = rounded(chdtrc(size - 2, (totals**2 / (squares + 1)).sum()))
     gaps = ratio(totals.reshape(-1, 2).sum(axis=1), mass.reshape(-1, 2).sum(axis=1)).round(10)
-    details = {"p_value": chance, "gaps": dict(zip(periods.categories, gaps.tolist(), strict=True))}
-    if chance >= FALSE_ALARM_RATE or abs(ratio(totals, mass)).max() < _NEGLIGIBLE_DRIFT:
+    details = {
+        "p_value": p_value,
+        "gaps": dict(zip(periods.categories, gaps.tolist(), strict=True)),
+    }
+    if p_value >= FALSE_ALARM_RATE or abs(ratio(totals, mass)).max() < _NEGLIGIBLE_DRIFT:
         message = f"Like cases were accepted about as often in all {len(gaps)} periods."
         return Check("decision-drift", "pass", message, details)
     loosest, tightest = (periods.categories[place] for place in (gaps.argmax(), gaps.argmin()))
     message = (
-        f"The decisions changed over time ({chance_of(chance)}). Like cases were accepted "
+        f"The decisions changed over time ({chance_of(p_value)}). Like cases were accepted "
         f"{100 * np.ptp(gaps):.0f} points more often in {loosest!r} than in {tightest!r}. The "
         "verdict compares with a blend of these strategies, so read the latest period's figures, "
         "or evaluate only the periods under today's."

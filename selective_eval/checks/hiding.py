@@ -15,7 +15,7 @@ _PRIOR_SD = 2.0
 
 
 @once_per_argument
-def multiples_if_hidden(stages: Stages) -> dict[str, float]:
+def risk_ratios_if_hidden(stages: Stages) -> dict[str, float]:
     """The risk ratio that would appear had each feature not been recorded, largest first.
 
     One Newton step from the full fit gives each fit that lacks a feature.
@@ -38,7 +38,7 @@ def multiples_if_hidden(stages: Stages) -> dict[str, float]:
     found = {}
     for name in dict.fromkeys(source for source in sources[1:] if source != PERIOD):
         own = sources == name
-        pull = np.linalg.solve(full.covariance[np.ix_(own, own)], full.mean[own])
-        without = full.mean - full.covariance[:, own] @ pull
+        multipliers = np.linalg.solve(full.covariance[np.ix_(own, own)], full.mean[own])
+        without = full.mean - full.covariance[:, own] @ multipliers
         found[name] = round(relative_risk(full.mean) / relative_risk(without), 6)
     return dict(sorted(found.items(), key=lambda item: -item[1]))

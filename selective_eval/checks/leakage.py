@@ -17,7 +17,9 @@ _CASES_PER_BIN = 20
 _FEWEST_OF_EACH_KIND = 10
 _SMALLEST_PURE_LEVEL = 0.05
 _EXPECTED_EXCEPTIONS = 25
-_CLEAR_BAND, _FEWEST_TO_SHOW_SIGHT, _SHOWS_SIGHT = 0.15, 1_000, 0.03
+# For `_deciders_saw`: the bad rate of a band whose outcome is near certain, the cases needed in
+# such bands, and the share of the decisions' variance that the column must explain there.
+_CLEAR_BAND, _FEWEST_IN_CLEAR_BANDS, _LEAST_EXPLAINED = 0.15, 1_000, 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +45,9 @@ def check_leakage(log: DecisionLog, known: KnownOutcomes) -> Check:
     targets = _targets(log, known)
     if not names or not targets:
         reason = "too few cases of each kind" if names else "no undeclared feature that varies"
-        return Check("leakage", "not-testable", f"No leak can be sought: the log has {reason}.")
+        return Check(
+            "leakage", "not-testable", f"Leakage cannot be tested, as the log has {reason}."
+        )
     explained: dict[str, dict[str, float]] = {kind: {} for kind in targets}
     pure: dict[str, list[str]] = {kind: [] for kind in targets}
     seen = []
@@ -72,11 +76,11 @@ def _deciders_saw(log: DecisionLog, known: KnownOutcomes, band: Ints) -> bool:
     accepted = group_means(band, log.accepted, log.weights).round(9)
     is_clear = (np.minimum(bad_rate, 1 - bad_rate) < _CLEAR_BAND) & (accepted > 0) & (accepted < 1)
     rows = is_clear[band] & log.passed
-    if rows.sum() < _FEWEST_TO_SHOW_SIGHT:
+    if rows.sum() < _FEWEST_IN_CLEAR_BANDS:
         return False
     fails = (bad_rate > 0.5).astype(np.int64)[band[rows]]
     decisions = _Target(rows, np.ones(rows.sum()), log.accepted[rows], log.weights[rows], fails)
-    return _gain(band[rows], fails, decisions) >= _SHOWS_SIGHT
+    return _gain(band[rows], fails, decisions) >= _LEAST_EXPLAINED
 
 
 def _finding(

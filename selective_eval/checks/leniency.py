@@ -12,8 +12,9 @@ from selective_eval.log.dispersion import DeciderComparison, Dispersion
 # Leniencies spread evenly over 20 points have a standard deviation just below this.
 WEAKEST_SPREAD = 0.06
 _CANNOT_LEARN = (
-    "the hidden confounding cannot be learnt from the data. It must be assumed, so read the "
-    "sensitivity sweep and not one estimate."
+    "what the deciders knew beyond the log (the hidden confounding) cannot be learnt from the "
+    "data. The ranges allow for anything from little to much, so rely on them more than on a "
+    "single figure."
 )
 
 

@@ -1,4 +1,4 @@
-"""Whether the refused cases that a policy would accept have any like among the accepted."""
+"""Positivity: whether the refused cases that a policy would accept resemble any accepted ones."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
 from selective_eval.checks.cutoff import RARELY, as_flags, cutoff_on
-from selective_eval.checks.trial import SMALLEST_TELLING_TRIAL
+from selective_eval.checks.trial import MIN_TRIAL_CASES
 from selective_eval.core import Bools, Check, Floats, Ints, group_means, quoted
 from selective_eval.core.records import Status, rounded
 from selective_eval.core.regression import fit_slopes
@@ -17,7 +17,8 @@ from selective_eval.log.derived import fixed_sample
 from selective_eval.log.plain_terms import plain_terms, side_by_side
 
 _WARNING_SHARE, _FAILING_SHARE = 0.15, 0.3
-_MOST = 0.6
+# The limit for a whole log, and for a policy where the deciders' leniency identifies the model.
+_LOOSE_FAILING_SHARE = 0.6
 _FEWEST_CASES, _SMALLEST_KIND = 5, 20
 # A split must gain this many bits, which chance hardly ever does.
 _BITS_FOR_A_SPLIT = 12
@@ -39,7 +40,7 @@ class Support:
     terms
         Each column's terms, for ``rows``.
     limit
-        The share of a policy's swap-ins that may lack a like.
+        The share of a policy's swap-ins that may lack comparable accepted cases.
     """
 
     log: DecisionLog
@@ -52,13 +53,13 @@ class Support:
     def unsupported(self) -> Bools:
         """Marks the refused ``rows`` that a tree sets apart, on single columns or their sum."""
         log, marks = self.log, np.zeros(len(self.log), dtype=bool)
-        tried = (log.labelled & ~log.accepted).sum() >= SMALLEST_TELLING_TRIAL
+        tried = (log.labelled & ~log.accepted).sum() >= MIN_TRIAL_CASES
         if self.terms and not tried and not self._accepted.all():
             marks[self.rows] = self._set_apart(np.column_stack([self._matrix, self._index()]))
         return marks
 
     def share_of(self, picks: Floats) -> float:
-        """The share of some refused cases that have no like."""
+        """The share of some refused cases that have no comparable accepted ones."""
         mass = (picks * self.log.weights * ~self.log.accepted)[self.sample]
         return rounded(mass @ self.unsupported[self.sample] / mass.sum()) if mass.any() else 0.0
 
@@ -82,9 +83,9 @@ class Support:
         slopes = fit_slopes(matrix, self._accepted, self._weights, 2.0).mean[1:]
         ends = np.cumsum([terms.shape[1] for terms in features.values()])[:-1]
         parts = zip(features.items(), np.split(slopes, ends), strict=True)
-        pulls = {name: rounded((terms @ own).std()) for (name, terms), own in parts}
-        strong = [name for name in pulls if pulls[name] >= 0.2 * max(pulls.values())]
-        return sorted(strong, key=lambda name: -pulls[name])[:_MOST_COLUMNS_NAMED]
+        effects = {name: rounded((terms @ own).std()) for (name, terms), own in parts}
+        strong = [name for name in effects if effects[name] >= 0.2 * max(effects.values())]
+        return sorted(strong, key=lambda name: -effects[name])[:_MOST_COLUMNS_NAMED]
 
     @cached_property
     def _matrix(self) -> Floats:
@@ -128,7 +129,7 @@ def find_support(log: DecisionLog, identified: bool = False) -> Support:
     sample = fixed_sample(log)
     rows = sample[log.passed[sample]]
     terms = plain_terms(log, log.known_before, rows)
-    return Support(log, sample, rows, terms, _MOST if identified else _FAILING_SHARE)
+    return Support(log, sample, rows, terms, _LOOSE_FAILING_SHARE if identified else _FAILING_SHARE)
 
 
 def check_log_overlap(support: Support) -> Check:
@@ -136,7 +137,7 @@ def check_log_overlap(support: Support) -> Check:
     everyone = np.ones(len(support.log))
     share = support.share_of(everyone)
     status: Status = "warn" if share >= _FAILING_SHARE else "pass"
-    status = "fail" if share >= _MOST else status
+    status = "fail" if share >= _LOOSE_FAILING_SHARE else status
     return _finding(support, everyone, status, "the refused cases", {})
 
 
@@ -169,8 +170,8 @@ def _finding(
         details["beyond_strategy"] = beyond
         message = (
             f"Of {subject}, {beyond:.0%} are declined by the old strategy, and the range allows "
-            f"for that. A further {share:.0%} have no comparable accepted cases."
-        )
+            "for that."
+        ) + f" A further {share:.0%} have no comparable accepted cases." * (share >= 0.005)
     if status == "pass":
         return Check("overlap", status, message, details)
     names, together = support.columns(picks)

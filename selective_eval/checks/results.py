@@ -93,10 +93,14 @@ def check_rho_bound(fit: SignalFit) -> Check | None:
     return Check("rho-bound", "warn", message, {"method": method, "rho": float(draws.mean())})
 
 
-def check_models_agree(estimates: pd.DataFrame, headline: str | None, others: list[str]) -> Check:
+def check_models_agree(
+    estimates: pd.DataFrame, headline: str | None, others: list[str], identified: bool
+) -> Check:
     """Warn where another hidden-confounder model's interval misses the headline's altogether."""
     if headline is None or not others:
-        return Check("model-agreement", "not-testable", "There are not two models to compare.")
+        reason = "fewer than two of those ran" if identified else "this log cannot show that"
+        message = f"This compares models that learn what the deciders knew, and {reason}."
+        return Check("model-agreement", "not-testable", message)
     gaps = {other: _widest_gap(estimates, headline, other) for other in others}
     apart = {other: gap for other, gap in gaps.items() if gap["gap"] > 0}
     if not apart:
@@ -113,7 +117,10 @@ def check_models_agree(estimates: pd.DataFrame, headline: str | None, others: li
 def check_range_agrees(estimates: pd.DataFrame, headline: str | None, valid: bool) -> Check:
     """Fail where the headline's interval lies wholly outside the robust range."""
     if headline is None or not valid or ROBUST_RANGE.name not in set(estimates["method"]):
-        message = "It takes both a model and a valid robust range to compare the two."
+        message = (
+            "This compares the model with the robust range, a bound that needs deciders who get "
+            "their cases at random. Here one of the two is lacking."
+        )
         return Check("range-agreement", "not-testable", message)
     gap = _widest_gap(estimates, headline, ROBUST_RANGE.name)
     if gap["gap"] <= 0:
@@ -205,7 +212,7 @@ def check_late_policy(log: DecisionLog, known: KnownOutcomes, policy: Policy) ->
         message = f"{name!r} was added after the fit, and shows no information that the fit lacks."
         return Check("score-information", "pass", message, details)
     message = (
-        f"{name!r} was added after the fit, and knows something that the models did not "
+        f"{name!r} was added after the fit, and carries information that the models lacked "
         f"(p = {chance:.1g}), so they can give it no range. Refit: evaluate again with it "
         "among the scores."
     )

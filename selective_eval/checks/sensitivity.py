@@ -1,4 +1,4 @@
-"""How much worse than their accepted lookalikes refused cases are taken to be, and may be."""
+"""The risk ratio of refused cases to similar accepted ones: its assumed range, and break-even."""
 
 from dataclasses import dataclass
 
@@ -27,7 +27,7 @@ class Assumption:
 
 
 def risk_ratios(fit: OutcomeModel) -> Floats:
-    """For each draw: how many times likelier refused cases are to fail than accepted lookalikes."""
+    """For each draw: how many times likelier refused cases are to fail than similar accepted."""
     log, rows = fit.log, refused_by_choice(fit.log)
     rows = rows & ~log.labelled if log.roles.proxy else rows
     if not rows.any():

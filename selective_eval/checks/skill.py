@@ -16,7 +16,7 @@ from selective_eval.policy.logistic import logistic_probabilities
 # Decisions that follow the features more loosely than this show nothing of skill.
 _WEAKEST_CORRELATION = 0.1
 # Between deciders, as a share of that correlation. Equal deciders differ by less.
-_TELLING_SPREAD = 0.25
+_NEGLIGIBLE_SPREAD = 0.25
 
 
 def skill_may_differ(log: DecisionLog) -> bool:
@@ -28,10 +28,10 @@ def skill_may_differ(log: DecisionLog) -> bool:
     if np.count_nonzero(precision) < 2:
         return True
     usual = np.average(correlation, weights=precision)
-    statistic, freedom = precision @ (correlation - usual) ** 2, np.count_nonzero(precision) - 1
-    variance = (statistic - freedom) / (precision.sum() - precision @ precision / precision.sum())
-    differs = variance > (_TELLING_SPREAD * usual) ** 2
-    beyond_chance = chdtrc(freedom, statistic) < FALSE_ALARM_RATE
+    statistic, df = precision @ (correlation - usual) ** 2, np.count_nonzero(precision) - 1
+    variance = (statistic - df) / (precision.sum() - precision @ precision / precision.sum())
+    differs = variance > (_NEGLIGIBLE_SPREAD * usual) ** 2
+    beyond_chance = chdtrc(df, statistic) < FALSE_ALARM_RATE
     return bool(usual < _WEAKEST_CORRELATION or (differs and beyond_chance))
 
 
@@ -60,9 +60,9 @@ def beyond_any_skill(log: DecisionLog, known: KnownOutcomes) -> bool:
     def highest_share(rows: Floats, among: Floats) -> Floats:
         cases = effective_counts(loads.of_case, among)
         count, rest = (cases * group_means(loads.of_case, part, among) for part in (rows, 1 - rows))
-        surely = np.nan_to_num(betaincinv(count, rest + 1, alarm_rate))
+        lower_limit = np.nan_to_num(betaincinv(count, rest + 1, alarm_rate))
         highest = np.zeros(loads.stratum.max() + 1)
-        np.maximum.at(highest, loads.stratum, surely)
+        np.maximum.at(highest, loads.stratum, lower_limit)
         return highest
 
     bad_rate = highest_share(seen * known.expected, log.weights * log.accepted)
@@ -85,5 +85,5 @@ def _biserial(log: DecisionLog, index: Floats) -> tuple[Floats, Floats]:
     leniency = group_means(decider, log.accepted, weights).clip(0, 1)
     covariance = group_means(decider, index * (log.accepted - leniency[decider]), weights)
     cases = effective_counts(decider, weights)
-    height = norm.pdf(ndtri(leniency))
-    return ratio(covariance, height), ratio(cases * height**2, leniency * (1 - leniency))
+    density = norm.pdf(ndtri(leniency))
+    return ratio(covariance, density), ratio(cases * density**2, leniency * (1 - leniency))

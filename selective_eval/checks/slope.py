@@ -56,13 +56,13 @@ class TrackRecords:
     success_weight: Floats
     refusal_weight: Floats
 
-    def lever(self, weights: Floats) -> Floats:
+    def slope_weights(self, weights: Floats) -> Floats:
         """The factors that turn any values into their slope on leniency within strata."""
         usual = group_means(self.stratum, self.leniency, weights)[self.stratum]
         centred = (self.leniency - usual).round(12)
         return ratio(weights * centred, weights @ centred**2)
 
-    def steadied(self, bad_rate: Floats) -> Floats:
+    def shrunk(self, bad_rate: Floats) -> Floats:
         """Keep fitted rates off 0 and 1, which would claim that chance plays no part."""
         outcomes = np.bincount(self.stratum, self.rows_known)[self.stratum] / _SEGMENTS
         overall = (self.rows_known @ self.bad_rate + 0.5) / (self.rows_known.sum() + 1)
@@ -73,7 +73,7 @@ class TrackRecords:
 
         Leniency is itself measured with error, which counts where the bad rate changes with it.
         """
-        drift = self.lever(self.known) @ self.bad_rate * self.leniency
+        drift = self.slope_weights(self.known) @ self.bad_rate * self.leniency
         drift = np.clip(drift, -bad_rate, 1 - bad_rate)
         centre = bad_rate + drift * (1 - self.leniency)
         return self.known * (
@@ -92,9 +92,9 @@ def check_leniency_slope(log: DecisionLog, known: KnownOutcomes) -> Check:
             "deciders who share a stratum. The check needs --decider."
         )
         return Check("leniency-slope", "not-testable", message)
-    rough = records.steadied(closest_possible(records, records.known)[0])
+    rough = records.shrunk(closest_possible(records, records.known)[0])
     fitted, leverage = closest_possible(records, records.known**2 / records.variance(rough))
-    slope, slope_p = _overall_slope(records, records.steadied(fitted))
+    slope, slope_p = _overall_slope(records, records.shrunk(fitted))
     scatter, scatter_p = _scatter(records, fitted, leverage)
     details = {
         "slope": None if slope is None else rounded(slope),
@@ -153,7 +153,7 @@ def _decider_variances(records: TrackRecords, bad_rate: Floats, factor: Floats) 
 
 def _overall_slope(records: TrackRecords, bad_rate: Floats) -> tuple[float | None, float]:
     """Regress failures per case on leniency within strata, and test that it lies in [0, 1]."""
-    factor = records.lever(records.weight) * records.leniency
+    factor = records.slope_weights(records.weight) * records.leniency
     if not factor.any():
         return None, 1.0
     slope = factor @ records.bad_rate
@@ -162,19 +162,19 @@ def _overall_slope(records: TrackRecords, bad_rate: Floats) -> tuple[float | Non
 
 
 def _scatter(records: TrackRecords, fitted: Floats, leverage: Floats) -> tuple[float, float]:
-    """Refer the deciders' departures from the curve to a chi-square, less the slopes it spent."""
-    decider, bad_rate = records.decider, records.steadied(fitted)
+    """Refer the deciders' departures from the curve to a chi-square, less the fitted slopes."""
+    decider, bad_rate = records.decider, records.shrunk(fitted)
     chance = records.variance(bad_rate)
-    freedom = (np.bincount(decider, chance * (1 - leverage)) / np.bincount(decider, chance)).sum()
-    if freedom < 0.5:
+    df = (np.bincount(decider, chance * (1 - leverage)) / np.bincount(decider, chance)).sum()
+    if df < 0.5:
         return 0.0, 1.0
-    surplus = np.bincount(decider, records.known * (records.bad_rate - fitted))
+    residuals = np.bincount(decider, records.known * (records.bad_rate - fitted))
     variance = _decider_variances(records, bad_rate, np.ones(len(fitted)))
-    statistic = (surplus**2 / variance).sum()
+    statistic = (residuals**2 / variance).sum()
     # Counts of rare outcomes have heavier tails than a normal's.
-    heavy = np.maximum(1 / (bad_rate * (1 - bad_rate)) - 6, 0) / records.rows_known
-    scale = 1 + np.mean(np.bincount(decider, heavy * chance**2) / variance**2) / 2
-    return float(np.sqrt(statistic / freedom)), float(chdtrc(freedom / scale, statistic / scale))
+    excess_kurtosis = np.maximum(1 / (bad_rate * (1 - bad_rate)) - 6, 0) / records.rows_known
+    scale = 1 + np.mean(np.bincount(decider, excess_kurtosis * chance**2) / variance**2) / 2
+    return float(np.sqrt(statistic / df)), float(chdtrc(df / scale, statistic / scale))
 
 
 def track_records(log: DecisionLog, known: KnownOutcomes) -> TrackRecords | None:
@@ -223,10 +223,10 @@ def closest_possible(records: TrackRecords, precision: Floats) -> tuple[Floats, 
 def _fit(leniency: Floats, bad_rate: Floats, precision: Floats) -> Floats:
     starts, root = np.arange(_SEGMENTS) / _SEGMENTS, np.sqrt(precision)
     segments = np.clip(leniency[:, None] - starts, 0, 1 / _SEGMENTS) / leniency[:, None]
-    # A faint pull towards a slope of one half makes the solution unique.
-    pull = 1e-3 * np.eye(_SEGMENTS)
-    matrix = np.vstack([segments * root[:, None], pull])
-    target = np.append(bad_rate * root, pull.diagonal() / 2)
+    # A small ridge penalty towards a slope of one half makes the solution unique.
+    ridge = 1e-3 * np.eye(_SEGMENTS)
+    matrix = np.vstack([segments * root[:, None], ridge])
+    target = np.append(bad_rate * root, ridge.diagonal() / 2)
     slopes = lsq_linear(matrix, target, (0, 1), method="bvls", tol=1e-14, max_iter=200).x
     basis = np.linalg.qr(matrix[:, np.abs(slopes - 0.5) < 0.5 - 1e-9])[0]
     return np.array([segments @ slopes, (basis[: len(root)] ** 2).sum(axis=1)])

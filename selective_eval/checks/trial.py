@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
+from selective_eval.cfbi.models.flexible import MIN_TRIAL_CASES
 from selective_eval.core import Bools, Check, quoted, ratio
 from selective_eval.core.arrays import at_effective_size
 from selective_eval.core.records import FALSE_ALARM_RATE, rounded
@@ -13,11 +14,9 @@ from selective_eval.log.derived import knocked_out
 from selective_eval.log.periods import PERIOD
 from selective_eval.log.plain_terms import plain_terms
 from selective_eval.log.trial import probabilities
-from selective_eval.outcomes.proxy import informing
+from selective_eval.outcomes.proxy import refused_with_proxy
 from selective_eval.outcomes.stages import Stages
 
-# A smaller trial says less about the correlation than the assumed shape of the equations seems to.
-SMALLEST_TELLING_TRIAL = 50
 _NEGLIGIBLE_GAP = 0.1
 # A trial that takes nearly all the cases in a score's range was picked by that score.
 _FULLEST_TARGETED_TRIAL = 0.8
@@ -36,9 +35,9 @@ def check_trial(log: DecisionLog) -> Check | None:
         return _check_probabilities(log, found, details)
     if gaps := _differences(log, refused):
         return _unlike_the_rest(log, refused, found, gaps, details)
-    if size < SMALLEST_TELLING_TRIAL:
+    if size < MIN_TRIAL_CASES:
         message = (
-            f"{found} They are used, but it takes {SMALLEST_TELLING_TRIAL} to learn the hidden "
+            f"{found} They are used, but it takes {MIN_TRIAL_CASES} to learn the hidden "
             "confounding from a trial alone."
         )
         return Check("trial", "warn", message, details)
@@ -54,7 +53,7 @@ def check_proxy(stages: Stages) -> Check | None:
     log, proxy = stages.log, stages.proxy
     if proxy is None:
         return None
-    refused, has_one = log.status >= Status.JUDGED, informing(log)
+    refused, has_one = log.status >= Status.JUDGED, refused_with_proxy(log)
     share = rounded(log.weights @ has_one / (log.weights @ refused))
     (found, cleared), (low, high) = proxy.rates(), proxy.selection_range
     message = (
@@ -99,7 +98,7 @@ def _check_probabilities(log: DecisionLog, found: str, details: dict[str, Any]) 
         return Check("trial", "fail", message, details | {"gaps": gaps})
     reached = rounded(np.average(probabilities(log) > 0, weights=log.weights * ~log.accepted))
     message = f"{found} They look drawn with the stated chances, from {reached:.0%} of the refused."
-    is_small = details["cases"] < SMALLEST_TELLING_TRIAL
+    is_small = details["cases"] < MIN_TRIAL_CASES
     message += " Beyond those the models extrapolate." * (reached < _NEARLY_ALL)
     return Check(
         "trial",

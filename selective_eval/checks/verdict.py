@@ -142,7 +142,7 @@ def _from_model(evidence: Evidence) -> Ruling:
     if side == "worse":
         return "worse", model, f"It is worse if {condition}."
     if evidence.assumption:
-        reason = f"It is better over the whole range assumed: that {condition}."
+        reason = f"It is better if {condition}, which is the whole range assumed."
         return "better-under-assumption", model, reason
     return "better-under-assumption", model, f"It is better only if {condition}."
 
@@ -171,6 +171,6 @@ def _span(assumption: Assumption) -> str:
 def _riskier(times: str, evidence: Evidence) -> str:
     words, cases = evidence.words, f"{evidence.words.refused} cases"
     if evidence.assumption and evidence.assumption.of_swap_ins:
-        cases = f"the {cases} that it alone takes"
+        cases = f"the {cases} that it would take"
     similar = f"similar {words.accepted} cases"
     return f"{cases} are {times} times as likely to turn out badly as {similar} suggest"

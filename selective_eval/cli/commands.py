@@ -1,5 +1,6 @@
 """The commands. Workflows are imported on first use, to keep ``--help`` quick."""
 
+import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -10,6 +11,7 @@ import click
 import selective_eval as se
 from selective_eval.cfbi.sampling.settings import Sampler
 from selective_eval.cli.flags import PATH, Command, flags, out_folder, quiet, reading, strict
+from selective_eval.cli.topics import LOG_TOPICS, OPE_TOPICS, TopicalCommand
 from selective_eval.core import Check, InputError, as_tuple, notify
 from selective_eval.core.folder import reserved
 from selective_eval.core.options import flag, options_of
@@ -51,6 +53,14 @@ _roles, _sampler = flags("roles", options_of(Roles)), flags("sampler", options_o
 _running = flags("running", options_of(Running))
 _REFUSED_FILE = "The refused cases, if FILE has the accepted."
 _PANEL = [declared.name for declared in options_of(Panel)]
+_EXAMPLES = """\b
+Examples:
+  selective-eval evaluate bail.csv --decision released --outcome failed \\
+      --decider judge --features age,priors --score risk --out out/court
+\b
+  selective-eval init loans.csv --out loans.toml    # drafts a spec
+  selective-eval evaluate --spec loans.toml --out out/loans
+"""
 
 
 def _sources(command: Command) -> Command:
@@ -65,7 +75,7 @@ def _sources(command: Command) -> Command:
 @flags("settings", [*options_of(Demo), *options_of(Analysis, "seed")])
 @quiet
 def demo(out: Path, settings: Given, quiet: bool) -> None:
-    """Evaluate a score on a simulated log, and draw the true curve beside the estimate."""
+    """See a recommendation on simulated data, beside the truth."""
     from selective_eval.evaluate.outputs import output_names
 
     with reserved(out, output_names({})):
@@ -73,6 +83,22 @@ def demo(out: Path, settings: Given, quiet: bool) -> None:
 
 
 @click.command()
+@click.argument("file", type=PATH)
+@click.option("--out", type=PATH, default="spec.toml", show_default=True, help="A new file.")
+@click.option("--refused-file", type=PATH, help=_REFUSED_FILE)
+@reading
+def init(file: Path, out: Path, refused_file: Path | None, read: Given) -> None:
+    """Draft a spec for the log in FILE, with guesses to correct."""
+    se.draft_spec(file, out, refused_file=refused_file, options=ReadOptions(**read))
+    spec = shlex.quote(str(out))
+    click.echo(
+        f"Wrote {out}. Correct each line that is marked GUESS or TO DO, and then run:\n"
+        f"  selective-eval check --spec {spec}\n"
+        f"  selective-eval evaluate --spec {spec} --out out"
+    )
+
+
+@click.command(cls=TopicalCommand, topics=LOG_TOPICS)
 @_sources
 @_roles
 @flags("evaluate", options_of(Candidates, "scores", "rules", "higher_is_safer"))
@@ -80,7 +106,7 @@ def demo(out: Path, settings: Given, quiet: bool) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @strict
 def check(as_json: bool, strict: bool, **given: Any) -> None:
-    """Say what the log in FILE holds and whether its design is sound, without sampling."""
+    """Say what the log in FILE holds, and test its design."""
     from selective_eval.report.terminal import check_text
 
     table, roles = _spec_from(**given).table_and_roles()
@@ -91,7 +117,7 @@ def check(as_json: bool, strict: bool, **given: Any) -> None:
     _exit_if_strict((Check(**one) for one in found["checks"]), strict)
 
 
-@click.command()
+@click.command(cls=TopicalCommand, topics=LOG_TOPICS, epilog=_EXAMPLES)
 @_sources
 @out_folder
 @_roles
@@ -102,7 +128,7 @@ def check(as_json: bool, strict: bool, **given: Any) -> None:
 @strict
 @quiet
 def evaluate(out: Path, running: Given, strict: bool, quiet: bool, **given: Any) -> None:
-    """Estimate how each policy would have done on the decision log in FILE."""
+    """Evaluate scores on the log in FILE, and recommend a strategy."""
     from selective_eval.evaluate.outputs import output_names
     from selective_eval.evaluate.spec import run_spec
 
@@ -119,7 +145,7 @@ def evaluate(out: Path, running: Given, strict: bool, quiet: bool, **given: Any)
 @out_folder
 @flags("changes", REPORT_OPTIONS)
 def report(saved: Path, out: Path, changes: Given) -> None:
-    """Write the report and the tables again from a SAVED result, without sampling."""
+    """Write the report and tables again from a SAVED result."""
     from selective_eval.loading import report_again
 
     report_again(saved, out, changes)
@@ -131,7 +157,7 @@ def report(saved: Path, out: Path, changes: Given) -> None:
 @click.option("--out", type=PATH, metavar="DIR", help="Save the result with it, and its report.")
 @flags("changes", RECOMMEND_OPTIONS)
 def recommend(saved: Path, out: Path | None, changes: Given) -> None:
-    """Recommend a strategy from a SAVED result, without sampling."""
+    """Recommend a strategy from a SAVED result, with no refit."""
     from selective_eval.loading import recommend_again
 
     click.echo(repr(recommend_again(saved, out, changes)))
@@ -146,7 +172,7 @@ def recommend(saved: Path, out: Path | None, changes: Given) -> None:
 @flags("chosen", options_of(Predicting))
 @reading
 def predict(saved: Path, file: Path, out: Path | None, chosen: Given, read: Given) -> None:
-    """Give each new case in FILE its chance of failing, from a SAVED evaluation."""
+    """Rate the new cases in FILE from a SAVED result."""
     from selective_eval.loading import predict_file
 
     if out and out.suffix.lower() != ".csv":
@@ -169,7 +195,7 @@ def predict(saved: Path, file: Path, out: Path | None, chosen: Given, read: Give
 @flags("size", options_of(Trial))
 @reading
 def trial(saved: Path, file: Path, out: Path, size: Given, read: Given) -> None:
-    """Draw a trial from the new applicants in FILE, to test a SAVED recommendation."""
+    """Draw a trial from FILE, to test a SAVED recommendation."""
     from selective_eval.loading import plan_trial_file
     from selective_eval.report.advice import trial_text
     from selective_eval.report.charts.marks import png
@@ -200,7 +226,7 @@ def monitor(
     read: Given,
     strict: bool,
 ) -> None:
-    """Compare the later cases in FILE with what a SAVED evaluation foretold."""
+    """Compare the later cases in FILE with a SAVED forecast."""
     from selective_eval.evaluate.monitor import OUTPUTS
     from selective_eval.loading import monitor_file
 
@@ -210,7 +236,7 @@ def monitor(
     _exit_if_strict(found.checks, strict)
 
 
-@click.command()
+@click.command(cls=TopicalCommand, topics=LOG_TOPICS)
 @_sources
 @click.option("--out", type=PATH, metavar="DIR", help="A folder for the tables.")
 @_roles
@@ -220,8 +246,9 @@ def monitor(
 @reading
 @quiet
 def backtest(out: Path | None, design: Given, running: Given, quiet: bool, **given: Any) -> None:
-    """Simulate deciders on the labelled rows of FILE, and score each method against the truth.
+    """Score each method on FILE's known outcomes.
 
+    It simulates deciders on those rows, and hides the outcomes that they refuse.
     Leave out --decision if every outcome in FILE is known.
     """
     from selective_eval.evaluate.backtest import OUTPUTS
@@ -237,7 +264,7 @@ def backtest(out: Path | None, design: Given, running: Given, quiet: bool, **giv
     click.echo(result)
 
 
-@click.command()
+@click.command(cls=TopicalCommand, topics=OPE_TOPICS)
 @click.argument("log", type=PATH)
 @click.option(
     "--target",
@@ -289,7 +316,10 @@ def ope(
 def simulate(
     file: Path | None, out: Path, panel: Given, world: Given, dealing: Given, read: Given
 ) -> None:
-    """Simulate a decision log with its truth, or deal the labelled cases in FILE to deciders."""
+    """Simulate a decision log whose truth is known.
+
+    With a FILE whose outcomes are all known, it simulates only the deciders.
+    """
     for name in world if file else dealing | read:
         raise InputError(f"{flag(name)} applies only {'without' if file else 'with'} a FILE.")
     if file and not {"outcome", "signal"} <= dealing.keys():

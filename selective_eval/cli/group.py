@@ -13,6 +13,7 @@ from selective_eval.cli.commands import (
     check,
     demo,
     evaluate,
+    init,
     monitor,
     ope,
     predict,
@@ -27,6 +28,10 @@ from selective_eval.core.messages import MissingColumnError, NoticeStream, Resul
 
 
 class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """In the order in which a new user needs them."""
+        return list(self.commands)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -38,7 +43,7 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[
         demo,
-        simulate,
+        init,
         check,
         evaluate,
         recommend,
@@ -48,12 +53,16 @@ class _Commands(click.Group):
         monitor,
         backtest,
         ope,
+        simulate,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="selective-eval")
 def cli() -> None:
-    """Evaluate a decision policy when outcomes were recorded only for accepted cases."""
+    """Evaluate a decision policy when outcomes were recorded only for accepted cases.
+
+    Start with: selective-eval demo
+    """
 
 
 def run(arguments: Sequence[str] | None) -> None:

@@ -122,6 +122,12 @@ def take(group: type[Group], keywords: dict[str, Any]) -> Group:
     return from_mapping(group, own, "option")
 
 
+def given_keywords(function: Callable[..., Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Of the ``arguments`` of a call, the keyword-only ones that were not left at their default."""
+    defaults = function.__kwdefaults__ or {}
+    return {name: arguments[name] for name in defaults if arguments[name] is not defaults[name]}
+
+
 def with_keywords(*declared: Field) -> Callable[[Documented], Documented]:
     """List in a function's signature and docstring the options that it takes as ``**keywords``."""
 

@@ -1,6 +1,7 @@
 """Gather an evaluation's checks: the plan's, and those of each policy and of the fits."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
@@ -10,7 +11,7 @@ from selective_eval.checks.verdict import DISQUALIFYING
 from selective_eval.core.records import Check, failed_for
 from selective_eval.evaluate.curves import assignment_holds
 from selective_eval.evaluate.fit import Fitted
-from selective_eval.methods.registry import MODELS, STATED
+from selective_eval.methods.registry import KERNEL, MODELS, STATED
 from selective_eval.outcomes.kernel_signal import KernelFit
 from selective_eval.outcomes.stated import StatedRisk
 from selective_eval.questions.pairing import Pairing
@@ -34,8 +35,16 @@ def all_checks(
         *_of_fits(fitted, estimates[estimates["policy"].isin(sound)] if sound else estimates),
         *late,
         *(check for policy in policies if (check := results.check_direction(study.log, policy))),
-        *(check for fit in kernels for check in fit.gaussian.checks()),
+        *(_of_the_kernel(fitted, check) for fit in kernels for check in fit.gaussian.checks()),
     )
+
+
+def _of_the_kernel(fitted: Fitted, check: Check) -> Check:
+    """Beside another headline the kernel method is only a comparison, and its checks say so."""
+    message = check.message
+    if check.status == "warn" and fitted.plan.model != KERNEL.name:
+        message += " That method is shown only for comparison, and the answer does not rest on it."
+    return replace(check, message=message, details=check.details | {"method": KERNEL.name})
 
 
 def _of_overlap(fitted: Fitted, pairs: Sequence[Pairing]) -> Iterator[Check]:
@@ -53,7 +62,7 @@ def _of_fits(fitted: Fitted, estimates: pd.DataFrame) -> Iterator[Check]:
     rivals = [m for m in MODELS if m in fitted.fits and m != plan.model and plan.identified]
     yield results.check_convergence(fitted.runs, plan.model)
     yield from filter(None, (results.check_rho_bound(x.require_sampled()) for x in fitted.models))
-    yield results.check_models_agree(estimates, plan.model, rivals)
+    yield results.check_models_agree(estimates, plan.model, rivals, plan.identified)
     yield results.check_range_agrees(estimates, plan.model, assignment_holds(fitted))
     if stated := StatedRisk.of(fitted.stages, analysis.refused_multiple, analysis.base_rate):
         yield results.check_stated(stated, fitted.fits[STATED.name], plan.identified)

@@ -23,7 +23,7 @@ from selective_eval.log.derived import deciders_rate
 from selective_eval.log.description import deciders_failure_bounds
 from selective_eval.methods.registry import METHODS, ROBUST_RANGE
 from selective_eval.parallel.workers import map_in_threads
-from selective_eval.questions.comparison import pars, unseen_picks
+from selective_eval.questions.comparison import break_even_failures, unlabelled_swap_ins
 from selective_eval.questions.pairing import Pairing
 from selective_eval.questions.population import Population, masses
 from selective_eval.questions.question import Measured, Question, measure_on_new_cases
@@ -79,7 +79,7 @@ class Contest:
         )
         assumed = evidence.assumption
         rho, ratio = crossing(sweep, "to_win") or (None, None)
-        if self.fitted.assumes_a_multiple:
+        if self.fitted.assumes_risk_ratio:
             rho, ratio = None, assumed.break_even if assumed else None
         elif assumed and verdict.finding == "not-established":
             ratio = assumed.break_even
@@ -107,8 +107,8 @@ class Contest:
         fit = fitted.imputer(None) if fitted.fits else None
         if self.by_headline:
             by_model = self._by_model(self.by_headline, usual[1] * np.sqrt(stretch**2 - 1))
-        assumption = self._multiples_of_swap_ins()
-        if fit and fit.assumed_rho and not fitted.assumes_a_multiple:
+        assumption = self._risk_ratio_of_swap_ins()
+        if fit and fit.assumed_rho and not fitted.assumes_risk_ratio:
             assumption = swept_assumption(sweep, "to_win")
         return Evidence(
             policy=self.pair.own.name,
@@ -165,16 +165,16 @@ class Contest:
         curve = direct_curve(self.fitted, ROBUST_RANGE, own.policy, np.array([own.rate]))
         lower, upper = curve.widened(*chance)
         bounds = deciders_failure_bounds(log, self.fitted.study.known)
-        least, most = (pars(x, own.rate, deciders_rate(log)) for x in bounds)
+        least, most = (break_even_failures(x, own.rate, deciders_rate(log)) for x in bounds)
         return float(lower[0] - max(most)), float(upper[0] - min(least))
 
-    def _multiples_of_swap_ins(self) -> Assumption | None:
-        """Measure the swap-ins' failures in multiples of what the booked cases suggest."""
+    def _risk_ratio_of_swap_ins(self) -> Assumption | None:
+        """Measure the swap-ins' failures as a risk ratio to what the accepted cases suggest."""
         log, measured = self.fitted.study.log, self.by_headline
-        if not self.fitted.assumes_a_multiple or measured is None:
+        if not self.fitted.assumes_risk_ratio or measured is None:
             return None
         suggested = float(
-            (masses(log) * unseen_picks(self.pair)) @ self.fitted.stages.like_the_booked
+            (masses(log) * unlabelled_swap_ins(self.pair)) @ self.fitted.stages.like_the_booked
         )
         if not suggested:
             return None

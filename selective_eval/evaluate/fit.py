@@ -1,11 +1,12 @@
 """A study together with its outcome models.
 
-A score that knows more than the features must enter the models, and would then move its
-companions' figures. So each has models of its own, and one joint set serves all the rest.
+A score with information beyond the features must enter the models, and would then move the other
+scores' figures. So each has models of its own, and one joint set serves all the rest.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import cached_property
 
 from selective_eval.cfbi.sampling.diagnostics import Diagnostics
@@ -35,12 +36,15 @@ class Fitted(Models):
     ----------
     recomputed
         If it came from a file of an earlier format, what that did not store.
+    run_date
+        The day of the fit. Such a file does not hold it.
     own
         By policy, the models that it would have had alone, where those are not the joint ones.
     """
 
     study: Study
     recomputed: str = ""
+    run_date: str = ""
     own: Mapping[str, Models] = field(default_factory=dict)
 
     @cached_property
@@ -72,7 +76,7 @@ class Fitted(Models):
         return runs
 
     @property
-    def assumes_a_multiple(self) -> bool:
+    def assumes_risk_ratio(self) -> bool:
         """Whether more than a hidden signal sets the refused cases' risk."""
         return self.study.log.roles.corrects_models or self.plan.headline == STATED.name
 
@@ -92,7 +96,7 @@ class Fitted(Models):
 
     @cached_property
     def support(self) -> Support:
-        """Which refused cases have no like among the accepted."""
+        """Which refused cases have no comparable accepted ones."""
         return find_support(self.study.log, self.plan.identified)
 
 
@@ -112,7 +116,7 @@ def fit_all(study: Study, workers: Workers) -> Fitted:
     models = {log: fit_outcome_models(one, plan, analysis, workers) for log, one in stages.items()}
     study = replace(study, log=joint, known=stages[joint].known)
     own = {name: models[log] for name, log in alone.items()}
-    return Fitted(**vars(models[joint]), study=study, own=own)
+    return Fitted(**vars(models[joint]), study=study, own=own, run_date=date.today().isoformat())
 
 
 def _logs(study: Study, sound: list[Policy]) -> tuple[DecisionLog, dict[str, DecisionLog]]:

@@ -1,4 +1,4 @@
-"""Watch a later file against a saved evaluation."""
+"""Monitor a later file against a saved evaluation."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -19,7 +19,7 @@ from selective_eval.parallel.context import one_blas_thread
 from selective_eval.report.advice import title
 from selective_eval.report.terminal import monitor_text
 from selective_eval.strategies.bands import Bands
-from selective_eval.strategies.monitoring import Watch
+from selective_eval.strategies.monitoring import Monitor
 from selective_eval.strategies.rules import ACCEPT, Rule
 from selective_eval.strategies.space import old_policy, score_column
 
@@ -29,7 +29,7 @@ _DRAWS, _BANDS = 200, 5
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Monitoring:
-    """How later cases compare with what a fit foretold. Made by :meth:`Evaluation.monitor`.
+    """How later cases compare with what a fit forecast. Made by :meth:`Evaluation.monitor`.
 
     Attributes
     ----------
@@ -61,10 +61,8 @@ class Monitoring:
         """Write ``monitor.html`` and ``monitor.json``, beside whatever else the folder holds."""
         from selective_eval.report.monitor import monitor_page
 
-        page, folder = (
-            monitor_page(self.checks, self.table, self.about),
-            prepare_folder(folder, OUTPUTS),
-        )
+        page = monitor_page(self.checks, self.table, self.about)
+        folder = prepare_folder(folder, OUTPUTS)
         write_text(folder / OUTPUTS[0], page)
         write_json(folder / OUTPUTS[1], self.summary())
         return folder
@@ -79,19 +77,19 @@ def monitored(found: Assessment, table: Any, as_of: str | None) -> Monitoring:
     study, fit, advice = found.fitted.study, found.fitted.imputer(None), advice_of(found)
     later = later_cases(fit.log, table, as_of)
     table = later.new.table
-    swing = (
+    failure_costs = (
         np.add(*stakes_of_new_cases(found, table))
         if advice.objective == "profit"
         else np.ones(len(table))
     )
-    watch = Watch(
+    monitor = Monitor(
         fit.thinned(max(1, fit.size // _DRAWS)),
         advice,
         later,
         actions_of(study, advice.strategy, table),
         actions_of(study, advice.strategy),
         _score_bands(study, banded_score(found), table),
-        swing,
+        failure_costs,
         study.analysis.level,
     )
     about: dict[str, Any] = {
@@ -99,8 +97,8 @@ def monitored(found: Assessment, table: Any, as_of: str | None) -> Monitoring:
         "as_of": later.as_of,
         "recommendation": title(advice),
     }
-    about |= {"adopted": watch.is_adopted, "event": study.log.roles.event, "level": watch.level}
-    return Monitoring(watch.checks(), watch.table, about)
+    about |= {"adopted": monitor.is_adopted, "event": study.log.roles.event, "level": monitor.level}
+    return Monitoring(monitor.checks(), monitor.table, about)
 
 
 def banded_score(found: Assessment) -> pd.Series:

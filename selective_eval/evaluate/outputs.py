@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from selective_eval.checks.hiding import multiples_if_hidden
+from selective_eval.checks.hiding import risk_ratios_if_hidden
 from selective_eval.core.outputs import to_json, write_csv, write_json, write_text
 from selective_eval.evaluate.asking import all_answers, as_sound
 from selective_eval.evaluate.assess import Assessment
@@ -95,6 +95,7 @@ def findings_of(
         log=study.log,
         stages=fitted.stages,
         recomputed=fitted.recomputed,
+        run_date=fitted.run_date,
         kinds={policy.name: policy.kind for policy in study.policies},
         late=[policy.name for policy in study.policies if policy.late],
         settings=asdict(study.analysis),
@@ -117,14 +118,14 @@ def findings_of(
         curve=for_new_cases(found.estimates_at("grid", "own").dropna(subset="unlabelled_share")),
         at_deciders_rate=for_new_cases(found.estimates_at("incumbent")),
         sensitivity=for_new_cases(found.sensitivity),
-        hiding=multiples_if_hidden(fitted.stages),
+        hiding=risk_ratios_if_hidden(fitted.stages),
         raised_cutoff=_raised_cutoff(fitted.stages),
         vocabulary=study.words,
         deciders_rate=deciders_rate(study.log),
         deciders_failures=_deciders_failures(found),
         estimated_rho=_estimated_rho(fitted),
         instruments=fitted.instruments,
-        assumes_a_multiple=fitted.assumes_a_multiple,
+        assumes_risk_ratio=fitted.assumes_risk_ratio,
         assignment_holds=assignment_holds(fitted),
         group_fits=list(fitted.group_fits),
         by_age=_by_age(study.log),
@@ -156,7 +157,7 @@ def summary_of(found: Assessment) -> dict[str, Any]:
         "checks": [asdict(check) for check in found.checks],
         "sensitivity": found.sensitivity.to_dict("records"),
         "evidence": {
-            "risk_ratio_if_hidden": multiples_if_hidden(fitted.stages),
+            "risk_ratio_if_hidden": risk_ratios_if_hidden(fitted.stages),
             "raised_cutoff": (raised := _raised_cutoff(fitted.stages)) and asdict(raised),
         },
         "methods": plan.methods,
@@ -169,6 +170,7 @@ def summary_of(found: Assessment) -> dict[str, Any]:
         "settings": asdict(fitted.study.analysis),
         "priors": {name: priors.to_dict() for name, priors in fitted.priors.items()},
         "versions": dict(fitted.versions),
+        "run_date": fitted.run_date or None,
     }
     if fitted.recomputed:
         summary["recomputed"] = fitted.recomputed

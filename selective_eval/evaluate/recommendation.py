@@ -51,7 +51,7 @@ class Recommendation:
 
     @property
     def rules(self) -> pd.DataFrame:
-        """``strategy.csv``: a row for each condition. The first rule whose all hold decides."""
+        """``strategy.csv``: a row for each condition. The first rule that is met decides."""
         return self._advice.strategy.after_knock_outs(self._study.log.roles.knockout).table()
 
     @property
@@ -61,6 +61,7 @@ class Recommendation:
         ``gain`` is for each case, with its range among new ones, and comes from cases that had no
         part in the choice. It is the sum of the ``certain`` part, from known outcomes, and the
         ``unknown`` one. ``break_even`` is the ``swap_in_bad_rate`` at which it would vanish.
+        In a simulation, ``true_gain`` is what the rules give on the log's true outcomes.
         """
         return self._advice.strategies.copy()
 

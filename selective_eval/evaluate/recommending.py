@@ -16,8 +16,8 @@ from selective_eval.strategies.objective import Objective
 from selective_eval.strategies.settings import Aims
 from selective_eval.strategies.space import old_policy, score_column
 
-_BARRING = {*DISQUALIFYING, *OF_CHANCE}
-_AGAINST_THE_MODEL = ("pending-outcomes", "stated-assumption")
+_EXCLUDING_CHECKS = {*DISQUALIFYING, *OF_CHANCE}
+_CHECKS_OF_THE_MODEL = ("pending-outcomes", "stated-assumption")
 
 
 @once_per_argument
@@ -44,15 +44,16 @@ def adviser_of(found: Assessment) -> Adviser:
     objective = Objective(name, log, None if distrust else model, stakes, analysis.target_bad_rate)
     policies, old = _policies(found)
     failed = {
-        one.name: [check for check in failed_for(found.checks, one.name) if check in _BARRING]
+        one.name: [
+            check for check in failed_for(found.checks, one.name) if check in _EXCLUDING_CHECKS
+        ]
         for one in policies
     }
     sound = [one for one in policies if not failed[one.name]]
     aims = Aims(**{own.name: getattr(analysis, own.name) for own in fields(Aims)})
     left_out = {name: own for name, own in failed.items() if own}
-    return Adviser(
-        objective, aims, model, fitted.support, sound, old, analysis.level, left_out, distrust
-    )
+    searched = objective, aims, model, fitted.support, sound, old
+    return Adviser(*searched, analysis.level, left_out, distrust, study.truth)
 
 
 def _policies(found: Assessment) -> tuple[list[Policy], Policy | None]:
@@ -64,7 +65,7 @@ def _policies(found: Assessment) -> tuple[list[Policy], Policy | None]:
     return [by_column[name] for name in sorted(by_column, key=str)], old
 
 
-def _distrust(found: Assessment, amounts_know_more: bool) -> str:
+def _distrust(found: Assessment, amounts_add_information: bool) -> str:
     """Why the headline's outcomes cannot be used. The search judges overlap for each strategy."""
     fitted = found.fitted
     if not fitted.fits:
@@ -73,8 +74,10 @@ def _distrust(found: Assessment, amounts_know_more: bool) -> str:
     checks = [c for c in found.checks if c.name != "overlap" or c in fitted.plan.checks]
     if why := withheld(fitted, checks, fit.method):
         return why.reason
-    if failed := [name for name in failed_for(checks) if name in _AGAINST_THE_MODEL]:
+    if failed := [name for name in failed_for(checks) if name in _CHECKS_OF_THE_MODEL]:
         return f"{' and '.join(failed)} failed"
     if fitted.plan.leaves_unidentified(fit.method):
         return f"this log cannot identify {fit.method}"
-    return "the gain or the loss knows something that the model did not" * amounts_know_more
+    return (
+        "the gain or the loss carries information that the model lacked" * amounts_add_information
+    )

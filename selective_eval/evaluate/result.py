@@ -12,16 +12,15 @@ import xarray as xr
 from selective_eval.cfbi.added_terms import Term, as_terms
 from selective_eval.core import Check, Verdict, arviz_seam, require_count
 from selective_eval.core.folder import publishing
-from selective_eval.core.kinds import as_tuple, require_between
-from selective_eval.core.messages import InputError, quoted
+from selective_eval.core.kinds import as_tuple
+from selective_eval.core.messages import InputError
 from selective_eval.core.options import from_mapping, options_of, require_known, with_keywords
 from selective_eval.core.outputs import user_path, write_text
-from selective_eval.evaluate import asking, outputs, posing
+from selective_eval.evaluate import asking, outputs
+from selective_eval.evaluate.answering import Questions
 from selective_eval.evaluate.assess import Assessment, assess
-from selective_eval.evaluate.by_group import disparity_questions
 from selective_eval.evaluate.monitor import Monitoring, monitored
 from selective_eval.evaluate.outside import with_outside_fit
-from selective_eval.evaluate.posing import Amount, Groups
 from selective_eval.evaluate.recommendation import Recommendation
 from selective_eval.evaluate.recommending import advice_of
 from selective_eval.evaluate.saved import save_assessment
@@ -32,23 +31,20 @@ from selective_eval.evaluate.settings import (
     Predicting,
     Trial,
 )
-from selective_eval.evaluate.study import Study
 from selective_eval.evaluate.trials import trial_plan
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.log.description import describe_deciders, incumbent_rates
 from selective_eval.outcomes.arviz_groups import arviz_groups
 from selective_eval.outcomes.fit import Fit
 from selective_eval.parallel.context import one_blas_thread
-from selective_eval.questions.columns import require_both_stakes
 from selective_eval.questions.export import imputed_cases, weighted_cases
 from selective_eval.questions.predictions import predicted_cases
 from selective_eval.report.advice import unmet_limits
 from selective_eval.report.terminal import evaluation_text
-from selective_eval.strategies.space import require_sound_aims
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation:
+class Evaluation(Questions):
     """How each policy would have done. Made by :func:`evaluate` or :func:`load`, and immutable.
 
     :meth:`compare`, :meth:`swaps` and the other questions are answered on demand, from the saved
@@ -66,8 +62,6 @@ class Evaluation:
     >>> result.cutoffs(gain=1, loss=2)["subject"].unique().tolist()
     ['best', 'least-regret', 'recommended', 'today']
     """
-
-    _found: Assessment
 
     @property
     def log(self) -> DecisionLog:
@@ -187,7 +181,7 @@ class Evaluation:
     ) -> "Evaluation":
         """Evaluate further policies without sampling again. They are given as to :func:`evaluate`.
 
-        A policy that knows something the fit did not fails the ``score-information`` check.
+        A policy with information that the fit lacked fails the ``score-information`` check.
         """
         added = Candidates(scores, rules, as_tuple(higher_is_safer), as_tuple(out_of_sample))
         study = self._study.with_late_policies(added)
@@ -196,20 +190,11 @@ class Evaluation:
     def with_settings(self, **changes: Any) -> "Evaluation":
         """Ask again without sampling, with settings that no fit depends on.
 
-        They are those of :meth:`recommend`, ``operating_rate``, ``words`` and ``training_set``.
+        They are those of :meth:`recommend`, and ``operating_rate``, ``words``,
+        ``failure_definition`` and ``training_set``.
         """
         require_known(changes, REPORT_OPTIONS, "setting that needs no refit")
-        study = replace(self._study, analysis=replace(self._study.analysis, **changes))
-        if (stakes := (study.analysis.gain, study.analysis.loss)) != (None, None):
-            require_both_stakes(study.log.roles, *stakes)
-        for name in stakes:
-            if isinstance(name, str) and name not in study.log.cases:
-                raise InputError(
-                    f"The evaluation does not hold the column {name!r}. Give a number, or one of "
-                    f"{quoted(study.log.cases.select_dtypes('number'), 20)}, or evaluate again."
-                )
-        require_sound_aims(study.analysis, study.log.roles, study.analysis.gain is not None)
-        fitted = replace(self._found.fitted, study=study)
+        fitted = replace(self._found.fitted, study=self._study.with_settings(changes))
         if changes.keys() & {"operating_rate", "words"}:  # The verdicts depend on these alone.
             return Evaluation(assess(fitted))
         return Evaluation(replace(self._found, fitted=fitted, advice=None))
@@ -230,281 +215,6 @@ class Evaluation:
         if problem := unmet_limits(advice_of(found)):
             raise InputError(problem)
         return outputs.recommendation_of(found)
-
-    def compare(
-        self,
-        policy: str | None = None,
-        baseline: str | None = None,
-        *,
-        rate: float | None = None,
-        method: str | None = None,
-        sweep: bool = False,
-    ) -> pd.DataFrame:
-        """Is a policy better than the deciders, or than the policy ``baseline``?
-
-        Two scores can be compared at any acceptance ``rate``. A rule keeps its own volume.
-
-        Returns
-        -------
-        pandas.DataFrame
-            ``failure_rate``, ``baseline_failure_rate`` and their paired ``difference`` at equal
-            volume; ``extra_acceptance`` at equal failures; ``saved_acceptance`` at equal successes.
-        """
-        questions = posing.comparison_questions(self._study, policy, baseline, rate)
-        return asking.ask(self._found, questions, method, sweep)
-
-    def swaps(
-        self,
-        policy: str | None = None,
-        baseline: str | None = None,
-        *,
-        rate: float | None = None,
-        method: str | None = None,
-        sweep: bool = False,
-    ) -> pd.DataFrame:
-        """Whose decision changes, if a policy at ``rate`` replaces the deciders or ``baseline``?
-
-        Returns
-        -------
-        pandas.DataFrame
-            The size and ``bad_rate`` of ``both``, ``swap-in``, ``swap-out`` and ``neither``.
-        """
-        questions = posing.swap_questions(self._study, policy, baseline, rate)
-        return asking.ask(self._found, questions, method, sweep)
-
-    def profit(
-        self,
-        policy: str | None = None,
-        *,
-        gain: Amount = None,
-        loss: Amount = None,
-        method: str | None = None,
-        sweep: bool = False,
-    ) -> pd.DataFrame:
-        """What would each cut-off earn?
-
-        ``gain`` comes from an accepted case that succeeds, and ``loss`` from one that fails. Each
-        is a positive number, a column's name or a Series, and by default as in :func:`evaluate`.
-        A log with an exposure needs no ``loss``.
-
-        Returns
-        -------
-        pandas.DataFrame
-            At each ``threshold``: ``profit`` for each case in the log, ``extra_profit`` over the
-            deciders, ``bad_rate`` and any ``loss_rate``.
-        """
-        questions = posing.profit_questions(self._study, policy, gain, loss)
-        return asking.ask(self._found, questions, method, sweep)
-
-    def cutoffs(
-        self,
-        policy: str | None = None,
-        *,
-        gain: Amount = None,
-        loss: Amount = None,
-        method: str | None = None,
-        target_bad_rate: float | None = None,
-    ) -> pd.DataFrame:
-        """Where should the cut-off be? Where today's decisions win, ``keeps_today`` says so.
-
-        Returns
-        -------
-        pandas.DataFrame
-            The rows of :meth:`profit` at the ``best`` cut-off, at the one of ``least-regret``
-            across any sweep, at the ``recommended`` one, and ``today``. A target bad rate adds
-            ``target`` and ``target-assured``, where some cut-off meets it, and needs no amounts.
-        """
-        target = self._study.analysis.target_bad_rate
-        if target_bad_rate is not None:
-            target = require_between("target_bad_rate", target_bad_rate, 0, 1)
-        questions = posing.profit_questions(self._study, policy, gain, loss, target is not None)
-        return asking.ask_cutoffs(self._found, questions, method, target)
-
-    def money(
-        self,
-        policy: str | None = None,
-        baseline: str | None = None,
-        *,
-        rate: float | None = None,
-        gain: Amount = None,
-        method: str | None = None,
-        sweep: bool = False,
-    ) -> pd.DataFrame:
-        """How much would be lent and lost, if a policy replaces the deciders or ``baseline``?
-
-        Returns
-        -------
-        pandas.DataFrame
-            For the ``baseline``'s book, the ``policy``'s and each swap set: the ``balance``, its
-            ``loss_rate``, the failures' ``lost_share``, ``total_loss`` and any ``total_profit``.
-        """
-        questions = posing.money_questions(self._study, policy, baseline, rate, gain)
-        return asking.ask(self._found, questions, method, sweep)
-
-    def periods(
-        self,
-        policy: str | None = None,
-        baseline: str | None = None,
-        *,
-        method: str | None = None,
-        sweep: bool = False,
-    ) -> pd.DataFrame:
-        """Does a policy beat the deciders or ``baseline`` in every period?
-
-        Returns
-        -------
-        pandas.DataFrame
-            The first three quantities of :meth:`compare`, ``bad_rate``, ``baseline_bad_rate`` and
-            ``auc``, beside the score's population stability index, ``psi``, and the largest that
-            periods of that size would show by chance, ``psi_by_chance``.
-        """
-        questions = posing.period_questions(self._study, policy, baseline)
-        return asking.ask(self._found, questions, method, sweep)
-
-    def vintages(self, *, method: str | None = None, sweep: bool = False) -> pd.DataFrame:
-        """How many of each vintage of accepted cases will have failed by the horizon?
-
-        Returns
-        -------
-        pandas.DataFrame
-            The ``bad_rate``, beside ``failed_so_far``. The last row is of all vintages.
-        """
-        return asking.ask(self._found, posing.vintage_questions(self._study), method, sweep)
-
-    def accuracy(
-        self,
-        policy: str | None = None,
-        *,
-        groups: Groups = None,
-        method: str | None = None,
-        sweep: bool = False,
-    ) -> pd.DataFrame:
-        """How well does a score rank all cases, or those within each of some ``groups``?
-
-        Returns
-        -------
-        pandas.DataFrame
-            ``auc``, ``gini``, ``ks`` and ``brier``, beside their ``accepted_only`` values.
-        """
-        questions = posing.accuracy_questions(self._study, policy, groups)
-        return asking.ask(self._found, questions, method, sweep)
-
-    def calibration(
-        self,
-        policy: str | None = None,
-        *,
-        groups: Groups = None,
-        method: str | None = None,
-        sweep: bool = False,
-    ) -> pd.DataFrame:
-        """How many would fail in each tenth of a score, overall or within each of some ``groups``?
-
-        Returns
-        -------
-        pandas.DataFrame
-            Each band's ``bad_rate``, beside its ``accepted_only`` and ``predicted`` values.
-        """
-        questions = posing.calibration_questions(self._study, policy, groups)
-        return asking.ask(self._found, questions, method, sweep)
-
-    def fairness(
-        self,
-        policy: str | None = None,
-        *,
-        groups: Groups = None,
-        rate: float | None = None,
-        method: str | None = None,
-        sweep: bool = False,
-    ) -> pd.DataFrame:
-        """How do a policy at ``rate`` and the deciders treat each group?
-
-        ``groups`` are by default the log's. Any other is tested, and if it knows something that
-        the models did not, it gets no range, and ``note`` says so.
-
-        Returns
-        -------
-        pandas.DataFrame
-            ``accepted``, ``failure_rate``, ``bad_rate``, ``good_refused`` and ``bad_accepted``, and
-            each one's ``_gap`` from the largest group.
-        """
-        questions = posing.fairness_questions(self._study, policy, groups, rate)
-        return asking.ask(self._found, questions, method, sweep)
-
-    def disparity(
-        self, policy: str | None = None, *, by_decider: bool = False, sweep: bool = False
-    ) -> pd.DataFrame:
-        """Are cases that would turn out alike accepted as often in each group as in the largest?
-
-        It needs ``disparity`` in :func:`evaluate`. It describes the deciders and then each policy,
-        or ``by_decider`` each of them.
-
-        Returns
-        -------
-        pandas.DataFrame
-            ``disparate_impact``, its parts ``gap_if_succeeds`` and ``gap_if_fails``, and the raw
-            ``acceptance_gap``. ``bound_lower`` and ``bound_upper`` bound the first with no model.
-        """
-        questions = disparity_questions(self._found.fitted, policy, by_decider)
-        return asking.ask(self._found, questions, None, sweep)
-
-    def skill(self, *, method: str | None = None, sweep: bool = False) -> pd.DataFrame:
-        """Do deciders differ in skill, or only in how many they accept?
-
-        Returns
-        -------
-        pandas.DataFrame
-            Each decider's partially pooled ``skill`` and ``leniency``. The subject ``"(all)"`` has
-            their means, each one's ``_spread``, and its ``_share`` of the variation in failures.
-        """
-        return asking.ask(self._found, posing.skill_questions(self._found.fitted), method, sweep)
-
-    def departures(
-        self, policy: str | None = None, *, method: str | None = None, sweep: bool = False
-    ) -> pd.DataFrame:
-        """Do the deciders add anything when they go against a policy?
-
-        Returns
-        -------
-        pandas.DataFrame
-            The bad rates of the cases ``accepted_against`` and ``refused_against`` it; the second
-            less the first, ``gain``; and the same net of what the score expects, ``beyond_score``.
-        """
-        questions = posing.departure_questions(self._study, policy)
-        return asking.ask(self._found, questions, method, sweep)
-
-    def caseloads(
-        self, policy: str | None = None, *, method: str | None = None, sweep: bool = False
-    ) -> pd.DataFrame:
-        """How does each decider do, against a policy that accepts as many of the same cases?
-
-        Returns
-        -------
-        pandas.DataFrame
-            Partially pooled ``leniency``, and the first three quantities of :meth:`compare`.
-        """
-        questions = posing.caseload_questions(self._study, policy)
-        return asking.ask(self._found, questions, method, sweep)
-
-    def trial_size(
-        self,
-        policy: str | None = None,
-        *,
-        width: float | Sequence[float] | None = None,
-        method: str | None = None,
-        sweep: bool = False,
-    ) -> pd.DataFrame:
-        """How many refused cases must be accepted at random, to know the difference to ``width``?
-
-        ``width`` is that of the whole interval, as a failure rate: 0.01 is 10 in 1,000 cases.
-
-        Returns
-        -------
-        pandas.DataFrame
-            ``trial_cases`` among the refused cases that the policy would accept, the
-            ``trial_failures`` among them, and ``untargeted_cases`` among all refused cases.
-        """
-        questions = posing.trial_questions(self._found, policy, width)
-        return asking.ask(self._found, questions, method, sweep)
 
     def impute(
         self, imputations: int = 20, *, method: str | None = None, rho: float | None = None
@@ -582,7 +292,7 @@ class Evaluation:
             return trial_plan(self._found, table, from_mapping(Trial, size, "setting of a trial"))
 
     def monitor(self, table: pd.DataFrame, *, as_of: str | None = None) -> Monitoring:
-        """Compare later decisions and outcomes with what this fit foretold. Nothing is refitted.
+        """Compare later decisions and outcomes with this fit's forecast. Nothing is refitted.
 
         Parameters
         ----------
@@ -592,10 +302,6 @@ class Evaluation:
             The date up to which their outcomes are known. By default the table's last.
         """
         return monitored(self._found, table, as_of)
-
-    def answers(self) -> pd.DataFrame:
-        """Give ``answers.csv``: every answer in the report, and each across the sweep."""
-        return asking.all_answers(self._found).table.copy()
 
     def summary(self) -> dict[str, Any]:
         """Give the contents of ``summary.json``."""
@@ -623,10 +329,6 @@ class Evaluation:
 
     def __repr__(self) -> str:
         return evaluation_text(outputs.findings_of(self._found, advised=True))
-
-    @property
-    def _study(self) -> Study:
-        return self._found.fitted.study
 
 
 def assessment_of(evaluation: Evaluation) -> Assessment:

@@ -1,35 +1,132 @@
-"""Check a decision log, and evaluate policies on it."""
+"""Evaluate policies on a decision log."""
 
-from dataclasses import asdict
+from collections.abc import Iterable, Mapping
+from datetime import date, timedelta
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from selective_eval.checks.design import log_checks
-from selective_eval.checks.overlap import check_log_overlap, find_support
+from selective_eval.cfbi.sampling.settings import Sampler
 from selective_eval.core import notify
-from selective_eval.core.messages import in_python_words
-from selective_eval.core.options import options_of, take, with_keywords
+from selective_eval.core.options import document, given_keywords, options_of, require_known, take
 from selective_eval.evaluate.assess import assess
 from selective_eval.evaluate.fit import fit_all
 from selective_eval.evaluate.result import Evaluation
-from selective_eval.evaluate.settings import EVALUATE_OPTIONS, Analysis, Candidates, Demo, Running
-from selective_eval.evaluate.study import Study, as_log
+from selective_eval.evaluate.settings import EVALUATE_OPTIONS, Analysis, Candidates, Running
+from selective_eval.evaluate.study import Study
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.log.description import describe_log
-from selective_eval.outcomes.stages import stages_for_checks
+from selective_eval.log.roles import Roles
 from selective_eval.parallel.context import one_blas_thread
 from selective_eval.parallel.workers import Workers
-from selective_eval.policy.information import with_policies_as_terms
-from selective_eval.policy.policies import Policy
-from selective_eval.report.terminal import check_text
-from selective_eval.simulate.lender import LENDER_OPTIONS, simulate_lender
-from selective_eval.simulate.logs import simulate_log
+
+Names = str | Iterable[str]
+Labels = str | float | Iterable[str | float]
+Numbers = float | Iterable[float]
+_OPTIONS = {one.name: one for one in (*options_of(Roles), *EVALUATE_OPTIONS, *options_of(Running))}
 
 
-@with_keywords(*EVALUATE_OPTIONS, *options_of(Running))
-def evaluate(table: pd.DataFrame | DecisionLog, **options: Any) -> Evaluation:
-    """Estimate the failure rate that each policy would have had, at each acceptance rate.
+# The keywords are written out because editors read the source. A test holds them to the options.
+def evaluate(
+    table: pd.DataFrame | DecisionLog,
+    *,
+    decision: str | None = None,
+    outcome: str | None = None,
+    features: Names = (),
+    decider: str | None = None,
+    scores: Any = None,
+    higher_is_safer: Names = (),
+    # Labels
+    accepted: Labels = (),
+    refused: Labels = (),
+    undecided: Labels = (),
+    failure: Labels = (),
+    success: Labels = (),
+    pending: Labels = (),
+    not_taken_up: Labels = (),
+    wanted: str | None = None,
+    # Rows and features
+    id: str | None = None,
+    cluster: str | None = None,
+    weight: str | None = None,
+    count: str | None = None,
+    drop_incomplete: bool = False,
+    categorical: Names = (),
+    order: Mapping[str, Labels] | None = None,
+    known_beforehand: Names = (),
+    decision_only: Names = (),
+    outcome_only: Names = (),
+    carried: Names = (),
+    splines: bool | None = None,
+    # Deciders and groups
+    strata: Names = (),
+    decider_within: str | None = None,
+    random_assignment: bool = False,
+    groups: Names = (),
+    disparity: str | None = None,
+    # The old strategy
+    old_score: str | None = None,
+    old_cutoff: float | None = None,
+    old_rule: str | None = None,
+    old_probability: str | None = None,
+    knockout: str | None = None,
+    # Ages and periods
+    horizon: float | str | timedelta | None = None,
+    duration: str | None = None,
+    start: str | None = None,
+    end: str | None = None,
+    as_of: str | date | None = None,
+    entry: str | None = None,
+    period: str | None = None,
+    # Bureau outcomes, losses and trials
+    proxy: str | None = None,
+    proxy_age: str | None = None,
+    proxy_sensitivity: float | None = None,
+    proxy_specificity: float | None = None,
+    proxy_selection: Numbers | None = None,
+    exposure: str | None = None,
+    loss_amount: str | None = None,
+    trial: str | None = None,
+    trial_probability: str | None = None,
+    target_width: float | None = None,
+    # Policies and the recommendation
+    rules: Any = None,
+    champion: str | None = None,
+    out_of_sample: Names = (),
+    unscored: str | None = None,
+    rates: Numbers | None = None,
+    operating_rate: float | None = None,
+    gain: float | str | None = None,
+    loss: float | str | None = None,
+    target_bad_rate: float | None = None,
+    objective: str | None = None,
+    split_on: Names = (),
+    max_referred: float | None = None,
+    max_swap_ins: float | None = None,
+    max_gap: float | None = None,
+    # Methods and assumptions
+    methods: Names = (),
+    level: float = 0.9,
+    parcelling_factor: float = 2.0,
+    seed: int = 0,
+    rho: Numbers = (),
+    refused_multiple: Numbers = (),
+    base_rate: Numbers = (),
+    estimate_rho: bool = False,
+    priors: Mapping[str, Mapping[str, Any]] | None = None,
+    sampler: Mapping[str, Any] | Sampler | None = None,
+    # Outputs, and where it runs
+    words: Names = (),
+    failure_definition: str | None = None,
+    truth: str | None = None,
+    imputations: int = 0,
+    training_set: bool = False,
+    scheduler: Any = None,
+    checkpoints: str | Path | None = None,
+    progress: bool = True,
+    **misspelt: Any,
+) -> Evaluation:
+    """Estimate how each policy would have done, and recommend a strategy.
 
     ``scores`` and ``rules`` are each one policy, a list, or a dict by name. A policy is a column's
     name, a Series (matched by index), a function of the table, or a scikit-learn estimator. An
@@ -38,7 +135,8 @@ def evaluate(table: pd.DataFrame | DecisionLog, **options: Any) -> Evaluation:
     Parameters
     ----------
     table
-        A :class:`DecisionLog`; or a DataFrame, with the roles of :class:`DecisionLog` as keywords.
+        A pandas, polars, Arrow or DuckDB table with a row for each case, which needs ``decision``
+        and ``outcome``. Or a :class:`DecisionLog`, whose roles are already set.
 
     Returns
     -------
@@ -53,6 +151,8 @@ def evaluate(table: pd.DataFrame | DecisionLog, **options: Any) -> Evaluation:
     >>> result.headline, result.converged
     ('cfbi-probit', True)
     """
+    options = given_keywords(evaluate, locals())
+    require_known(misspelt, _OPTIONS.values(), "keyword")
     analysis, candidates = take(Analysis, options), take(Candidates, options)
     workers = take(Running, options).workers(analysis.sampler)
     study = Study.of(table, options, candidates, analysis, workers.progress)
@@ -65,75 +165,9 @@ def evaluate(table: pd.DataFrame | DecisionLog, **options: Any) -> Evaluation:
     return evaluation
 
 
+document(evaluate, [_OPTIONS[name] for name in evaluate.__kwdefaults__ or ()])
+
+
 def run_study(study: Study, workers: Workers) -> Evaluation:
     """Fit the models and score the policies."""
     return Evaluation(assess(fit_all(study, workers)))
-
-
-def check(table: pd.DataFrame | DecisionLog, **roles: Any) -> dict[str, Any]:
-    """Say what a log holds, and whether its design can answer the question.
-
-    Parameters
-    ----------
-    table
-        A :class:`DecisionLog`, or a DataFrame with its ``roles`` as keyword arguments.
-
-    Returns
-    -------
-    dict
-        What ``selective-eval check --json`` prints: ``cases``, ``deciders``, ``accepted``,
-        ``failures``, ``features``, ``checks`` and the account of the rows left out. It prints as
-        the command's plain text.
-
-    Examples
-    --------
-    >>> import selective_eval as se
-    >>> table = se.simulate_log(cases=1_500, deciders=15)
-    >>> roles = dict(decision="accepted", outcome="failed", decider="decider", features="x")
-    >>> found = se.check(table, **roles)
-    >>> found["cases"], found["checks"][0]["name"], found["checks"][0]["status"]
-    (1500, 'leniency-spread', 'pass')
-    """
-    log = as_log(table, roles)
-    # The checks read the same columns as in an evaluation of these scores.
-    scores = [
-        Policy(n, log.cases[n].to_numpy(float))
-        for n in log.roles.carried
-        if n not in log.roles.modelled
-    ]
-    log = with_policies_as_terms(log, scores)
-    stages = stages_for_checks(log, {})
-    checks = [asdict(one) for one in (*log_checks(stages), check_log_overlap(find_support(log)))]
-    return _Checked(
-        describe_log(log, stages.known), checks=checks, notices=list(log.ledger.notices)
-    )
-
-
-class _Checked(dict[str, Any]):
-    """A dict that prints as the command does."""
-
-    def __repr__(self) -> str:
-        return in_python_words("\n".join([check_text(self), *self.get("notices", ())]))
-
-
-def demo(*, seed: int = 0, progress: bool = True, world: str = "judges") -> Evaluation:
-    """Evaluate a score on a simulated log, beside the true curve.
-
-    Parameters
-    ----------
-    world
-        ``"judges"``, where 25 deciders get cases at random; or ``"lending"``, where a scorecard
-        with a cut-off, a knock-out rule and overrides meets a challenger.
-
-    Examples
-    --------
-    >>> import selective_eval as se
-    >>> se.demo(progress=False).headline
-    'cfbi-flexible'
-    """
-    settings = {"truth": "true_failed", "seed": seed, "progress": progress}
-    if Demo(world).world == "lending":
-        return evaluate(simulate_lender(seed=seed), **LENDER_OPTIONS, **settings)
-    table = simulate_log(cases=2_500, deciders=25, kind="probabilistic", seed=seed)
-    roles = {"decision": "accepted", "outcome": "failed", "decider": "decider", "features": ["x"]}
-    return evaluate(table, **roles, scores="score", **settings)

@@ -74,6 +74,7 @@ def save_assessment(found: Assessment, path: str | Path) -> Path:
         "segments": study.segments,
         "advice": advice.about,
         "recomputed": fitted.recomputed,
+        "run_date": fitted.run_date,
         **store_models(fitted, "", groups),
         "own_models": [store_models(one, f"own/{k}/", groups) for k, one in enumerate(others)],
         "own": {name: others.index(one) for name, one in fitted.own.items()},
@@ -124,7 +125,8 @@ def _restore_fitted(saved: Saved) -> Fitted:
     others = [restore_models(x, f"own/{k}/", *shared) for k, x in enumerate(meta["own_models"])]
     own = {name: others[place] for name, place in meta["own"].items()}
     study = _restore_study(saved, joint.stages)
-    return Fitted(**vars(joint), study=study, recomputed=meta["recomputed"], own=own)
+    history = {"recomputed": meta["recomputed"], "run_date": meta.get("run_date", "")}
+    return Fitted(**vars(joint), study=study, own=own, **history)
 
 
 def _restore_study(saved: Saved, stages: Stages) -> Study:

@@ -32,6 +32,12 @@ def _words(name: str, given: Any) -> tuple[str, ...]:
     return words
 
 
+def _sentence(name: str, given: Any) -> str:
+    if not (isinstance(given, str) and given.strip()):
+        raise InputError(f"{name} is {given!r}. Give a few words, in quotes.")
+    return given.strip()
+
+
 def _amount(name: str, given: Any) -> float | str:
     if not isinstance(given, str | Real):
         raise InputError(f"{name} is a {type(given).__name__}. Give a number or a column's name.")
@@ -47,19 +53,19 @@ class Candidates(Options):
     """The policies to try, as the user gave them, and any truth to score the estimates against."""
 
     scores: Any = option(
-        _POLICIES, "Risk scores. By default, a logistic model.", None, flag="--score"
+        _POLICIES, "A risk score to evaluate. By default, a logistic model.", None, flag="--score"
     )
     rules: Any = option(
-        _POLICIES, "Policies that say 1 to accept and 0 to refuse.", None, flag="--rule"
+        _POLICIES, "A policy's own decisions: 1 to accept, 0 to refuse.", None, flag="--rule"
     )
     higher_is_safer: tuple[str, ...] = option(
-        COLUMNS, "The scores on which a higher value means less risk.", ()
+        COLUMNS, "Scores on which a higher value is less risky.", ()
     )
     out_of_sample: tuple[str, ...] = option(
         COLUMNS, "Policies that were built on other data, and so need no test for that.", ()
     )
     truth: str | None = option(
-        COLUMN, "In a simulation, every case's true outcome. It adds the true curve.", None
+        COLUMN, "In a simulation, every case's true outcome, to show beside the estimates.", None
     )
 
 
@@ -92,9 +98,14 @@ class Analysis(Aims, Modelling):
     )
     words: tuple[str, ...] = option(
         Kind(_words, kinds.split_names, "A,B,C"),
-        "The first page's words for accepted, refused and the bad rate, such as "
+        "The report's words for accepted, refused and the bad rate, such as "
         "'approved,declined,bad rate'.",
         (),
+    )
+    failure_definition: str | None = option(
+        Kind(_sentence, kinds.last_text, "TEXT"),
+        "What counts as a failure, for the report, such as '90 days past due within a year'.",
+        None,
     )
     target_width: float | None = option(
         SHARE, "Size a trial for an interval this wide, as a failure rate.", None
@@ -241,7 +252,7 @@ EVALUATE_OPTIONS = (*options_of(Candidates), *options_of(Analysis))
 RECOMMEND_OPTIONS = (*options_of(Analysis, "gain", "loss", "target_bad_rate"), *options_of(Aims))
 REPORT_OPTIONS = (
     *RECOMMEND_OPTIONS,
-    *options_of(Analysis, "operating_rate", "words", "training_set"),
+    *options_of(Analysis, "operating_rate", "words", "failure_definition", "training_set"),
 )
 BACKTEST_OPTIONS = (
     *options_of(Candidates, "scores", "higher_is_safer"),

@@ -70,7 +70,7 @@ def _table(keys: Sequence[Field] | None = None) -> Any:
 
 @dataclass(frozen=True)
 class Spec(Options):
-    """The tables of a spec file. ``docs/specs.md`` lists their keys."""
+    """The tables of a spec file. ``docs/commands.md`` lists their keys."""
 
     file: str | Path | None = option(Kind(_path), "The log.", None, flag=False)
     refused_file: str | Path | None = option(
@@ -138,6 +138,7 @@ class Spec(Options):
             table = _with_refused_weight(table, roles["weight"], self.refused_weight)
         if self.simulate:
             table = deal(table, outcome=parsed.outcome, **self.simulate)
+            table.attrs["source"] = Reading.of(table).source | {"simulated": "decisions"}
         return table, roles
 
     def _read(self, roles: Roles, table: pd.DataFrame | None) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """All that one evaluation needs, validated, and free of the user's own objects."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -22,7 +23,7 @@ from selective_eval.policy.policies import (
     default_policy,
     read_policies,
 )
-from selective_eval.questions.columns import with_amounts_kept
+from selective_eval.questions.columns import require_both_stakes, with_amounts_kept
 from selective_eval.questions.pairing import Pairing
 from selective_eval.strategies.space import require_sound_aims
 from selective_eval.tables.frames import rows_where
@@ -82,9 +83,9 @@ class Study:
 
     @property
     def contenders(self) -> int:
-        """How many chances there are to find some policy better."""
-        able = [p for p in self.policies if p is not self.champion and p.training not in SIGNS]
-        return max(len(able), 1) * self.segments
+        """The number of comparisons, for the Bonferroni correction."""
+        eligible = [p for p in self.policies if p is not self.champion and p.training not in SIGNS]
+        return max(len(eligible), 1) * self.segments
 
     @property
     def cores(self) -> int | None:
@@ -146,6 +147,20 @@ class Study:
         for name in {policy.name for policy in added} & {policy.name for policy in self.policies}:
             raise InputError(f"There is already a policy {name!r}. Name this one in a dict.")
         return replace(self, policies=[*self.policies, *(replace(p, late=True) for p in added)])
+
+    def with_settings(self, changes: Mapping[str, Any]) -> "Study":
+        """Change settings that no fit depends on. Any column that they name must have been kept."""
+        analysis, cases = replace(self.analysis, **changes), self.log.cases
+        if (stakes := (analysis.gain, analysis.loss)) != (None, None):
+            require_both_stakes(self.log.roles, *stakes)
+        for name in stakes:
+            if isinstance(name, str) and name not in cases:
+                raise InputError(
+                    f"The evaluation does not hold the column {name!r}. Give a number, or one of "
+                    f"{quoted(cases.select_dtypes('number'), 20)}, or evaluate again."
+                )
+        require_sound_aims(analysis, self.log.roles, analysis.gain is not None)
+        return replace(self, analysis=analysis)
 
     def with_a_policy(self) -> "Study":
         """Fit the default policy, if none but the champion was given."""

@@ -8,7 +8,7 @@ import numpy as np
 from selective_eval.cfbi.models.published import PUBLISHED
 from selective_eval.checks.design import log_checks
 from selective_eval.checks.instrument import INSTRUMENT
-from selective_eval.checks.trial import SMALLEST_TELLING_TRIAL
+from selective_eval.checks.trial import MIN_TRIAL_CASES
 from selective_eval.checks.verdict import ASSIGNMENT_CHECKS
 from selective_eval.core import Check, InputError, quoted
 from selective_eval.core.records import failed_names
@@ -74,7 +74,7 @@ def make_plan(stages: Stages, settings: Modelling, fits: int = 1) -> Plan:
     deciders_differ = statuses["leniency-spread"] in ("pass", "warn")
     deciders_differ &= bool(refused_by_choice(log).any()) and not _is_routed(checks)
     tried = (refused_by_choice(log) & log.labelled).sum()
-    has_trial = tried >= SMALLEST_TELLING_TRIAL and statuses["trial"] != "fail"
+    has_trial = tried >= MIN_TRIAL_CASES and statuses["trial"] != "fail"
     identified = deciders_differ or bool(has_trial)
     if settings.estimate_rho:
         checks, identified = _with_instrument(checks, identified)

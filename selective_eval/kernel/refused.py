@@ -113,10 +113,7 @@ class RefusedPosterior:
         outside = self.share_outside > WARNING_SHARE
         message = f"{self.share_outside:.0%} of refused cases are unlike any accepted case."
         if outside:
-            message += (
-                " There the kernel method extrapolates, and tends to understate failures. "
-                "Rely on the worst-case bounds."
-            )
+            message += " There the kernel method extrapolates, and tends to understate failures."
         details = {"share_outside": self.share_outside}
         return Check("kernel-support", "warn" if outside else "pass", message, details)
 

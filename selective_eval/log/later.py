@@ -21,6 +21,7 @@ from selective_eval.tables.frames import (
     as_categories,
     as_dates,
     as_weights,
+    require_filled,
     select_columns,
     truth_key,
 )
@@ -97,7 +98,7 @@ def later_cases(log: DecisionLog, table: Any, as_of: str | None) -> Later:
     cases = with_usual_values(log, new)
     _refuse_repeats(log, new)
     roles = _outcome_roles(log, table, as_of)
-    # The trial's cases have outcomes, but were not accepted by the strategy that is watched.
+    # The trial's cases have outcomes, but were not accepted by the strategy that is monitored.
     accepted &= ~marked(
         table, log.roles.trial if log.roles.trial in table else None, "trial's rows"
     )
@@ -108,9 +109,11 @@ def later_cases(log: DecisionLog, table: Any, as_of: str | None) -> Later:
     for notice in notices:
         notify(notice)
     began = accepted & (np.asarray(known.pop(NOT_TAKEN_UP, 0)) != 1)
-    weights = (
-        as_weights(table[log.roles.weight]).to_numpy() if log.roles.weight else np.ones(len(table))
-    )
+    weights = np.ones(len(table))
+    if log.roles.weight:
+        given = as_weights(table[log.roles.weight])
+        require_filled(given, "Give each row its weight, or remove the row.")
+        weights = given.to_numpy()
     columns = {AGE: np.nan, **known, log.roles.decision: 1.0 * accepted}
     return Later(
         with_cases(log, cases.assign(**columns)), new, weights, began, vintage, roles.as_of

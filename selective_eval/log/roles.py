@@ -56,13 +56,13 @@ _NEEDS = {
 class Roles(Options):
     """The roles of a log's columns, and the meanings of their labels."""
 
-    decision: str = option(COLUMN, "The column that says whether each case was accepted.")
-    outcome: str = option(COLUMN, "The column that says how each accepted case turned out.")
+    decision: str = option(COLUMN, "Whether each case was accepted.")
+    outcome: str = option(COLUMN, "How each accepted case turned out.")
     features: tuple[str, ...] = option(
-        COLUMNS, "What was recorded before the decision: numbers, dates or text, with gaps.", ()
+        COLUMNS, "Columns recorded before the decision: numbers, dates or text.", ()
     )
     decider: str | None = option(
-        COLUMN, "Who decided. Without it, hidden confounding can only be assumed.", None
+        COLUMN, "Who decided, such as the judge or the loan officer.", None
     )
     decider_within: str | None = option(
         COLUMN, "The court or office, if each numbers its own deciders and so ids repeat.", None
@@ -78,10 +78,14 @@ class Roles(Options):
     )
     weight: str | None = option(COLUMN, "How many cases each sampled row stands for.", None)
     count: str | None = option(COLUMN, "In a table of counts, the cases in each row.", None)
-    accepted: tuple[str, ...] = option(LABELS, "Labels that mean accepted. In 0/1, 1.", ())
+    accepted: tuple[str, ...] = option(
+        LABELS, "The decision's label for accepted, if it is not 1.", ()
+    )
     refused: tuple[str, ...] = option(LABELS, "Labels that mean refused; '*' for the rest.", ())
     undecided: tuple[str, ...] = option(LABELS, "Labels of undecided rows, to leave out.", ())
-    failure: tuple[str, ...] = option(LABELS, "Labels that mean failure. In 0/1, 1.", ())
+    failure: tuple[str, ...] = option(
+        LABELS, "The outcome's label for a failure, if it is not 1.", ()
+    )
     success: tuple[str, ...] = option(LABELS, "Labels that mean success; '*' for the rest.", ())
     pending: tuple[str, ...] = option(LABELS, "Labels of outcomes that are not known yet.", ())
     not_taken_up: tuple[str, ...] = option(
@@ -99,7 +103,7 @@ class Roles(Options):
         Kind(_date, last_text, "DATE"), "The date up to which outcomes are known.", None
     )
     entry: str | None = option(
-        COLUMN, "The date or age from which the log would have shown each case's failure.", None
+        COLUMN, "The date or age from which a case's failure would have been recorded.", None
     )
     wanted: str | None = option(
         Kind(_event, last_text, "EVENT"),
@@ -117,7 +121,7 @@ class Roles(Options):
         COLUMN, "An outcome seen elsewhere, as by a credit bureau. Blank where there is none.", None
     )
     proxy_age: str | None = option(
-        COLUMN, "How long the proxy has watched each case, or the date since which it has.", None
+        COLUMN, "How long each case has been followed for the proxy, or since what date.", None
     )
     proxy_sensitivity: float | None = option(
         _ACCURACY, "The share of failures that the proxy shows. By default it is learnt.", None
@@ -127,14 +131,14 @@ class Roles(Options):
     )
     proxy_selection: tuple[float, ...] | None = option(
         kinds.span(0, inf),
-        "The odds of failing of refused cases with no proxy, over those of similar ones with a "
-        "proxy: a 90% range. By default 0.6,12.",
+        "A 90% range for the odds ratio of failure between refused cases without a proxy and "
+        "similar ones with one. By default 0.6,12.",
         None,
     )
     exposure: str | None = option(COLUMN, "The amount lent, or asked for if refused.", None)
     loss_amount: str | None = option(COLUMN, "The amount lost on each failure.", None)
     period: str | None = option(COLUMN, "When each case was decided: a label or a date.", None)
-    id: str | None = option(COLUMN, "The column that keys exported cases.", None)
+    id: str | None = option(COLUMN, "The case's id, which exported tables carry.", None)
     cluster: str | None = option(COLUMN, "Names the person, where one has several cases.", None)
     old_rule: str | None = option(
         COLUMN, "1 where the old strategy accepts, before any override, and otherwise 0.", None

@@ -11,7 +11,7 @@ from selective_eval.log.decision_log import Status
 from selective_eval.methods.peers import Peers, find_peers
 from selective_eval.methods.reweighting import Picks
 from selective_eval.methods.settings import CurveSettings
-from selective_eval.outcomes.proxy import informing
+from selective_eval.outcomes.proxy import refused_with_proxy
 from selective_eval.outcomes.stages import Stages
 from selective_eval.policy.ranking import Ranking
 
@@ -96,7 +96,7 @@ def _by_proxy(stages: Stages, shares: Floats, errors: float) -> Sequence[float]:
     log, proxy = stages.log, stages.proxy
     assert proxy is not None
     refused = shares * log.weights / log.weights.sum() * (log.status >= Status.JUDGED)
-    mass = refused * informing(log)
+    mass = refused * refused_with_proxy(log)
     if not mass.any():
         return 0.0, 0.0, 0.0, 0.0
     accuracy = proxy.rates(np.average(stages.own_maturity, weights=mass))

@@ -87,6 +87,15 @@ CUSTOM = Method(
     "Whatever your own model assumes. It was sampled elsewhere, and gave each unknown case's "
     "chance of failing.",
 )
+KERNEL = Method(
+    "kernel",
+    "Nothing is hidden: refused cases turn out like accepted cases with the same recorded "
+    "features.",
+    fit=KernelFit.of,
+    cheap=False,
+    needs_few_terms=True,
+    nothing_hidden=True,
+)
 STATED = Method(
     "stated",
     "The refused cases fail as often as --refused-multiple or --base-rate says. The next model "
@@ -141,15 +150,7 @@ _IN_ORDER = (
         cheap=False,
         needs_identification=True,
     ),
-    Method(
-        "kernel",
-        "Nothing is hidden: refused cases turn out like accepted cases with the same recorded "
-        "features.",
-        fit=KernelFit.of,
-        cheap=False,
-        needs_few_terms=True,
-        nothing_hidden=True,
-    ),
+    KERNEL,
     STAGES_ALONE,
     Method(
         "proxy-range",
@@ -173,7 +174,7 @@ _IN_ORDER = (
     Method(
         "parcelling",
         "Refused cases turn out badly {parcelling_factor:g} times as often as accepted cases with "
-        "a similar score, a multiple that is chosen and not learnt from the data.",
+        "a similar score, a factor that is chosen and not learnt from the data.",
         curve=baselines.parcelling,
         settings=("parcelling_factor",),
     ),

@@ -19,7 +19,7 @@ from selective_eval.ope.study import BanditStudy
 from selective_eval.ope.tree import Subsample, TreeLearner, can_learn_a_tree
 from selective_eval.ope.verdicts import judged_pairs
 from selective_eval.strategies.advice import LEARNT_TREE, RECOMMENDED
-from selective_eval.strategies.folds import CAUTION, MOST_CASES_SEARCHED, choices_by_fold
+from selective_eval.strategies.folds import CAUTIOUS_Z, MOST_CASES_SEARCHED, choices_by_fold
 
 _DRAWS = 4000
 # Each fold helps to choose for the others, so their errors are correlated. Where noise decides the
@@ -71,7 +71,7 @@ class Chooser:
             unseen = set(self._cases.fold.tolist()) - set(self._cases.fold[train].tolist())
             own = self._learner.held_out_gains(unseen) - self._baseline_gains
             gains[-1] = np.average(own[train], weights=self._cases.weights[train])
-        lower_bounds = gains - CAUTION * self._sds / np.sqrt(train.mean())
+        lower_bounds = gains - CAUTIOUS_Z * self._sds / np.sqrt(train.mean())
         return int(np.where(self._eligible, lower_bounds, -np.inf).argmax())
 
     def _cross_fitted_gain(self) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import date
 from typing import Any
 
 import pandas as pd
@@ -170,6 +171,7 @@ def _result(
         advice |= _actions(study, log)
     options = {name: getattr(asked, name) for name in ("level", "seed", "lower_is_better", "draws")}
     about = record.description(study) | options | {"joint_level": joint_level} | inputs
+    about["run_date"] = date.today().isoformat()
     return OpeResult.assemble(tables, moments, draws, checks, about, verdicts, advice)
 
 

@@ -11,7 +11,7 @@ import xarray as xr
 from selective_eval.cfbi import observed
 from selective_eval.cfbi.data import decision_signs
 from selective_eval.cfbi.model import unstacked
-from selective_eval.cfbi.priors import scipy_twin
+from selective_eval.cfbi.priors import scipy_distribution
 from selective_eval.core import Bools, Floats
 from selective_eval.log.clusters import signal_weights
 from selective_eval.log.decision_log import DecisionLog, with_cases
@@ -160,5 +160,7 @@ def _from_priors(model: OutcomeModel) -> OutcomeModel:
         draws = draws.assign_coords(draw=signal.posterior["draw"])
     rng = np.random.default_rng(model.seed)
     for name, prior in model.stage_priors.items():
-        draws[name] = draws[name].copy(data=scipy_twin(prior).ppf(rng.random(draws[name].shape)))
+        draws[name] = draws[name].copy(
+            data=scipy_distribution(prior).ppf(rng.random(draws[name].shape))
+        )
     return replace(model, signal=signal, draws=draws)

@@ -28,7 +28,7 @@ from selective_eval.log.derived import exposures
 from selective_eval.log.entry import UNFOLLOWED
 from selective_eval.log.strategy import left_to_deciders
 from selective_eval.outcomes.kernel_signal import KernelFit
-from selective_eval.outcomes.proxy import informing
+from selective_eval.outcomes.proxy import refused_with_proxy
 from selective_eval.outcomes.stage import Addition, Variables, log_odds_of
 from selective_eval.outcomes.stages import Stages
 
@@ -294,7 +294,10 @@ def _unlabelled(log: DecisionLog) -> DecisionLog:
 
 def _with_proxies(model: OutcomeModel, rng: np.random.Generator) -> Variables:
     """Draw the proxy's variables, and move the extrapolation's shift together with them."""
-    stages, cases = model.stages, with_cases(model.log, model.log.cases[informing(model.log)])
+    stages, cases = (
+        model.stages,
+        with_cases(model.log, model.log.cases[refused_with_proxy(model.log)]),
+    )
     assert stages.proxy is not None
     # Lift the floor on the shift, since the proxies could not move a draw that is held at it.
     unfloored = stages.extrapolation and replace(stages.extrapolation, least_shift=-np.inf)

@@ -77,7 +77,7 @@ class Proxy(Stage):
         weights = evidence_weights(log)[refused]
         centre = np.average(columns, axis=0, weights=weights)
         terms = side_by_side(len(columns), columns - centre, ~log.passed[refused])
-        availability = fit_slopes(terms, informing(log)[refused], weights, VAGUE_SD).mean
+        availability = fit_slopes(terms, refused_with_proxy(log)[refused], weights, VAGUE_SD).mean
         return cls(log, priors, *_accuracy(log, known, maturity, priors), centre, availability)
 
     @property
@@ -101,7 +101,7 @@ class Proxy(Stage):
         like: xr.Dataset,
         rng: np.random.Generator,
     ) -> tuple[Variables, Floats]:
-        """Fit the ``informing`` cases, once for each draw in the blocks of ``upstream`` log-odds.
+        """Fit the refused cases with a proxy, once for each draw of the ``upstream`` log-odds.
 
         Beside its own variables it gives the standard normal coefficients of ``loadings``.
         """
@@ -114,7 +114,7 @@ class Proxy(Stage):
         # Each draw redraws the prior means of the last three. The selection then stays at its own.
         redrawn_sd = np.r_[term_sd[-1], self.accuracy_sd]
         flagged = numbers_in(cases, self.log.roles.proxy)
-        weights = evidence_weights(self.log)[informing(self.log)]
+        weights = evidence_weights(self.log)[refused_with_proxy(self.log)]
         columns = np.c_[loadings, matrix(terms)]
         likelihood = ProxyLikelihood(
             columns, flagged, weights, self.least(maturity), maturity, mean, sd
@@ -167,7 +167,7 @@ class Proxy(Stage):
         terms = {
             "level": cases.status == Status.JUDGED,
             "slope": columns.mul(refused, axis=0),
-            "selection": (chance_of_proxy - informing(cases)) * is_known,
+            "selection": (chance_of_proxy - refused_with_proxy(cases)) * is_known,
         }
         return {name: block for name, block in terms.items() if name in self.priors}
 
@@ -184,7 +184,7 @@ def usable_proxies(cases: DecisionLog) -> Floats:
     return np.where(cases.labelled | cases.censored, np.nan, numbers_in(cases, cases.roles.proxy))
 
 
-def informing(cases: DecisionLog) -> Bools:
+def refused_with_proxy(cases: DecisionLog) -> Bools:
     """The refused cases that have a proxy and no outcome."""
     return (cases.status >= Status.JUDGED) & ~np.isnan(usable_proxies(cases))
 

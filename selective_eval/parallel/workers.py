@@ -49,7 +49,7 @@ class Workers:
                 "scheduler=client.scheduler.address."
             )
         if self.scheduler is not None and not find_spec("distributed"):
-            raise InputError("--scheduler needs Dask. In the checkout, run: pip install '.[dask]'")
+            raise InputError("--scheduler needs Dask. Run: pip install distributed")
 
     def run(self, tasks: Sequence[Task], label: str | None = None, *, brief: bool = False) -> list:
         """Give the tasks' results, in their order.

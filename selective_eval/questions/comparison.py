@@ -55,11 +55,11 @@ def contest(pair: Pairing) -> Question:
     by a lower bad rate, and the side that accepts fewer only if it keeps as many successes.
     ``unseen`` counts the failures among the refused cases that the policy alone accepts.
     """
-    unseen = unseen_picks(pair)[None]
+    unseen = unlabelled_swap_ins(pair)[None]
 
     def measure(cases: Population) -> Measures:
         volume, failures, their_volume, theirs = pair.totals(cases)
-        break_evens = pars(theirs, volume, their_volume)
+        break_evens = break_even_failures(theirs, volume, their_volume)
         return {
             "failure_rate": failures,
             "difference": failures - theirs,
@@ -71,12 +71,12 @@ def contest(pair: Pairing) -> Question:
     return Question("contest", pd.DataFrame([pair.labels]), measure)
 
 
-def pars(their_failures: Any, volume: Any, their_volume: Any) -> tuple[Any, Any]:
+def break_even_failures(their_failures: Any, volume: Any, their_volume: Any) -> tuple[Any, Any]:
     """The break-even failures: to match the baseline's bad rate, and to match its successes."""
     return their_failures * volume / their_volume, their_failures + volume - their_volume
 
 
-def unseen_picks(pair: Pairing) -> Floats:
+def unlabelled_swap_ins(pair: Pairing) -> Floats:
     """How much more than the baseline the policy accepts of each refused case with no outcome."""
     log = pair.own.log
     return np.maximum(pair.own.picks - pair.theirs.picks, 0) * (~log.accepted & ~log.labelled)

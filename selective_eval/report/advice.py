@@ -21,7 +21,7 @@ FAMILY_NAMES = {
     "referral band": "a referral band",
     "matrix": "a matrix of old and new scores",
     "segments": "cut-offs by segment",
-    "tree": "a short tree",
+    "tree": "a short decision tree",
 }
 
 
@@ -33,11 +33,11 @@ def title(advice: Advice) -> str:
     return f"Adopt {FAMILY_NAMES[advice.strategy.family]}" + f", on {columns}" * bool(columns)
 
 
-def rule_lines(advice: Advice, log: DecisionLog) -> list[str]:
+def rule_lines(advice: Advice, log: DecisionLog, words: Words) -> list[str]:
     """The rules to key in, if there are any."""
-    return (
-        [] if advice.keeps_today else advice.strategy.after_knock_outs(log.roles.knockout).lines()
-    )
+    if advice.keeps_today:
+        return []
+    return list(map(words.rules, advice.strategy.after_knock_outs(log.roles.knockout).lines()))
 
 
 def paragraphs(advice: Advice, log: DecisionLog, words: Words) -> dict[str, str]:
@@ -47,6 +47,7 @@ def paragraphs(advice: Advice, log: DecisionLog, words: Words) -> dict[str, str]
         parts = {
             "What changes.": _changes(advice, log, words),
             "The gain.": _gain(advice, words),
+            "The truth.": _truth(advice, words),
             "What it rests on.": _rests_on(advice, words),
         }
     parts["Left out."] = _left_out(advice)
@@ -56,7 +57,7 @@ def paragraphs(advice: Advice, log: DecisionLog, words: Words) -> dict[str, str]
 
 def advice_text(advice: Advice, log: DecisionLog, words: Words) -> str:
     """All of that as plain text."""
-    rules = [f"  {place}. {line}" for place, line in enumerate(rule_lines(advice, log), 1)]
+    rules = [f"  {place}. {line}" for place, line in enumerate(rule_lines(advice, log, words), 1)]
     told = [f"{label} {text}" for label, text in paragraphs(advice, log, words).items()]
     first, *rest = (
         textwrap.fill(line, 100, subsequent_indent="    ")
@@ -79,7 +80,8 @@ def ope_advice_lines(
         *(f"  {place}. {line}" for place, line in enumerate(rules, 1)),
         f"Against {baseline}, it {'lowers' if about['lower_is_better'] else 'raises'} mean "
         f"{quantity} by {to_its_width(*ends(own, 'gain'))}, on cases that had no part in the "
-        f"choice. Its chance of being best is {own['probability_best']:.0%}.",
+        "choice. Among all that were tried, its chance of being best is "
+        f"{own['probability_best']:.0%}." + " To refer is to keep today's action." * is_tree,
     ]
 
 
@@ -115,7 +117,7 @@ def ends(row: pd.Series, name: str) -> tuple[float, float, float]:
 def gain_label(advice: Advice, words: Words) -> str:
     """What a gain counts."""
     fewer = f"More {words.events}" if words.wanted else "Fewer failures"
-    names = {"profit": "More profit", "failures": fewer, "volume": f"More {words.own.accepted}"}
+    names = {"profit": "More profit", "failures": fewer, "volume": f"More {words.accepted}"}
     return f"{names[advice.objective]} per 1,000 cases"
 
 
@@ -133,7 +135,7 @@ def _aim(advice: Advice, words: Words) -> str:
     return {
         "profit": "more profit",
         "failures": f"{fewer} at today's volume",
-        "volume": f"more cases {words.own.accepted} within the limit on the {words.rate}",
+        "volume": f"more cases {words.accepted} within the limit on the {words.rate}",
     }[advice.objective]
 
 
@@ -160,7 +162,8 @@ def _changes(advice: Advice, log: DecisionLog, words: Words) -> Iterator[str]:
         f"Of {whole(log.weights.sum())} cases, {whole(own['swap_ins'])} are newly {verbs.accepted} "
         f"and {whole(own['swap_outs'])} newly {verbs.refused}."
     )
-    yield f"{percent(own['accepted'])} are {verbs.accepted}, against {percent(today['accepted'])}."
+    then, now = percent(own["accepted"]), percent(today["accepted"])
+    yield f"{then} are {verbs.accepted}, against {now} today."
     if own["referred"]:
         yield f"{percent(own['referred'])} are referred, which means decided as they are today."
     if not np.isnan(own["gap"]):
@@ -173,18 +176,18 @@ def _gain(advice: Advice, words: Words) -> Iterator[str]:
     if advice.reason == FORCED:
         yield "Today's strategy breaks a limit that you set. This does best of those that keep it."
     yield f"{gain_label(advice, words)}: {per_thousand(*ends(own, 'gain'), sign=True)}."
-    yield "That is measured on cases that had no part in the choice."
+    yield "That is cross-validated, on cases that had no part in the choice."
     if advice.objective == "volume":
         yield f"The {words.rate} would be {rate_of(words)(*ends(own, 'book_bad_rate'))}."
     elif own["unknown_lower"] == own["unknown_upper"] == 0:
         yield "All of it comes from known outcomes."
     else:
         certain, unknown = (number(1000 * own[name], sign=True) for name in ("certain", "unknown"))
-        yield f"Of that, {certain} comes from known outcomes, and {unknown} from unknown ones."
+        yield f"Known outcomes give {certain} of it, and estimated ones {unknown}."
 
 
 def _rests_on(advice: Advice, words: Words) -> Iterator[str]:
-    own, newly = advice.row(), f"the newly {words.own.accepted}"
+    own, newly = advice.row(), f"the newly {words.accepted}"
     if not np.isnan(own["break_even"]):
         pays = "keeps the limit" if advice.objective == "volume" else "pays"
         if own["break_even"] >= 1:
@@ -196,9 +199,12 @@ def _rests_on(advice: Advice, words: Words) -> Iterator[str]:
     if not np.isnan(own["trial_bad_rate"]):
         tried = percent(*ends(own, "trial_bad_rate"))
         yield f"By the trial alone it is {tried}, among those that it could draw."
-    if own["referred"]:
-        yield "Referred cases are taken to be decided as they were in the log."
     yield from _distrust(advice)
+
+
+def _truth(advice: Advice, words: Words) -> Iterator[str]:
+    if np.isfinite(gain := advice.row().get("true_gain", np.nan)):
+        yield f"On every case's true outcome, these rules gain {per_thousand(gain, sign=True)}."
 
 
 def _distrust(advice: Advice) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """The evaluation report: which sections it has, and in what order."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from selective_eval.checks.results import convergence_advice
 from selective_eval.report.findings import Findings
@@ -16,6 +16,7 @@ from selective_eval.report.page import (
 from selective_eval.report.sections import (
     assumptions,
     comparison,
+    glossary,
     groups,
     opening,
     people,
@@ -31,102 +32,105 @@ from selective_eval.report.sections import (
 
 # Every policy gets a verdict. Beyond this many, the details would bury it.
 _MOST_POLICIES_IN_DETAIL = 4
+_SWEEP = "What if the deciders knew more?"
 _Section = Callable[[Findings, str], Iterable[Block]]
+_Titled = Iterator[tuple[str, Iterable[Block]]]
 
 
 @with_default_look
 def evaluation_page(findings: Findings) -> str:
     """Render the report as one HTML page."""
-    sections = {title: list(blocks) for title, blocks in _sections(findings).items()}
     return render(
         "evaluation.html",
-        definitions=opening.definitions(findings),
+        run_date=findings.run_date,
+        simulated=opening.simulation_notice(findings.log),
+        scope=opening.scope(findings),
         unconverged=[run for run, d in findings.runs.items() if not d.converged],
         advice=convergence_advice(findings.runs, findings.model),
         answer=recommendation.answer(findings),
         failed=opening.failed_checks(findings),
-        cautions=[check.name for check in findings.checks if check.status == "warn"],
+        cautions=[check.name for check in findings.concerns if check.status == "warn"],
         guide=list(_reading_guide(findings)),
-        sections={title: blocks for title, blocks in sections.items() if blocks},
+        sections=_not_empty(_main_sections(findings)),
+        appendix=_not_empty(_appendix(findings)),
     )
 
 
-def _sections(findings: Findings) -> dict[str, Iterable[Block]]:
-    first: dict[str, Iterable[Block]] = {
-        "Which strategies were tried?": recommendation.strategies(findings),
-        "Could a policy decide alone?": verdict.verdicts(findings),
-    }
+def _not_empty(sections: _Titled) -> Mapping[str, list[Block]]:
+    return {title: own for title, blocks in sections if (own := list(blocks))}
+
+
+def _main_sections(findings: Findings) -> _Titled:
+    """What a committee asks."""
+    roles = findings.log.roles
+    yield "Which strategies were tried?", recommendation.strategies(findings)
+    yield "Could a policy decide alone?", verdict.verdicts(findings)
     if findings.headline and findings.settings["champion"]:
-        first["Is it better than the champion?"] = comparison.against_champion(findings)
+        yield "Is it better than the champion?", comparison.against_champion(findings)
     if any(verdict.assumed_risk_ratios for verdict in findings.verdicts.values()):
-        first["How much worse could the refused be?"] = refused.evidence(findings)
-    if findings.headline and findings.log.roles.has_strategy:
-        first["The old strategy and its overrides"] = refused.old_strategy(findings)
+        yield f"How much worse could the {findings.words.refused} be?", refused.evidence(findings)
+    if findings.headline and roles.has_strategy:
+        yield "Today's rules and their overrides", refused.old_strategy(findings)
     if findings.by_age is not None:
-        events = "successes" if findings.log.roles.wanted else "failures"
-        first[f"How do {events} build up with age?"] = timing.ages(findings)
-    sweep = {}
-    if findings.has_sweep:
-        sweep["What if the deciders knew more?"] = _each_policy(findings, assumptions.sweep)
-    return {
-        **first,
-        **(sweep if findings.sweep_leads else {}),
-        **(_questions(findings) if findings.headline else {}),
-        "What happens at other volumes?": _each_policy(findings, assumptions.curves),
-        "What does each answer assume?": _each_policy(findings, assumptions.ladder),
-        **sweep,
-        "Checks": record.checks(findings),
-        **(
-            {"Which assumptions did the data move?": priors.priors(findings)}
-            if _has_priors(findings)
-            else {}
-        ),
-        "Diagnostics": record.diagnostics(findings),
-        "What was read": record.what_was_read(findings),
-        "Audit trail": record.audit_trail(findings),
-    }
+        events = "successes" if roles.wanted else "failures"
+        yield f"How do {events} build up with age?", timing.ages(findings)
+    if _sweep_is_the_answer(findings):
+        yield _SWEEP, _each_policy(findings, assumptions.sweep)
+    if findings.headline:
+        yield from _questions(findings)
+    yield "Checks", record.checks(findings)
+
+
+def _questions(findings: Findings) -> _Titled:
+    """Those that need estimated outcomes, and that the log's roles allow."""
+    roles, settings = findings.log.roles, findings.settings
+    better = _each_policy(findings, comparison.against_deciders)
+    yield "Is it better than today's decisions?", [*better, *comparison.between_policies(findings)]
+    yield "Who changes?", _each_policy(findings, comparison.swaps)
+    if roles.exposure:
+        yield "What is lent and lost?", _each_policy(findings, profit.money)
+    if roles.period:
+        yield "Does it hold in every period?", _each_policy(findings, timing.periods)
+    if settings["gain"] or settings["target_bad_rate"]:
+        yield "Where should the cut-off be?", _each_policy(findings, profit.cutoff)
+    yield "How good is the score on all cases?", _each_policy(findings, people.accuracy)
+    if roles.groups:
+        yield "Is it fair?", _each_policy(findings, people.fairness)
+    if settings["disparity"]:
+        yield "Are like cases treated alike?", groups.disparity(findings)
+    if roles.decider:
+        yield "How does each decider do?", _each_policy(findings, people.caseloads)
+    if len(findings.log.deciders) > 1:
+        yield "Do deciders differ in skill?", skill.skill(findings)
+        yield "Do deciders add to the score?", _each_policy(findings, skill.departures)
+    yield "What would settle it?", _each_policy(findings, comparison.trial)
+
+
+def _appendix(findings: Findings) -> _Titled:
+    """The methods and the record, for a validator."""
+    yield "Terms", glossary.terms(findings)
+    ladders = _each_policy(findings, assumptions.ladder)
+    yield "What does each method assume?", [*ladders, *assumptions.skipped(findings)]
+    yield "What happens at other volumes?", _each_policy(findings, assumptions.curves)
+    if findings.has_sweep and not _sweep_is_the_answer(findings):
+        yield _SWEEP, _each_policy(findings, assumptions.sweep)
+    if _has_priors(findings):
+        yield "Which assumptions did the data move?", priors.priors(findings)
+    yield "Diagnostics", record.diagnostics(findings)
+    if findings.headline:
+        yield "Can I train on this?", [_training(findings)]
+    yield "What was read", record.what_was_read(findings)
+    yield "Audit trail", record.audit_trail(findings)
+
+
+def _sweep_is_the_answer(findings: Findings) -> bool:
+    """Under a declared strategy it bears only on the few overrides."""
+    return findings.sweep_leads and not findings.log.roles.has_strategy
 
 
 def _has_priors(findings: Findings) -> bool:
     fit = findings.headline and findings.fits.get(str(findings.model))
     return bool(fit and (findings.priors.get(fit.method) or fit.stage_priors))
-
-
-def _questions(findings: Findings) -> dict[str, Iterable[Block]]:
-    def if_given(given: object, section: _Section, lack: str) -> Iterable[Block]:
-        return _each_policy(findings, section) if given else [aside(f"Not answered. {lack}")]
-
-    roles = findings.log.roles
-    aim = findings.settings["gain"] or findings.settings["target_bad_rate"]
-    better = _each_policy(findings, comparison.against_deciders)
-    further = {}
-    if roles.exposure:
-        further["What is lent and lost?"] = _each_policy(findings, profit.money)
-    if roles.period:
-        further["Does it hold in every period?"] = _each_policy(findings, timing.periods)
-    impact, skills = {}, {}
-    if findings.settings["disparity"]:
-        impact["Are like cases treated alike?"] = groups.disparity(findings)
-    if len(findings.log.deciders) > 1:
-        skills["Do deciders differ in skill?"] = skill.skill(findings)
-        skills["Do deciders add to the score?"] = _each_policy(findings, skill.departures)
-    return {
-        "Is it better than today's deciders?": [*better, *comparison.between_policies(findings)],
-        "Who changes?": _each_policy(findings, comparison.swaps),
-        **further,
-        "Where should the cut-off be?": if_given(
-            aim, profit.cutoff, "It needs --gain and --loss, or --target-bad-rate."
-        ),
-        "How good is the score on all cases?": _each_policy(findings, people.accuracy),
-        "Is it fair?": if_given(roles.groups, people.fairness, "It needs groups: --group."),
-        **impact,
-        "How does each decider do?": if_given(
-            roles.decider, people.caseloads, "It needs a column of deciders: --decider."
-        ),
-        **skills,
-        "What would settle it?": _each_policy(findings, comparison.trial),
-        "Can I train on this?": [_training(findings)],
-    }
 
 
 def _each_policy(findings: Findings, section: _Section) -> Iterator[Block]:
@@ -150,27 +154,8 @@ def _training(findings: Findings) -> Block:
 
 
 def _reading_guide(findings: Findings) -> Iterator[Block]:
-    words, headline = findings.words, findings.headline
-    if headline is None:
-        yield text("No model ran, so the questions that need estimated outcomes are not answered.")
-    else:
-        caveats = findings.caveats[headline]
-        how = caveats.get("approximate") or caveats.get("outside")
-        approximate = f" ({how})" if how else ""
-        unhidden = ", which assumes that nothing is hidden" if "nothing-hidden" in caveats else ""
-        scaled = ", and scaled to your own assumption" * (headline != findings.model)
-        swept = (
-            "It spans all the swept assumptions, and the figure before it is only their average."
-        )
-        yield aside(
-            f"Unknown outcomes are estimated by the model {findings.model}{approximate}{unhidden}"
-            f"{scaled}. A figure in brackets is its {words.range} for new cases from the same "
-            "source, if the model is right.",
-            swept if "swept" in caveats and findings.has_sweep else "",
-            f"The {words.rate} counts {words.events} among accepted cases only.",
-            "answers.csv also has ranges for the log's own cases.",
-        )
-        if "unidentified" in caveats:
+    if headline := findings.headline:
+        if "unidentified" in findings.caveats[headline]:
             yield caution(f"This log leaves {headline} unidentified: its figures echo its priors.")
         if findings.doubts():
             yield caution(

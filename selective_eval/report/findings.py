@@ -36,6 +36,8 @@ class Findings:
     ----------
     recomputed
         If it came from a file of an earlier format, what that did not store.
+    run_date
+        The day of the fit, unless it came from a file that did not record that.
     kinds, late
         Each policy's kind, by name; and the policies that were added after the fit.
     caveats
@@ -55,7 +57,7 @@ class Findings:
     instruments, assignment_holds
         The columns that alone identify the hidden correlation; and whether there are deciders, with
         no sign that cases reached them other than at random.
-    assumes_a_multiple
+    assumes_risk_ratio
         Whether more than a hidden signal sets the refused cases' risk.
     group_fits
         The groups that have a fit of their own.
@@ -66,6 +68,7 @@ class Findings:
     log: DecisionLog
     stages: Stages
     recomputed: str
+    run_date: str
     kinds: Mapping[str, str]
     late: Sequence[str]
     settings: Mapping[str, Any]
@@ -96,7 +99,7 @@ class Findings:
     estimated_rho: Sequence[float] | None
     instruments: Sequence[str]
     assignment_holds: bool
-    assumes_a_multiple: bool
+    assumes_risk_ratio: bool
     group_fits: Sequence[str]
     by_age: pd.DataFrame | None = None
     answers: Answers | None = None
@@ -116,6 +119,16 @@ class Findings:
             name for name in self.policies if DISQUALIFYING & {*failed_for(self.checks, name)}
         }
         return min(challengers, key=lambda x: (x.policy in barred, _BEST_FIRST.index(x.finding)))
+
+    @property
+    def concerns(self) -> list[Check]:
+        """The checks that failed, and the warnings that are not about some other model."""
+        return [
+            check
+            for check in self.checks
+            if check.status == "fail"
+            or (check.status == "warn" and check.details.get("method", self.model) == self.model)
+        ]
 
     @property
     def policies(self) -> list[str]:

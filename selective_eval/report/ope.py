@@ -38,19 +38,19 @@ def ope_page(result: OpeFindings) -> str:
         about=about,
         quantity=quantity,
         reward=reward,
-        level=f"{100 * result.level:g}%",
         lead=_lead(result, quantity),
         advice=ope_advice_lines(result.strategies, result.advice, about) if result.advice else [],
         checks=result.checks,
         concerns=[check for check in result.checks if check.status in ("warn", "fail")],
-        cases=[x.message for x in result.checks if (x.name, x.status) == ("same-cases", "pass")],
+        scope=_scope(result),
         methods={name: OFF_POLICY_METHODS[name].description for name in result.methods},
         value_chart=ope_charts.values(result),
         distribution_chart=ope_charts.distributions(result),
         witness_chart=ope_charts.witnesses(result),
         outcome_chart=ope_charts.outcomes(result) if has_outcome else None,
         some_hidden=len(result.policies) > ope_charts.MOST_CURVES,
-        values=_values(result),
+        values=(values := _values(result)),
+        leading_values=values[result.values["method"] == result.methods[0]].drop(columns="Method"),
         sources=_sources(result),
         differences=_differences(result),
         by_method=_by_method(result),
@@ -64,6 +64,25 @@ def ope_page(result: OpeFindings) -> str:
         sensitivity=_sensitivity(result),
         facts=_facts(about),
     )
+
+
+def _scope(result: OpeFindings) -> dict[str, str]:
+    """What a validator needs before any figure."""
+    about, log = result.about, result.about["files"].get("log")
+    source = f", from {log['name']}" if isinstance(log, dict) and "name" in log else ""
+    same = [x.message for x in result.checks if (x.name, x.status) == ("same-cases", "pass")]
+    way = "lower" if about.get("lower_is_better") else "higher"
+    quantity = about["outcome"] or about["rewards"][0]
+    return {
+        "Data": " ".join([f"{about['logged_rows']:,} logged cases{source}.", *same]),
+        "Value": f"A policy's mean “{quantity}”."
+        + f" A {way} mean counts as better." * bool(result.verdicts),
+        "Today's decisions": "“(logged)” is the policy that made the log"
+        + (f", whose actions are in “{about['action']}”." if about["action"] else "."),
+        "Figures": f"Intervals and bands are {100 * result.level:g}%. They assume that the context "
+        "holds everything that influenced both the logged action and the reward, which no log can "
+        "confirm.",
+    }
 
 
 def _interval(row: pd.Series) -> str:
@@ -84,8 +103,8 @@ def _lead(result: OpeFindings, quantity: str) -> str:
             f"Under the policy “{top['policy']}”, mean {quantity} is {_interval(top)}, by {method}."
         )
     return (
-        f"Of {len(result.policies)} policies, “{top['policy']}” has the {end} estimated mean "
-        f"{quantity}: {_interval(top)}, by {method}.{_chance_of_best(top)}"
+        f"Of your {len(result.policies)} policies, “{top['policy']}” has the {end} estimated "
+        f"mean {quantity}: {_interval(top)}, by {method}.{_chance_of_best(top)}"
     )
 
 
@@ -93,7 +112,7 @@ def _chance_of_best(row: pd.Series) -> str:
     if np.isnan(row["probability_best"]):
         return ""
     chance = _probability(row["probability_best"])
-    return f" Its chance of being best on its cases, the logging policy included, is {chance}."
+    return f" Among just those and the logging policy, its chance of being best is {chance}."
 
 
 def _leading_verdicts(result: OpeFindings) -> list[Verdict]:

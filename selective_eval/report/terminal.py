@@ -1,47 +1,31 @@
 """Results as plain text, for a terminal or a notebook."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from selective_eval.core import Check, failed_names, quoted
 from selective_eval.report.advice import advice_text
-from selective_eval.report.findings import Findings
-from selective_eval.report.numbers import number
+from selective_eval.report.findings import Findings, rows_of
+from selective_eval.report.numbers import figures, number
 
 
 def evaluation_text(findings: Findings) -> str:
-    """The verdicts, each method's figure at the deciders' rate, and the checks that need a look."""
-    words, rate = findings.words, findings.deciders_rate
-    middle, *ends = words.turned(np.array(findings.deciders_failures), rate)
-    theirs = number(*(100 * value for value in (middle, *sorted(ends))), unit="%", decimals=2)
-    log = findings.log
-    deciders = f"{len(log.deciders):,} deciders" if log.roles.decider else "no decider column"
-    lines = [
-        _wrapped(
-            f"{len(log):,} cases, {deciders}. The deciders accepted {rate:.1%}, and had "
-            f"{words.events} in {theirs} of all cases. {words.better}"
-        )
-    ]
+    """The answer in a few lines, with the recommendation last. The report has every method."""
+    lines = [_wrapped(_today(findings))]
     if not findings.converged:
-        lines.append("THE SAMPLER DID NOT CONVERGE. Do not rely on the models marked so below.")
-    if findings.advice:
-        lines += ["", advice_text(findings.advice, log, words)]
-    for policy, rows in words.curve(findings.at_deciders_rate).groupby("policy", sort=False):
+        failed = "; ".join(run for run, own in findings.runs.items() if not own.converged)
+        lines.append(_wrapped(f"THE SAMPLER DID NOT CONVERGE. Do not rely on {failed}."))
+    lines += map(_wrapped, [*_limits(findings), *findings.concerns])
+    lines += ["", "If one policy made every decision, would it beat today's?"]
+    for policy in findings.policies:
         verdicts = dict.fromkeys([findings.verdicts[policy], findings.against_deciders[policy]])
-        volume = f"accepting {rows['acceptance_rate'].iloc[0]:.1%}"
-        lines += ["", *map(_wrapped, verdicts)]
-        lines.append(f"Its {words.events} over all cases, {volume} ({words.range} for new cases):")
-        for row in rows.itertuples():
-            interval = f"{row.lower:.2%} to {row.upper:.2%}" if np.isfinite(row.lower) else ""
-            lines.append(_line(row.method, row.estimate, interval, row.note))
-        if "truth" in rows:
-            lines.append(_line("truth", rows["truth"].iloc[0], "", ""))
-    flagged = [check for check in findings.checks if check.status in ("warn", "fail")]
-    remarks = [*_limits(findings), *flagged]
-    return "\n".join([*lines, *([""] if remarks else []), *map(_wrapped, remarks)])
+        lines += (_wrapped(f"  {line}") for line in (*verdicts, *_alone(findings, policy)))
+    if findings.advice:
+        lines += ["", advice_text(findings.advice, findings.log, findings.words)]
+    return "\n".join(lines)
 
 
 def check_text(found: dict[str, Any]) -> str:
@@ -58,7 +42,7 @@ def check_text(found: dict[str, Any]) -> str:
 
 
 def monitor_lead(checks: Sequence[Check], about: Mapping[str, Any]) -> str:
-    """What was watched, and whether anything failed."""
+    """What was monitored, and whether anything failed."""
     when = f", with outcomes up to {about['as_of']}" if about["as_of"] else ""
     way = "the recommendation" if about["adopted"] else "today's strategy"
     failed = ", ".join(failed_names(checks)).replace("-", " ")
@@ -71,22 +55,38 @@ def monitor_text(checks: Sequence[Check], about: Mapping[str, Any]) -> str:
     return "\n".join(map(_wrapped, [monitor_lead(checks, about), *checks]))
 
 
+def _today(findings: Findings) -> str:
+    log, words, rate = findings.log, findings.words, findings.deciders_rate
+    middle, *ends = words.turned(np.array(findings.deciders_failures), rate)
+    theirs = number(*(100 * value for value in (middle, *sorted(ends))), unit="%", decimals=2)
+    deciders = f"{len(log.deciders):,} deciders" if log.roles.decider else "no decider column"
+    simulated = " (simulated)" * ("simulated" in log.ledger.source)
+    return (
+        f"{len(log):,} cases, {deciders}{simulated}. Today {rate:.1%} are {words.accepted}, with "
+        f"{words.events} in {theirs} of all cases. Brackets hold {words.range}s for new cases."
+    )
+
+
+def _alone(findings: Findings, policy: str) -> Iterator[str]:
+    """The leading method's figure for one policy."""
+    words, method = findings.words, findings.headline or findings.methods[0]
+    rows = words.curve(rows_of(findings.at_deciders_rate, policy=policy, method=method))
+    for row in rows.dropna(subset=["estimate", "lower"], how="all").itertuples():
+        own = number(*(100 * value for value in figures(row)), unit="%", decimals=2)
+        truth = f", and in truth {row.truth:.2%}" if "truth" in rows else ""
+        volume = f"{row.acceptance_rate:.1%} are {words.accepted}"
+        note = f" Note: {row.note}." if "withheld" in str(row.note) else ""
+        yield f"By {method}, {volume}, with {words.events} in {own}{truth}.{note}"
+
+
 def _limits(findings: Findings) -> list[str]:
-    limits = []
     if findings.log.roles.has_strategy:
-        limits.append("The models extrapolate to the cases that the old strategy declines.")
-    elif findings.instruments:
-        limits.append(f"rho is estimated from {quoted(findings.instruments)}, an instrument.")
-    elif findings.log.roles.decider is None:
-        limits.append("With no decider column, hidden confounding cannot be learnt from the data.")
-    if findings.skipped:
-        limits.append(f"Skipped: {', '.join(findings.skipped)}. The report says why.")
-    return limits
-
-
-def _line(method: str, estimate: float, interval: str, note: str) -> str:
-    figure = f"{estimate:.2%}" if np.isfinite(estimate) else ""
-    return f"  {method:<19}{figure:>7}  {interval:<17} {note}".rstrip()
+        return ["The models extrapolate to the cases that the old strategy declines."]
+    if findings.instruments:
+        return [f"rho is estimated from {quoted(findings.instruments)}, an instrument."]
+    if findings.log.roles.decider is None:
+        return ["With no decider column, hidden confounding cannot be learnt from the data."]
+    return []
 
 
 def _wrapped(item: object) -> str:

@@ -1,5 +1,6 @@
 """How figures are worded. Results hold failure rates, and a wanted event turns them over."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,6 +27,31 @@ class Words:
     def of(cls, roles: Roles, level: float, own: Vocabulary) -> "Words":
         """Those that suit a log."""
         return cls(roles.wanted, level, own, bool(roles.weight))
+
+    @property
+    def accepted(self) -> str:
+        """The user's word, such as "approved"."""
+        return self.own.accepted
+
+    @property
+    def refused(self) -> str:
+        """The user's word, such as "declined"."""
+        return self.own.refused
+
+    @property
+    def sets(self) -> dict[str, str]:
+        """The names of the four sets into which two strategies split the cases."""
+        return {
+            "both": f"{capitalised(self.accepted)} by both",
+            "swap-in": f"Newly {self.accepted}",
+            "swap-out": f"Newly {self.refused}",
+            "neither": f"{capitalised(self.refused)} by both",
+        }
+
+    @property
+    def volume(self) -> str:
+        """The label of an axis of acceptance rates."""
+        return f"Cases {self.accepted} (%)"
 
     @property
     def cases(self) -> str:
@@ -71,6 +97,13 @@ class Words:
     def range(self) -> str:
         """The name of an interval."""
         return f"{100 * self.level:g}% range"
+
+    def rules(self, text: str) -> str:
+        """Put each rule's action into the user's words, if there are any."""
+        if self.own[:2] == Vocabulary()[:2]:
+            return text
+        actions = {"accept": self.accepted, "refuse": self.refused, "refer": "referred"}
+        return re.sub(r"(?<=: )(accept|refuse|refer)(?=\.( |$))", lambda x: actions[x[1]], text)
 
     def turned(self, failures: Any, whole: Any) -> Any:
         """Give the counted event's part of ``whole``, from the failures' part."""

@@ -16,7 +16,7 @@ from selective_eval.log.trial import bad_rate_in_trial
 from selective_eval.outcomes.model import OutcomeModel
 from selective_eval.policy.logistic import FOLDS
 from selective_eval.policy.policies import Policy
-from selective_eval.questions.population import masses
+from selective_eval.questions.population import Population, masses
 from selective_eval.questions.question import measure_questions, thinned_for_answers
 from selective_eval.strategies import scoring
 from selective_eval.strategies.advice import (
@@ -64,6 +64,8 @@ class Adviser:
         The scores and rules to search over, and the one of them that is today's.
     left_out, distrust
         As in :class:`Advice`.
+    truth
+        In a simulation, each case's true outcome. It gives ``true_gain``, and moves no choice.
     """
 
     objective: Objective
@@ -75,6 +77,7 @@ class Adviser:
     level: float
     left_out: Mapping[str, list[str]]
     distrust: str
+    truth: Bools | None = None
 
     def advice(self) -> Advice:
         """Recommend the search's choice if its held-out gain is clear, or if a limit forces it."""
@@ -175,6 +178,9 @@ class Adviser:
             "swap_outs": log.weights @ swap_outs,
             "gap": _acceptance_gap(self.objective, accepted),
         }
+        if self.truth is not None:
+            values = self.objective.values(Population.of(log, self.truth))[:, 0]
+            row["true_gain"] = values[swap_ins].sum() - values[swap_outs].sum()
         figures = {key: own.get(key, np.nan) for key in _FIGURES} | {"break_even": np.nan}
         if swap_ins.any():
             held = self._held_out[subject].accepted

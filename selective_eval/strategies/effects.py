@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from selective_eval.core import Bools, Floats, Ints, ratio
-from selective_eval.strategies.folds import CAUTION
+from selective_eval.strategies.folds import CAUTIOUS_Z
 from selective_eval.strategies.objective import Objective
 from selective_eval.strategies.settings import Aims
 
@@ -135,7 +135,7 @@ class Effects:
         if self.objective.name == "failures":
             rate = ratio(self.column(totals, "avoided"), self.column(totals, "swap_out"))
             gain = gain + rate * np.minimum(self.volume_change(totals), 0)
-        return (gain - CAUTION * self._sd(totals, "value")).round(12)
+        return (gain - CAUTIOUS_Z * self._sd(totals, "value")).round(12)
 
     def is_eligible(self, totals: Floats) -> Bools:
         """Whether a strategy changes enough cases, has the volume needed, and has overlap."""
@@ -177,7 +177,9 @@ class Effects:
         """
         cases, shared = self.cases, self.cases.components.sum(axis=0)
         shift = cases.components @ shared / max(float(np.linalg.norm(shared)), 1e-300)
-        chance = np.where(cases.accepted, cases.chance, cases.means.max(axis=1) + CAUTION * shift)
+        chance = np.where(
+            cases.accepted, cases.chance, cases.means.max(axis=1) + CAUTIOUS_Z * shift
+        )
         return -chance if self.objective.name == "volume" else cases.value(chance)
 
     @cached_property
@@ -207,7 +209,7 @@ class Effects:
         if self.objective.target_bad_rate:
             totals = totals + self._todays_excess
         excess = totals[..., self._columns["excess_means"]].max(axis=-1)
-        excess = excess + CAUTION * self._sd(totals, "excess")
+        excess = excess + CAUTIOUS_Z * self._sd(totals, "excess")
         return self._bad_rate_limit + ratio(excess, self.cases.volume + self.volume_change(totals))
 
     @cached_property

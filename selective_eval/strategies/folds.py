@@ -9,7 +9,7 @@ from selective_eval.core import Bools, Ints
 
 Choice = TypeVar("Choice")
 # A choice is judged this many standard deviations below its expected gain: the 10% quantile.
-CAUTION = 1.28
+CAUTIOUS_Z = 1.28
 # A larger sample would barely move the thresholds. The held-out scoring still uses every case.
 MOST_CASES_SEARCHED = 50_000
 

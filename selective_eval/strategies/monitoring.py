@@ -26,11 +26,11 @@ _SHARE_ALARM_RATE, _GAIN_ALARM_RATE = 0.005, 0.005
 # In a large file, smaller changes would be statistically significant but immaterial.
 _LEAST_CHANGE_IN_SHARE, _LEAST_FAILURE_RATIO = 0.02, 1.1
 _FEWEST_EXPECTED, _MOST_PENDING, _MOST_UNSEEN = 1.0, 0.1, 0.05
-_SWAP_IN_ROW = 1  # The position of the swap-ins among `Watch._sets`.
+_SWAP_IN_ROW = 1  # The position of the swap-ins among `Monitor._sets`.
 
 
 @dataclass(frozen=True, eq=False)
-class Watch:
+class Monitor:
     """The monitoring checks on a later file of cases.
 
     Attributes
@@ -200,7 +200,7 @@ class Watch:
         )
         message = (
             f"{where}{worst['observed']:,.0f} {self._log.roles.event}s so far in "
-            f"{worst['cases']:,.0f} cases, where the fit foretold {worst['expected']:,.1f} "
+            f"{worst['cases']:,.0f} cases, where the fit forecast {worst['expected']:,.1f} "
             f"({worst['lower']:,.0f} to {worst['upper']:,.0f})."
         )
         details = _rounded(worst[["observed", "expected", "p_value"]].to_dict())

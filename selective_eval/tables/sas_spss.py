@@ -88,7 +88,7 @@ def _reader(file_format: str) -> Callable[..., Any]:
         import pyreadstat
     except ImportError:
         raise InputError(
-            "Reading SAS and SPSS files needs an extra: pip install 'selective-eval[sas-spss]'."
+            "Reading SAS and SPSS files needs pyreadstat. Run: pip install pyreadstat"
         ) from None
     return getattr(pyreadstat, _READERS[file_format])
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import minimize
 
 import selective_eval as se
-from selective_eval.checks.hiding import multiples_if_hidden
+from selective_eval.checks.hiding import risk_ratios_if_hidden
 from selective_eval.core.regression import fit_slopes
 from selective_eval.outcomes.stages import Stages
 from selective_eval.policy.logistic import logistic_probabilities
@@ -215,7 +215,7 @@ def test_hiding_a_feature_matches_a_refit_without_it_and_sets_the_sweep():
         )
         return chances[~log.accepted].mean()
 
-    found = multiples_if_hidden(Stages.of(log))
+    found = risk_ratios_if_hidden(Stages.of(log))
     assert found["good"] == pytest.approx(
         refused_risk(["a", "b", "good"]) / refused_risk(["a", "b"]), rel=0.1
     )

@@ -13,6 +13,7 @@ from selective_eval.evaluate.outputs import report_page
 from selective_eval.evaluate.result import Evaluation, assessment_of
 from selective_eval.report import page
 from selective_eval.report.numbers import number, per_thousand
+from tests.demos import DEMO_ONCE
 from tests.questions.worlds import cell, judged, probit_table, quick, undecided
 
 
@@ -31,7 +32,7 @@ def read(evaluation):
 
 def verdict_in(whole):
     """The text of the section that has the verdicts."""
-    return re.search(r"\d\. Could a policy decide alone\?(.*?) \d+\. [A-Z][^.]*?\?", whole)[1]
+    return re.search(r"\d\. Could a policy decide alone\?(.*?) \d+\. (Is|How|Checks)", whole)[1]
 
 
 def refitted(evaluation, **changes):
@@ -174,6 +175,41 @@ def test_tiny_groups_and_caseloads_stay_out_of_the_report():
     found = quick(table, decider="judge", groups="group")
     assert "lone-" not in read(found)[1]
     assert {"lone-judge", "lone-group"} <= set(found.answers()["subject"])
+
+
+def test_the_first_page_says_what_a_validator_must_know():
+    first, whole = read(DEMO_ONCE(world="lending", progress=False))
+    for expected in (
+        f"Run date: {DEMO_ONCE(world='lending', progress=False).summary()['run_date']}",
+        "The cases, decisions and outcomes are simulated",
+        "Decided from 2024Q1 to 2024Q4",
+        "90 days past due within 12 months. In the data, “failed” is 1.",
+        "The cut-off is “old_points” of 620 or above. “insolvent” is a knock-out rule.",
+        "A good outcome earns 400 and a bad one costs 2,500.",
+    ):
+        assert expected in first
+    main, appendix = whole.split("Appendix: methods and audit")
+    assert "kernel" not in first and "parcelling" not in main and "parcelling" in appendix
+    assert "the answer does not rest on it" in main
+    assert re.search(
+        r"covers only the 3,392 cases that met today's rules, of which 97\.9%", appendix
+    )
+    assert not re.search(r"(?i)\bmultiple\b|Not answered|Is it fair|Rely on the worst", whole)
+
+
+def test_the_first_page_defines_a_failure_by_the_labels_given():
+    table = probit_table(400)
+    table["status"] = table["failed"].map({0: "Paid", 1: "Written off"})
+    table["call"] = table["accepted"].map({0: "No offer", 1: "Offer"})
+    labels = {"decision": "call", "refused": "No offer", "outcome": "status", "success": "Paid"}
+    found = quick(table, **labels, methods=["worst-case"])
+    first = read(found)[0]
+    assert "“status” is not “Paid”" in first and "accepted if “call” is not “No offer”" in first
+    assert "Data window Not stated" in first and "simulated" not in first
+    assert (
+        "Written off <soon>."
+        in read(found.with_settings(failure_definition="written off <soon>"))[0]
+    )
 
 
 def test_what_was_skipped_is_listed():

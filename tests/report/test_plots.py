@@ -11,7 +11,7 @@ from scipy.integrate import trapezoid
 import selective_eval as se
 from selective_eval import plots
 from selective_eval.cfbi import priors
-from selective_eval.cfbi.priors import scipy_twin
+from selective_eval.cfbi.priors import scipy_distribution
 from selective_eval.evaluate.result import assessment_of
 from selective_eval.simulate.bandits import lending
 from tests.loan_books.books import whole_book
@@ -133,7 +133,7 @@ def test_each_family_of_prior_is_drawn_as_pymc_defines_it(family):
     known = {"mu": 0.2, "sigma": 0.7, "nu": 5, "lam": 2, "alpha": 2, "beta": 3}
     known |= {"lower": -0.5, "upper": 0.9}
     values = {name: known[name] for name in priors._FAMILIES[family][1]}
-    twin = scipy_twin(priors.Prior(family, tuple(values.items())))
+    twin = scipy_distribution(priors.Prior(family, tuple(values.items())))
     grid = np.linspace(*twin.ppf([0.05, 0.95]), 200)
     density = pm.logp(getattr(pm, family).dist(**values), grid).eval(mode="FAST_COMPILE")
     assert twin.pdf(grid) == pytest.approx(np.exp(density), rel=1e-5)

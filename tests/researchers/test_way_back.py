@@ -9,7 +9,7 @@ import xarray as xr
 from scipy.special import ndtr
 
 import selective_eval as se
-from selective_eval.cfbi.priors import Prior, scipy_twin
+from selective_eval.cfbi.priors import Prior, scipy_distribution
 from selective_eval.core.arviz_seam import group_of, groups_of, to_arviz
 
 METHOD = "cfbi-probit"
@@ -191,4 +191,4 @@ def test_evaluate_sends_other_distributions_to_the_model(table, evaluated):
         with pytest.raises(se.InputError, match=r"fit\.model\(priors"):
             evaluated(table, priors={METHOD: {"decider_mean": prior}})
     usual = evaluated(table, priors={METHOD: {"decider_mean": pm.Normal.dist(0, 1.5)}})
-    assert scipy_twin(usual.fits[METHOD].priors["decider_mean"]).std() == 1.5
+    assert scipy_distribution(usual.fits[METHOD].priors["decider_mean"]).std() == 1.5

@@ -230,3 +230,11 @@ def test_the_commands_write_their_files_and_strict_exits_with_3(run_cli, tmp_pat
     assert run_cli("monitor", saved, file, "--out", out, "--strict").status == 3
     assert json.loads((out / "monitor.json").read_text("utf-8"))["on_course"] is False
     assert "Not on course" in (out / "monitor.html").read_text("utf-8")
+
+
+def test_a_blank_weight_in_a_later_file_is_refused():
+    result = se.evaluate(book(1_500).assign(w=2.0), **ROLES, **QUICK, weight="w")
+    month = book(500, seed=1).assign(w=2.0)
+    month.loc[3, "w"] = np.nan
+    with pytest.raises(se.InputError, match=r"'w'.*Give each row its weight"):
+        result.monitor(month)

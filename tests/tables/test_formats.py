@@ -91,7 +91,7 @@ def test_a_truncated_file_is_refused(refusal, saved, suffix, lost):
 def test_a_missing_extra_names_its_install_command(refusal, saved, monkeypatch):
     content = saved("sav")
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
-    assert "pip install 'selective-eval[sas-spss]'" in refusal(content)
+    assert "pip install pyreadstat" in refusal(content)
 
 
 def test_the_sheet_is_chosen_or_asked_for(read, refusal, notices):

@@ -90,7 +90,8 @@ _LOADING_CAP, _CAP_WIDTH = 1.015, 0.05
 _SMALL_SPREAD = 0.2
 # ``expert_excess`` is phased in by logistic((rho - _EXPERT_RHO) / _EXPERT_RHO_WIDTH).
 _EXPERT_RHO, _EXPERT_RHO_WIDTH = 0.93, 0.01
-# With outcomes for this many refused cases, ``unreached_shift`` applies to no case.
+# With outcomes for this many refused cases, a trial identifies rho, and ``unreached_shift`` applies
+# to no case. A smaller trial says less about rho than the assumed shape of the equations seems to.
 MIN_TRIAL_CASES = 50
 
 

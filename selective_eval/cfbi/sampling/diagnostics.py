@@ -50,7 +50,7 @@ class Diagnostics:
             values = np.moveaxis(variable.values.reshape(*variable.shape[:2], -1), -1, 0)
             values = values[np.ptp(values, axis=(1, 2)) > 0]
             if len(values):
-                values = values[np.argsort(agility(values))[:_MOST_EXAMINED]]
+                values = values[np.argsort(relative_jump_size(values))[:_MOST_EXAMINED]]
                 r_hat[name] = _split_r_hat(values)
                 apart += [str(name)] if _lie_apart(values) else []
                 bulk[name] = array_stats.ess(values, method="bulk").min()
@@ -136,7 +136,7 @@ class ExternalDiagnostics(Diagnostics):
         return f"The chains move slowly in {self.slowest}. Sample again with more draws."
 
 
-def agility(values: np.ndarray) -> np.ndarray:
+def relative_jump_size(values: np.ndarray) -> np.ndarray:
     """Each element's mean squared jump over its variance, which is low where chains mix slowly.
 
     The axes are element, chain and draw.
@@ -149,7 +149,7 @@ def _lie_apart(values: np.ndarray) -> bool:
     """Whether some chains' interquartile ranges do not overlap, though each chain mixes well."""
     low, high = np.quantile(values, [0.25, 0.75], axis=2)
     values = values[low.max(axis=1) > high.min(axis=1)]
-    within = agility(values.reshape(-1, 1, values.shape[2])).reshape(values.shape[:2])
+    within = relative_jump_size(values.reshape(-1, 1, values.shape[2])).reshape(values.shape[:2])
     return bool((within.min(axis=1) * values.shape[2] > LEAST_ESS).any())
 
 

@@ -6,7 +6,7 @@ from itertools import compress
 
 import numpy as np
 
-from selective_eval.cfbi.priors import scipy_twin
+from selective_eval.cfbi.priors import scipy_distribution
 from selective_eval.cfbi.sampling.problem import Problem
 from selective_eval.cfbi.sampling.whitening import Whitening, climb, from_curvature, rough_scales
 from selective_eval.core import Floats, Ints
@@ -52,7 +52,9 @@ def rough_mode(problem: Problem, fixed: Fixed, also_held: tuple[str, ...] = ()) 
     """Optimise briefly from the priors' medians, with the hardest variables held fixed."""
     flat, priors = problem.flat, problem.request.priors
     held = *fixed, *problem.request.model.held_at_first, *also_held
-    medians = {name: scipy_twin(priors[name]).ppf(0.5) for name in flat.places if name in priors}
+    medians = {
+        name: scipy_distribution(priors[name]).ppf(0.5) for name in flat.places if name in priors
+    }
     start = _with_values(problem, np.zeros(flat.size), medians | dict(fixed))
     free = [at for name, at in flat.places.items() if name not in held and len(at)]
     return climb(problem.density(), rough_scales(problem.density(), start, free), steps=100).centre
@@ -82,7 +84,10 @@ def _other_modes(problem: Problem, found: Whitening) -> list[Floats]:
     """Start again from either end of the hidden correlation, in which modes usually differ."""
     if "rho" not in problem.flat.places:
         return []
-    density, ends = problem.density(), scipy_twin(problem.request.priors["rho"]).ppf(_OTHER_STARTS)
+    density, ends = (
+        problem.density(),
+        scipy_distribution(problem.request.priors["rho"]).ppf(_OTHER_STARTS),
+    )
     optima = [climb(density, moved(problem, found, {"rho": end}), steps=200).centre for end in ends]
     lowest = density(found.centre)[0] - _MOST_LOG_MASS_GAP
     return [

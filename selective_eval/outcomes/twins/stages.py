@@ -23,7 +23,7 @@ from selective_eval.outcomes.extrapolation import Extrapolation
 from selective_eval.outcomes.life_table import closed_early
 from selective_eval.outcomes.losses import Losses
 from selective_eval.outcomes.missing import Missing
-from selective_eval.outcomes.proxy import Proxy, informing, usable_proxies
+from selective_eval.outcomes.proxy import Proxy, refused_with_proxy, usable_proxies
 from selective_eval.outcomes.stage import Stage, Terms
 
 
@@ -134,7 +134,7 @@ def proxy(stage: Proxy, log_odds: Tensor, maturity: Floats) -> Tensor:
         so_far = stage.least(maturity) + maturity * p
         return sensitivity * so_far + (1 - specificity) * (1 - so_far)
 
-    flags, rows = usable_proxies(log), informing(log)
+    flags, rows = usable_proxies(log), refused_with_proxy(log)
     shown = pm.Bernoulli.dist(shows_failure(sigmoid(log_odds))[rows])
     observe("proxy_flag", shown, flags[rows].astype(int), evidence_weights(log)[rows])
     if_fails, if_not = (

@@ -10,15 +10,9 @@ from selective_eval.report.charts.marks import INK, MUTED, Ax, series_style
 from selective_eval.report.findings import MOST_GROUPS_SHOWN, Findings, largest, rows_of
 from selective_eval.report.words import FEWEST_ROWS_SHOWN, Words, capitalised
 
-SET_NAMES = {
-    "both": "Accepted by both",
-    "swap-in": "Newly accepted",
-    "swap-out": "Newly refused",
-    "neither": "Refused by both",
-}
 _CUTOFF_MARKS = {
     "best": ("D", "Most expected profit"),
-    "recommended": ("P", "Best that surely gains"),
+    "recommended": ("P", "Best with a clear gain"),
     "today": ("*", "Today"),
 }
 
@@ -30,10 +24,10 @@ def swaps(findings: Findings, policy: str | None = None, ax: Ax = None) -> Figur
     rows = words.shown(findings.answer("swaps", policy=name, baseline=DECIDERS), 1)
     (panel,) = marks.panels(ax, (6.4, 2.3))
     marks.intervals(panel, rows, 100, name=f"Estimate and {words.range}")
-    marks.name_rows(panel, list(rows["subject"].map(SET_NAMES)))
+    marks.name_rows(panel, list(rows["subject"].map(words.sets)))
     if rows["truth"].notna().any():
         panel.plot(100 * rows["truth"], range(len(rows)), linestyle="none", **marks.TRUTH)
-    panel.set_xlabel(marks.label(f"{capitalised(words.rate)} if accepted (%)"))
+    panel.set_xlabel(marks.label(f"{capitalised(words.rate)} if {words.accepted} (%)"))
     panel.set_xlim(left=0)
     return marks.finished(panel, ax)
 
@@ -62,7 +56,8 @@ def profit(findings: Findings, policy: str | None = None, ax: Ax = None) -> Figu
         panel.plot(100 * row.acceptance_rate, 1000 * row.estimate, label=text, **style)
     panel.yaxis.set_major_formatter("{x:z,.12g}")
     panel.axhline(0, color=MUTED, linewidth=0.8)
-    panel.set(xlabel="Cases accepted (%)", ylabel="Profit per 1,000 cases", xlim=(0, 100))
+    panel.set_xlabel(marks.label(findings.words.volume))
+    panel.set(ylabel="Profit per 1,000 cases", xlim=(0, 100))
     return marks.finished(panel, ax)
 
 
@@ -73,12 +68,13 @@ def calibration(findings: Findings, policy: str | None = None, ax: Ax = None) ->
     (panel,) = marks.panels(ax, (6.4, 3.6))
     at = np.arange(len(rows)) + 1
     marks.band(panel, at, rows, 100, 0, "All cases")
-    panel.plot(at, 100 * rows["accepted_only"], label="Accepted only", **series_style(1))
+    only = marks.short(f"{capitalised(words.accepted)} only")
+    panel.plot(at, 100 * rows["accepted_only"], label=only, **series_style(1))
     if rows["predicted"].notna().any():
-        panel.plot(at, 100 * rows["predicted"], label="The score's claim", **series_style(2))
+        panel.plot(at, 100 * rows["predicted"], label="Predicted by the score", **series_style(2))
     if rows["truth"].notna().any():
         panel.plot(at, 100 * rows["truth"], linestyle="none", **marks.TRUTH)
-    panel.set(xlabel="Band of the score, from first accepted to last", xticks=at, ylim=(0, None))
+    panel.set(xlabel="Band of the score, from the safest", xticks=at, ylim=(0, None))
     panel.set_ylabel(marks.label(f"{capitalised(words.rate)} (%)", 30))
     return marks.finished(panel, ax, columns=4)
 
@@ -128,9 +124,9 @@ def caseload_differences(findings: Findings, policy: str) -> pd.DataFrame:
 def error_titles(words: Words) -> dict[str, str]:
     """Name the rates by group."""
     return {
-        "accepted": "Accepted",
+        "accepted": capitalised(words.accepted),
         "failure_rate": f"{capitalised(words.events)}, of all cases",
         "bad_rate": capitalised(words.rate),
-        "good_refused": f"Refused, of those who would {words.good}",
-        "bad_accepted": f"Accepted, of those who would {words.bad}",
+        "good_refused": f"{capitalised(words.refused)}, of those who would {words.good}",
+        "bad_accepted": f"{capitalised(words.accepted)}, of those who would {words.bad}",
     }

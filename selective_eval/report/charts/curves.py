@@ -42,20 +42,20 @@ def curve(
     if len(beyond):
         name = "Beyond lenient deciders" if findings.log.roles.decider else "Beyond today's volume"
         panel.axvspan(beyond.min(), 100, color=MUTED, alpha=0.1, lw=0, label=name, zorder=0)
-    panel.set(xlabel="Cases accepted (%)", ylabel=marks.label(words.count, 36), xlim=(0, 100))
+    panel.set(xlabel=marks.label(words.volume), ylabel=marks.label(words.count, 36), xlim=(0, 100))
     panel.set_ylim(bottom=0)
     return marks.finished(panel, ax)
 
 
 def ladder(findings: Findings, policy: str | None = None, ax: Ax = None) -> Figure:
     """Plot each method's interval at the deciders' acceptance rate, weakest assumption first."""
-    words, rows = findings.words, rungs(findings, findings.chosen(policy)[0])
+    words, rows = findings.words, by_assumption(findings, findings.chosen(policy)[0])
     (panel,) = marks.panels(ax, (6.4, 1.3 + 0.27 * len(rows)))
     marks.intervals(panel, rows, 1000)
     marks.name_rows(panel, [method_name(findings, method) for method in rows["method"]])
     rate = findings.deciders_rate
     theirs, *ends = 1000 * words.turned(np.array(findings.deciders_failures), rate)
-    panel.axvline(theirs, color=series_style(1)["color"], linestyle="--", label="Deciders")
+    panel.axvline(theirs, color=series_style(1)["color"], linestyle="--", label="Today")
     panel.axvspan(min(ends), max(ends), color=series_style(1)["color"], alpha=0.15, lw=0)
     if "truth" in rows:
         panel.axvline(1000 * rows["truth"].iloc[0], color=INK, linestyle=":", label="Truth")
@@ -70,11 +70,11 @@ def sensitivity(findings: Findings, policy: str | None = None, ax: Ax = None) ->
     for order, chosen in enumerate(findings.chosen(policy)[:MOST_POLICIES]):
         rows = rows_of(table, policy=chosen)
         marks.band(panel, rows["rho"], rows, 1000, order, marks.short(chosen))
-    panel.axhline(0, color=INK, linewidth=1, linestyle="--", label="Same as the deciders")
+    panel.axhline(0, color=INK, linewidth=1, linestyle="--", label="Same as today")
     ticks = rows.iloc[:: -(-len(rows) // 7)]
     names = [f"{row.risk_ratio:.2f}×\n({row.rho:.2g})" for row in ticks.itertuples()]
     panel.set_xticks(ticks["rho"], names)
-    across = marks.label(f"How much likelier refused cases are to {words.bad}", 66)
+    across = marks.label(f"Risk ratio of the cases that deciders {words.refused}", 66)
     panel.set_xlabel(f"{across}\n(and the hidden correlation)")
     panel.set_ylabel(marks.label(f"Change in {words.events} per 1,000 cases", 36))
     sides = ("↑ Better", "↓ Worse") if words.wanted else ("↑ Worse", "↓ Better")
@@ -100,13 +100,13 @@ def leading_methods(findings: Findings) -> list[str]:
 
 def method_name(findings: Findings, method: str) -> str:
     """A method's name, with any reason to disregard it wherever it is shown."""
-    grave = (
+    serious = (
         c for c in findings.caveats[method] if c in ("unconverged", "unidentified", "withdrawn")
     )
-    return method + next((f" ({caveat})" for caveat in grave), "")
+    return method + next((f" ({caveat})" for caveat in serious), "")
 
 
-def rungs(findings: Findings, policy: str) -> pd.DataFrame:
+def by_assumption(findings: Findings, policy: str) -> pd.DataFrame:
     """One policy's figures at the deciders' rate: the bounds, the models, then the baselines."""
     bounds = [name for name, method in METHODS.items() if method.bounds]
     order = list(dict.fromkeys([*bounds[::-1], findings.headline, *METHODS]))
@@ -132,4 +132,4 @@ def _draw_deciders(panel: Axes, findings: Findings, words: Words) -> None:
     theirs, *ends = 1000 * words.turned(np.array(findings.deciders_failures), rate)
     panel.vlines(100 * rate, *ends, color=INK)
     star = {"marker": "*", "markersize": 14, "markerfacecolor": "white", "linestyle": "none"}
-    panel.plot(100 * rate, theirs, color=INK, label="Deciders", zorder=5, **star)  # type: ignore[arg-type]
+    panel.plot(100 * rate, theirs, color=INK, label="Today", zorder=5, **star)  # type: ignore[arg-type]

@@ -8,8 +8,8 @@ from scipy.stats import rankdata
 
 from selective_eval.cfbi.fit import SignalFit
 from selective_eval.cfbi.model import draw_sizes
-from selective_eval.cfbi.priors import Prior, scipy_twin
-from selective_eval.cfbi.sampling.diagnostics import agility
+from selective_eval.cfbi.priors import Prior, scipy_distribution
+from selective_eval.cfbi.sampling.diagnostics import relative_jump_size
 from selective_eval.core import InputError
 from selective_eval.outcomes.model import OutcomeModel
 from selective_eval.report.charts import marks
@@ -66,7 +66,7 @@ def priors(fit: OutcomeModel, ax: Ax = None) -> Figure:
     rows = -(-len(names) // 3)
     panels = marks.panels(ax, (6.4, 0.4 + 1.5 * rows), len(names), columns=3)
     for panel, name in zip(panels, names, strict=True):
-        prior, draws = scipy_twin(stated[name]), posterior[name].values.ravel()
+        prior, draws = scipy_distribution(stated[name]), posterior[name].values.ravel()
         ends = [*prior.ppf([0.005, 0.995]), *np.quantile(draws, [0.005, 0.995])]
         grid = np.linspace(min(ends), max(ends), 200)
         heights, edges = np.histogram(draws, 25, density=True)
@@ -120,5 +120,5 @@ def scalars_with_priors(fit: SignalFit) -> dict[str, Prior]:
 def _least_mixed(variable: xr.DataArray) -> tuple[str, np.ndarray]:
     """Of a vector, take the element whose draws are most alike from one step to the next."""
     values = variable.values.reshape(*variable.shape[:2], -1)
-    slowest = np.argmin(agility(np.moveaxis(values, -1, 0)))
+    slowest = np.argmin(relative_jump_size(np.moveaxis(values, -1, 0)))
     return f"{variable.name}{' (slowest)' if variable.ndim > 2 else ''}", values[..., slowest]

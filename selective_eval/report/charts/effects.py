@@ -34,8 +34,8 @@ def effects(found: Mapping[str, Effect], words: Words, ax: Ax = None) -> Figure:
         panel.set_xlabel(marks.label(name + rest, 30))
     marks.label_heights(panels, f"Change from the average\n(points, with {words.range})")
     names = {
-        "refusal": capitalised(words.own.refused),
-        "failure": f"{capitalised(words.rate)} if {words.own.accepted}",
+        "refusal": capitalised(words.refused),
+        "failure": f"{capitalised(words.rate)} if {words.accepted}",
     }
     # The first feature may enter only one equation, so the legend has lines of its own.
     for order, equation in enumerate(EQUATIONS):

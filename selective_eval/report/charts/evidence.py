@@ -12,11 +12,11 @@ _MOST_FEATURES = 4
 
 
 def evidence(findings: Findings, policy: str | None = None, ax: Ax = None) -> Figure:
-    """Plot the assumed range of the risk ratio, beside the break-even and the log's yardsticks."""
+    """Plot the assumed range of the risk ratio, beside the break-even and the log's benchmarks."""
     verdict = findings.lead if policy is None else findings.verdicts[findings.chosen(policy)[0]]
     if verdict.assumed_risk_ratios is None:
         raise InputError(f"The figures for {verdict.policy!r} assume no range of the risk ratio.")
-    known, own = yardsticks(findings, _MOST_FEATURES), findings.words.own
+    known, own = benchmarks(findings, _MOST_FEATURES), findings.words.own
     (panel,) = marks.panels(ax, (6.4, 1.7 + 0.3 * (len(known) + 1)))
     lowest, highest = verdict.assumed_risk_ratios
     colour = series_style(0)["color"]
@@ -28,12 +28,12 @@ def evidence(findings: Findings, policy: str | None = None, ax: Ax = None) -> Fi
         panel.axvline(ratio, color=series_style(1)["color"], linestyle="--", lw=2, label=label)
     marks.name_rows(panel, ["Range assumed", *known.index])
     panel.xaxis.set_major_formatter("{x:g}×")
-    across = f"Risk of {own.refused} cases, against what similar {own.accepted} cases suggest"
+    across = f"Risk ratio: {own.refused} cases against similar {own.accepted} cases"
     panel.set_xlabel(marks.label(across, 48))
     return marks.finished(panel, ax)
 
 
-def yardsticks(findings: Findings, most_features: int) -> pd.Series:
+def benchmarks(findings: Findings, most_features: int) -> pd.Series:
     """The risk ratios that the log itself shows, by what they come from."""
     raised = findings.raised_cutoff
     known = {"Raising the cut-off": raised.multiple} if raised else {}
@@ -45,6 +45,7 @@ def caption(findings: Findings) -> str:
     """Say how to read the chart."""
     raised = ", or the riskiest known outcomes," if findings.raised_cutoff else ""
     return (
-        "The policy is expected to be ahead to the left of any break-even. Diamonds show how far a "
-        f"model would have erred, had one recorded feature{raised} been hidden from it."
+        "The policy gains if the true risk ratio lies to the left of any break-even. For "
+        "comparison, each diamond is the risk ratio that would have appeared had one recorded "
+        f"feature{raised} been hidden from the model."
     )

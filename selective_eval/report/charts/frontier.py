@@ -9,11 +9,11 @@ from selective_eval.core import InputError
 from selective_eval.report.charts import marks
 from selective_eval.report.charts.marks import COLOURS, INK, Ax, series_style
 from selective_eval.report.findings import Findings, rows_of
-from selective_eval.report.words import capitalised
 
-_LINES = {"any": "With referrals", "cut-off": "A score alone"}
-# The chart spans this much volume on each side of the two marks.
-_MARGIN = 0.2
+_LINES = {"any": "Best strategy", "cut-off": "Best plain cut-off"}
+# The chart spans this much volume on each side of the two marks. Failures rise so steeply with
+# volume that a wide span would hide the gain.
+_MARGIN_FOR_PROFIT, _MARGIN_FOR_FAILURES = 0.2, 0.08
 
 
 def frontier(findings: Findings, ax: Ax = None) -> Figure:
@@ -29,11 +29,12 @@ def frontier(findings: Findings, ax: Ax = None) -> Figure:
             today["value"] + added if is_profit else words.turned(failures - added, volume)
         )
 
-    (panel,) = marks.panels(ax, marks.SIZE)
+    (panel,) = marks.panels(ax, (6.8, 3.9))
     least, most = sorted([today["accepted"], own["accepted"]])
+    margin = _MARGIN_FOR_PROFIT if is_profit else _MARGIN_FOR_FAILURES
     for order, (among, label) in enumerate(_LINES.items()):
         if len(rows := rows_of(advice.frontier, among=among)):
-            span = np.clip([least - _MARGIN, most + _MARGIN], *rows["accepted"].iloc[[0, -1]])
+            span = np.clip([least - margin, most + margin], *rows["accepted"].iloc[[0, -1]])
             at = np.linspace(span[0], span[1], 81)
             heights = height(np.interp(at, rows["accepted"], rows["added"]), at)
             panel.plot(100 * at, heights, label=label, **series_style(order, marker=""))
@@ -48,6 +49,6 @@ def frontier(findings: Findings, ax: Ax = None) -> Figure:
         panel.vlines(100 * at, *span, color=COLOURS[2], linewidth=2.5)
         panel.plot(100 * at, middle, "P", mfc=COLOURS[2], label="Recommended", **mark)
     panel.yaxis.set_major_formatter("{x:z,.12g}")
-    panel.set_xlabel(marks.label(f"{capitalised(words.own.accepted)} (% of cases)"))
+    panel.set_xlabel(marks.label(words.volume))
     panel.set_ylabel(marks.label("Profit per 1,000 cases" if is_profit else words.count, 30))
     return marks.finished(panel, ax, columns=4)

@@ -55,7 +55,7 @@ def calibration_by_group(findings: Findings, policy: str, group: str) -> Figure:
     for order, name in enumerate(largest(sizes, _MOST_LINES)["subject"].unique()):
         own = rows[(rows["subject"] == name) & (rows["rows"] >= FEWEST_ROWS_SHOWN)]
         marks.band(panel, own["band"].astype(int), own, 100, order, marks.short(name))
-    panel.set(xlabel="Band of the score, from first accepted to last", ylim=(0, None))
+    panel.set(xlabel="Band of the score, from the safest", ylim=(0, None))
     panel.set_xticks(rows["band"].astype(int).unique())
     panel.set_ylabel(marks.label(f"{capitalised(words.rate)} (%)", 30))
     return marks.finished(panel, None)

@@ -9,7 +9,7 @@ from selective_eval.log.times import horizon_in_units
 from selective_eval.report.charts import marks
 from selective_eval.report.charts.marks import INK, Ax, series_style
 from selective_eval.report.findings import Findings, rows_of
-from selective_eval.report.words import FEWEST_ROWS_SHOWN
+from selective_eval.report.words import FEWEST_ROWS_SHOWN, capitalised
 
 _MOST_LINES = 12
 
@@ -31,7 +31,9 @@ def ages(findings: Findings, ax: Ax = None) -> Figure:
     panel.plot(rows["age"], 100 * rows["bad_rate"], color=INK, linewidth=2.5, label="All")
     unit = horizon_in_units(findings.log.roles)[1] or f"as in {findings.log.roles.duration}"
     panel.set_xlabel(marks.label(f"Age ({unit})"))
-    panel.set_ylabel(marks.label(f"Accepted cases that {words.timed} by then (%)", 40))
+    panel.set_ylabel(
+        marks.label(f"{capitalised(words.accepted)} cases that {words.timed} by then (%)", 40)
+    )
     panel.set(xlim=(0, None), ylim=(0, None))
     return marks.finished(panel, ax, columns=5)
 

@@ -9,11 +9,14 @@ from selective_eval.methods.registry import METHODS, SWEPT
 from selective_eval.report.charts import curves as charts
 from selective_eval.report.findings import Findings, rows_of
 from selective_eval.report.numbers import if_known, number, per_thousand, percent, ranged
-from selective_eval.report.page import Block, aside, chart, table, text
-from selective_eval.report.sections.verdict import leans_on_a_multiple
+from selective_eval.report.page import Block, aside, chart, facts, heading, table, text
+from selective_eval.report.sections.verdict import rests_on_risk_ratio
 from selective_eval.report.words import Words, capitalised, named
 
-_SWEPT = "All deciders see one bell-shaped hidden signal, whose strength lies in the swept range."
+_SWEPT = (
+    "All deciders see one bell-shaped hidden signal. Its strength is not estimated: the figures "
+    "cover a range of assumed values."
+)
 
 
 def curves(findings: Findings, policy: str) -> Iterator[Block]:
@@ -23,7 +26,7 @@ def curves(findings: Findings, policy: str) -> Iterator[Block]:
     first, name = rows_of(own, method=leading[0]), partial(charts.method_name, findings)
     others = [m for m in findings.methods if m not in leading and not METHODS[m].bounds]
     caption = f"{words.count} under {named(policy)}, by method. {words.better}"
-    if leans_on_a_multiple(findings.lead) or len(findings.policies) > 1 or others:
+    if rests_on_risk_ratio(findings.lead) or len(findings.policies) > 1 or others:
         yield chart(charts.curve(findings, policy, methods=[*leading, *others]), caption)
     yield text(f"{words.count}, with the {words.range} where a method has one:")
     rates = {"Accepted": [f"{100 * rate:.4g}%" for rate in first["acceptance_rate"]]}
@@ -51,8 +54,8 @@ def curves(findings: Findings, policy: str) -> Iterator[Block]:
 
 def ladder(findings: Findings, policy: str) -> Iterator[Block]:
     """Each method's figure at the deciders' rate, with what it assumes."""
-    words, rows = findings.words, charts.rungs(findings, policy)
-    caption = f"{named(policy)} at the deciders' volume. Narrower answers assume more."
+    words, rows = findings.words, charts.by_assumption(findings, policy)
+    caption = f"{named(policy)} at today's volume. Narrower ranges assume more."
     yield chart(charts.ladder(findings, policy), caption, words.better)
     yield table(
         {
@@ -64,6 +67,13 @@ def ladder(findings: Findings, policy: str) -> Iterator[Block]:
     )
 
 
+def skipped(findings: Findings) -> Iterator[Block]:
+    """The methods that did not run, and why."""
+    if findings.skipped:
+        yield heading("What was skipped")
+        yield facts(findings.skipped)
+
+
 def sweep(findings: Findings, policy: str) -> Iterator[Block]:
     """How the answers move with the assumed hidden correlation."""
     words, verdict = findings.words, findings.against_deciders[policy]
@@ -73,18 +83,23 @@ def sweep(findings: Findings, policy: str) -> Iterator[Block]:
         "Deciders may have seen something that the log does not hold. Then a refused case is "
         f"likelier to {words.bad} than an accepted case that looks the same. The hidden "
         "correlation measures that, and 0 means that they saw nothing more.",
-        f"{named(policy)} stops beating the deciders at about {even[1]:.2f} times as likely (a "
+        f"{named(policy)} stops beating the deciders at a risk ratio of about {even[1]:.2f} (a "
         f"correlation of {even[0]:.2f})."
         if even[0] is not None
         else "",
         _estimated_rho(findings),
+        "It bears only on cases that met today's rules and that a person then refused. So its "
+        "risk ratios are theirs, and cannot be set against the verdict's break-even."
+        * findings.log.roles.has_strategy,
     )
     caption = "Against the deciders, under each assumption about the cases that they refused."
     yield chart(charts.sensitivity(findings, policy), caption)
     yield table(
         {
             "Hidden correlation": [f"{rho:g}" for rho in rows["rho"]],
-            "Times as likely": [f"{ratio:.2f}×" for ratio in rows["risk_ratio"]],
+            "Risk ratio of those refused by a person": [
+                f"{ratio:.2f}×" for ratio in rows["risk_ratio"]
+            ],
             f"Change in {words.events} per 1,000": ranged(rows, per_thousand, sign=True),
             **(_swept_answers(findings, policy, words) if findings.headline else {}),
         }
@@ -105,7 +120,7 @@ def _swept_answers(findings: Findings, policy: str, words: Words) -> dict[str, l
 
 def _estimated_rho(findings: Findings) -> str:
     if findings.log.roles.proxy:
-        return "The proxy draws the answers at all its values together."
+        return "The proxy's evidence brings the answers at different values close together."
     if not findings.identified:
         return "This log cannot estimate it, so every value below is an assumption."
     if findings.estimated_rho is None:

@@ -35,15 +35,15 @@ def against_deciders(findings: Findings, policy: str) -> Iterator[Block]:
         f"By the model, {named(policy)} would change the number of {words.events} by "
         f"{ranged(change, per_thousand, sign=True)[0]} per 1,000 cases.",
         words.better,
-        f"It accepts its own {percent(own)} of cases, where the deciders accept {percent(theirs)}."
+        f"It accepts its own {percent(own)} of cases, against {percent(theirs)} today."
         if abs(own - theirs) > 1e-9
-        else "Both accept as many cases.",
+        else f"As many cases would be {words.accepted} as today.",
     )
     if findings.kinds[policy] == "rule":
         return
     yield text(
         f"For the same number of {words.events} as today, it would change the number of cases "
-        f"accepted by {ranged(volume, per_thousand, sign=True)[0]} per 1,000.",
+        f"{words.accepted} by {ranged(volume, per_thousand, sign=True)[0]} per 1,000.",
         "Fewer is better." if words.wanted else "More is better.",
     )
     both = pd.concat([change, volume])
@@ -81,7 +81,8 @@ def between_policies(findings: Findings) -> Iterator[Block]:
     columns = (ranged(r, per_thousand, sign=True) for r in (change, _change_of_volume(rows, words)))
     names = {"Policy": change["policy"], "In place of": change["baseline"]}
     volumes = zip(change["acceptance_rate"], change["baseline_rate"], strict=True)
-    names["Accepted"] = [" and ".join(dict.fromkeys(map(percent, both))) for both in volumes]
+    shares = [" and ".join(dict.fromkeys(map(percent, both))) for both in volumes]
+    names[capitalised(words.accepted)] = shares
     yield table(names | dict(zip(_changes(words), columns, strict=True)), labels=2)
 
 
@@ -91,14 +92,14 @@ def swaps(findings: Findings, policy: str) -> Iterator[Block]:
     rows = words.shown(findings.answer("swaps", policy=policy, baseline=DECIDERS), 1)
     sets = {row.subject: row for row in rows.itertuples()}
     yield text(
-        f"Accepting {percent(sets['both'].acceptance_rate)} of cases, {named(policy)} would take "
-        f"{whole(sets['swap-in'].cases)} that the deciders refused (swap-in), and refuse "
-        f"{whole(sets['swap-out'].cases)} that they accepted (swap-out).",
+        f"With {percent(sets['both'].acceptance_rate)} of cases {words.accepted}, {named(policy)} "
+        f"would take {whole(sets['swap-in'].cases)} that are {words.refused} today (swap-ins), and "
+        f"turn down {whole(sets['swap-out'].cases)} that are {words.accepted} today (swap-outs).",
         "These counts are weighted." if words.weighted else "",
         *(
             f"The {words.rate} of the {name.lower()} "
             f"{'would be' if sets[key].unlabelled_share else 'was'} {percent(*figures(sets[key]))}."
-            for key, name in charts.SET_NAMES.items()
+            for key, name in words.sets.items()
             if key.startswith("swap") and sets[key].share > 0
         ),
     )
@@ -116,7 +117,7 @@ def trial(findings: Findings, policy: str) -> Iterator[Block]:
         )
         return
     yield text(
-        f"The comparison turns on {whole(sizes['rows'].iloc[0])} refused cases that "
+        f"The comparison turns on {whole(sizes['rows'].iloc[0])} {words.refused} cases that "
         f"{named(policy)} would accept, ties at its cut-off included. Accepting some such cases "
         "at random, where that is lawful and safe, "
         "measures their outcomes with no model and no assumption about the deciders."
@@ -129,7 +130,7 @@ def trial(findings: Findings, policy: str) -> Iterator[Block]:
             ],
             "Cases to accept": np.ceil(at_most(sizes)).map(whole),
             f"Expected to {words.bad}": ranged(rows_of(rows, quantity="trial_failures"), number),
-            "Or, drawn from all refused cases": np.ceil(at_most(untargeted)).map(whole),
+            f"Or, drawn from all {words.refused}": np.ceil(at_most(untargeted)).map(whole),
         }
     )
     yield aside(
@@ -142,7 +143,7 @@ def trial(findings: Findings, policy: str) -> Iterator[Block]:
 def _changes(words: Words) -> list[str]:
     return [
         f"{capitalised(words.events)}, at that volume",
-        f"Cases accepted, at equal {words.events}",
+        f"Cases {words.accepted}, at equal {words.events}",
     ]
 
 
@@ -155,7 +156,7 @@ def _change_of_volume(rows: pd.DataFrame, words: Words) -> pd.DataFrame:
 def _swap_table(rows: pd.DataFrame, words: Words) -> Block:
     return table(
         {
-            "Set": rows["subject"].map(charts.SET_NAMES),
+            "Set": rows["subject"].map(words.sets),
             words.cases: rows["cases"].map(whole),
             "Share": rows["share"].map(percent),
             "No known outcome": rows["unlabelled_share"].map(percent),

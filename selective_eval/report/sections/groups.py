@@ -10,7 +10,7 @@ from selective_eval.report.charts import people as charts
 from selective_eval.report.findings import MOST_GROUPS_SHOWN, Findings, largest, rows_of
 from selective_eval.report.numbers import if_known, number, percent, ranged
 from selective_eval.report.page import Block, aside, caution, chart, table, text
-from selective_eval.report.words import named
+from selective_eval.report.words import capitalised, named
 
 _POINTS: dict[str, Any] = {"sign": True, "unit": ""}
 
@@ -24,7 +24,9 @@ def accuracy_by_group(findings: Findings, policy: str, group: str) -> Iterator[B
         {
             "Group": rows["subject"],
             f"AUC, all cases ({findings.words.range})": ranged(rows, number, decimals=3),
-            "Accepted only": [number(x, decimals=3) for x in rows["accepted_only"]],
+            f"{capitalised(findings.words.accepted)} only": [
+                number(x, decimals=3) for x in rows["accepted_only"]
+            ],
             **if_known("Truth", rows, "truth", number, decimals=3),
         }
     )

@@ -39,16 +39,17 @@ def accuracy(findings: Findings, policy: str) -> Iterator[Block]:
     """Discrimination and calibration, beside their accepted-only values."""
     words, rows = findings.words, findings.answer("accuracy", policy=policy)
     auc, known = rows.iloc[0], rows.dropna(subset="estimate")
+    only = f"{capitalised(words.accepted)} only"
     yield text(
         f"Given one case that would {words.good} and one that would not, {named(policy)} prefers "
-        f"the right one {percent(*figures(auc))} of the time. Judged on accepted cases alone, as "
-        f"is usual, that figure (the AUC) is {percent(auc['accepted_only'])}."
+        f"the right one {percent(*figures(auc))} of the time. Judged on {words.accepted} cases "
+        f"alone, as is usual, that figure (the AUC) is {percent(auc['accepted_only'])}."
     )
     yield table(
         {
             "Measure": known["quantity"].map(_MEASURES),
             f"All cases ({words.range})": ranged(known, number, decimals=3),
-            **if_known("Accepted only", known, "accepted_only", number, decimals=3),
+            **if_known(only, known, "accepted_only", number, decimals=3),
             **if_known("Truth", known, "truth", number, decimals=3),
         }
     )
@@ -61,14 +62,14 @@ def accuracy(findings: Findings, policy: str) -> Iterator[Block]:
             words.cases: bands["cases"].map(whole),
             "No known outcome": bands["unlabelled_share"].map(percent),
             f"{capitalised(words.rate)}, all cases": ranged(bands, percent),
-            "Accepted only": bands["accepted_only"].map(percent),
-            **if_known("The score's claim", bands, "predicted", percent),
+            only: bands["accepted_only"].map(percent),
+            **if_known("Predicted by the score", bands, "predicted", percent),
             **if_known("Truth", bands, "truth", percent),
         }
     )
     is_probability = bands["predicted"].notna().any()
     yield aside(
-        "The score lies between 0 and 1, so its claim and the Brier score read it as a probability."
+        "The score lies between 0 and 1, so the prediction and the Brier score read it as a chance."
         if is_probability
         else "This policy is not on a probability scale, so it has no Brier score."
     )
@@ -130,7 +131,7 @@ def caseloads(findings: Findings, policy: str) -> Iterator[Block]:
         {
             "Decider": theirs["subject"],
             "Rows" if words.weighted else "Cases": theirs["rows"].map(whole),
-            "Accepted": theirs["baseline_rate"].map(percent),
+            capitalised(words.accepted): theirs["baseline_rate"].map(percent),
             "Leniency, pooled": [percent(*row) for row in pooled],
             words.count: ranged(words.shown(theirs, theirs["baseline_rate"]), per_thousand),
             "Change under the policy": ranged(change, per_thousand, sign=True),

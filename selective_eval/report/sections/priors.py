@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from selective_eval.cfbi.model import stacked
-from selective_eval.cfbi.priors import Prior, scipy_twin
+from selective_eval.cfbi.priors import Prior, scipy_distribution
 from selective_eval.core import Floats
 from selective_eval.report.charts import diagnostics as charts
 from selective_eval.report.findings import Findings
@@ -46,7 +46,7 @@ def priors(findings: Findings) -> Iterator[Block]:
 
 def _side_by_side(stated: Mapping[str, Prior], posterior: xr.Dataset, level: float) -> Block:
     tails, name = np.array([1, 1 - level, 1 + level]) / 2, f"median ({100 * level:g}% range)"
-    before = [scipy_twin(prior).ppf(tails) for prior in stated.values()]
+    before = [scipy_distribution(prior).ppf(tails) for prior in stated.values()]
     after = [np.quantile(stacked(posterior, name), tails, axis=0) for name in stated]
     return table(
         {

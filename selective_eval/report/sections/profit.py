@@ -22,7 +22,7 @@ _ROWS_OF_THE_CURVE = 10
 _CHOICES = {
     "best": "Most expected profit",
     "least-regret": "Least regret",
-    "recommended": "Best that surely gains",
+    "recommended": "Best with a clear gain",
     "target": "Expected to meet the target",
     "target-assured": "Whole range meets the target",
     "today": "Today",
@@ -45,7 +45,7 @@ def money(findings: Findings, policy: str) -> Iterator[Block]:
         if findings.log.roles.loss_amount
         else "A failure is taken to lose its whole exposure.",
     )
-    names = {"baseline": capitalised(against), "policy": named(policy), **charts.SET_NAMES}
+    names = {"baseline": capitalised(against), "policy": named(policy), **words.sets}
     yield table(
         {
             "Set": rate["subject"].map(names),
@@ -58,7 +58,8 @@ def money(findings: Findings, policy: str) -> Iterator[Block]:
     )
     yield aside(
         f"Amounts are in the units of {named(str(findings.log.roles.exposure))}, for as many cases "
-        "as the log has. Refused cases are taken to lose like accepted ones of their risk and size."
+        f"as the log has. A {words.refused} case is taken to lose as much as {words.accepted} ones "
+        "of its risk and size."
     )
 
 
@@ -70,13 +71,15 @@ def cutoff(findings: Findings, policy: str) -> Iterator[Block]:
         yield caution(findings.answers.profit_note)
     yield text(_surest_cutoff(findings, policy), _target(findings, policy))
     first = rows_of(chosen, quantity="bad_rate")
-    regret = if_known("Most forgone", first, "regret", per_thousand)
+    regret = if_known("Largest regret", first, "regret", per_thousand)
     yield table({"Cut-off": first["subject"].map(_CHOICES)} | _columns(chosen, words) | regret)
     if findings.settings["gain"] is not None:
         yield aside(
-            "A cut-off surely gains if its whole range beats today's profit, and no check puts it "
-            "in doubt. These figures do not allow for its having been chosen on the same cases.",
-            "Regret is the most that it forgoes under any of the assumptions about refused cases."
+            "A gain is clear if its whole range beats today's profit, and no check puts it in "
+            "doubt. These cut-offs were chosen and scored on the same cases, so they look a little "
+            "better than the cross-validated figures of the recommendation, which stands.",
+            "Regret is the profit that a cut-off forgoes against the best one, under the least "
+            f"favourable assumption about the {words.refused} cases."
             if regret
             else "",
         )
@@ -86,18 +89,23 @@ def cutoff(findings: Findings, policy: str) -> Iterator[Block]:
     yield table(_columns(curve[curve["acceptance_rate"].isin(shown)], words), labels=0)
 
 
+def stakes(findings: Findings) -> str:
+    """Say what a case earns and costs."""
+    gain, loss = (_amount(findings.settings[name]) for name in ("gain", "loss"))
+    return f"a good outcome earns {gain} and a bad one costs {loss}"
+
+
 def _surest_cutoff(findings: Findings, policy: str) -> str:
     """Say which plain cut-off earns most, if any surely earns more than today."""
     chosen = findings.answer("cutoffs", policy=policy, subject="recommended")
     extra = rows_of(chosen, quantity="extra_profit")
     if extra.empty:
         return ""
-    gain, loss = (_amount(findings.settings[name]) for name in ("gain", "loss"))
-    stakes = f"If a good outcome earns {gain} and a bad one costs {loss},"
+    given = f"If {stakes(findings)},"
     if extra["keeps_today"].iloc[0]:
-        return f"{stakes} no cut-off of {named(policy)} is shown to earn more than today."
+        return f"{given} no cut-off of {named(policy)} is shown to earn more than today."
     return (
-        f"{stakes} the best plain cut-off is {_where(findings, extra.iloc[0])}. It changes "
+        f"{given} the best plain cut-off is {_where(findings, extra.iloc[0])}. It changes "
         f"today's profit by {ranged(extra, per_thousand, sign=True)[0]} per 1,000 cases."
     )
 
@@ -107,7 +115,7 @@ def _target(findings: Findings, policy: str) -> str:
     if (rate := findings.settings["target_bad_rate"]) is None:
         return ""
     rows = findings.answer("cutoffs", policy=policy, quantity="bad_rate").set_index("subject")
-    wanted = f"at most {percent(rate)} of {findings.words.own.accepted} cases {findings.words.bad}"
+    wanted = f"at most {percent(rate)} of {findings.words.accepted} cases {findings.words.bad}"
     if "target" not in rows.index:
         return f"At no cut-off would {wanted}."
     assured = "No cut-off's whole range meets that."
@@ -118,7 +126,7 @@ def _target(findings: Findings, policy: str) -> str:
 
 def _where(findings: Findings, row: pd.Series) -> str:
     policy = row["policy"]
-    volume = f"{percent(row['acceptance_rate'])} {findings.words.own.accepted}"
+    volume = f"{percent(row['acceptance_rate'])} {findings.words.accepted}"
     if pd.isna(row["threshold"]):
         return f"the tightest possible ({volume})"
     side = "above" if findings.kinds[policy] in ("safety-score", "rule") else "below"
@@ -129,7 +137,7 @@ def _columns(rows: pd.DataFrame, words: Words) -> dict:
     bad, profit, extra = (rows_of(rows, quantity=q) for q in ("bad_rate", "profit", "extra_profit"))
     thresholds = bad["threshold"].map(_threshold).mask(bad["keeps_today"].eq(True), "as today")
     columns = {
-        "Accepted": bad["acceptance_rate"].map(percent),
+        capitalised(words.accepted): bad["acceptance_rate"].map(percent),
         "Threshold": thresholds,
         "No known outcome": bad["unlabelled_share"].map(percent),
         capitalised(words.rate): ranged(words.shown(bad, 1), percent),
@@ -148,5 +156,5 @@ def _threshold(value: float) -> str:
 
 def _amount(given: float | str | None) -> str:
     if given is None:
-        return "what such failures lose"
-    return f"their {named(given)}" if isinstance(given, str) else f"{given:,.10g}"
+        return "its expected loss"
+    return f"its {named(given)}" if isinstance(given, str) else f"{given:,.10g}"

@@ -11,7 +11,7 @@ from selective_eval.report.advice import ends, rate_of
 from selective_eval.report.charts.frontier import frontier
 from selective_eval.report.findings import Findings
 from selective_eval.report.numbers import NOTHING, number, per_thousand, percent, whole
-from selective_eval.report.page import Block, aside, chart, heading, table
+from selective_eval.report.page import Block, aside, chart, facts, heading, table
 from selective_eval.report.sections.opening import assumption
 from selective_eval.report.words import FEWEST_ROWS_SHOWN, capitalised
 from selective_eval.strategies.advice import RECOMMENDED, Advice
@@ -39,7 +39,7 @@ def answer(findings: Findings) -> Answer:
     return Answer(
         advice.keeps_today,
         wording.title(advice),
-        wording.rule_lines(advice, log),
+        wording.rule_lines(advice, log, findings.words),
         paragraphs,
         list(_figures(findings, advice)),
     )
@@ -51,23 +51,25 @@ def strategies(findings: Findings) -> Iterator[Block]:
     rows = advice.strategies[advice.strategies["strategy"].isin(wording.FAMILY_NAMES)]
     if rows.empty:
         return
+    kinds = rows["strategy"].map(capitalised)
     yield table(
         {
-            "The best of its kind": rows["strategy"].map(capitalised),
-            "Rules": rows["rules"],
-            capitalised(words.own.accepted): rows["accepted"].map(percent),
+            "Kind": kinds,
+            capitalised(words.accepted): rows["accepted"].map(percent),
             "Referred": rows["referred"].map(percent),
             wording.gain_label(advice, words): [
                 per_thousand(*ends(row, "gain"), sign=True) for _, row in rows.iterrows()
             ],
-        },
-        labels=2,
+        }
     )
     yield aside(
-        "The search was repeated without each fifth of the cases, and each gain is from the cases "
-        "that it left out. The recommendation's gain also allows for the choice among these kinds.",
-        "A richer kind is chosen only if it gains clearly more than a simpler one.",
+        "Each row is the best of its kind. Its gain comes from five-fold cross-validation, so no "
+        "case was used both to choose rules and to score them. The recommendation's own gain also "
+        "allows for the choice among the kinds.",
+        "That choice goes by a cautious estimate of the gain, and not by the middle one. So rules "
+        "that lean less on unknown outcomes can win, and where two are close the simpler wins.",
     )
+    yield facts(dict(zip(kinds, rows["rules"].map(words.rules), strict=True)))
     yield from _profile(findings, advice)
 
 
@@ -82,24 +84,25 @@ def _figures(findings: Findings, advice: Advice) -> Iterator[Block]:
         return
     names = ["today"] if advice.keeps_today else ["today", RECOMMENDED]
     rows = [advice.row(name) for name in names]
-    columns = {
-        "Strategy": map(capitalised, names),
-        capitalised(words.own.accepted): [percent(row["accepted"]) for row in rows],
+    measures = {
+        capitalised(words.accepted): [percent(row["accepted"]) for row in rows],
         capitalised(words.rate): [rate_of(words)(*ends(row, "book_bad_rate")) for row in rows],
     }
     if findings.log.roles.exposure:
-        columns["Loss rate"] = [percent(*ends(row, "book_loss_rate")) for row in rows]
+        measures["Loss rate"] = [percent(*ends(row, "book_loss_rate")) for row in rows]
     if advice.objective == "profit":
-        columns["Profit per 1,000"] = [per_thousand(*ends(row, "value")) for row in rows]
+        measures["Profit per 1,000"] = [per_thousand(*ends(row, "value")) for row in rows]
     if not (advice.distrust or advice.frontier.empty):
-        yield table(columns)
         yield chart(
             frontier(findings),
-            "The lines are the best that the model expects at each volume, on the cases that were "
-            "searched.",
-            f"The recommendation is marked with its {words.range}, on cases that were not."
-            * (not advice.keeps_today),
+            f"The lines show the best that the model expects at each share {words.accepted}.",
+            f"The bar is the recommendation's {words.range}. It is cross-validated, and the lines "
+            "are not." * (not advice.keeps_today),
         )
+        by_strategy = zip(
+            map(capitalised, names), zip(*measures.values(), strict=True), strict=True
+        )
+        yield table({"": measures, **dict(by_strategy)})
 
 
 def _profile(findings: Findings, advice: Advice) -> Iterator[Block]:
@@ -118,7 +121,7 @@ def _profile(findings: Findings, advice: Advice) -> Iterator[Block]:
     labels = rows["feature"] + (" is “" + rows["level"] + "”").where(rows["level"] != "", "")
     yield heading("Whose decision would change?")
     yield table({"Feature": labels} | {title: _means(rows, name) for name, title in titles.items()})
-    yield aside("A number's mean, or a category's share. Those that differ most come first.")
+    yield aside("Each cell is a mean, or a category's share. The largest differences come first.")
 
 
 def _means(rows: pd.DataFrame, name: str) -> list[str]:

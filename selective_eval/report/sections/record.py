@@ -4,31 +4,32 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
+from selective_eval.core.records import Vocabulary
 from selective_eval.log.description import cases_hash, describe_log
 from selective_eval.log.known import had_the_event
 from selective_eval.questions.accuracy import MOST_CASES
 from selective_eval.report.charts import diagnostics as charts
 from selective_eval.report.findings import Findings, rows_of
 from selective_eval.report.numbers import number, percent, ranged, whole
-from selective_eval.report.page import Block, aside, chart, check_list, facts, heading, table, text
+from selective_eval.report.page import Block, aside, chart, check_list, facts, table, text
 from selective_eval.report.words import capitalised, named
 
 _GRAVEST_FIRST = ("fail", "warn", "not-testable", "pass")
 
 
 def checks(findings: Findings) -> Iterator[Block]:
-    """Every check, the gravest first, and what did not run."""
+    """Every check, the gravest first."""
+    words = findings.words
+    if words.own[:2] != Vocabulary()[:2]:
+        yield aside(f"From here on, accepted means {words.accepted}, and refused {words.refused}.")
     yield check_list(sorted(findings.checks, key=lambda c: _GRAVEST_FIRST.index(c.status)))
-    if skipped := findings.skipped:
-        yield heading("What was skipped")
-        yield facts(skipped)
 
 
 def diagnostics(findings: Findings) -> Iterator[Block]:
     """Convergence, traces and ranks, and the predictive check."""
     runs = findings.runs
-    if not findings.models:
-        yield text("No model was sampled, so there is nothing to diagnose.")
     for name, how in {fit.method: fit.approximation for fit in findings.models}.items():
         if how:
             yield text(f"The log is so large that {name} took a {how}. --exact samples all of it.")
@@ -93,7 +94,7 @@ def audit_trail(findings: Findings) -> Iterator[Block]:
     """What it takes to repeat the run."""
     log = findings.log
     settings, defaults = _flat(findings.settings), _flat(findings.default_settings)
-    overrides = {name: value for name, value in settings.items() if value != defaults.get(name)}
+    changed = {name: value for name, value in settings.items() if value != defaults.get(name)}
     source = {f"Source {name}": value for name, value in log.ledger.source.items()}
     policies = {
         name: f"{kind}, added after the fit" if name in findings.late else kind
@@ -101,13 +102,14 @@ def audit_trail(findings: Findings) -> Iterator[Block]:
     }
     yield facts(
         {
+            "Run date": findings.run_date or "not recorded",
             **source,
             "SHA-256 of the cases": cases_hash(log),
             "Seed": findings.settings["seed"],
             "Policies": _listed(policies),
             "Column roles": _listed(asdict(log.roles)),
             "Settings": _listed(settings),
-            "Overrides of the defaults": _listed(overrides) or "none",
+            "Settings that are not the defaults": _listed(changed) or "none",
             **{f"Priors of {name}": _priors_listed(findings, name) for name in findings.priors},
             **_draws_used(findings),
             "Versions": _listed(findings.versions, " "),
@@ -125,18 +127,31 @@ def _predictive(findings: Findings) -> Iterator[Block]:
         charts.predictive(rows, words),
         f"Predictive check along {named(findings.policies[0])}: {inside.sum()} of {len(known)} "
         f"observed figures lie in the model's {words.range}.",
+        _subset(findings),
         f"It uses a sample of {MOST_CASES:,} cases." if len(findings.log) > MOST_CASES else "",
         "A good fit to what was observed does not show that the model is right about refusals.",
     )
     accepted, outcomes = (rows_of(rows, quantity=name) for name in ("accepted", "bad_rate"))
     yield table(
         {
-            "Band": accepted["band"],
+            "Band" + ", within the rules" * (not findings.log.passed.all()): accepted["band"],
             "Accepted, observed": accepted["observed"].map(percent),
             "Accepted, model": ranged(accepted, percent),
             f"{capitalised(words.rate)}, observed": outcomes["observed"].map(percent),
             f"{capitalised(words.rate)}, model": ranged(outcomes, percent),
         }
+    )
+
+
+def _subset(findings: Findings) -> str:
+    """The predictive check leaves out the cases that a rule turns down."""
+    log = findings.log
+    if log.passed.all():
+        return ""
+    share = np.average(log.accepted[log.passed], weights=log.weights[log.passed])
+    return (
+        f"It covers only the {log.passed.sum():,} cases that met today's rules, of which "
+        f"{percent(share)} were accepted. Of all cases, {percent(findings.deciders_rate)} were."
     )
 
 

@@ -24,7 +24,7 @@ def ages(findings: Findings) -> Iterator[Block]:
         f"A case counts if it would {words.timed} {within_horizon(roles)}. A younger one that is "
         "still open counts for the time that it has lasted."
     )
-    yield chart(charts.ages(findings), "The share of accepted cases by age, with no model.")
+    yield chart(charts.ages(findings), f"The {words.accepted} cases by age, with no model.")
     rows = rows_of(findings.by_age, vintage=ALL_VINTAGES).iloc[::-2][:_AGES_SHOWN][::-1]
     yield table(
         {
@@ -64,7 +64,7 @@ def periods(findings: Findings, policy: str) -> Iterator[Block]:
         {
             "Period": change["subject"],
             words.cases: change["cases"].map(whole),
-            "Accepted": change["acceptance_rate"].map(percent),
+            capitalised(words.accepted): change["acceptance_rate"].map(percent),
             f"{capitalised(words.rate)}, baseline": ranged(words.shown(theirs, 1), percent),
             f"{capitalised(words.rate)}, policy": ranged(words.shown(own, 1), percent),
             "Change per 1,000": ranged(words.shown(change, 0), per_thousand, sign=True),

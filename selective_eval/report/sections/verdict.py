@@ -9,7 +9,7 @@ from selective_eval.methods.registry import METHODS, ROBUST_RANGE, STATED, WORST
 from selective_eval.report.charts import curves, evidence
 from selective_eval.report.findings import Findings, difference_row, rows_of
 from selective_eval.report.numbers import figures, per_thousand, percent, ranged, whole
-from selective_eval.report.page import Block, chart, table
+from selective_eval.report.page import Block, aside, chart, table
 from selective_eval.report.words import capitalised, named, rival
 
 _TITLES = {
@@ -23,7 +23,7 @@ _TITLES = {
 def verdicts(findings: Findings) -> Iterator[Block]:
     """The leading verdict and how sure it is, the titles of the others, and the figures."""
     verdict = findings.lead
-    sureness = "The assumption." if leans_on_a_multiple(verdict) else "How sure."
+    sureness = "The assumption." if rests_on_risk_ratio(verdict) else "How sure."
     paragraphs = {
         "The number.": _the_number(findings, verdict),
         sureness: [verdict.reason, *_limits(findings, verdict)],
@@ -31,6 +31,10 @@ def verdicts(findings: Findings) -> Iterator[Block]:
     joined = {label: " ".join(filter(None, parts)) for label, parts in paragraphs.items()}
     every = dict.fromkeys([*findings.verdicts.values(), *findings.against_deciders.values()])
     others = [_title(other) for other in every if other != verdict]
+    yield aside(
+        "The recommendation may combine a score with today's decisions. This section, and those "
+        "after it, ask a different question: what if one policy made every decision?"
+    )
     yield Block(
         "verdict", joined, {"finding": verdict.finding, "title": _title(verdict), "others": others}
     )
@@ -39,7 +43,7 @@ def verdicts(findings: Findings) -> Iterator[Block]:
     yield _main_chart(findings)
 
 
-def leans_on_a_multiple(verdict: Verdict) -> bool:
+def rests_on_risk_ratio(verdict: Verdict) -> bool:
     """Whether a model decided, over an assumed range of the refused cases' risk."""
     by_model = verdict.basis in METHODS and METHODS[verdict.basis].imputes
     return by_model and verdict.assumed_risk_ratios is not None
@@ -48,7 +52,7 @@ def leans_on_a_multiple(verdict: Verdict) -> bool:
 def _main_chart(findings: Findings) -> Block:
     """The evidence for the assumption where the verdict leans on one, and otherwise the curve."""
     words = findings.words
-    if leans_on_a_multiple(findings.lead):
+    if rests_on_risk_ratio(findings.lead):
         return chart(evidence.evidence(findings), evidence.caption(findings))
     has_band = findings.headline and not _withheld(findings, findings.lead)
     shaded = f"The band is the model's {words.range}." if has_band else ""
@@ -69,7 +73,7 @@ def _books_table(findings: Findings) -> Iterator[Block]:
     yield table(
         {
             "Strategy": bad["subject"].map(names),
-            capitalised(words.own.accepted): bad["acceptance_rate"].map(percent),
+            capitalised(words.accepted): bad["acceptance_rate"].map(percent),
             capitalised(words.rate): ranged(words.shown(bad, 1), percent),
             **({"Loss rate": ranged(losses, percent)} if len(losses) else {}),
             **({"Profit per 1,000": ranged(profit, per_thousand)} if len(profit) else {}),
@@ -83,13 +87,11 @@ def _swaps_table(findings: Findings) -> Iterator[Block]:
         return
     words, verdict = findings.words, findings.lead
     rows = findings.answer("swaps", policy=verdict.policy, baseline=verdict.baseline)
-    rows, own = words.shown(rows[rows["subject"] != "neither"], 1), words.own
-    names = {"both": f"{capitalised(own.accepted)} by both"}
-    names |= {"swap-in": f"Newly {own.accepted}", "swap-out": f"Newly {own.refused}"}
+    rows = words.shown(rows[rows["subject"] != "neither"], 1)
     volume = percent(rows["acceptance_rate"].iloc[0])
     yield table(
         {
-            f"Swap sets, at {volume} {own.accepted}": rows["subject"].map(names),
+            f"Swap sets, at {volume} {words.accepted}": rows["subject"].map(words.sets),
             words.cases: rows["cases"].map(whole),
             capitalised(words.rate): ranged(rows, percent),
         }
@@ -120,9 +122,9 @@ def _the_number(findings: Findings, verdict: Verdict) -> list[str]:
     change = ranged(words.shown(difference_row(verdict), 0), per_thousand, sign=True)[0]
     doubted = findings.doubts(verdict)
     return [
-        f"With {percent(theirs.acceptance_rate)} {words.own.accepted} {who}, the {words.rate} "
+        f"With {percent(theirs.acceptance_rate)} {words.accepted} {who}, the {words.rate} "
         f"{their_rate}{', pending outcomes estimated' * is_pending}.",
-        f"With {volume} {words.own.accepted} by {named(verdict.policy)}, "
+        f"With {volume} {words.accepted} by {named(verdict.policy)}, "
         f"{'a model that a failed check puts in doubt' if doubted else 'a model'} puts it at "
         f"{percent(*figures(own))}.",
         f"That is a change of {change} {words.events} per 1,000 cases.",
@@ -153,7 +155,7 @@ def _without_a_model(findings: Findings, verdict: Verdict) -> list[str]:
     words, rate = findings.words, findings.deciders_rate
     middle, *ends = words.turned(np.array(findings.deciders_failures), rate)
     theirs = (
-        f"The deciders {words.own.accepted} {percent(rate)} of cases and had "
+        f"The deciders {words.accepted} {percent(rate)} of cases and had "
         f"{per_thousand(middle, *sorted(ends))} {words.events} per 1,000 cases"
         + (", a range that allows for any pending outcome." if ends[0] != ends[1] else ".")
     )
@@ -162,7 +164,7 @@ def _without_a_model(findings: Findings, verdict: Verdict) -> list[str]:
     row = rows.iloc[0]
     own = f"The method {method} gives no figure for this policy at that volume."
     if not np.isnan(figures(row)).all():
-        volume = f"With {percent(row['acceptance_rate'])} {words.own.accepted}"
+        volume = f"With {percent(row['acceptance_rate'])} {words.accepted}"
         own = f"{volume}, {method} gives this policy {per_thousand(*figures(row))}."
     return [theirs, words.better, own]
 
@@ -173,7 +175,7 @@ def _limits(findings: Findings, verdict: Verdict) -> Iterator[str]:
         yield f"It breaks even at {ratio:.2f} times." if ratio else "It breaks even beyond that."
     share = rows_of(findings.at_deciders_rate, policy=verdict.policy)["unlabelled_share"].iloc[0]
     yield f"No outcome is known for {share:.0%} of the cases that it would take."
-    if not leans_on_a_multiple(verdict):
+    if not rests_on_risk_ratio(verdict):
         yield from _bounds(findings, verdict)
 
 
