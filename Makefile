@@ -5,7 +5,7 @@ QUICK_TESTS := tests/tables tests/log tests/policy tests/baselines tests/simulat
 	tests/test_outputs.py tests/test_storage.py tests/robustness/test_entries.py \
 	tests/workflows/test_folder.py tests/parallel/test_stopping.py
 
-.PHONY: demo test test-lowest lint data
+.PHONY: demo test test-lowest lint docs data
 
 demo: $(VENV)/.installed
 	$(BIN)/selective-eval demo --out out/demo
@@ -22,6 +22,9 @@ lint: $(VENV)/.installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.installed-docs
+	$(BIN)/sphinx-build --fail-on-warning --fresh-env --quiet --conf-dir docs . out/docs
 
 data: $(VENV)/.installed
 	$(BIN)/selective-eval simulate --cases 2500 --deciders 25 --kind probabilistic --out data/judges.csv

@@ -44,7 +44,7 @@ WORLDS = {
     "cfbi-flexible": World(partial(signals.whole_log, "cfbi-flexible"), 160),
     "subsample, probit": World(partial(signals.subsampled, "cfbi-probit"), 120),
     "subsample, flexible": World(partial(signals.subsampled, "cfbi-flexible"), 120),
-    "stand-in": World(signals.stand_in, 120),
+    "surrogate": World(signals.surrogate, 120),
     "extrapolation": World(stages.extrapolation, 300),
     "missing": World(stages.missing, 300),
     "ageing": World(partial(stages.ageing, closures=False), 300),

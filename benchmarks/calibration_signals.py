@@ -163,8 +163,8 @@ def subsampled(name: str, rng: Rng) -> Replication:
     return _replication(fit, world, engaged=bool(fit.approximation))
 
 
-def stand_in(rng: Rng) -> Replication:
-    """One run of the sweep, at the true rho. Only a stand-in's draws are ever resampled."""
+def surrogate(rng: Rng) -> Replication:
+    """One run of the sweep, at the true rho. Only a surrogate's draws are ever resampled."""
     with patch.object(chains, "resampled", wraps=chains.resampled) as resampled:
         fit, world = _fitted("cfbi-probit", 3_000, rng, rhos=(float(rng.choice(SWEPT_RHOS)),))
     del world.parameters["rho"]

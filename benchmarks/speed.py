@@ -137,7 +137,7 @@ def _importing() -> float:
 
 
 def sweep(folder: Path, data: Path | None) -> list[dict]:
-    """The sweep under its stand-in against plain NUTS, at the worst correlation."""
+    """The sweep under its surrogate against plain NUTS, at the worst correlation."""
     logs = {"5,000 simulated": se.DecisionLog(se.simulate_log(), **ROLES, features="x")}
     if data:
         roles = tomllib.loads((SPECS / "amex.toml").read_text("utf-8"))["roles"]

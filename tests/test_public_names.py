@@ -4,6 +4,7 @@ import ast
 import doctest
 import inspect
 import pickle
+import re
 import subprocess
 import sys
 from dataclasses import MISSING, fields
@@ -65,6 +66,11 @@ def test_the_source_of_evaluate_has_every_keyword_with_its_default():
     assert se.evaluate.__doc__.index("\ndecision\n") < se.evaluate.__doc__.index("\nscores\n")
     with pytest.raises(se.InputError, match="Did you mean 'decider'"):
         se.evaluate(se.simulate_log(cases=100), decision="accepted", outcome="failed", decidr="d")
+
+
+def test_the_api_reference_has_every_public_name(request):
+    page = (request.config.rootpath / "docs/api.md").read_text("utf-8")
+    assert set(re.findall(r"\.\. auto\w+:: (?:selective_eval\.)?(\w+)", page)) >= set(se.__all__)
 
 
 def test_importing_a_workflows_package_leaves_its_function_in_place():
