@@ -1,4 +1,4 @@
-"""Build the manual with `make docs`. Its source is the whole repository, so links work there too."""
+"""Build the manual with `make docs`. Its source is the repository, so links work in both."""
 
 from click.testing import CliRunner
 from sphinx.application import Sphinx

@@ -12,9 +12,8 @@ from selective_eval.log.dispersion import DeciderComparison, Dispersion
 # Leniencies spread evenly over 20 points have a standard deviation just below this.
 WEAKEST_SPREAD = 0.06
 _CANNOT_LEARN = (
-    "what the deciders knew beyond the log (the hidden confounding) cannot be learnt from the "
-    "data. The ranges allow for anything from little to much, so rely on them more than on a "
-    "single figure."
+    "the hidden confounding cannot be learnt from the data. The ranges allow for deciders who knew "
+    "little beyond the log and for those who knew much, so rely on them more than on one figure."
 )
 
 

@@ -95,8 +95,8 @@ def _locked(folder: Path) -> BaseFileLock:
         except OSError as error:
             reason = error.strerror
         else:
-            is_news = name == _MARKER and lock.lock_counter == 1
-            notify(f"{folder} cannot be locked, so the file {name} keeps other runs out.", is_news)
+            if name == _MARKER and lock.lock_counter == 1:
+                notify(f"{folder} cannot be locked, so the file {name} keeps other runs out.")
             return lock
     raise InputError(f"Cannot lock the folder {folder}: {reason}. Choose another with --out.")
 

@@ -41,8 +41,8 @@ def fit_slopes(
     for _ in range(_MOST_STEPS):
         chances = expit(matrix @ slopes + offset)
         curvature = matrix.T * (weights * chances * (1 - chances)) @ matrix + precision
-        pull = matrix.T @ (weights * (target - chances)) - precision @ (slopes - prior_mean)
-        step = np.linalg.solve(curvature, pull)
+        gradient = matrix.T @ (weights * (target - chances)) - precision @ (slopes - prior_mean)
+        step = np.linalg.solve(curvature, gradient)
         slopes += step / max(1.0, abs(step).max() / _LONGEST_STEP)
         if abs(step).max() < 1e-9:
             break

@@ -40,10 +40,10 @@ def trial_plan(found: Assessment, table: Any, asked: Trial) -> pd.DataFrame:
             f"--cases is {size:,}" if asked.cases else f"--budget {asked.budget:g} pays for no case"
         )
         raise InputError(f"{given}, and {len(rows):,} refused applicants can be drawn. Change it.")
-    most = int(design.swap_in.sum())
+    swap_ins = int(design.swap_in.sum())
     notify(
-        f"Only {most:,} applicants are swap-ins, so the trial takes other refused ones too.",
-        size > most,
+        f"Only {swap_ins:,} applicants are swap-ins, so the trial takes other refused ones too.",
+        size > swap_ins,
     )
     probabilities = design.probabilities(size)
     drawn = design.draw(probabilities, asked.seed)
@@ -52,22 +52,18 @@ def trial_plan(found: Assessment, table: Any, asked: Trial) -> pd.DataFrame:
         column = plan[name].to_numpy().copy()
         column[rows] = values
         plan[name] = column
-    figures = dict(
-        zip(
-            ("expected_loss", "loss_lower", "loss_upper"),
-            design.loss(drawn, asked.seed),
-            strict=True,
-        )
-    )
+    loss, loss_lower, loss_upper = design.loss(drawn, asked.seed)
     plan.attrs = {
         "plan": {
             "cases": int(drawn.sum()),
-            "swap_ins": most,
+            "swap_ins": swap_ins,
             "strategy": " ".join(advice_of(found).contender.lines()),
             "break_even": design.break_even,
             "expected_bad_rate": float(design.chances[:, design.swap_in].mean()),
             "chance_of_settling": design.chance_of_settling(probabilities),
-            **figures,
+            "expected_loss": loss,
+            "loss_lower": loss_lower,
+            "loss_upper": loss_upper,
             "objective": advice_of(found).objective,
             "in_money": found.fitted.study.analysis.gain is not None,
             "level": design.level,
@@ -130,7 +126,7 @@ def _may_be_drawn(log: DecisionLog, cases: pd.DataFrame, table: pd.DataFrame) ->
 
 
 def _break_even(advice: Advice, gains: Floats, losses: Floats) -> tuple[float, float]:
-    """With its standard error. For profit it is the swap-ins' own, whatever else is changed."""
+    """The swap-ins' break-even bad rate, and its standard error. For profit it is exact."""
     if advice.objective == "profit":
         return float(gains.sum() / (gains + losses).sum()), 0.0
     rows = advice.strategies[advice.strategies["family"] == advice.contender.family]

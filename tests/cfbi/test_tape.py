@@ -237,7 +237,7 @@ def test_every_family_of_prior_has_pymcs_density_and_gradient(family, data):
     with pm.Model(coords={"place": range(2 * SIZE)}) as model:
         rv = Builder(None, {"it": data.draw(priors_of(family))}, "").variable("it", "place")
     recorder, at = Recorder(2 * SIZE), np.linspace(-5, 5, 2 * SIZE) + data.draw(ROUND)
-    terms = recording._entered(recorder, model, rv, np.arange(2 * SIZE))
+    terms = recording._log_density_terms(recorder, model, rv, np.arange(2 * SIZE))
     ours = run(recorder.record(sum(terms).sum()), recorder.tape(), at)
     logp = model.logp()
     outputs = [logp, *pytensor.grad(logp, model.value_vars)]

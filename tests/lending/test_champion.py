@@ -117,7 +117,8 @@ def test_a_cutoff_for_a_target_bad_rate():
 def test_the_first_page_has_what_a_committee_needs():
     first, whole = read(lender())
     today, swap = lender().incumbent, cell(lender().swaps(), subject="swap-out")
-    assert f"Today {today['acceptance_rate']:.1%} {today['bad_rate']:.1%}" in first
+    assert f"Today Recommended Approved {today['acceptance_rate']:.1%}" in first
+    assert f"Bad rate {today['bad_rate']:.1%}" in first
     assert f"Newly declined {swap['cases']:,.0f} {swap['estimate']:.1%}" in verdict_in(whole)
     own = lender().recommend().strategies.iloc[0]
     assert f"{own['swap_ins']:,.0f} are newly approved" in first

@@ -102,9 +102,7 @@ def test_the_curve_shows_the_estimate_the_truth_and_the_deciders():
         1000 * rows["failure_rate"].to_numpy()
     )
     assert line(figure, "Truth")[:, 1] == pytest.approx(1000 * rows["true_failure_rate"].to_numpy())
-    assert line(figure, "Deciders")[0, 1] == pytest.approx(
-        1000 * judged().incumbent["failure_rate"]
-    )
+    assert line(figure, "Today")[0, 1] == pytest.approx(1000 * judged().incumbent["failure_rate"])
 
 
 def test_a_wanted_event_turns_the_curve_and_its_axis():

@@ -99,5 +99,5 @@ def test_intervals_that_do_not_meet_are_flagged(lower, statuses):
         {"method": methods, "lower": [0.1, lower, lower], "upper": [0.2, 0.3, 0.3]}
     )
     estimates = estimates.assign(policy="p", acceptance_rate=0.5)
-    models = check_models_agree(estimates, "cfbi-probit", ["cfbi"])
+    models = check_models_agree(estimates, "cfbi-probit", ["cfbi"], identified=True)
     assert (models.status, check_range_agrees(estimates, "cfbi-probit", True).status) == statuses

@@ -31,12 +31,12 @@ def verdicts(findings: Findings) -> Iterator[Block]:
     joined = {label: " ".join(filter(None, parts)) for label, parts in paragraphs.items()}
     every = dict.fromkeys([*findings.verdicts.values(), *findings.against_deciders.values()])
     others = [_title(other) for other in every if other != verdict]
+    yield Block(
+        "verdict", joined, {"finding": verdict.finding, "title": _title(verdict), "others": others}
+    )
     yield aside(
         "The recommendation may combine a score with today's decisions. This section, and those "
         "after it, ask a different question: what if one policy made every decision?"
-    )
-    yield Block(
-        "verdict", joined, {"finding": verdict.finding, "title": _title(verdict), "others": others}
     )
     yield from _books_table(findings)
     yield from _swaps_table(findings)
