@@ -84,8 +84,8 @@ def assumption(findings: Findings) -> Iterator[str]:
         )
     elif findings.model in MODELS and _passed(findings, "leniency-spread"):
         yield (
-            "Cases reached the deciders at random, so that lenient deciders show how the cases "
-            "that strict ones turn down would have done."
+            "Cases reached the deciders at random, so lenient ones show how the cases that strict "
+            "ones turn down would have done. For cases that all turn down, the model extrapolates."
         )
 
 
