@@ -158,6 +158,8 @@ def _role_lines(table: pd.DataFrame, guesses: Guesses) -> Iterator[str]:
             yield from _comment(f"Its labels: {_contents(table[guess.value])}.")
         if key == "failure" and guess.value is None:
             yield "# Name any others in success, pending or not_taken_up."
+    if guesses.left_out:
+        yield from _comment(f"Left out (the end says why): {_toml(list(guesses.left_out))}")
     yield "\n# These may apply too. To use one, remove the # before its key."
     if "decider" not in guesses.roles:
         yield from _suggestion("decider", "")

@@ -1,6 +1,5 @@
 """A recommendation in words, for the first page and for a terminal."""
 
-import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -11,7 +10,7 @@ from selective_eval.core import quoted
 from selective_eval.core.options import flag
 from selective_eval.log.decision_log import DecisionLog
 from selective_eval.report.numbers import number, per_thousand, percent, to_its_width, whole
-from selective_eval.report.words import Words, named
+from selective_eval.report.words import Words, named, wrapped
 from selective_eval.strategies.advice import FORCED, LEARNT_TREE, NO_GAIN, UNMET, Advice
 from selective_eval.strategies.rules import Strategy
 
@@ -59,10 +58,7 @@ def advice_text(advice: Advice, log: DecisionLog, words: Words) -> str:
     """All of that as plain text."""
     rules = [f"  {place}. {line}" for place, line in enumerate(rule_lines(advice, log, words), 1)]
     told = [f"{label} {text}" for label, text in paragraphs(advice, log, words).items()]
-    first, *rest = (
-        textwrap.fill(line, 100, subsequent_indent="    ")
-        for line in (f"Recommendation: {title(advice)}.", *told)
-    )
+    first, *rest = map(wrapped, (f"Recommendation: {title(advice)}.", *told))
     return "\n".join([first, *rules, *rest])
 
 
@@ -98,7 +94,7 @@ def trial_text(plan: Mapping[str, Any]) -> str:
         f"Expected {'loss on its failures' if plan['in_money'] else 'failures'}: {loss}.",
         "Afterwards, evaluate with --trial trial --trial-probability trial_probability.",
     ]
-    return "\n".join(textwrap.fill(line, 100, subsequent_indent="    ") for line in lines)
+    return "\n".join(map(wrapped, lines))
 
 
 def unmet_limits(advice: Advice) -> str:

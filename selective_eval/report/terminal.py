@@ -1,6 +1,5 @@
 """Results as plain text, for a terminal or a notebook."""
 
-import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,19 +9,20 @@ from selective_eval.core import Check, failed_names, quoted
 from selective_eval.report.advice import advice_text
 from selective_eval.report.findings import Findings, rows_of
 from selective_eval.report.numbers import figures, number
+from selective_eval.report.words import wrapped
 
 
 def evaluation_text(findings: Findings) -> str:
     """The answer in a few lines, with the recommendation last. The report has every method."""
-    lines = [_wrapped(_today(findings))]
+    lines = [wrapped(_today(findings))]
     if not findings.converged:
         failed = "; ".join(run for run, own in findings.runs.items() if not own.converged)
-        lines.append(_wrapped(f"THE SAMPLER DID NOT CONVERGE. Do not rely on {failed}."))
-    lines += map(_wrapped, [*_limits(findings), *findings.concerns])
+        lines.append(wrapped(f"THE SAMPLER DID NOT CONVERGE. Do not rely on {failed}."))
+    lines += map(wrapped, [*_limits(findings), *findings.concerns])
     lines += ["", "If one policy made every decision, would it beat today's?"]
     for policy in findings.policies:
         verdicts = dict.fromkeys([findings.verdicts[policy], findings.against_deciders[policy]])
-        lines += (_wrapped(f"  {line}") for line in (*verdicts, *_alone(findings, policy)))
+        lines += (wrapped(f"  {line}") for line in (*verdicts, *_alone(findings, policy)))
     if findings.advice:
         lines += ["", advice_text(findings.advice, findings.log, findings.words)]
     return "\n".join(lines)
@@ -38,7 +38,7 @@ def check_text(found: dict[str, Any]) -> str:
     if sets := found.get("old_strategy"):
         low, high = (sets[f"{side}-side-override"]["rows"] for side in ("low", "high"))
         lines += ["", f"Overrides of the old strategy: {low:,} accepted, and {high:,} refused."]
-    return "\n".join([*lines, "", *(_wrapped(Check(**check)) for check in found["checks"])])
+    return "\n".join([*lines, "", *(wrapped(Check(**check)) for check in found["checks"])])
 
 
 def monitor_lead(checks: Sequence[Check], about: Mapping[str, Any]) -> str:
@@ -52,7 +52,7 @@ def monitor_lead(checks: Sequence[Check], about: Mapping[str, Any]) -> str:
 
 def monitor_text(checks: Sequence[Check], about: Mapping[str, Any]) -> str:
     """The same, with each check."""
-    return "\n".join(map(_wrapped, [monitor_lead(checks, about), *checks]))
+    return "\n".join(map(wrapped, [monitor_lead(checks, about), *checks]))
 
 
 def _today(findings: Findings) -> str:
@@ -87,7 +87,3 @@ def _limits(findings: Findings) -> list[str]:
     if findings.log.roles.decider is None:
         return ["With no decider column, hidden confounding cannot be learnt from the data."]
     return []
-
-
-def _wrapped(item: object) -> str:
-    return textwrap.fill(str(item), 100, subsequent_indent="    ")

@@ -1,6 +1,7 @@
 """How figures are worded. Results hold failure rates, and a wanted event turns them over."""
 
 import re
+import textwrap
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -133,6 +134,11 @@ class Words:
 def capitalised(text: str) -> str:
     """Raise the first letter, and leave the rest and any quoted name as they are."""
     return text[:1].upper() + text[1:]
+
+
+def wrapped(item: object) -> str:
+    """Fit a paragraph to a terminal. A flag is never split at its hyphens."""
+    return textwrap.fill(str(item), 100, subsequent_indent="    ", break_on_hyphens=False)
 
 
 def rival(baseline: str) -> str:
