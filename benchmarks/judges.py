@@ -52,10 +52,16 @@ def run_seed(world: str, seed: int) -> pd.DataFrame:
 
 
 def summarise(runs: pd.DataFrame) -> pd.DataFrame:
+    """Coverage is among the ranges that were given. A failed check withholds the others."""
+    withheld = runs["lower"].isna()
     scores = {
+        "withheld": withheld,
         "bias": runs["estimate"] - runs["truth"],
         "error": abs(runs["estimate"] - runs["truth"]),
-        "coverage": runs["truth"].between(runs["lower"], runs["upper"]),
+        "coverage": runs["truth"]
+        .between(runs["lower"], runs["upper"])
+        .astype(float)
+        .mask(withheld),
         "width": runs["upper"] - runs["lower"],
     }
     scored = runs[["quantity", "world", "truth"]].assign(**scores)
