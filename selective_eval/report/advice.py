@@ -172,7 +172,7 @@ def _gain(advice: Advice, words: Words) -> Iterator[str]:
     if advice.reason == FORCED:
         yield "Today's strategy breaks a limit that you set. This does best of those that keep it."
     yield f"{gain_label(advice, words)}: {per_thousand(*ends(own, 'gain'), sign=True)}."
-    yield "That is cross-validated, on cases that had no part in the choice."
+    yield "That is cross-validated."
     if advice.objective == "volume":
         yield f"The {words.rate} would be {rate_of(words)(*ends(own, 'book_bad_rate'))}."
     elif own["unknown_lower"] == own["unknown_upper"] == 0:
