@@ -77,9 +77,7 @@ def draft_spec(
     paths = {key: user_path(path) for key, path in files.items() if path}
     table = _read(paths, options)
     refused = (table.pop(FILE_OF_ORIGIN) == "refused_file") if refused_file else None
-    # A sample is enough to guess from, but a rare label must still be listed.
-    rare = table[with_few_labels(table)].apply(lambda column: ~column.duplicated()).any(axis=1)
-    rows = table.sample(min(len(table), _MOST_ROWS), random_state=0).index.union(rare.index[rare])
+    rows = _rows_to_guess_from(table)
     guesses = guess_roles(table.loc[rows], None if refused is None else refused[rows].to_numpy())
     lines = [
         _HEADER,
@@ -108,6 +106,14 @@ def _read(paths: Mapping[str, Path], options: ReadOptions) -> pd.DataFrame:
         table[yes_or_no] = read(text_columns=yes_or_no)[yes_or_no]
     table.attrs = {}
     return table
+
+
+def _rows_to_guess_from(table: pd.DataFrame) -> pd.Index:
+    """A sample is enough, if it has every label of a possible decision or outcome."""
+    if len(table) <= _MOST_ROWS:
+        return table.index
+    firsts = table[with_few_labels(table)].apply(lambda column: ~column.duplicated()).any(axis=1)
+    return table.sample(_MOST_ROWS, random_state=0).index.union(firsts.index[firsts])
 
 
 def _seen_from(spec: Path, data: Path) -> str:
@@ -193,11 +199,11 @@ def _column_lines(table: pd.DataFrame, guesses: Guesses) -> Iterator[str]:
 
 def _contents(column: pd.Series) -> str:
     """A column's labels with their counts, or else its kind."""
-    blank = f", blank ({column.isna().sum():,})" if column.isna().any() else ""
+    blank = [f"blank ({column.isna().sum():,})"] if column.isna().any() else []
     if (count := column.nunique()) > MOST_LABELS:
         kind = "numbers" if column.dtype.kind in "iuf" else "texts"
-        return f"{count:,} different {'dates' if holds_dates(column) else kind}{blank}"
+        return ", ".join(
+            [f"{count:,} different {'dates' if holds_dates(column) else kind}", *blank]
+        )
     counts = as_categories(column).value_counts()
-    return (", ".join(f"{_toml(label)} ({n:,})" for label, n in counts.items()) + blank).lstrip(
-        ", "
-    )
+    return ", ".join([*(f"{_toml(label)} ({n:,})" for label, n in counts.items()), *blank])

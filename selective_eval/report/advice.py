@@ -153,13 +153,13 @@ def _why_today(advice: Advice, words: Words) -> Iterator[str]:
 
 
 def _changes(advice: Advice, log: DecisionLog, words: Words) -> Iterator[str]:
-    own, today, verbs = advice.row(), advice.row("today"), words.own
+    own, today = advice.row(), advice.row("today")
     yield (
-        f"Of {whole(log.weights.sum())} cases, {whole(own['swap_ins'])} are newly {verbs.accepted} "
-        f"and {whole(own['swap_outs'])} newly {verbs.refused}."
+        f"Of {whole(log.weights.sum())} cases, {whole(own['swap_ins'])} are newly {words.accepted} "
+        f"and {whole(own['swap_outs'])} newly {words.refused}."
     )
     then, now = percent(own["accepted"]), percent(today["accepted"])
-    yield f"{then} are {verbs.accepted}, against {now} today."
+    yield f"{then} are {words.accepted}, against {now} today."
     if own["referred"]:
         yield f"{percent(own['referred'])} are referred, which means decided as they are today."
     if not np.isnan(own["gap"]):

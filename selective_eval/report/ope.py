@@ -42,7 +42,7 @@ def ope_page(result: OpeFindings) -> str:
         advice=ope_advice_lines(result.strategies, result.advice, about) if result.advice else [],
         checks=result.checks,
         concerns=[check for check in result.checks if check.status in ("warn", "fail")],
-        scope=_scope(result),
+        scope=_scope(result, quantity),
         methods={name: OFF_POLICY_METHODS[name].description for name in result.methods},
         value_chart=ope_charts.values(result),
         distribution_chart=ope_charts.distributions(result),
@@ -66,13 +66,12 @@ def ope_page(result: OpeFindings) -> str:
     )
 
 
-def _scope(result: OpeFindings) -> dict[str, str]:
+def _scope(result: OpeFindings, quantity: str) -> dict[str, str]:
     """What a validator needs before any figure."""
     about, log = result.about, result.about["files"].get("log")
     source = f", from {log['name']}" if isinstance(log, dict) and "name" in log else ""
     same = [x.message for x in result.checks if (x.name, x.status) == ("same-cases", "pass")]
     way = "lower" if about.get("lower_is_better") else "higher"
-    quantity = about["outcome"] or about["rewards"][0]
     return {
         "Data": " ".join([f"{about['logged_rows']:,} logged cases{source}.", *same]),
         "Value": f"A policy's mean “{quantity}”."

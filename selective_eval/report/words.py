@@ -40,6 +40,11 @@ class Words:
         return self.own.refused
 
     @property
+    def renames_decisions(self) -> bool:
+        """Whether those differ from "accepted" and "refused"."""
+        return self.own[:2] != Vocabulary()[:2]
+
+    @property
     def sets(self) -> dict[str, str]:
         """The names of the four sets into which two strategies split the cases."""
         return {
@@ -101,7 +106,7 @@ class Words:
 
     def rules(self, text: str) -> str:
         """Put each rule's action into the user's words, if there are any."""
-        if self.own[:2] == Vocabulary()[:2]:
+        if not self.renames_decisions:
             return text
         actions = {"accept": self.accepted, "refuse": self.refused, "refer": "referred"}
         return re.sub(r"(?<=: )(accept|refuse|refer)(?=\.( |$))", lambda x: actions[x[1]], text)

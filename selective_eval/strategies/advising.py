@@ -178,8 +178,7 @@ class Adviser:
             "swap_outs": log.weights @ swap_outs,
             "gap": _acceptance_gap(self.objective, accepted),
         }
-        if self.truth is not None:
-            values = self.objective.values(Population.of(log, self.truth))[:, 0]
+        if (values := self._true_values) is not None:
             row["true_gain"] = values[swap_ins].sum() - values[swap_outs].sum()
         figures = {key: own.get(key, np.nan) for key in _FIGURES} | {"break_even": np.nan}
         if swap_ins.any():
@@ -192,6 +191,12 @@ class Adviser:
         in_trial = bad_rate_in_trial(log, swap_ins, float(ndtri((1 + self.level) / 2)))
         names = "trial_bad_rate", "trial_bad_rate_lower", "trial_bad_rate_upper"
         return {**row, **figures, **dict(zip(names, in_trial, strict=True))}
+
+    @cached_property
+    def _true_values(self) -> Floats | None:
+        if self.truth is None:
+            return None
+        return self.objective.values(Population.of(self.objective.log, self.truth))[:, 0]
 
     @cached_property
     def _failure_costs(self) -> Floats:

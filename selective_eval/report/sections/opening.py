@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import pandas as pd
+
 from selective_eval.core import quoted
 from selective_eval.core.records import Check
 from selective_eval.log.decision_log import DecisionLog
@@ -109,7 +111,7 @@ def _data(findings: Findings) -> Iterator[str]:
     yield f"{len(log):,} cases{who}{f', from {source}' if source else ''}."
     if left_out := sum(log.ledger.left_out.values()):
         yield f"Another {left_out:,} rows were left out."
-    if "truth" in findings.words.curve(findings.curve):
+    if "true_failure_rate" in findings.curve:
         yield "Every true outcome was supplied, to show beside the estimates, which do not use it."
     if findings.kinds[findings.policies[0]] == "default":
         yield "No score was given, so “logistic” is a scorecard built from the features."
@@ -117,16 +119,19 @@ def _data(findings: Findings) -> Iterator[str]:
 
 def _window(log: DecisionLog) -> Iterator[str]:
     roles = log.roles
-    columns = {PERIOD: ("Decided", roles.period), VINTAGE: ("Begun", roles.start)}
-    for name in [name for name in columns if name in log.cases][:1]:
-        (verb, given), periods = columns[name], log.cases[name].cat.remove_unused_categories()
-        first, last = periods.cat.categories[[0, -1]]
-        span = f"in {first}" if first == last else f"from {first} to {last}"
-        yield f"{verb} {span}, by the column {named(str(given))}."
+    if PERIOD in log.cases:
+        yield f"Decided {_span(log.cases[PERIOD])}, by the column {named(str(roles.period))}."
+    elif VINTAGE in log.cases:
+        yield f"Begun {_span(log.cases[VINTAGE])}, by the column {named(str(roles.start))}."
     if not (roles.period or roles.start):
         yield "Not stated. No column of dates was named with --period."
     if roles.as_of:
         yield f"Outcomes are known up to {roles.as_of}."
+
+
+def _span(periods: pd.Series) -> str:
+    first, last = periods.cat.remove_unused_categories().cat.categories[[0, -1]]
+    return f"in {first}" if first == last else f"from {first} to {last}"
 
 
 def _event(findings: Findings) -> Iterator[str]:

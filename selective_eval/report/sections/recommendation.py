@@ -106,18 +106,18 @@ def _figures(findings: Findings, advice: Advice) -> Iterator[Block]:
 
 
 def _profile(findings: Findings, advice: Advice) -> Iterator[Block]:
-    own, verbs, rows = advice.row(), findings.words.own, advice.profile.head(_FEATURES_SHOWN)
+    own, words, rows = advice.row(), findings.words, advice.profile.head(_FEATURES_SHOWN)
     if advice.keeps_today or rows.empty:
         return
     # A weighted count says nothing of how few rows stand behind it.
     fewest = FEWEST_ROWS_SHOWN * findings.log.weights.max()
-    sets = {"swap_in": f"Newly {verbs.accepted}", "swap_out": f"Newly {verbs.refused}"}
+    sets = {"swap_in": words.sets["swap-in"], "swap_out": words.sets["swap-out"]}
     titles = {
         name: f"{title} ({whole(own[f'{name}s'])})"
         for name, title in sets.items()
         if own[f"{name}s"] >= fewest
     }
-    titles["accepted_today"] = f"{capitalised(verbs.accepted)} today"
+    titles["accepted_today"] = f"{capitalised(words.accepted)} today"
     labels = rows["feature"] + (" is “" + rows["level"] + "”").where(rows["level"] != "", "")
     yield heading("Whose decision would change?")
     yield table({"Feature": labels} | {title: _means(rows, name) for name, title in titles.items()})

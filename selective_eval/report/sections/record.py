@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from selective_eval.core.records import Vocabulary
 from selective_eval.log.description import cases_hash, describe_log
 from selective_eval.log.known import had_the_event
 from selective_eval.questions.accuracy import MOST_CASES
@@ -22,7 +21,7 @@ _GRAVEST_FIRST = ("fail", "warn", "not-testable", "pass")
 def checks(findings: Findings) -> Iterator[Block]:
     """Every check, the gravest first."""
     words = findings.words
-    if words.own[:2] != Vocabulary()[:2]:
+    if words.renames_decisions:
         yield aside(f"From here on, accepted means {words.accepted}, and refused {words.refused}.")
     yield check_list(sorted(findings.checks, key=lambda c: _GRAVEST_FIRST.index(c.status)))
 
