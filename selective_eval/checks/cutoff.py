@@ -64,6 +64,11 @@ def check_evident_cutoff(cutoff: dict[str, Any]) -> Check:
     return Check("overlap", "fail", message, {"columns": [name], "allowed_for": True})
 
 
+def is_evident_cutoff(check: Check) -> bool:
+    """Whether this check says that the log's cut-off was inferred, and not declared."""
+    return check.name == "overlap" and "allowed_for" in check.details
+
+
 def _is_sharp(past: Floats, accepted: Bools) -> bool:
     """Whether acceptance jumps at the cut-off. Under human judgement it would fall gradually."""
     near, ordered = max(int(_NEAREST_SHARE * len(past)), _FEWEST_NEAR), np.sort(past)

@@ -26,6 +26,7 @@ _FIRST_WITH_NEW_CASES, _FIRST_WITH_CONTRASTS, _FIRST_WITH_STAGES = 3, 5, 6
 
 def in_current_layout(saved: Saved) -> Saved:
     """Fill in what later formats added, and give each sweep a dimension of its own."""
+    saved = replace(saved, metadata={"run_date": "", **saved.metadata})
     if saved.version >= _FIRST_WITH_STAGES:
         return saved
     groups = dict(saved.groups)

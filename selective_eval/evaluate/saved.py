@@ -125,7 +125,7 @@ def _restore_fitted(saved: Saved) -> Fitted:
     others = [restore_models(x, f"own/{k}/", *shared) for k, x in enumerate(meta["own_models"])]
     own = {name: others[place] for name, place in meta["own"].items()}
     study = _restore_study(saved, joint.stages)
-    history = {"recomputed": meta["recomputed"], "run_date": meta.get("run_date", "")}
+    history = {"recomputed": meta["recomputed"], "run_date": meta["run_date"]}
     return Fitted(**vars(joint), study=study, own=own, **history)
 
 

@@ -24,6 +24,8 @@ from selective_eval.ope.roster import Roster
 from selective_eval.ope.verdicts import SENSITIVITY_COLUMNS, OpeVerdict
 from selective_eval.report.advice import ope_advice_lines
 from selective_eval.report.findings import OpeFindings
+from selective_eval.report.numbers import to_its_width
+from selective_eval.report.words import wrapped
 
 KIND = "ope"
 SAVED, READABLE = "ope.nc", ("report.html", "values.csv", "summary.json")
@@ -269,25 +271,32 @@ class OpeResult:
         return OpeResult, (self._saved,)
 
     def __repr__(self) -> str:
-        table = self.values[["policy", "method", *_ENDS, *["leaves_out"] * bool(self._omissions)]]
-        text = table.to_string(index=False, na_rep="", float_format="{:.5g}".format)
-        return "\n".join([self._title(), text, *self._remarks()])
+        values = [f"  {policy}: {text}" for policy, text in self._headline_values().items()]
+        return "\n".join(map(wrapped, [self._title(), *values, "", *self._remarks()]))
 
     def _repr_html_(self) -> str:
-        table = self.values.dropna(axis=1, how="all").to_html(index=False, na_rep="")
-        notes = "".join(f"<p>{escape(line)}</p>" for line in self._remarks())
+        table = self._headline_values().to_frame("value").to_html()
+        notes = "".join(f"<p>{escape(line)}</p>" for line in self._remarks() if line)
         return f"<p>{escape(self._title())}</p>{table}{notes}"
 
     def _title(self) -> str:
         quantity = self.about["outcome"] or self.about["rewards"][0]
-        return f"Mean {quantity}, with {100 * self.level:g}% intervals"
+        omitted = self._omissions.get(self.headline)
+        caveat = f", which leaves out {omitted}" if omitted else ""
+        return f"Mean {quantity} with {100 * self.level:g}% intervals, by {self.headline}{caveat}:"
+
+    def _headline_values(self) -> pd.Series:
+        """Each policy's value in words. The other methods are in `values` and the report."""
+        table = self.values[self.values["method"] == self.headline].set_index("policy")
+        return table[list(_ENDS)].apply(lambda ends: to_its_width(*ends), axis=1).rename_axis(None)
 
     def _remarks(self) -> list[str]:
         concerns = [check for check in self.checks if check.status != "pass"]
         advised = (
             ope_advice_lines(self._strategies, self._advice, self.about) if self._advice else []
         )
-        return [str(remark) for remark in (*advised, *self.verdicts.values(), *concerns)]
+        remarks = [*self.verdicts.values(), *concerns, *[""] * bool(advised), *advised]
+        return list(map(str, remarks))
 
     @property
     def _advice(self) -> dict[str, Any] | None:

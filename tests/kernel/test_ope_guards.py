@@ -196,7 +196,9 @@ def test_without_them_the_whole_assumption_is_stated_and_partial_methods_are_mar
     marks = {"bayes-rcfme": "the link's uncertainty", "cfmp": "the log's uncertainty"}
     for table in (result.values, result.differences):
         assert table.set_index("method")["leaves_out"].dropna().to_dict() == marks
-    assert marks["cfmp"] in repr(result)
+    assert "cfmp" not in repr(result)
+    alone = se.ope(**linked | {"outcomes": linked["outcomes"][["reward", "late"]]}, methods="cfmp")
+    assert marks["cfmp"] in " ".join(repr(alone).split())
     assert result.to_arviz()["posterior"]["leaves_out"].sel(estimator="cfmp") == marks["cfmp"]
     assert "cfmp (leaves out the log" in result.report(tmp_path / "page.html").read_text()
 

@@ -16,6 +16,7 @@ from selective_eval.core.messages import InputError
 from selective_eval.core.storage import read_saved
 from selective_eval.kernel import KernelSettings
 from selective_eval.ope.result import OpeResult
+from selective_eval.report.numbers import to_its_width
 
 _RNG = np.random.default_rng(0)
 LOG = pd.DataFrame({"x": _RNG.normal(size=120).round(3), "action": np.arange(120) % 2, "p": 0.5})
@@ -219,8 +220,10 @@ def test_arviz_draws_are_joint():
 def test_the_command_matches_its_python_twin(command, tmp_path):
     done = command("--outcomes", tmp_path / "second.csv", "--outcome", "y", "--ridge", "0.5")
     assert done.status == 0
-    assert "bayes-cfmp" in done.stdout
     values = pd.read_csv(tmp_path / "out" / "values.csv")
+    assert "bayes-cfmp" in set(values["method"])
+    headline = values.set_index("method").loc["bayes-dr", ["value", "lower", "upper"]]
+    assert f"by bayes-dr:\n  target: {to_its_width(*headline)}" in done.stdout
     assert list(values)[:5] == ["policy", "method", "value", "lower", "upper"]
     expected = run(**LINKED, settings=KernelSettings(ridge=0.5)).values
     assert_frame_equal(values, expected, check_dtype=False)

@@ -80,7 +80,7 @@ def test_verdicts_reach_every_output(tmp_path):
     assert summary["verdicts"][0]["reason"] == verdict.reason
     assert saved.verdicts == result.verdicts
     pd.testing.assert_frame_equal(saved.sensitivity, result.sensitivity)
-    assert "drawn with the chances in 'chance'" in repr(result)
+    assert "drawn with the chances in 'chance'" in " ".join(repr(result).split())
     strength = f"by a factor of {verdict.break_even_odds_ratio:.2f}"
     assert strength in (tmp_path / "report.html").read_text(encoding="utf-8")
 

@@ -14,6 +14,7 @@ from selective_eval.evaluate.result import Evaluation, assessment_of
 from selective_eval.report import page
 from selective_eval.report.numbers import number, per_thousand
 from tests.demos import DEMO_ONCE
+from tests.lending import books
 from tests.questions.worlds import cell, judged, probit_table, quick, undecided
 
 
@@ -210,6 +211,14 @@ def test_the_first_page_defines_a_failure_by_the_labels_given():
         "Written off <soon>."
         in read(found.with_settings(failure_definition="written off <soon>"))[0]
     )
+
+
+def test_the_first_page_tells_an_inferred_cutoff_from_a_declared_one():
+    table = books.book().assign(points=lambda t: (600 - 40 * t["old"]).round())
+    table = books.decided(table, table["points"] >= 580)
+    first = read(books.quick(table, features=["a", "b", "points"], scores="good"))[0]
+    assert "inferred from the data, and unconfirmed: “points” of 580 or above" in first
+    assert "The cut-off is" not in first
 
 
 def test_what_was_skipped_is_listed():

@@ -109,7 +109,7 @@ class Diagnostics:
     def __str__(self) -> str:
         return (
             f"R-hat {self.r_hat:.3f}, bulk ESS {self.ess_bulk:,.0f}, tail ESS "
-            f"{self.ess_tail:,.0f}, {self.divergences:,} divergences in {self.draws:,} draws"
+            f"{self.ess_tail:,.0f}, {self.divergences:,} of {self.draws:,} draws divergent"
         )
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from selective_eval.checks.cutoff import is_evident_cutoff
 from selective_eval.core import quoted
 from selective_eval.core.records import Check
 from selective_eval.log.decision_log import DecisionLog
@@ -155,7 +156,11 @@ def _todays_decisions(findings: Findings) -> Iterator[str]:
     if roles.old_cutoff is not None:
         side = "above" if roles.higher_is_safer else "below"
         cutoff = f"{roles.old_cutoff:z,.10g}"
-        yield f"The cut-off is {named(str(roles.old_score))} of {cutoff} or {side}."
+        rule = f"{named(str(roles.old_score))} of {cutoff} or {side}"
+        if any(map(is_evident_cutoff, findings.checks)):
+            yield f"An undeclared cut-off is inferred from the data, and unconfirmed: {rule}."
+        else:
+            yield f"The cut-off is {rule}."
     elif roles.old_rule:
         yield f"The rules pass the cases that {named(roles.old_rule)} marks."
     if roles.knockout:
