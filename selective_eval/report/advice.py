@@ -9,7 +9,7 @@ import pandas as pd
 from selective_eval.core import quoted
 from selective_eval.core.options import flag
 from selective_eval.log.decision_log import DecisionLog
-from selective_eval.report.numbers import number, per_thousand, percent, to_its_width, whole
+from selective_eval.report.numbers import chance, number, per_thousand, percent, to_its_width, whole
 from selective_eval.report.words import Words, named, wrapped
 from selective_eval.strategies.advice import FORCED, LEARNT_TREE, NO_GAIN, UNMET, Advice
 from selective_eval.strategies.rules import Strategy
@@ -77,7 +77,7 @@ def ope_advice_lines(
         f"Against {baseline}, it {'lowers' if about['lower_is_better'] else 'raises'} mean "
         f"{quantity} by {to_its_width(*ends(own, 'gain'))}, on cases that had no part in the "
         "choice. Among all that were tried, its chance of being best is "
-        f"{own['probability_best']:.0%}." + " To refer is to keep today's action." * is_tree,
+        f"{chance(own['probability_best'])}." + " To refer is to keep today's action." * is_tree,
     ]
 
 
@@ -90,7 +90,7 @@ def trial_text(plan: Mapping[str, Any]) -> str:
         f"Accept the {plan['cases']:,} applicants that are marked, where that is lawful and safe.",
         f"The trial tests whether fewer than {percent(plan['break_even'])} of {plan['swap_ins']:,} "
         f"swap-ins fail, {meaning}. We expect {percent(plan['expected_bad_rate'])}.",
-        f"Its chance of settling that, with no model, is {plan['chance_of_settling']:.0%}.",
+        f"Its chance of settling that, with no model, is {chance(plan['chance_of_settling'])}.",
         f"Expected {'loss on its failures' if plan['in_money'] else 'failures'}: {loss}.",
         "Afterwards, evaluate with --trial trial --trial-probability trial_probability.",
     ]

@@ -75,6 +75,15 @@ def whole(*values: float) -> str:
     return f"{values[0]:,.0f}"
 
 
+def chance(probability: float) -> str:
+    """Write an estimated probability, which is never shown as a certainty."""
+    if np.isnan(probability):
+        return ""
+    if probability < 0.01:
+        return "under 1%"
+    return "over 99%" if probability > 0.99 else f"{probability:.0%}"
+
+
 def to_its_width(value: float, lower: float, upper: float) -> str:
     """Write a figure in the user's own units, to the second digit of its interval's width."""
     width = upper - lower

@@ -8,7 +8,7 @@ from selective_eval.methods.off_policy import OFF_POLICY_METHODS
 from selective_eval.report.advice import ope_advice_lines
 from selective_eval.report.charts import ope as ope_charts
 from selective_eval.report.findings import OpeFindings, rows_of
-from selective_eval.report.numbers import decimals_for, number, to_its_width, whole
+from selective_eval.report.numbers import chance, decimals_for, number, to_its_width, whole
 from selective_eval.report.page import render, with_default_look
 
 _MOST_VERDICTS = 4
@@ -44,7 +44,8 @@ def ope_page(result: OpeFindings) -> str:
         concerns=[check for check in result.checks if check.status in ("warn", "fail")],
         scope=_scope(result, quantity),
         methods={name: OFF_POLICY_METHODS[name].description for name in result.methods},
-        value_chart=ope_charts.values(result),
+        value_chart=ope_charts.values(result, methods=result.methods[:1]),
+        methods_chart=ope_charts.values(result) if len(result.methods) > 1 else None,
         distribution_chart=ope_charts.distributions(result),
         witness_chart=ope_charts.witnesses(result),
         outcome_chart=ope_charts.outcomes(result) if has_outcome else None,
@@ -71,9 +72,14 @@ def _scope(result: OpeFindings, quantity: str) -> dict[str, str]:
     about, log = result.about, result.about["files"].get("log")
     source = f", from {log['name']}" if isinstance(log, dict) and "name" in log else ""
     same = [x.message for x in result.checks if (x.name, x.status) == ("same-cases", "pass")]
+    second = (
+        [f"A second data set of {about['outcome_rows']:,} rows links the reward to “{quantity}”."]
+        if about["outcome"]
+        else []
+    )
     way = "lower" if about.get("lower_is_better") else "higher"
     return {
-        "Data": " ".join([f"{about['logged_rows']:,} logged cases{source}.", *same]),
+        "Data": " ".join([f"{about['logged_rows']:,} logged cases{source}.", *second, *same]),
         "Value": f"A policy's mean “{quantity}”."
         + f" A {way} mean counts as better." * bool(result.verdicts),
         "Today's decisions": "“(logged)” is the policy that made the log"
@@ -110,8 +116,8 @@ def _lead(result: OpeFindings, quantity: str) -> str:
 def _chance_of_best(row: pd.Series) -> str:
     if np.isnan(row["probability_best"]):
         return ""
-    chance = _probability(row["probability_best"])
-    return f" Among just those and the logging policy, its chance of being best is {chance}."
+    best = chance(row["probability_best"])
+    return f" Among just those and the logging policy, its chance of being best is {best}."
 
 
 def _leading_verdicts(result: OpeFindings) -> list[Verdict]:
@@ -135,7 +141,7 @@ def _values(result: OpeFindings) -> pd.DataFrame:
     table = pd.DataFrame({"Policy": values["policy"], "Method": ope_charts.marked(values)})
     table["Value (interval)"] = values.apply(_interval, axis=1)
     if (chances := values["probability_best"]).notna().any():
-        table["Chance of being best"] = chances.map(_probability)
+        table["Chance of being best"] = chances.map(chance)
     if (sizes := values["effective_sample_size"]).notna().any():
         table["Effective sample size"] = sizes.map(whole, na_action="ignore").fillna("")
     return table
@@ -154,22 +160,16 @@ def _differences(result: OpeFindings) -> pd.DataFrame:
         result.comparisons,
     )
     verdicts = np.where(comparisons["differs"], "differ", "no difference found")
-    tails = comparisons["tail_probability"].map(_probability)
+    tails = comparisons["tail_probability"].map(chance)
     return pd.DataFrame(
         {
             "Policy": differences["policy"],
             "Against": differences["baseline"],
             "Difference in value": differences.apply(_interval, axis=1),
-            "Probability higher": differences["probability_higher"].map(_probability),
+            "Probability higher": differences["probability_higher"].map(chance),
             "Reward distributions": [f"{a} ({b})" for a, b in zip(verdicts, tails, strict=True)],
         }
     )
-
-
-def _probability(value: float) -> str:
-    if np.isnan(value):
-        return ""
-    return "< 0.01" if value < 0.01 else "> 0.99" if value > 0.99 else f"{value:.2f}"
 
 
 def _by_method(result: OpeFindings) -> pd.DataFrame:

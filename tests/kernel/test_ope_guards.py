@@ -200,7 +200,9 @@ def test_without_them_the_whole_assumption_is_stated_and_partial_methods_are_mar
     alone = se.ope(**linked | {"outcomes": linked["outcomes"][["reward", "late"]]}, methods="cfmp")
     assert marks["cfmp"] in " ".join(repr(alone).split())
     assert result.to_arviz()["posterior"]["leaves_out"].sel(estimator="cfmp") == marks["cfmp"]
-    assert "cfmp (leaves out the log" in result.report(tmp_path / "page.html").read_text()
+    main, appendix = result.report(tmp_path / "page.html").read_text().split('id="appendix"')
+    assert "cfmp (leaves out the log" in appendix and "by method." in appendix
+    assert "by method." not in main and "links the reward to “late”" in main
 
 
 def test_advice_on_data_follows_the_difference_and_not_the_value():

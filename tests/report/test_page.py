@@ -12,7 +12,7 @@ from selective_eval.evaluate.assess import assess
 from selective_eval.evaluate.outputs import report_page
 from selective_eval.evaluate.result import Evaluation, assessment_of
 from selective_eval.report import page
-from selective_eval.report.numbers import number, per_thousand
+from selective_eval.report.numbers import chance, number, per_thousand
 from tests.demos import DEMO_ONCE
 from tests.lending import books
 from tests.questions.worlds import cell, judged, probit_table, quick, undecided
@@ -241,3 +241,8 @@ def test_what_was_skipped_is_listed():
 )
 def test_numbers(values, written):
     assert number(*values) == written
+
+
+def test_an_estimated_chance_is_never_written_as_a_certainty():
+    written = [chance(x) for x in (0, 0.004, 0.62, 0.996, 1, np.nan)]
+    assert written == ["under 1%", "under 1%", "62%", "over 99%", "over 99%", ""]

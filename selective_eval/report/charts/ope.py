@@ -1,5 +1,7 @@
 """Charts of an off-policy evaluation."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -21,9 +23,10 @@ def marked(rows: pd.DataFrame) -> pd.Series:
     return rows["method"] + notes.astype(object).where(notes.notna(), "")
 
 
-def values(result: OpeFindings, ax: Ax = None) -> Figure:
+def values(result: OpeFindings, ax: Ax = None, methods: Sequence[str] = ()) -> Figure:
     """Plot value against policy: as curves if the names are numbers, or else as intervals."""
-    table, methods = result.values, result.methods
+    methods = methods or result.methods
+    table = result.values[result.values["method"].isin(methods)]
     positions = pd.to_numeric(table["policy"], errors="coerce")
     as_curves = len(result.policies) > 3 and np.isfinite(positions).all()
     height = 4.2 if as_curves else min(1.5 + len(result.policies) * (0.2 + 0.13 * len(methods)), 30)
