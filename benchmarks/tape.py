@@ -68,7 +68,7 @@ def measured(engine, name: str, deciders: int) -> dict[str, float]:
     load_or_compile([model.likelihood])
     began = cpu_seconds()
     density, size = engine(Request(model, model.priors), data)
-    start, problem = np.zeros(size), SimpleNamespace(density=lambda: density)
+    start, problem = np.zeros(size), SimpleNamespace(density=lambda **_: density)
     unchanged = Whitening.diagonal(start, np.arange(size), np.ones(size))
     nuts(Chain(problem, unchanged, SHORTEST, start, WHITENED_DEPTH, (0,)))
     waited, position = cpu_seconds() - began, np.random.default_rng(0).normal(0, 0.3, size)
